@@ -1,0 +1,104 @@
+"""Turn what users pass into arrays, or say what is wrong with it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from mixtura._arrays import Floats
+from mixtura._wording import listed, named_columns
+
+
+def library_of(value: object) -> str:
+    """'pandas', 'polars', 'dask', 'torch' and so on, without importing any of them."""
+    roots = [kind.__module__.partition(".")[0] for kind in type(value).__mro__]
+    return next((root for root in roots if root in ("pandas", "polars", "dask", "torch")), roots[0])
+
+
+def is_frame(X: object) -> bool:
+    return library_of(X) in ("pandas", "polars") and hasattr(type(X), "columns")
+
+
+def column_names(X: Any) -> tuple[str, ...] | None:
+    """A data frame's column names, if they are all text."""
+    if is_frame(X) and all(isinstance(name, str) for name in X.columns):
+        return tuple(X.columns)
+    return None
+
+
+def require_columns(wanted: Sequence[str], present: Sequence[str]) -> None:
+    if absent := [name for name in wanted if name not in present]:
+        raise ValueError(
+            f"The data has no {named_columns(range(len(absent)), absent)}; "
+            f"its columns are {listed(map(repr, present), most=12)}."
+        )
+
+
+def as_floats(X: Any) -> Floats:
+    """float32 or float64 with NaN for what is missing, and no copy if it is that already."""
+    if is_frame(X):
+        return _frame_as_floats(X)
+    if library_of(X) == "torch":
+        X = X.detach().cpu()
+    if np.iscomplexobj(X):
+        raise ValueError("Complex data not supported; pass the two parts as columns.")
+    if isinstance(X, np.ma.MaskedArray):
+        X = X.astype(np.float64).filled(np.nan)
+    try:
+        array = np.asarray(X)
+        return array if array.dtype == np.float32 else array.astype(np.float64, copy=False)
+    except ValueError as error:
+        raise ValueError(f"The data must be a table of numbers: {error}.") from None
+
+
+def _frame_as_floats(frame: Any) -> Floats:
+    if library_of(frame) == "polars":
+        numeric = [t.is_numeric() or str(t) in ("Boolean", "Null") for t in frame.dtypes]
+    else:
+        numeric = [
+            t.kind in "biuf" or _holds_numbers(frame.iloc[:, j]) for j, t in enumerate(frame.dtypes)
+        ]
+    if not all(numeric):
+        others = named_columns(np.flatnonzero(np.logical_not(numeric)), [*map(str, frame.columns)])
+        raise ValueError(f"The data is not numeric in {others}; select the numeric columns first.")
+    single = all(str(dtype).lower() == "float32" for dtype in frame.dtypes)
+    if library_of(frame) == "polars":
+        return frame.to_numpy() if single else frame.cast(float).to_numpy()
+    return frame.to_numpy(np.float32 if single else np.float64, na_value=np.nan)
+
+
+def _holds_numbers(series: Any) -> bool:
+    """pandas keeps numbers mixed with None as objects."""
+    return series.dtype == object and all(
+        isinstance(v, int | float | np.number) for v in series.dropna()
+    )
+
+
+def check_finite(extremes: Floats, names: Sequence[str] | None) -> None:
+    """Refuse infinity, given each column's lowest and highest value."""
+    infinite = np.flatnonzero((extremes[0] == -np.inf) | (extremes[1] == np.inf))
+    if len(infinite):
+        raise ValueError(
+            f"The data holds infinity in {named_columns(infinite, names)}; "
+            "remove those rows, or mark the cells as missing (NaN)."
+        )
+
+
+def as_weights(sample_weight: Any, n_rows: int) -> Floats | None:
+    if sample_weight is None:
+        return None
+    weights = as_floats(sample_weight).astype(np.float64, copy=False)
+    if weights.ndim == 0:
+        weights = np.full(n_rows, weights)
+    if weights.shape != (n_rows,):
+        raise ValueError(
+            f"sample_weight must have one weight for each of the {n_rows:,} rows, "
+            f"but its shape is {weights.shape}."
+        )
+    if n_rows and not 0 <= weights.min() <= weights.max() < np.inf:
+        wrong = weights[~((weights >= 0) & (weights < np.inf))][0]
+        fault = "missing" if np.isnan(wrong) else "negative" if wrong < 0 else "infinite"
+        raise ValueError(
+            f"A row's weight is {fault} ({wrong}); every weight must be finite and at least 0."
+        )
+    return weights

@@ -1,0 +1,29 @@
+"""How large a model may be."""
+
+MAX_COLUMNS = 4_096
+MAX_COMPONENTS = 4_096
+MAX_COVARIANCE_ENTRIES = 1 << 26
+
+_WORKING_COPIES = 16  # Of the covariances: sums, factors, candidates and recent steps.
+
+
+def check_size(n_components: int, n_columns: int, diagonal: bool = False) -> None:
+    """Refuse a model past the limits, and say what it would take."""
+    entries = n_components * n_columns * (1 if diagonal else n_columns)
+    if n_columns > MAX_COLUMNS:
+        fault = f"{n_columns:,} columns are more than the limit of {MAX_COLUMNS:,}"
+        remedy = "choose fewer columns, or reduce them first (by PCA, for example)"
+    elif n_components > MAX_COMPONENTS:
+        fault = f"{n_components:,} components are more than the limit of {MAX_COMPONENTS:,}"
+        remedy = "ask for fewer"
+    elif entries > MAX_COVARIANCE_ENTRIES:
+        fault = (
+            f"{n_components:,} full covariances of {n_columns:,} columns are more than the limit "
+            f"of {MAX_COVARIANCE_ENTRIES:,} entries"
+        )
+        remedy = "use the covariance type 'diag', or fewer columns"
+    else:
+        return
+    megabytes = 8 * (_WORKING_COPIES * entries + 512 * n_components) / 1e6
+    memory = f"{megabytes / 1e3:,.1f} GB" if megabytes >= 1e3 else f"{megabytes:,.0f} MB"
+    raise ValueError(f"{fault}, and the fit would need about {memory} of memory; {remedy}.")

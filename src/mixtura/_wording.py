@@ -1,0 +1,22 @@
+"""Small pieces that messages share."""
+
+from collections.abc import Iterable, Sequence
+
+
+def listed(items: Iterable[object], most: int = 6) -> str:
+    """'a, b and c', cut short when long."""
+    words = [str(item) for item in items]
+    if len(words) > most:
+        words[most - 1 :] = [f"{len(words) - most + 1:,} more"]
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
+def counted(n: int, noun: str) -> str:
+    """'1 row', '1,200 rows'."""
+    return f"{n:,} {noun}{'' if n == 1 else 's'}"
+
+
+def named_columns(indices: Iterable[int], names: Sequence[str] | None) -> str:
+    """ "column 'height'", or "columns 0 and 2" where there are no names."""
+    words = [repr(names[j]) if names else str(j) for j in indices]
+    return f"column{'' if len(words) == 1 else 's'} {listed(words)}"
