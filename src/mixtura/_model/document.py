@@ -1,0 +1,50 @@
+"""The model file. docs/files.md describes the format; every released version must stay readable."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from mixtura._files import PathLike, atomic
+from mixtura._model.noise import Noise
+
+FORMAT, VERSION = "mixtura.mixture", 1
+_ARRAYS = ("weights", "means", "covariances")
+_FIELDS = ("columns", "classes", *_ARRAYS, "noise")
+
+
+def write(path: PathLike, arguments: dict[str, Any]) -> None:
+    """Save the arguments of a `Mixture`, a field to a line."""
+    fields = {"format": FORMAT, "format_version": VERSION} | {
+        name: arguments[name] for name in _FIELDS
+    }
+    fields |= {name: arguments[name].tolist() for name in _ARRAYS}
+    fields["noise"] = arguments["noise"] and asdict(arguments["noise"])
+    lines = (
+        f'  "{name}": {json.dumps(value, ensure_ascii=False)}' for name, value in fields.items()
+    )
+    with atomic(path) as draft:
+        draft.write_text("{\n" + ",\n".join(lines) + "\n}\n", encoding="utf-8")
+
+
+def read(path: PathLike) -> dict[str, Any]:
+    """The arguments of a `Mixture`."""
+    try:
+        fields = json.loads(Path(path).read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"it is not valid JSON ({error}).") from None
+    if not isinstance(fields, dict) or fields.get("format") != FORMAT:
+        raise ValueError(f'it is not a mixtura model, whose "format" is "{FORMAT}".')
+    if (version := fields.get("format_version")) != VERSION:
+        advice = "; upgrade mixtura" if isinstance(version, int) and version > VERSION else ""
+        raise ValueError(
+            f"its format version is {version!r}, and this release reads {VERSION}{advice}."
+        )
+    if absent := [name for name in _FIELDS if name not in fields]:
+        raise ValueError(f'its field "{absent[0]}" is missing.')
+    noise = fields["noise"]
+    if noise is not None:
+        if not isinstance(noise, dict) or set(noise) != {"weight", "low", "high"}:
+            raise ValueError('its "noise" must have just the fields "weight", "low" and "high".')
+        noise = Noise(**noise)
+    return {name: fields[name] for name in _FIELDS} | {"noise": noise}

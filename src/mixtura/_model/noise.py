@@ -1,0 +1,48 @@
+"""The state of z that stands for stray points."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mixtura._arrays import Floats, Integers
+
+
+@dataclass(frozen=True, init=False)
+class Noise:
+    """A uniform component over the box from `low` to `high`, with prior probability `weight`.
+
+    Samples lie inside the box. The density keeps its value outside too, so that a new row far
+    from everything counts as noise and not as the nearest Gaussian.
+    """
+
+    weight: float
+    low: tuple[float, ...]
+    high: tuple[float, ...]
+
+    def __init__(self, weight: float, low: ArrayLike, high: ArrayLike) -> None:
+        low, high = (np.atleast_1d(np.asarray(corner, dtype=float)) for corner in (low, high))
+        if not 0 <= weight <= 1:
+            raise ValueError(f"The noise weight must lie between 0 and 1, but is {weight}.")
+        if low.ndim != 1 or low.shape != high.shape:
+            raise ValueError("The noise box needs one low and one high value for each column.")
+        if not (np.isfinite(low) & np.isfinite(high) & (low < high)).all():
+            raise ValueError("The noise box must be finite, with low below high in every column.")
+        object.__setattr__(self, "weight", float(weight))
+        object.__setattr__(self, "low", tuple(low.tolist()))
+        object.__setattr__(self, "high", tuple(high.tolist()))
+
+    @property
+    def density(self) -> float:
+        """One over the volume of the box."""
+        return math.exp(-log_widths(self).sum())
+
+
+def log_widths(noise: Noise | None) -> Floats:
+    return np.empty(0) if noise is None else np.log(np.subtract(noise.high, noise.low))
+
+
+def restricted(noise: Noise | None, columns: Integers, weight: float) -> Noise | None:
+    """The same box over fewer columns."""
+    return noise and Noise(weight, np.take(noise.low, columns), np.take(noise.high, columns))
