@@ -1,0 +1,1 @@
+"""Rows, wherever they are, and the checks on them."""
