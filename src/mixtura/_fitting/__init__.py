@@ -1,0 +1,1 @@
+"""From rows to a fitted mixture: one loop, and the strategies that call it."""

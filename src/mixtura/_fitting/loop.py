@@ -1,0 +1,58 @@
+"""The only EM loop."""
+
+import math
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+from mixtura._data.source import Source
+from mixtura._fitting.acceleration import Accelerator
+from mixtura._fitting.rule import Estimate, Rule
+from mixtura._model.statistics import Moments
+from mixtura._model.terms import SingularCovarianceError
+
+
+class Step(NamedTuple):
+    """Parameters, and what the E step found under them."""
+
+    estimate: Estimate
+    moments: Moments
+    log_likelihood: float
+    entropy: float
+    objective: float
+
+
+def expect(source: Source, rule: Rule, estimate: Estimate) -> Step:
+    """The E step."""
+    height = 1 if rule.diagonal else estimate.means.shape[1]
+    statistics = source.statistics(estimate.terms, estimate.means, height)
+    moments, exact = statistics.moments(estimate.means)
+    if not exact:  # A mean jumped far: sum again, about the new means.
+        statistics = source.statistics(estimate.terms, moments.means, height)
+        moments, _ = statistics.moments(moments.means)
+    objective = rule.objective(statistics, moments)
+    return Step(estimate, moments, statistics.log_likelihood, statistics.entropy, objective)
+
+
+def steps(source: Source, rule: Rule, start: Estimate, accelerated: bool = False) -> Iterator[Step]:
+    """The start, then one step for each iteration, without end."""
+    step = expect(source, rule, start)
+    yield step
+    accelerator = Accelerator(step.moments) if accelerated else None
+    while True:
+        leap = _leap(source, rule, step, accelerator) if accelerator else None
+        step = leap or expect(source, rule, rule.estimate(step.moments, step.estimate))
+        yield step
+
+
+def _leap(source: Source, rule: Rule, step: Step, accelerator: Accelerator) -> Step | None:
+    """An accelerated step, unless it would lower the objective."""
+    proposal = accelerator.propose(step.estimate, step.moments)
+    if proposal is None:
+        return None
+    with suppress(SingularCovarianceError):
+        leap = expect(source, rule, rule.estimate(proposal, step.estimate))
+        if math.inf > leap.objective >= step.objective:
+            return leap
+    accelerator.forget()
+    return None
