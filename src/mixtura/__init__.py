@@ -1,0 +1,86 @@
+"""Gaussian mixtures seen through their latent variable.
+
+The names below are the whole public interface. Each is imported when first used, since the command
+line must answer at once, and scikit-learn alone takes a second to load.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from mixtura._version import __version__ as __version__
+
+if TYPE_CHECKING:
+    from mixtura._model.mixture import Mixture as Mixture
+    from mixtura._model.mixture import load as load
+    from mixtura._model.noise import Noise as Noise
+    from mixtura._steps import EMStep as EMStep
+    from mixtura._steps import em_steps as em_steps
+    from mixtura._estimators.gaussian import GaussianMixture as GaussianMixture
+    from mixtura._estimators.search import GaussianMixtureSearch as GaussianMixtureSearch
+    from mixtura._estimators.bayesian import BayesianGaussianMixture as BayesianGaussianMixture
+    from mixtura._fitting.degeneracy import DegenerateFitWarning as DegenerateFitWarning
+    from mixtura._fitting.criteria import SelectionWarning as SelectionWarning
+    from mixtura._inference.likelihood_ratio import LikelihoodRatioTest as LikelihoodRatioTest
+    from mixtura._inference.likelihood_ratio import bootstrap_lrt as bootstrap_lrt
+    from mixtura._inference.errors import StandardErrors as StandardErrors
+    from mixtura._inference.errors import standard_errors as standard_errors
+    from mixtura._inference.merging import Clustering as Clustering
+    from mixtura._inference.merging import MergedClusters as MergedClusters
+    from mixtura._inference.merging import merge_components as merge_components
+    from mixtura._io.table import Table as Table
+    from mixtura._io.table import read_table as read_table
+    from mixtura._plots.panels import plot_three_panels as plot_three_panels
+    from mixtura._plots.components import plot_profiles as plot_profiles
+    from mixtura._plots.components import plot_pairs as plot_pairs
+    from mixtura._plots.components import plot_projection as plot_projection
+    from mixtura._plots.components import plot_density as plot_density
+    from mixtura._plots.components import plot_marginals as plot_marginals
+    from mixtura._plots.diagnostics import plot_criteria as plot_criteria
+    from mixtura._plots.diagnostics import plot_convergence as plot_convergence
+    from mixtura._plots.diagnostics import plot_entropy as plot_entropy
+    from mixtura._plots.animation import save_animation as save_animation
+    from mixtura._report.page import save_report as save_report
+
+_HOMES = {
+    "Mixture": "_model.mixture",
+    "load": "_model.mixture",
+    "Noise": "_model.noise",
+    "EMStep": "_steps",
+    "em_steps": "_steps",
+    "GaussianMixture": "_estimators.gaussian",
+    "GaussianMixtureSearch": "_estimators.search",
+    "BayesianGaussianMixture": "_estimators.bayesian",
+    "DegenerateFitWarning": "_fitting.degeneracy",
+    "SelectionWarning": "_fitting.criteria",
+    "LikelihoodRatioTest": "_inference.likelihood_ratio",
+    "bootstrap_lrt": "_inference.likelihood_ratio",
+    "StandardErrors": "_inference.errors",
+    "standard_errors": "_inference.errors",
+    "Clustering": "_inference.merging",
+    "MergedClusters": "_inference.merging",
+    "merge_components": "_inference.merging",
+    "Table": "_io.table",
+    "read_table": "_io.table",
+    "plot_three_panels": "_plots.panels",
+    "plot_profiles": "_plots.components",
+    "plot_pairs": "_plots.components",
+    "plot_projection": "_plots.components",
+    "plot_density": "_plots.components",
+    "plot_marginals": "_plots.components",
+    "plot_criteria": "_plots.diagnostics",
+    "plot_convergence": "_plots.diagnostics",
+    "plot_entropy": "_plots.diagnostics",
+    "save_animation": "_plots.animation",
+    "save_report": "_report.page",
+}
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'mixtura' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"mixtura.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

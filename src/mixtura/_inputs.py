@@ -40,12 +40,12 @@ def as_floats(X: Any) -> Floats:
         return _frame_as_floats(X)
     if library_of(X) == "torch":
         X = X.detach().cpu()
-    if np.iscomplexobj(X):
-        raise ValueError("Complex data not supported; pass the two parts as columns.")
     if isinstance(X, np.ma.MaskedArray):
         X = X.astype(np.float64).filled(np.nan)
     try:
         array = np.asarray(X)
+        if array.dtype.kind in "cmM":
+            raise ValueError(f"its type is {array.dtype}")
         return array if array.dtype == np.float32 else array.astype(np.float64, copy=False)
     except ValueError as error:
         raise ValueError(f"The data must be a table of numbers: {error}.") from None

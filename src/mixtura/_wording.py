@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Sequence
 
 
-def listed(items: Iterable[object], most: int = 6) -> str:
+def listed(items: Iterable[object], most: int = 6, separator: str = ", ") -> str:
     """'a, b and c', cut short when long."""
     words = [str(item) for item in items]
     if len(words) > most:
         words[most - 1 :] = [f"{len(words) - most + 1:,} more"]
-    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+    return " and ".join(filter(None, [separator.join(words[:-1]), *words[-1:]]))
 
 
 def counted(n: int, noun: str) -> str:

@@ -6,9 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
-from mixtura._arrays import Floats
+from mixtura._arrays import Floats, Integers
 from mixtura._data.resolution import Resolution
-from mixtura._data.sampling import Survey, every_row, random_rows
+from mixtura._data.sampling import Survey, distinct, random_rows, weighted_rows
 from mixtura._data.source import LocalSource, Source
 from mixtura._inputs import check_finite
 from mixtura._kernel.block import Block
@@ -32,19 +32,26 @@ class Dataset:
         source: Source,
         columns: tuple[str, ...] | None = None,
         classes: tuple[ClassName, ...] | None = None,
+        *,
+        partial: bool = False,
     ) -> "Dataset":
-        """Look at every row once, and refuse what cannot be fitted."""
+        """Look at every row once, and refuse what cannot be fitted.
+
+        A partial data set continues an earlier one, so it need not show every column.
+        """
         data = Dataset(source, source.map(Survey.of), columns, classes)
         if not data.n_rows:
             raise ValueError("The data has no rows (0 samples).")
         if not data.weight:
             raise ValueError("Every row's weight is zero; at least one must be above zero.")
         check_finite(data.extremes, columns)
-        if len(empty := np.flatnonzero(data.extremes[0] > data.extremes[1])):
+        if not partial and len(empty := data.empty_columns):
             raise ValueError(
                 f"Nothing is observed in {named_columns(empty, columns)}; leave it out."
             )
-        if len(huge := np.flatnonzero(np.abs(data.extremes).max(axis=0) > _LARGEST_VALUE)):
+        if len(
+            huge := np.flatnonzero(np.maximum(-data.extremes[0], data.extremes[1]) > _LARGEST_VALUE)
+        ):
             raise ValueError(
                 f"Values beyond ±{_LARGEST_VALUE:g} in {named_columns(huge, columns)} are too large "
                 "to square; rescale, or mark them as missing (NaN)."
@@ -87,6 +94,10 @@ class Dataset:
         boxes = np.array([survey.extent.extremes for survey in self.surveys])
         return np.array([boxes[:, 0].min(axis=0), boxes[:, 1].max(axis=0)])
 
+    @property
+    def empty_columns(self) -> Integers:
+        return np.flatnonzero(self.extremes[0] > self.extremes[1])
+
     @cached_property
     def n_labelled(self) -> int:
         """How many components, from the first on, the labels tie down."""
@@ -97,6 +108,10 @@ class Dataset:
     def resolution(self) -> Resolution:
         return Resolution.of(self.sample(_RESOLUTION_ROWS + 2 * self.n_columns))
 
+    def all_rows(self) -> Block:
+        """Those that have weight, in their own order."""
+        return weighted_rows(self.source)
+
     def fits_in(self, size: int) -> bool:
         """Whether a sample of this size is all the rows. One of most of them would save little."""
         return self.n_weighted <= 1.5 * size
@@ -106,6 +121,6 @@ class Dataset:
         key = None if self.fits_in(size) else size
         if key not in self._samples:
             self._samples[key] = (
-                random_rows(self.source, self.surveys, size) if key else every_row(self.source)
+                random_rows(self.source, self.surveys, size) if key else distinct(self.all_rows())
             )
         return self._samples[key]

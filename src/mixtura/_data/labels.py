@@ -24,8 +24,9 @@ def as_labels(labels: Any, n_rows: int, classes: Classes = None) -> tuple[Intege
             f"labels must have one label for each of the {n_rows:,} rows, "
             f"but its shape is {values.shape}."
         )
-    classes = classes or classes_among(distinct_labels(values))
-    return encoded(values, classes), classes
+    named = classes_among(distinct_labels(values))
+    classes = classes or named
+    return encoded(values, named and classes), classes
 
 
 def label_array(labels: Any) -> np.ndarray:
@@ -38,8 +39,14 @@ def label_array(labels: Any) -> np.ndarray:
 
 
 def distinct_labels(values: np.ndarray) -> set[Any]:
-    found = set(values.tolist() if values.dtype == object else np.unique(values).tolist())
+    found = set(values.tolist() if values.dtype == object else _unique(values))
     return {v.item() if isinstance(v, np.generic) else v for v in found if not _is_unknown(v)}
+
+
+def _unique(values: np.ndarray, size: int = 1 << 20) -> list[Any]:
+    """A slice at a time, since the labels may be mapped from a large file."""
+    parts = (np.unique(values[start : start + size]) for start in range(0, len(values), size))
+    return [value for part in parts for value in part.tolist()]
 
 
 def _is_unknown(value: Any) -> bool:
@@ -63,7 +70,8 @@ def classes_among(values: Iterable[Any]) -> Classes:
 
 def encoded(values: np.ndarray, classes: Classes) -> Integers:
     if classes is None and values.dtype != object:
-        return np.nan_to_num(values, nan=UNKNOWN).astype(np.int32, copy=False)
+        known = np.nan_to_num(values, nan=UNKNOWN) if values.dtype.kind == "f" else values
+        return known.astype(np.int32, copy=False)
     present = distinct_labels(values)
     index = (
         {v: int(v) for v in present} if classes is None else {v: k for k, v in enumerate(classes)}

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from mixtura._arrays import Floats
+from mixtura._arrays import Flags, Floats
 from mixtura._kernel.block import Block
 
 _DOUBLE, _SINGLE = float(np.finfo(np.float64).eps), float(np.finfo(np.float32).eps)
@@ -17,17 +17,20 @@ _FLAT = 1e-4
 
 @dataclass(frozen=True, eq=False)
 class Resolution:
-    sample: Block
     centre: Floats  # The medians.
     scale: Floats  # From the median absolute deviation, which a gross outlier cannot swamp.
     step: Floats  # Of the grid that a column is recorded on, or 0.
     finest: Floats  # The lowest variance that a column can show.
+    flat_columns: Flags  # Those that show no more than that over the whole table.
+    differences: Floats  # Between pairs of complete rows, in units of the scale.
 
     @staticmethod
     def of(sample: Block) -> "Resolution":
         weights = sample.row_weights
         columns = (_describe(x[~np.isnan(x)], weights[~np.isnan(x)]) for x in sample.X.T)
-        return Resolution(sample, *(np.array(field) for field in zip(*columns, strict=True)))
+        centre, scale, step, finest, variance = map(np.array, zip(*columns, strict=True))
+        differences = _differences(sample.X) / scale
+        return Resolution(centre, scale, step, finest, variance < 2 * finest, differences)
 
     @property
     def rounding(self) -> Floats:
@@ -42,46 +45,28 @@ class Resolution:
         return int(self.flat_columns.sum()) if diagonal else self._n_flat_directions
 
     @cached_property
-    def flat_columns(self) -> np.ndarray:
-        X, weights = self.sample.X, self.sample.row_weights
-        share = weights[:, None] * ~np.isnan(X)
-        deviations = np.nan_to_num(X - self.centre)
-        deviations -= np.average(deviations, axis=0, weights=share)
-        return np.average(deviations**2, axis=0, weights=share) < 2 * self.finest
-
-    @cached_property
-    def _differences(self) -> Floats:
-        """Between random pairs of complete rows, in units of the scale.
-
-        They lie in whatever plane the rows lie in, and pairs from one cluster show its local
-        spread however far apart the clusters are.
-        """
-        X = self.sample.X
-        X = X[~np.isnan(X).any(axis=1)]
-        if len(X) < min(len(self.sample), 2 * X.shape[1] + 2):
-            return X[:0]  # Too few complete rows to tell dependence from chance.
-        X = X[np.random.default_rng(0).permutation(len(X))[: 512 + 2 * X.shape[1]]]
-        differences = np.diff(X, axis=0) / self.scale
-        return differences[differences.any(axis=1)]
+    def local_scale(self) -> Floats:
+        """Nearer a cluster's spread than the table's, since it comes from the closest pairs."""
+        apart = [np.abs(column[column != 0]) for column in self.differences.T]
+        # A tenth of the differences within a Gaussian are below 0.18 standard deviations.
+        return self.scale * [min(np.quantile(a, 0.1) / 0.18, 1) if len(a) else 1 for a in apart]
 
     @cached_property
     def _floor_with_dependence(self) -> Floats:
         """Raised for the columns that are exact linear functions of others."""
-        D = self._differences
+        D = self.differences
         if not len(D):
             return self.finest
         directions = D / np.abs(D).max(axis=1, keepdims=True)
         variances, axes = np.linalg.eigh(directions.T @ directions / len(D))
         dependent = (axes[:, variances < (_FLAT / 10) ** 2] ** 2).sum(axis=1) > 1e-6
-        floor = self.finest.copy()
-        for j in np.flatnonzero(dependent & D.any(axis=0)):
-            local = 5 * np.quantile(np.abs(D[D[:, j] != 0, j]), 0.1) * self.scale[j]
-            floor[j] = max(floor[j], (_FLAT * local) ** 2)
-        return floor
+        if not dependent.any():
+            return self.finest
+        return np.maximum(self.finest, dependent * (_FLAT * self.local_scale) ** 2)
 
     @cached_property
     def _n_flat_directions(self) -> int:
-        D = self._differences
+        D = self.differences
         if not len(D):
             return self.n_flat(diagonal=True)
         D = D / np.maximum(np.abs(D).max(axis=1, keepdims=True) / 10, 1)
@@ -90,14 +75,29 @@ class Resolution:
         return max(D.shape[1] - int((variances >= 2).sum()), self.n_flat(diagonal=True))
 
 
-def _describe(values: Floats, weights: Floats) -> tuple[float, float, float, float]:
-    """One column's centre, scale, step and finest variance."""
+def _differences(X: Floats) -> Floats:
+    """Between random pairs of complete rows.
+
+    They lie in whatever plane the rows lie in, and pairs from one cluster show its local spread
+    however far apart the clusters are.
+    """
+    complete, d = np.flatnonzero(~np.isnan(X).any(axis=1)), X.shape[1]
+    if len(complete) < min(len(X), 2 * d + 2):
+        return X[:0]  # Too few to tell dependence from chance.
+    differences = np.diff(X[np.random.default_rng(0).permutation(complete)[: 512 + 2 * d]], axis=0)
+    return differences[differences.any(axis=1)]
+
+
+def _describe(values: Floats, weights: Floats) -> tuple[float, ...]:
+    """One column's centre, scale, step, finest variance and variance."""
     centre = _median(values, weights)
     deviations = np.abs(values - centre)
     apart = deviations > 8 * _DOUBLE * abs(centre)
     if not apart.any():
         scale = abs(centre) or 1.0
-        return centre, scale, 0.0, (_FLAT * scale) ** 2
+        return centre, scale, 0.0, (_FLAT * scale) ** 2, 0.0
+    shares = weights / weights.sum()
+    variance = shares @ (values - shares @ values) ** 2
     if weights[apart].sum() <= weights.sum() / 2:  # Most rows share one value.
         deviations, weights = deviations[apart], weights[apart]
     scale = _MAD_TO_SD * _median(deviations, weights)
@@ -106,7 +106,7 @@ def _describe(values: Floats, weights: Floats) -> tuple[float, float, float, flo
     with np.errstate(over="ignore"):
         precision = _SINGLE if (values.astype(np.float32) == values).all() else _DOUBLE
     finest = step**2 / 12 if step else (precision * magnitude) ** 2
-    return centre, scale, step, max(finest, 1e-300)
+    return centre, scale, step, max(finest, 1e-300), variance
 
 
 def _median(values: Floats, weights: Floats) -> float:

@@ -36,8 +36,8 @@ class Survey(NamedTuple):
         return Survey(len(block), n_weighted, weight, block.extent, examples)
 
 
-def every_row(source: Source) -> Block:
-    return distinct(Block.joined(source.map(_weighted_rows)))
+def weighted_rows(source: Source) -> Block:
+    return Block.joined(source.map(_weighted_rows))
 
 
 def _weighted_rows(block: Block) -> Block:

@@ -2,11 +2,12 @@
 
 import functools
 import operator
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
 from mixtura._arrays import Floats
+from mixtura._inputs import check_finite
 from mixtura._kernel.block import Block, blank_scores
 from mixtura._kernel.layout import Scores, Terms
 from mixtura._kernel.threads import stop_if_abandoned, thread_pool
@@ -24,6 +25,9 @@ class Source(Protocol):
 
     def statistics(self, terms: Terms, centres: Floats, height: int) -> Statistics:
         """One pass over all rows, with second moments of shape (K, height, d)."""
+
+    def scores(self, terms: Terms, field: str) -> Any:
+        """One field of `Scores` for every row, whatever its weight, in the source's kind of array."""
 
 
 def block_statistics(block: Block, terms: Terms, centres: Floats, height: int) -> Statistics:
@@ -53,10 +57,12 @@ class LocalSource:
         parts = (block_statistics(block, terms, centres, height) for block in self.blocks)
         return functools.reduce(operator.add, parts)
 
-    def scores(self, terms: Terms, wanted: Collection[str]) -> Scores:
-        scores, start = blank_scores(sum(map(len, self.blocks)), len(terms.constants), wanted), 0
+    def scores(self, terms: Terms, field: str) -> Any:
+        scores, start = blank_scores(sum(map(len, self.blocks)), len(terms.constants), [field]), 0
         with thread_pool():
             for block in self.blocks:
-                block.fill(Scores(*(field[start : start + len(block)] for field in scores)), terms)
+                rows = Scores(*(table[start : start + len(block)] for table in scores))
+                block.unweighted.fill(rows, terms)
+                check_finite(block.extent.extremes, None)
                 start += len(block)
-        return scores
+        return getattr(scores, field)

@@ -71,11 +71,11 @@ class Inspector:
         if not suspect.any():
             return step.objective
         sizes, log_volumes = step.moments.sizes, step.estimate.log_determinants / 2
-        if suspect.all():
-            typical = np.log(self.resolution.scale).sum()
-        else:
-            typical = sizes[~suspect] @ log_volumes[~suspect] / sizes[~suspect].sum()
-        unearned = sizes[suspect] @ np.maximum(typical - log_volumes[suspect], 0)
+        # A pile is worth the same to every fit, or fits would compete by narrowing the rest.
+        typical = np.full(len(sizes), np.log(self.resolution.local_scale).sum())
+        if not suspect.all():
+            typical[~self.piles(step)] = np.average(log_volumes, weights=sizes * ~suspect)
+        unearned = (sizes * suspect) @ np.maximum(typical - log_volumes, 0)
         handicap = self.unit * (step.moments.means.shape[1] + 2) * self.degenerate(step).sum()
         return float(step.objective - unearned - handicap)
 

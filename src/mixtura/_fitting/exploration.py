@@ -46,12 +46,15 @@ def fresh_starts(
         )
 
 
-def explore(landscape: Landscape, peak: Peak, rng: np.random.Generator) -> Peak:
+def explore(
+    landscape: Landscape, peak: Peak, rng: np.random.Generator, patience: int | None = None
+) -> Peak:
     """Try other starts, then split and merge until that stops paying."""
     K = len(peak.step.moments.means)
     if K == 1 and len(peak.step.moments.counts) == 1:
         return peak
-    patience = effort(landscape.sample, K, landscape.rule.diagonal)
+    if patience is None:
+        patience = effort(landscape.sample, K, landscape.rule.diagonal)
     peak = landscape.best(
         peak, fresh_starts(landscape.sample, peak.step.moments, patience - 2, rng)
     )

@@ -21,6 +21,11 @@ class Step(NamedTuple):
     entropy: float
     objective: float
 
+    @property
+    def rounding_error(self) -> float:
+        """A change in the objective below this must not decide anything."""
+        return 1e-13 * (abs(self.log_likelihood) + abs(self.objective))
+
 
 def expect(source: Source, rule: Rule, estimate: Estimate) -> Step:
     """The E step."""
@@ -30,7 +35,7 @@ def expect(source: Source, rule: Rule, estimate: Estimate) -> Step:
     if not exact:  # A mean jumped far: sum again, about the new means.
         statistics = source.statistics(estimate.terms, moments.means, height)
         moments, _ = statistics.moments(moments.means)
-    objective = rule.objective(statistics, moments)
+    objective = rule.objective(estimate, moments, statistics.log_likelihood)
     return Step(estimate, moments, statistics.log_likelihood, statistics.entropy, objective)
 
 
@@ -52,7 +57,7 @@ def _leap(source: Source, rule: Rule, step: Step, accelerator: Accelerator) -> S
         return None
     with suppress(SingularCovarianceError):
         leap = expect(source, rule, rule.estimate(proposal, step.estimate))
-        if math.inf > leap.objective >= step.objective:
+        if math.inf > leap.objective > step.objective + step.rounding_error:
             return leap
     accelerator.forget()
     return None

@@ -11,7 +11,7 @@ from mixtura._kernel.layout import Terms
 from mixtura._model.families import Family
 from mixtura._model.noise import Noise, log_widths
 from mixtura._model.stacks import diagonal_like
-from mixtura._model.statistics import Moments, Statistics
+from mixtura._model.statistics import Moments
 from mixtura._model.terms import gaussian_terms
 
 
@@ -39,7 +39,7 @@ class Rule(Protocol):
     def estimate(self, moments: Moments, previous: Estimate | None = None) -> Estimate:
         """The M step."""
 
-    def objective(self, statistics: Statistics, moments: Moments) -> float:
+    def objective(self, estimate: Estimate, moments: Moments, log_likelihood: float) -> float:
         """What the iterations raise, given an E step's results."""
 
 
@@ -77,8 +77,8 @@ class MaximumLikelihood:
             factors = gaussian_terms(np.log(weights), means, covariances, self._log_widths)
         return Estimate(weights, means, covariances, *factors)
 
-    def objective(self, statistics: Statistics, moments: Moments) -> float:
-        return statistics.log_likelihood
+    def objective(self, estimate: Estimate, moments: Moments, log_likelihood: float) -> float:
+        return log_likelihood
 
     @cached_property
     def _log_widths(self) -> Floats:

@@ -96,11 +96,11 @@ class Search:
                 starved[cell] = f"too few rows: its covariances need {needed:g}"
         return impossible if len(starved | impossible) == len(self._tasks) else starved | impossible
 
-    def _finish(self, cell: Cell, moments_of: Step, stop: Stop) -> Fit | None:
+    def _finish(self, cell: Cell, found: Fit, stop: Stop) -> Fit | None:
         task = self._tasks[cell]
         try:
             with _progress.listening(None):
-                return task.finish(task.scaled_up(task.largest_first(moments_of.moments)), stop)
+                return task.settle(found, stop)
         except SingularCovarianceError:
             return None
 
@@ -109,7 +109,7 @@ class Search:
         light = self._tasks[next(iter(peaks))].sample.is_light(max(self.sizes)) if peaks else True
         inline = light or not self.data.is_local
         fits = parallel_map(
-            lambda cell: self._finish(cell, peaks[cell].step, stop), peaks, inline=inline
+            lambda cell: self._finish(cell, peaks[cell].fit, stop), peaks, inline=inline
         )
         found = list(_progress.tracked("Converging", fits, len(peaks)))
         return {cell: fit for cell, fit in zip(peaks, found, strict=True) if fit}
@@ -118,7 +118,7 @@ class Search:
         """Score every cell on all rows, then iterate the likely winners while they can win."""
         fits = {}
         for cell in _progress.tracked("Scoring on every row", peaks, len(peaks)):
-            if fit := self._finish(cell, peaks[cell].step, Stop(0.0, max_iter=0)):
+            if fit := self._finish(cell, peaks[cell].fit, Stop(0.0, max_iter=0)):
                 fits[cell] = fit
         on_sample = sorted(
             fits, key=lambda cell: self._score(cell, peaks[cell].step, on_sample=True)
@@ -131,7 +131,7 @@ class Search:
             step = fits[cell].step
             rival = step.objective + (self._score(cell, step) - lowest) / 2
             stop = replace(self._tasks[cell].stop, rival=rival)
-            fits[cell] = self._finish(cell, step, stop) or fits[cell]
+            fits[cell] = self._finish(cell, fits[cell], stop) or fits[cell]
             if not self._tasks[cell].inspector.degenerate(fits[cell].step).any():
                 lowest = min(lowest, self._score(cell, fits[cell].step))
         return fits

@@ -44,12 +44,12 @@ class Specification:
 
     def rule(self, data: Dataset) -> MaximumLikelihood:
         floor = self.inspector(data, 1.0).floor if self.ridge is None else None
-        return MaximumLikelihood(self.family, floor, self.ridge or 0.0, self._noise_box(data))
+        return MaximumLikelihood(self.family, floor, self.ridge or 0.0, self.noise_box(data))
 
     def inspector(self, data: Dataset, unit: float) -> Inspector:
         return Inspector(self.family, data.resolution, unit, ridged=self.ridge is not None)
 
-    def _noise_box(self, data: Dataset) -> Noise | None:
+    def noise_box(self, data: Dataset) -> Noise | None:
         """The bounding box; for a given density, scaled about its middle to have that volume."""
         if not self.noise:
             return None

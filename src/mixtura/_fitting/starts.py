@@ -39,8 +39,8 @@ class _KMeans:
     def estimate(self, moments: Moments, previous: Estimate | None = None) -> Estimate:
         return self.at(moments.means)
 
-    def objective(self, statistics: Statistics, moments: Moments) -> float:
-        return statistics.log_likelihood / _SHARP**2
+    def objective(self, estimate: Estimate, moments: Moments, log_likelihood: float) -> float:
+        return log_likelihood / _SHARP**2
 
 
 def standardised(sample: Sample) -> Stack:
@@ -75,6 +75,13 @@ def nearest(sample: Sample, centres: Floats, metric: Stack, diagonal: bool) -> M
     height = 1 if diagonal else centres.shape[1]
     partition = Block(block.X, block.weights, labels)
     return Statistics(*partition.sums(terms, centres, height)).moments(centres)[0]
+
+
+def around(sample: Sample, means: Floats, metric: Stack, diagonal: bool) -> Moments:
+    """Counts and one pooled scatter for given means, some of which may have no row near them."""
+    moments = nearest(sample, means, metric, diagonal)
+    scatter = pooled(moments.scatter, moments.counts).repeat(len(means), axis=0)
+    return Moments(moments.counts + sample.unit, means, scatter)
 
 
 def whole(sample: Sample, diagonal: bool) -> Moments:

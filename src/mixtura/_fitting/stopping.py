@@ -18,6 +18,7 @@ class Fit(NamedTuple):
     step: Step
     history: tuple[float, ...]  # The objective at the start and after each iteration.
     converged: bool
+    approach: tuple[float, ...] = ()  # The history of the run on the same rows that led here.
 
 
 def remaining_gain(history: Sequence[float]) -> float:
@@ -67,11 +68,12 @@ class StopOnChange(Stop):
 
 def run(steps: Iterable[Step], stop: Stop, monotone: bool = False) -> Fit:
     """Consume the steps. If `monotone`, end before the first that falls: no more can be gained."""
-    history: list[float] = []
-    last: Step
-    for step in itertools.islice(steps, stop.max_iter + 1):
-        if monotone and history and step.objective < history[-1] and last.estimate.origin:
-            return Fit(last, (*history, history[-1]), True)
+    remaining = iter(steps)
+    last = next(remaining)
+    history = [last.objective]
+    for step in itertools.islice(remaining, stop.max_iter):
+        if monotone and last.estimate.origin and step.objective < last.objective - last.rounding_error:
+            return Fit(last, (*history, last.objective), True)
         last = step
         history.append(step.objective)
         if stop.reached(history):

@@ -1,14 +1,14 @@
 """One fit from beginning to end: a start, the search on a sample, the last passes on every row."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from mixtura import _progress
+from mixtura._arrays import Floats, Stack
 from mixtura._data.dataset import Dataset
-from mixtura._data.source import LocalSource, Source
 from mixtura._fitting import starts
 from mixtura._fitting.degeneracy import Inspector
 from mixtura._fitting.exploration import MANY_COMPONENTS, explore, explore_many, improve
@@ -18,6 +18,7 @@ from mixtura._fitting.rule import Estimate, Rule
 from mixtura._fitting.specification import Specification
 from mixtura._fitting.stopping import Fit, Stop, run
 from mixtura._model.families import FAMILIES
+from mixtura._model.stacks import in_form
 from mixtura._model.statistics import Moments
 
 # A smaller max_iter asks for just those few steps, as in a loop of warm starts.
@@ -35,6 +36,7 @@ class Task:
     stop: Stop
     textbook: bool = False  # Plain EM from the start: no acceleration, no other starts, no moves.
     sample_rows: int | None = None
+    patience: int | None = None  # Starts and failed moves to allow, if not set by their cost.
 
     @cached_property
     def rule(self) -> Rule:
@@ -68,8 +70,21 @@ class Task:
             return self.finish(self.scaled_up(start))
         if (larger := self.with_enough_rows(start)) is not self:
             return larger.solve(larger.first_partition(rng), rng)
-        moments = self.explore(start, rng).step.moments
-        return self.finish(self.scaled_up(self.largest_first(moments)))
+        return self.settle(self.explore(start, rng).fit)
+
+    def settle(self, found: Fit, stop: Stop | None = None) -> Fit:
+        """Finish a fit that was found on the sample, with the largest components first."""
+        fit = self.finish(self.scaled_up(self.largest_first(found.step.moments)), stop)
+        if (
+            np.diff(
+                size_order(
+                    fit.step.estimate.weights[: len(fit.step.moments.means)], self.data.n_labelled
+                )
+            )
+            < 0
+        ).any() and fit.converged:
+            fit = self.finish(self.scaled_up(self.largest_first(fit.step.moments)), stop)
+        return fit._replace(approach=found.history) if self.sample.is_whole else fit
 
     def with_enough_rows(self, start: Moments) -> "Task":
         """Overlapping components say less per row, and on a small sample would fit its noise."""
@@ -85,7 +100,7 @@ class Task:
         specification = self.specification
         many = specification.n_components >= MANY_COMPONENTS and specification.family.volume == "V"
         if not many or self.sample_rows:  # Tying helps to place clusters, but not overlapping ones.
-            return explore(self.landscape, self.landscape.peak(start), rng)
+            return explore(self.landscape, self.landscape.peak(start), rng, self.patience)
         shared = replace(specification, family=FAMILIES["EEI" if self.rule.diagonal else "EEE"])
         tied = Landscape(
             self.sample, shared.rule(self.data), shared.inspector(self.data, self.sample.unit)
@@ -111,6 +126,20 @@ class Task:
 
     def steps(self, start: Estimate) -> Iterator[Step]:
         return steps(self.data.source, self.rule, start, accelerated=not self.textbook)
+
+    def given(
+        self, weights: Floats, means: Floats, covariances: Stack, noise_share: float | None = None
+    ) -> Estimate:
+        """A start with just these parameters, and room for noise if the model has any."""
+        weights = weights / weights.sum()
+        if self.specification.noise:
+            share = noise_share or starts.NOISE_SHARE
+            weights = np.append((1 - share) * weights, share)
+        covariances = in_form(covariances, self.rule.diagonal).copy()
+        return self.specification.rule(self.data).given(weights, means.copy(), covariances)
+
+    def n_degenerate(self, step: Step) -> int:
+        return int(self.inspector.degenerate(step).sum())
 
     def merit(self, fit: Fit) -> float:
         return self.inspector.merit(fit.step)

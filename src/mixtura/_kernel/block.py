@@ -51,6 +51,13 @@ class Block:
             np.concatenate(labels) if labels else None,
         )
 
+    def __sizeof__(self) -> int:
+        return self.X.nbytes  # So that a cluster's scheduler knows what moving it would cost.
+
+    @property
+    def unweighted(self) -> "Block":
+        return self if self.weights is None else Block(self.X, None, self.labels)
+
     @property
     def row_weights(self) -> Floats:
         return np.ones(len(self)) if self.weights is None else self.weights

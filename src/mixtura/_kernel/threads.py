@@ -11,7 +11,7 @@ from typing import TypeVar
 Item, Result = TypeVar("Item"), TypeVar("Result")
 
 _pool: ContextVar[ThreadPoolExecutor | None] = ContextVar("pool", default=None)
-# Set only inside a task of `parallel_map`, which keeps its passes to its own thread.
+# Set only inside a task that runs beside others, and so keeps its passes to its own thread.
 _abandoned: ContextVar[threading.Event | None] = ContextVar("abandoned", default=None)
 
 
@@ -65,6 +65,15 @@ def parallel_map(
             yield from pool.map(function, items)
         finally:
             abandoned.set()
+
+
+def single_threaded(function: Callable[..., Result], *arguments: object) -> Result:
+    """Call a function on a thread of someone else's pool, which has shared out the cores."""
+    token = _abandoned.set(threading.Event())
+    try:
+        return function(*arguments)
+    finally:
+        _abandoned.reset(token)
 
 
 def stop_if_abandoned() -> None:

@@ -11,6 +11,9 @@ from mixtura._model.stacks import in_form, outer_like
 
 # A mean that moved further than this many standard deviations has cost its variance digits.
 _FAR = 300.0
+# A lone variance is known only down to the rounding of its mean. As in scikit-learn, a diagonal
+# fit with reg_covar=0 thus survives a component of one row.
+_EPSILON = 2.0**-53
 # Stands in for an empty component's count, which is divided by and taken the logarithm of.
 TINY_COUNT = 1e-100
 
@@ -101,7 +104,8 @@ def _centre(
             for j in range(i if height == 1 else 0, i + 1):
                 moment = (second[k, row, j] - shift * first[k, j]) / counts[k]
                 scatter[k, row, j] = scatter[k, min(j, height - 1), i] = moment
-            scatter[k, row, i] = max(scatter[k, row, i], 0.0)
+            least = (_EPSILON * means[k, i]) ** 2 if height == 1 else 0.0
+            scatter[k, row, i] = max(scatter[k, row, i], least)
             moved = means[k, i] - centres[k, i]
             exact &= moved**2 <= _FAR**2 * scatter[k, row, i]
     return exact

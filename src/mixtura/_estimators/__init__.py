@@ -1,0 +1,1 @@
+"""scikit-learn's estimator interface. The only place that imports scikit-learn."""

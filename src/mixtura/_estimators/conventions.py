@@ -1,0 +1,119 @@
+"""scikit-learn's shapes, starts and messages.
+
+Programs and scikit-learn's own tests match on parts of its messages, so those parts are kept.
+"""
+
+from typing import Any
+
+import numpy as np
+from sklearn.cluster import KMeans, kmeans_plusplus
+from sklearn.utils import check_array
+
+from mixtura._arrays import Floats, Stack
+from mixtura._kernel.block import Block
+from mixtura._kernel.matrices import whiten
+from mixtura._kernel.passes import precisions_of
+from mixtura._model.stacks import expanded, in_form
+from mixtura._model.statistics import Moments
+
+NOT_CONVERGED = (
+    "Best performing initialization did not converge. Try different init parameters, or increase "
+    "max_iter, tol, or check for degenerate data."
+)
+COLLAPSED = (
+    "Fitting the mixture model failed because some components have ill-defined empirical "
+    "covariance (for instance caused by singleton or collapsed samples). Try to decrease the "
+    "number of components, increase reg_covar, or scale the input data."
+)
+INITIALISERS = ("kmeans", "k-means++", "random", "random_from_data")
+
+
+def compact_shape(covariance_type: str, K: int, d: int) -> tuple[int, ...]:
+    return {"tied": (d, d), "diag": (K, d), "spherical": (K,)}.get(covariance_type, (K, d, d))
+
+
+def to_compact(stack: Stack, covariance_type: str) -> Floats:
+    """In the shape of `covariances_`."""
+    if covariance_type in ("diag", "spherical"):
+        variances = in_form(stack, diagonal=True)[:, 0]
+        return (variances if covariance_type == "diag" else variances[:, 0]).copy()
+    return (expanded(stack[:1])[0] if covariance_type == "tied" else expanded(stack)).copy()
+
+
+def from_compact(values: Any, covariance_type: str, K: int, d: int) -> Stack:
+    values = np.asarray(values, dtype=np.float64)
+    if covariance_type in ("diag", "spherical"):
+        return values.reshape(K, 1, -1) * np.ones(d)
+    return np.broadcast_to(values, (K, d, d)).copy()
+
+
+def checked_array(name: str, values: Any, shape: tuple[int, ...]) -> Floats:
+    array = check_array(
+        values, dtype=np.float64, order="C", ensure_2d=False, allow_nd=True, copy=True
+    )
+    if array.shape != shape:
+        raise ValueError(
+            f"The parameter '{name}' should have the shape of {shape}, but got {array.shape}"
+        )
+    return array
+
+
+def checked_weights(values: Any, K: int) -> Floats:
+    weights = checked_array("weights", values, (K,))
+    if weights.min() < 0 or weights.max() > 1:
+        raise ValueError(
+            "The parameter 'weights' should be in the range [0, 1], but got max value "
+            f"{weights.max():.5f}, min value {weights.min():.5f}"
+        )
+    if abs(weights.sum() - 1) > 1e-6:
+        raise ValueError(
+            f"The parameter 'weights' should be normalized, but got sum(weights) = {weights.sum():.5f}"
+        )
+    return weights
+
+
+def checked_positive(name: str, stack: Stack) -> Stack:
+    spreads = np.sqrt(np.abs(in_form(stack, diagonal=True)))
+    full = stack.shape[1] > 1
+    symmetric = not full or (np.abs(stack - stack.mT) <= 1e-5 * spreads * spreads.mT).all()
+    if not symmetric or np.isnan(whiten(stack)[1]).any():
+        raise ValueError(
+            f"'{name}' should be {'symmetric, positive-definite' if full else 'positive'}"
+        )
+    return stack
+
+
+def covariances_from_precisions(values: Any, covariance_type: str, K: int, d: int) -> Stack:
+    name = f"{covariance_type} precision"
+    precisions = checked_array(name, values, compact_shape(covariance_type, K, d))
+    stack = checked_positive(name, from_compact(precisions, covariance_type, K, d))
+    return precisions_of(whiten(stack)[0])
+
+
+def initial_responsibilities(
+    method: str, X: Floats, weights: Floats | None, K: int, random_state: np.random.RandomState
+) -> Floats:
+    """Draws from the random state as scikit-learn does, so that a seed gives the same start."""
+    if method == "random":
+        odds = random_state.uniform(size=(len(X), K))
+        return odds / odds.sum(axis=1, keepdims=True)
+    responsibilities = np.zeros((len(X), K))
+    if method == "kmeans":
+        partition = KMeans(K, n_init=1, random_state=random_state).fit(X, sample_weight=weights)
+        responsibilities[np.arange(len(X)), partition.labels_] = 1
+    elif method == "k-means++":
+        _, rows = kmeans_plusplus(X, K, sample_weight=weights, random_state=random_state)
+        responsibilities[rows, np.arange(K)] = 1
+    else:
+        responsibilities[random_state.choice(len(X), size=K, replace=False), np.arange(K)] = 1
+    return responsibilities
+
+
+def initial_moments(
+    method: str, rows: Block, K: int, diagonal: bool, random_state: np.random.RandomState
+) -> Moments:
+    responsibilities = initial_responsibilities(method, rows.X, rows.weights, K, random_state)
+    if rows.labels is not None:
+        known = rows.labels >= 0
+        responsibilities[known] = np.eye(K)[rows.labels[known]]
+    return Moments.of(rows.X, responsibilities * rows.row_weights[:, None], diagonal)

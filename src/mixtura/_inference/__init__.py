@@ -1,0 +1,1 @@
+"""How sure a fit is: bootstraps, and clusters made of several components."""

@@ -1,0 +1,97 @@
+"""Clusters made of several components, by entropy (Baudry, Raftery, Celeux, Lo and Gottardo 2010)."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from scipy.special import entr
+
+from mixtura._arrays import Floats, Integers, read_only
+from mixtura._inputs import as_weights
+from mixtura._model.entropy import pair_entropies
+from mixtura._model.mixture import NOISE, Mixture
+
+# The share of the uncertainty between two components that is left once x is seen. Two equal
+# Gaussians have this much when they are three standard deviations apart.
+_OVERLAP = 0.24
+
+
+@dataclass(frozen=True, eq=False)
+class Clustering:
+    """One level of merging. Noise is never merged, and stays −1."""
+
+    n_clusters: int
+    cluster_of_component: Integers
+    entropy: float
+    mixture: Mixture = field(repr=False)
+
+    def responsibilities(self, X: Any) -> Floats:
+        """(n, n_clusters), with one more column if there is noise."""
+        return _summed(self.mixture.responsibilities(X), self.cluster_of_component)
+
+    def predict(self, X: Any) -> Integers:
+        """The most likely cluster of each row."""
+        clusters = self.responsibilities(X).argmax(axis=1)
+        return np.where(clusters == self.n_clusters, NOISE, clusters)
+
+
+class MergedClusters(list[Clustering]):
+    """The levels from K clusters down to 1, with the number that the entropies suggest."""
+
+    suggested_n_clusters: int
+
+    def at(self, n_clusters: int) -> Clustering:
+        if not 1 <= n_clusters <= len(self):
+            raise ValueError(f"n_clusters must lie between 1 and {len(self)}, not {n_clusters}.")
+        return self[len(self) - n_clusters]
+
+
+def merge_components(mixture: Mixture, X: Any, sample_weight: Any = None) -> MergedClusters:
+    """Merge, again and again, the two clusters whose union lowers the entropy most.
+
+    The suggested number is reached before the first merge of clusters that are well separated.
+    """
+    if not isinstance(mixture, Mixture):
+        raise TypeError("merge_components takes a Mixture, such as an estimator's mixture_.")
+    gamma, K = mixture.responsibilities(X), mixture.n_components
+    weights = as_weights(sample_weight, len(gamma))
+    weights = np.ones(len(gamma)) if weights is None else weights
+    weighted = gamma * weights[:, None]
+    overlapping = _overlap(weighted[:, :K]) > _OVERLAP
+
+    levels, clusters, suggested = MergedClusters(), np.arange(K), None
+    for n_clusters in range(K, 0, -1):
+        merged = _summed(gamma, clusters)
+        levels.append(
+            Clustering(
+                n_clusters, read_only(clusters), float(weights @ entr(merged).sum(axis=1)), mixture
+            )
+        )
+        if n_clusters > 1:
+            gains = pair_entropies(
+                merged[:, :n_clusters] * weights[:, None], 1e-15 * weights.mean()
+            )
+            i, j = max(
+                zip(*np.triu_indices(n_clusters, 1), strict=True), key=lambda pair: gains[pair]
+            )
+            if not suggested and not overlapping[np.ix_(clusters == i, clusters == j)].any():
+                suggested = n_clusters
+            clusters = np.where(clusters == j, i, clusters - (clusters > j))
+    levels.suggested_n_clusters = suggested or 1
+    return levels
+
+
+def _summed(gamma: Floats, clusters: Integers) -> Floats:
+    n_noise = gamma.shape[1] - len(clusters)
+    targets = np.append(clusters, np.full(n_noise, clusters.max() + 1))
+    return gamma @ np.eye(targets.max() + 1)[targets]
+
+
+def _overlap(weighted: Floats) -> Floats:
+    """(K, K): the entropy between two components, over what it would be if they coincided."""
+    sizes = weighted.sum(axis=0) + math.ulp(1)
+    coinciding = entr(sizes)[:, None] + entr(sizes) - entr(sizes[:, None] + sizes)
+    return pair_entropies(weighted, 1e-15 * sizes.sum() / len(weighted)) / np.maximum(
+        coinciding, 1e-300
+    )

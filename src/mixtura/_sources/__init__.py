@@ -1,0 +1,1 @@
+"""Other places for the rows and the pass: disk, Dask and PyTorch."""

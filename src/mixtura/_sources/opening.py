@@ -1,0 +1,144 @@
+"""From whatever a user passes as X to a source."""
+
+import os
+import warnings
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mixtura._data.labels import Classes, as_labels
+from mixtura._data.source import LocalSource, Source
+from mixtura._inputs import (
+    as_floats,
+    as_weights,
+    column_names,
+    is_frame,
+    library_of,
+    require_columns,
+)
+from mixtura._kernel.block import Block
+from mixtura._limits import check_size
+from mixtura._sources.extras import require
+
+
+class Opened(NamedTuple):
+    source: Source
+    n_columns: int
+    columns: tuple[str, ...] | None
+    classes: Classes
+    rows: Block | None  # Unless they are in a cluster.
+
+
+def is_path(X: object) -> bool:
+    return isinstance(X, str | os.PathLike)
+
+
+def is_lazy_frame(X: object) -> bool:
+    return library_of(X) == "polars" and hasattr(X, "collect")
+
+
+def open_rows(
+    X: Any,
+    sample_weight: Any = None,
+    labels: Any = None,
+    *,
+    classes: Classes = None,
+    wanted: Sequence[str] | None = None,
+    device: Any = None,
+    keep: bool = False,
+) -> Opened:
+    """Weights and labels are arrays, or the names of columns.
+
+    From a file or a lazy frame, only the `wanted` columns are read. `keep` is for rows that will
+    be passed over many times.
+    """
+    roles = [role for role in (sample_weight, labels) if isinstance(role, str)]
+    if library_of(X) == "dask":
+        if device is not None:
+            raise ValueError("A Dask input runs on its workers' CPUs; leave device at None.")
+        return _open_dask(X, sample_weight, labels, classes, wanted, keep)
+
+    columns, tensor = None, X if library_of(X) == "torch" else None
+    if is_path(X) and str(X).lower().endswith(".npy") and not roles:
+        X = np.load(X, mmap_mode="r", allow_pickle=False)
+    if is_path(X) or is_lazy_frame(X):
+        X, columns, sample_weight, labels, classes = _read(
+            X, sample_weight, labels, classes, wanted
+        )
+    elif roles:
+        X, sample_weight, labels = _take_roles(X, column_names(X), sample_weight, labels)
+    columns = columns or column_names(X)
+
+    X = _as_table(X)
+    labels, classes = as_labels(labels, len(X), classes)
+    rows = Block(X, as_weights(sample_weight, len(X)), labels)
+    if device is None and tensor is None:
+        return Opened(LocalSource.of(rows), X.shape[1], columns, classes, rows)
+    require("torch", "torch")
+    from mixtura._sources.device import TorchSource
+
+    return Opened(TorchSource.of(rows, device, tensor), X.shape[1], columns, classes, rows)
+
+
+def _as_table(X: Any) -> Any:
+    if not is_frame(X) and np.ndim(X) != 2:
+        raise ValueError(
+            f"Expected a 2D table of rows and columns, but got shape {np.shape(X)}; reshape it."
+        )
+    if not np.shape(X)[1]:
+        raise ValueError("The data has no columns to fit.")
+    check_size(1, np.shape(X)[1])
+    if isinstance(X, np.memmap) and X.dtype not in (np.float32, np.float64):
+        from mixtura._io.spool import spooled_floats
+
+        return spooled_floats(X)
+    return as_floats(X)
+
+
+def _take_roles(X: Any, names: Sequence[str] | None, *roles: Any) -> tuple[Any, Any, Any]:
+    """Split the columns that are named as weights or labels from a data frame."""
+    named = [role for role in roles if isinstance(role, str)]
+    if names is None:
+        raise ValueError(f"{named[0]!r} would name a column, but the data has no column names.")
+    require_columns(named, names)
+    weights, labels = (X[role] if isinstance(role, str) else role for role in roles)
+    return X[[name for name in names if name not in named]], weights, labels
+
+
+def _open_dask(
+    X: Any, weights: Any, labels: Any, classes: Classes, wanted: Sequence[str] | None, keep: bool
+) -> Opened:
+    require("dask", "dask.array")
+    from mixtura._sources.cluster import open_dask
+
+    def names() -> tuple[str, ...] | None:
+        return column_names(X._meta)
+
+    if isinstance(weights, str) or isinstance(labels, str):
+        X, weights, labels = _take_roles(X, names(), weights, labels)
+    if wanted and (present := names()):
+        require_columns(wanted, present)
+        X = X[list(wanted)]
+    source, classes = open_dask(X, weights, labels, classes)
+    n_columns = _as_table(X._meta).shape[1] if is_frame(X._meta) else X.shape[1]
+    return Opened(source.persisted() if keep else source, n_columns, names(), classes, None)
+
+
+def _read(
+    X: Any, weights: Any, labels: Any, classes: Classes, wanted: Sequence[str] | None
+) -> tuple[Any, ...]:
+    from mixtura._io.table import read_lazy_frame, read_table
+
+    roles = {"weights": weights, "labels": labels}
+    named = {role: name for role, name in roles.items() if isinstance(name, str)}
+    table = (
+        read_table(X, columns=wanted, **named)
+        if is_path(X)
+        else read_lazy_frame(X, wanted, **named)
+    )
+    for note in table.notes:
+        warnings.warn(note, stacklevel=2)
+    if "labels" in named:
+        labels, classes = table.labels_among(classes)
+    return table.X, table.columns, table.weights if "weights" in named else weights, labels, classes
