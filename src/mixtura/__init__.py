@@ -10,36 +10,36 @@ from typing import TYPE_CHECKING, Any
 from mixtura._version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from mixtura._model.mixture import Mixture as Mixture
-    from mixtura._model.mixture import load as load
-    from mixtura._model.noise import Noise as Noise
-    from mixtura._steps import EMStep as EMStep
-    from mixtura._steps import em_steps as em_steps
+    from mixtura._estimators.bayesian import BayesianGaussianMixture as BayesianGaussianMixture
     from mixtura._estimators.gaussian import GaussianMixture as GaussianMixture
     from mixtura._estimators.search import GaussianMixtureSearch as GaussianMixtureSearch
-    from mixtura._estimators.bayesian import BayesianGaussianMixture as BayesianGaussianMixture
-    from mixtura._fitting.degeneracy import DegenerateFitWarning as DegenerateFitWarning
     from mixtura._fitting.criteria import SelectionWarning as SelectionWarning
-    from mixtura._inference.likelihood_ratio import LikelihoodRatioTest as LikelihoodRatioTest
-    from mixtura._inference.likelihood_ratio import bootstrap_lrt as bootstrap_lrt
+    from mixtura._fitting.degeneracy import DegenerateFitWarning as DegenerateFitWarning
     from mixtura._inference.errors import StandardErrors as StandardErrors
     from mixtura._inference.errors import standard_errors as standard_errors
+    from mixtura._inference.likelihood_ratio import LikelihoodRatioTest as LikelihoodRatioTest
+    from mixtura._inference.likelihood_ratio import bootstrap_lrt as bootstrap_lrt
     from mixtura._inference.merging import Clustering as Clustering
     from mixtura._inference.merging import MergedClusters as MergedClusters
     from mixtura._inference.merging import merge_components as merge_components
     from mixtura._io.table import Table as Table
     from mixtura._io.table import read_table as read_table
-    from mixtura._plots.panels import plot_three_panels as plot_three_panels
-    from mixtura._plots.components import plot_profiles as plot_profiles
-    from mixtura._plots.components import plot_pairs as plot_pairs
-    from mixtura._plots.components import plot_projection as plot_projection
+    from mixtura._model.mixture import Mixture as Mixture
+    from mixtura._model.mixture import load as load
+    from mixtura._model.noise import Noise as Noise
+    from mixtura._plots.animation import save_animation as save_animation
     from mixtura._plots.components import plot_density as plot_density
     from mixtura._plots.components import plot_marginals as plot_marginals
-    from mixtura._plots.diagnostics import plot_criteria as plot_criteria
+    from mixtura._plots.components import plot_pairs as plot_pairs
+    from mixtura._plots.components import plot_profiles as plot_profiles
+    from mixtura._plots.components import plot_projection as plot_projection
     from mixtura._plots.diagnostics import plot_convergence as plot_convergence
+    from mixtura._plots.diagnostics import plot_criteria as plot_criteria
     from mixtura._plots.diagnostics import plot_entropy as plot_entropy
-    from mixtura._plots.animation import save_animation as save_animation
+    from mixtura._plots.panels import plot_three_panels as plot_three_panels
     from mixtura._report.page import save_report as save_report
+    from mixtura._steps import EMStep as EMStep
+    from mixtura._steps import em_steps as em_steps
 
 _HOMES = {
     "Mixture": "_model.mixture",

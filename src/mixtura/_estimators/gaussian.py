@@ -10,9 +10,6 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
 from mixtura._arrays import Floats, Stack
-from mixtura._inputs import as_floats
-from mixtura._kernel.block import Block
-from mixtura._model.statistics import Moments
 from mixtura._data.dataset import Dataset
 from mixtura._data.labels import classes_among
 from mixtura._estimators import conventions
@@ -25,10 +22,13 @@ from mixtura._fitting.rule import Estimate, MaximumLikelihood
 from mixtura._fitting.specification import Specification, as_mixture
 from mixtura._fitting.stopping import Fit
 from mixtura._fitting.task import Task
+from mixtura._inputs import as_floats
+from mixtura._kernel.block import Block
 from mixtura._kernel.threads import thread_pool
 from mixtura._model.families import FAMILIES, family_named
 from mixtura._model.mixture import Mixture
 from mixtura._model.stacks import in_form
+from mixtura._model.statistics import Moments
 from mixtura._wording import listed
 
 NOISE_CONSTRAINT = {"noise": ["boolean", Interval(Real, 0, None, closed="neither")]}
@@ -227,11 +227,15 @@ class GaussianMixture(IterativeMixture, WithCriteria):
         if weights is not None and means is not None and covariances is not None:
             start = task.given(weights, means, covariances)
         elif means is not None and self.init_params == "auto":
-            partition = starts.around(task.sample, means, starts.standardised(task.sample), task.rule.diagonal)
+            partition = starts.around(
+                task.sample, means, starts.standardised(task.sample), task.rule.diagonal
+            )
             start = self._completed(task, task.with_noise(partition))
         else:
             start = self._completed(task, self._partition(task, random_state, self.init_params)[0])
-        return task.resume(start, np.random.default_rng(0 if task.textbook else draw_seed(random_state)))
+        return task.resume(
+            start, np.random.default_rng(0 if task.textbook else draw_seed(random_state))
+        )
 
     def _given(self, K: int, d: int) -> tuple[Floats | None, Floats | None, Stack | None]:
         """The weights, means and covariances of the user's start."""
@@ -239,20 +243,28 @@ class GaussianMixture(IterativeMixture, WithCriteria):
         return (
             None if weights is None else conventions.checked_weights(weights, K),
             None if means is None else conventions.checked_array("means", means, (K, d)),
-            None if precisions is None else conventions.covariances_from_precisions(precisions, self.covariance_type, K, d),
+            None
+            if precisions is None
+            else conventions.covariances_from_precisions(precisions, self.covariance_type, K, d),
         )
 
     def _completed(self, task: Task, partition: Moments) -> Estimate:
         """The user's start, with what it lacks taken from a partition."""
         rest, (K, d) = task.scaled_up(partition), partition.means.shape
         found = rest.weights[:K], rest.means, rest.covariances
-        weights, means, covariances = (b if a is None else a for a, b in zip(self._given(K, d), found, strict=True))
+        weights, means, covariances = (
+            b if a is None else a for a, b in zip(self._given(K, d), found, strict=True)
+        )
         return task.given(weights, means, covariances)
 
     def _initialize(self, X: Any, resp: Floats) -> None:
         """scikit-learn's hook for setting the parameters from one's own responsibilities."""
         task = self._task(Dataset.in_memory(Block(as_floats(X))))
-        self._publish(self._completed(task, Moments.of(as_floats(X), resp.astype(np.float64), task.rule.diagonal)))
+        self._publish(
+            self._completed(
+                task, Moments.of(as_floats(X), resp.astype(np.float64), task.rule.diagonal)
+            )
+        )
 
     def _adopt(self, task: Task, fit: Fit) -> None:
         assert isinstance(task.rule, MaximumLikelihood)

@@ -99,7 +99,7 @@ def judge(entries: Mapping[Cell, Entry], criterion: str, data: Dataset) -> Verdi
 
 def _edge_notes(entries: Mapping[Cell, Entry], winner: Cell, data: Dataset) -> list[str]:
     sizes, K = {cell.n_components for cell in entries}, winner.n_components
-    if len(sizes) > 1 and K == max(sizes):
+    if len(sizes) > 1 and max(sizes) == K:
         return [f"The winner is at the upper edge of the range (K = {K}); try more components."]
     if len(sizes) > 1 and K == min(sizes) > max(data.n_labelled, 1):
         return [f"The winner is at the lower edge of the range (K = {K}); try fewer components."]

@@ -111,9 +111,9 @@ class Grid:
 
         def challengers(cell: Cell, rng: np.random.Generator) -> Iterator[Moments]:
             below = self.peaks.get(cell._replace(n_components=smaller))
-            if below and K <= 2 * smaller:
+            if below and 2 * smaller >= K:
                 yield split(self.sample, below.step, K - smaller, rng)
-                if K == smaller + 1:
+                if smaller + 1 == K:
                     yield insert(self.sample, below.step, rng)
             yield from shared
 

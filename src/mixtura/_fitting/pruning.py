@@ -116,7 +116,7 @@ class VariationalTask(Task):
                 yield merge(used, disjoint(pairs, K // 3))
             yield from (merge(used, [pair]) for pair in pairs[: 3 if thorough else 1])
             yield used.take(np.arange(K - 1))
-        if K < self.specification.n_components:
+        if self.specification.n_components > K:
             yield split(sample, step, 1, rng)
             yield insert(sample, step, rng)
             yield split(sample, step, min(K, self.specification.n_components - K), rng)

@@ -31,12 +31,12 @@ class Specification:
     def check(self, data: Dataset) -> None:
         K = self.n_components
         check_size(K, data.n_columns, self.family.is_diagonal)
-        if K > data.n_weighted:
+        if data.n_weighted < K:
             raise ValueError(
                 f"Expected n_samples >= n_components: {counted(K, 'component')} cannot be fitted "
                 f"to {counted(data.n_weighted, 'row')}; ask for fewer."
             )
-        if K < data.n_labelled:
+        if data.n_labelled > K:
             raise ValueError(
                 f"The labels are out of range: they need {counted(data.n_labelled, 'component')}, "
                 f"but n_components is {K}."

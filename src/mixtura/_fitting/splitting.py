@@ -6,7 +6,6 @@ from mixtura._arrays import Floats, Stack
 from mixtura._fitting.landscape import Sample
 from mixtura._fitting.loop import Step
 from mixtura._kernel.compiler import compiled
-from mixtura._kernel.passes import precisions_of
 from mixtura._kernel.vector import keep_loops_rolled
 from mixtura._model.stacks import diagonals, is_diagonal, outer_like, pooled, times
 from mixtura._model.statistics import Moments

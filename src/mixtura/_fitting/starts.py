@@ -7,14 +7,14 @@ import numpy as np
 
 from mixtura._arrays import Floats, Stack
 from mixtura._fitting.landscape import Sample
-from mixtura._fitting.loop import expect, steps
+from mixtura._fitting.loop import steps
 from mixtura._fitting.rule import Estimate
 from mixtura._fitting.stopping import Stop, run
 from mixtura._kernel.block import Block
 from mixtura._kernel.layout import Terms
 from mixtura._kernel.matrices import whiten
 from mixtura._model.floor import raise_to_floor
-from mixtura._model.stacks import in_form, pooled
+from mixtura._model.stacks import pooled
 from mixtura._model.statistics import TINY_COUNT, Moments, Statistics
 from mixtura._model.terms import NO_NOISE
 

@@ -72,7 +72,11 @@ def run(steps: Iterable[Step], stop: Stop, monotone: bool = False) -> Fit:
     last = next(remaining)
     history = [last.objective]
     for step in itertools.islice(remaining, stop.max_iter):
-        if monotone and last.estimate.origin and step.objective < last.objective - last.rounding_error:
+        if (
+            monotone
+            and last.estimate.origin
+            and step.objective < last.objective - last.rounding_error
+        ):
             return Fit(last, (*history, last.objective), True)
         last = step
         history.append(step.objective)
