@@ -28,15 +28,15 @@ if TYPE_CHECKING:
     from mixtura._model.mixture import load as load
     from mixtura._model.noise import Noise as Noise
     from mixtura._plots.animation import save_animation as save_animation
-    from mixtura._plots.components import plot_density as plot_density
-    from mixtura._plots.components import plot_marginals as plot_marginals
-    from mixtura._plots.components import plot_pairs as plot_pairs
-    from mixtura._plots.components import plot_profiles as plot_profiles
-    from mixtura._plots.components import plot_projection as plot_projection
+    from mixtura._plots.densities import plot_density as plot_density
+    from mixtura._plots.densities import plot_marginals as plot_marginals
     from mixtura._plots.diagnostics import plot_convergence as plot_convergence
     from mixtura._plots.diagnostics import plot_criteria as plot_criteria
     from mixtura._plots.diagnostics import plot_entropy as plot_entropy
     from mixtura._plots.panels import plot_three_panels as plot_three_panels
+    from mixtura._plots.profiles import plot_profiles as plot_profiles
+    from mixtura._plots.scatter import plot_pairs as plot_pairs
+    from mixtura._plots.scatter import plot_projection as plot_projection
     from mixtura._report.page import save_report as save_report
     from mixtura._steps import EMStep as EMStep
     from mixtura._steps import em_steps as em_steps
@@ -62,11 +62,11 @@ _HOMES = {
     "Table": "_io.table",
     "read_table": "_io.table",
     "plot_three_panels": "_plots.panels",
-    "plot_profiles": "_plots.components",
-    "plot_pairs": "_plots.components",
-    "plot_projection": "_plots.components",
-    "plot_density": "_plots.components",
-    "plot_marginals": "_plots.components",
+    "plot_profiles": "_plots.profiles",
+    "plot_pairs": "_plots.scatter",
+    "plot_projection": "_plots.scatter",
+    "plot_density": "_plots.densities",
+    "plot_marginals": "_plots.densities",
     "plot_criteria": "_plots.diagnostics",
     "plot_convergence": "_plots.diagnostics",
     "plot_entropy": "_plots.diagnostics",

@@ -1,0 +1,1 @@
+"""Figures. Each public function builds a `Scene` and hands it to a function that draws."""

@@ -1,0 +1,108 @@
+"""Figures, axes and text. Nothing here touches Matplotlib's global settings."""
+
+import textwrap
+import unicodedata
+from collections.abc import Sequence
+from typing import Any
+
+import matplotlib
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.font_manager import get_font_names
+from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
+
+from mixtura._plots.palette import MUTED, NOISE_COLOUR, colour, component_name, marker
+from mixtura._plots.scene import Scene
+
+PANEL = (5.6, 4.2)  # Inches.
+
+_MOST_LEGEND_ENTRIES = 24
+# Matplotlib's own font has no Korean, Chinese or Japanese. These come with the common systems.
+_WIDE_FONTS = ("Noto Sans CJK KR", "Noto Sans CJK JP", "Malgun Gothic", "Apple SD Gothic Neo")
+
+
+def new_figure(size: tuple[float, float], figure: Figure | None = None) -> Figure:
+    """The given figure, or one that `pyplot.show` and notebooks will display."""
+    if figure is not None:
+        return figure
+    from matplotlib import pyplot
+
+    return pyplot.figure(figsize=size, layout="constrained")
+
+
+def one_panel(ax: Axes | None, size: tuple[float, float] = PANEL) -> tuple[Figure, Axes]:
+    ax = new_figure(size).add_subplot() if ax is None else ax
+    figure = ax.get_figure(root=True)
+    assert figure is not None
+    return figure, ax
+
+
+def tidy(ax: Axes, n_ticks: int = 5) -> None:
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.spines[["left", "bottom"]].set_color(MUTED)
+    ax.tick_params(color=MUTED, length=3)
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.set_major_locator(MaxNLocator(n_ticks, steps=[1, 2, 5, 10]))
+
+
+def literal(*texts: str) -> dict[str, Any]:
+    """Properties under which users' text is drawn as it is written, and never as mathematics."""
+    properties: dict[str, Any] = {"parse_math": False, "usetex": False}
+    if any(map(_is_wide, "".join(texts))):
+        installed = [name for name in _WIDE_FONTS if name in get_font_names()]
+        properties["fontfamily"] = [*matplotlib.rcParams["font.family"], *installed]
+    return properties
+
+
+def fitted(text: str, room: int, most_lines: int = 3) -> str:
+    """The text in lines as wide as `room` Latin letters."""
+    width = len(text) + sum(map(_is_wide, text))
+    if width <= room and text.isprintable():
+        return text
+    letters = max(room * len(text) // width, 4)
+    return textwrap.fill(text, letters, max_lines=most_lines, placeholder="…")
+
+
+def _is_wide(character: str) -> bool:
+    return unicodedata.east_asian_width(character) in "WF"
+
+
+def name_axes(ax: Axes, x: str | None, y: str | None = None, room: int = 42) -> None:
+    for axis, title in ((ax.xaxis, x), (ax.yaxis, y)):
+        if title is not None:
+            axis.set_label_text(fitted(title, room), **literal(title))
+
+
+def add_key(holder: Axes | Figure, scene: Scene, shapes: bool = False) -> None:
+    """A legend of the components, to the right of a panel or a figure."""
+    entries = [
+        (component_name(scene.mixture, k), colour(k), marker(k) if shapes else "o")
+        for k in scene.used
+    ]
+    if scene.mixture.noise and not shapes:
+        entries.append(("noise", NOISE_COLOUR, "o"))
+    if 1 < len(entries) <= _MOST_LEGEND_ENTRIES:
+        handles = [Line2D([], [], color=c, marker=m, linestyle="") for _, c, m in entries]
+        add_legend(holder, handles, [name for name, *_ in entries], "component")
+
+
+def add_legend(
+    holder: Axes | Figure, handles: Sequence[Artist], names: Sequence[str], title: str
+) -> None:
+    place: dict[str, Any] = {"loc": "outside right center"}
+    if isinstance(holder, Axes):
+        place = {"loc": "center left", "bbox_to_anchor": (1, 0.5)}
+    legend = holder.legend(
+        handles,
+        [fitted(name, 36) for name in names],
+        title=title,
+        frameon=False,
+        ncols=1 + len(names) // 14,
+        handletextpad=0.2,
+        columnspacing=0.6,
+        **place,
+    )
+    for text in legend.get_texts():
+        text.set(**literal(text.get_text()))

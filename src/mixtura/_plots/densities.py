@@ -1,0 +1,93 @@
+"""A column's histogram under the model's marginal."""
+
+import math
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from mixtura._arrays import Floats
+from mixtura._model.mixture import Column
+from mixtura._plots import marks
+from mixtura._plots.canvas import add_key, name_axes, new_figure, one_panel
+from mixtura._plots.palette import FAINT, INK
+from mixtura._plots.scene import Scene
+from mixtura._plots.separation import telling_columns
+from mixtura._plots.views import Columns, View, along_columns
+
+MOST_MARGINALS = 60
+
+
+def plot_density(
+    mixture: Any,
+    X: Any = None,
+    *,
+    column: Column = 0,
+    sample_weight: Any = None,
+    ax: Axes | None = None,
+) -> Figure:
+    """One column: its histogram, each component's weighted curve, and their sum."""
+    scene = Scene.of(mixture, X, sample_weight)
+    (j,) = scene.mixture._indices(column)
+    figure, ax = one_panel(ax)
+    draw_density(ax, scene, j)
+    add_key(ax, scene)
+    return figure
+
+
+def plot_marginals(
+    mixture: Any,
+    X: Any = None,
+    *,
+    columns: Columns = None,
+    sample_weight: Any = None,
+    figure: Figure | None = None,
+) -> Figure:
+    """`plot_density` for each column, or for the 60 in which the components differ most."""
+    scene = Scene.of(mixture, X, sample_weight)
+    chosen = (
+        telling_columns(scene.core, MOST_MARGINALS)
+        if columns is None
+        else scene.mixture._indices(columns)
+    )
+    across = min(math.ceil(math.sqrt(len(chosen))), 5) if len(chosen) > 3 else len(chosen)
+    down = math.ceil(len(chosen) / across)
+    figure = new_figure((2.8 * across + 1.2, max(2.1 * down, 3.2)), figure)
+    for place, j in enumerate(chosen, 1):
+        draw_density(figure.add_subplot(down, across, place), scene, j, small=True)
+    add_key(figure, scene)
+    return figure
+
+
+def draw_density(ax: Axes, scene: Scene, column: int, small: bool = False) -> None:
+    view = along_columns(scene, [column], impute=False)
+    marks.frame(ax, view, n_ticks=4 if small else 7)
+    x = marks.curve_grid(view)
+    joint = marks.joint_densities(view, x)
+    top = marks.ceiling(x, joint.sum(axis=1))
+    if not view.imputed.all():
+        heights, edges = _histogram(view)
+        ax.stairs(heights, edges, fill=True, color=FAINT, linewidth=0)
+        top = max(top, heights.max())
+    marks.draw_component_curves(ax, view, x, joint)
+    ax.plot(x, joint.sum(axis=1), color=INK, linewidth=1, linestyle=(0, (4, 1.5)))
+    ax.set_ylim(0, 1.08 * top)
+    marks.note_hidden(ax, view)
+    if small:
+        name_axes(ax, *view.titles, room=30)
+    else:
+        marks.draw_numbers(ax, view, joint[:, scene.used].max(axis=0).clip(max=top) / 2)
+
+
+def _histogram(view: View) -> tuple[Floats, Floats]:
+    """Densities and edges. Rounded values get whole steps to a bin, or the bars would be a comb."""
+    values, weights = view.points[~view.imputed, 0], view.scene.rows.row_weights[~view.imputed]
+    low, high = view.limits(0)
+    width = (high - low) / np.clip(2 * math.sqrt(len(values)), 10, 90)
+    if len(distinct := np.unique(values[(low <= values) & (values <= high)])) > 1:
+        step = np.quantile(np.diff(distinct), 0.25, method="lower")
+        width = step * max(round(width / step), 1)
+        low, high = distinct[0] - step / 2, distinct[-1]
+    edges = low + width * np.arange(math.floor((high - low) / width) + 2)
+    return np.histogram(values, edges, weights=weights)[0] / (width * weights.sum()), edges

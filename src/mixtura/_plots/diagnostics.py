@@ -1,0 +1,107 @@
+"""Why this model: the criteria of a search, the climb of EM, and the entropy of merging."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator, NullLocator, StrMethodFormatter
+
+from mixtura._fitting.criteria import OK
+from mixtura._plots.canvas import add_legend, one_panel, tidy
+from mixtura._plots.palette import FAINT, INK, MUTED
+
+if TYPE_CHECKING:
+    from mixtura._estimators.search import GaussianMixtureSearch
+    from mixtura._inference.merging import MergedClusters
+
+# Colour stands for components throughout, so families differ by marker and dash.
+_LEADERS = (("o", "-"), ("s", "--"), ("^", "-."), ("D", ":"))
+_EXCLUDED: dict[str, Any] = {"marker": "x", "color": "#b3261e", "markersize": 5, "linestyle": ""}
+_CHOSEN: dict[str, Any] = {"marker": "o", "ms": 13, "mfc": "none", "color": INK, "linestyle": ""}
+
+
+def plot_criteria(search: "GaussianMixtureSearch", *, ax: Axes | None = None) -> Figure:
+    """The criterion by K and family, as its excess over the chosen model's. Lower is better.
+
+    The four best families are named, and excluded fits are crosses. The scale is linear near the
+    chosen model and logarithmic far from it.
+    """
+    if not hasattr(search, "results_"):
+        raise TypeError("plot_criteria takes a fitted GaussianMixtureSearch.")
+    figure, ax = one_panel(ax, (6.4, 4.2))
+    results, ranking = search.results_, search._ranking()
+    sizes, allowed = results["n_components"], results["status"] == OK
+    excess = results[search.criterion] - ranking[0][search.criterion]
+
+    key: dict[str, Line2D] = {}
+    for place, family in enumerate(dict.fromkeys(row["covariance_type"] for row in ranking)):
+        own = np.flatnonzero(results["covariance_type"] == family)
+        own = own[np.argsort(sizes[own])]
+        curve = sizes[own], np.where(allowed, excess, np.nan)[own]
+        if place < len(_LEADERS):
+            (shape, dash), shade = _LEADERS[place], MUTED if place else INK
+            style: dict[str, Any] = {"marker": shape, "ls": dash, "c": shade, "ms": 4}
+            (key[family],) = ax.plot(*curve, lw=1 if place else 1.8, zorder=9 - place, **style)
+        else:
+            (key["others"],) = ax.plot(*curve, marker=".", color=FAINT, linewidth=1)
+    if (~allowed & ~np.isnan(excess)).any():
+        (key["excluded"],) = ax.plot(sizes[~allowed], excess[~allowed], **_EXCLUDED)
+    (key["chosen"],) = ax.plot(ranking[0]["n_components"], 0, **_CHOSEN)
+
+    _count_along(ax, "number of components, K")
+    ax.set_yscale("symlog", linthresh=10)
+    ax.set_ylim(min(2 * np.nanmin(excess), -2), max(1.5 * np.nanmax(excess), 12))
+    ax.yaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
+    ax.yaxis.set_minor_locator(NullLocator())
+    ax.set_ylabel(f"{search.criterion.upper()} above the chosen model")
+    add_legend(ax, list(key.values()), list(key), "family")
+    return figure
+
+
+def plot_convergence(fit: Any, *, ax: Axes | None = None) -> Figure:
+    """The objective at each iteration, of a fitted estimator or of the steps from `em_steps`."""
+    fit = getattr(fit, "best_estimator_", fit)
+    if hasattr(fit, "fit") and not hasattr(fit, "_trace"):
+        raise TypeError("plot_convergence takes a fitted estimator of mixtura's, or EM's steps.")
+    trace = fit._trace if hasattr(fit, "_trace") else [step.log_likelihood for step in fit]
+    figure, ax = one_panel(ax, (5.6, 3.4))
+    draw_trace(ax, trace, "lower bound" if hasattr(fit, "mean_precision_") else "log-likelihood")
+    return figure
+
+
+def draw_trace(ax: Axes, trace: Sequence[float], objective: str) -> None:
+    ax.plot(trace, color=INK, linewidth=1.2, marker="o" if len(trace) <= 60 else "", markersize=3)
+    _count_along(ax, "iteration")
+    low, high = ax.get_ylim()
+    if high - low < 4:  # Changes this small mean nothing, and should look flat.
+        ax.set_ylim((low + high) / 2 - 2, (low + high) / 2 + 2)
+    ax.yaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
+    ax.set_ylabel(objective)
+
+
+def plot_entropy(levels: "MergedClusters", *, ax: Axes | None = None) -> Figure:
+    """The entropy at each level of `merge_components`, with the suggested number of clusters.
+
+    It falls steeply while overlapping components merge, and levels off at separate clusters.
+    """
+    if not hasattr(levels, "suggested_n_clusters"):
+        raise TypeError("plot_entropy takes the result of merge_components.")
+    figure, ax = one_panel(ax, (5.6, 3.4))
+    sizes, entropies = zip(*((level.n_clusters, level.entropy) for level in levels), strict=True)
+    ax.plot(sizes, entropies, color=INK, linewidth=1.2, marker="o", markersize=4)
+    best = levels.at(levels.suggested_n_clusters)
+    ax.plot(best.n_clusters, best.entropy, label="suggested", **_CHOSEN)
+    _count_along(ax, "number of clusters")
+    ax.margins(0.08)
+    ax.set_ylabel("entropy")
+    ax.legend(frameon=False, loc="upper left")
+    return figure
+
+
+def _count_along(ax: Axes, title: str) -> None:
+    tidy(ax)
+    ax.xaxis.set_major_locator(MaxNLocator(9, integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
+    ax.set_xlabel(title)

@@ -1,0 +1,106 @@
+"""What panels are made of: points, ellipses, numbers and curves."""
+
+import math
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from mixtura._arrays import Floats
+from mixtura._plots.canvas import name_axes, tidy
+from mixtura._plots.palette import INK, MUTED, NOISE_COLOUR, colour
+from mixtura._plots.views import View
+from mixtura._wording import counted
+
+_MOST_NUMBERED = 60
+_MOST_VECTOR_POINTS = 500
+_RADIUS = math.sqrt(-2 * math.log(0.05))  # Of the circle that holds 95% of a standard Gaussian.
+_ANGLES = np.linspace(0, 2 * np.pi, 73)
+
+
+def frame(ax: Axes, view: View, n_ticks: int = 5) -> None:
+    """Limits and titles. A view of one column has the density on its other axis."""
+    tidy(ax, n_ticks)
+    name_axes(ax, *view.titles)
+    ax.set_xlim(view.limits(0))
+    if len(view.titles) == 2:
+        ax.set_ylim(view.limits(1))
+    else:
+        ax.set_yticks([])
+        ax.spines["left"].set_visible(False)
+
+
+def note_hidden(ax: Axes, view: View) -> None:
+    """Say how many rows the limits leave out."""
+    low, high = np.transpose([ax.get_xlim(), ax.get_ylim()][: len(view.titles)])
+    if n := int(((view.points < low) | (view.points > high)).any(axis=1).sum()):
+        note = f"{counted(n, 'row')} off the scale"
+        ax.text(1, 1, note, transform=ax.transAxes, ha="right", va="top", size="small", c=MUTED)
+
+
+def draw_points(
+    ax: Axes, view: View, colours: Floats, heights: Floats | None = None, scale: float = 1.0
+) -> None:
+    """Area shows weight. A point with a missing coordinate is hollow."""
+    x, n, weights = view.points[:, 0], len(view.points), view.scene.rows.row_weights
+    area = scale * np.clip(400 / math.sqrt(n), 5, 24) * np.clip(weights / weights.mean(), 0.25, 6)
+    edges = np.column_stack([colours, np.full(n, 0.85)])
+    ax.scatter(
+        x,
+        view.points[:, 1] if heights is None else heights,
+        s=area,
+        facecolors=edges * np.where(view.imputed[:, None], [1, 1, 1, 0], 1),
+        edgecolors=edges,
+        linewidths=0.6 * view.imputed,
+        rasterized=n > _MOST_VECTOR_POINTS,
+    )
+
+
+def draw_ellipses(ax: Axes, view: View) -> None:
+    """Each holds 95% of its component."""
+    circle = _RADIUS * np.array([np.cos(_ANGLES), np.sin(_ANGLES)])
+    for k, mean, covariance in zip(view.scene.used, view.means, view.covariances, strict=True):
+        # Through the correlation, since the axes may differ in scale by many orders.
+        sigma = np.sqrt(covariance.diagonal())
+        rho = np.clip(covariance[0, 1] / sigma.prod(), -1, 1)
+        factor = sigma[:, None] * [[1, 0], [rho, math.sqrt(1 - rho**2)]]
+        ax.plot(*(mean[:, None] + factor @ circle), color=colour(k), linewidth=1.2)
+
+
+def draw_numbers(ax: Axes, view: View, heights: Floats | None = None) -> None:
+    """Each component's number at its mean, so that no reader depends on colour alone."""
+    if not 1 < len(view.means) <= _MOST_NUMBERED:
+        return
+    y = view.means[:, 1] if heights is None else heights
+    for k, *place in zip(view.scene.used, view.means[:, 0], y, strict=True):
+        disc = {"boxstyle": "circle,pad=0.2", "fc": "#ffffffd9", "ec": colour(k), "lw": 1.2}
+        ax.annotate(
+            str(k), tuple(place), ha="center", va="center", size="small", c=INK, bbox=disc
+        ).set_in_layout(False)
+
+
+def joint_densities(view: View, x: Floats) -> Floats:
+    """(n, states): p(x, z_k = 1) in a view of one column."""
+    return np.exp(view.scene.mixture.marginal(view.columns).joint_logpdf(x))
+
+
+def curve_grid(view: View) -> Floats:
+    """Even steps across the view, and finer ones through any component that they would miss."""
+    low, high = view.limits(0)
+    sigma = np.sqrt(view.covariances[:, 0])
+    narrow = sigma[:, 0] < (high - low) / 50
+    fine = view.means[narrow] + sigma[narrow] * np.linspace(-5, 5, 31)
+    return np.unique(np.append(np.linspace(low, high, 160), fine).clip(low, high))
+
+
+def draw_component_curves(ax: Axes, view: View, x: Floats, joint: Floats) -> None:
+    for k in view.scene.used:
+        visible = joint[:, k] > 1e-3 * joint[:, k].max()
+        ax.plot(x[visible], joint[visible, k], color=colour(k), linewidth=1.5)
+    if view.scene.mixture.noise:
+        ax.plot(x, joint[:, -1], color=NOISE_COLOUR, linewidth=1.5)
+
+
+def ceiling(x: Floats, density: Floats) -> float:
+    """The height of the curve, but not of a spike so thin that the rest would lie flat."""
+    broad = np.quantile(density, 0.99, weights=np.gradient(x), method="inverted_cdf")
+    return float(min(density.max(), max(3 * broad, 1 / np.ptp(x))))

@@ -1,0 +1,111 @@
+"""The same points three times: the joint, the marginal and the responsibilities."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import to_rgb
+from matplotlib.figure import Figure
+from numpy.typing import ArrayLike
+
+from mixtura._arrays import Floats, Integers
+from mixtura._model.mixture import NOISE, Mixture, Seed
+from mixtura._plots import marks
+from mixtura._plots.canvas import add_key, new_figure
+from mixtura._plots.palette import MUTED, blend, state_colours
+from mixtura._plots.scene import MOST_POINTS, Scene, mixture_of, rows_of
+from mixtura._plots.views import Columns, View, best_view
+
+_JOINT = "(a) Joint p(x, z)\ncoloured by the true z"
+_MOST_LIKELY = "(a) Most likely component\nthe true z is unknown"
+_MARGINAL = "(b) Marginal p(x)\nwhat is observed"
+_RESPONSIBILITIES = "(c) Responsibilities p(z | x)\ncolours blend where z is in doubt"
+
+
+def plot_three_panels(
+    mixture: Any,
+    X: Any = None,
+    z: ArrayLike | None = None,
+    *,
+    columns: Columns = None,
+    sample_weight: Any = None,
+    n: int = 500,
+    rng: Seed = 0,
+    figure: Figure | None = None,
+) -> Figure:
+    """The joint p(x, z), the marginal p(x) and the responsibilities p(z | x), side by side.
+
+    Parameters
+    ----------
+    mixture : a `Mixture` or a fitted estimator.
+    X : the rows. Without them, `n` points are sampled with `rng`, and their z is known.
+    z : each row's true component, −1 for noise. Without it, the first panel shows the most likely.
+    columns : one or two to draw. With more than two, the default is the projection that best
+        separates the components. Responsibilities always come from whole rows.
+    figure : an empty figure to draw in.
+    """
+    model, mixture = mixture, mixture_of(mixture)
+    if X is None:
+        if z is not None:
+            raise ValueError("z belongs to rows; pass X too.")
+        X, z = mixture.sample(n, rng)
+    rows = rows_of(mixture, X, sample_weight)
+    scene = Scene.over(model, rows).head(MOST_POINTS)
+    states = None if z is None else _checked(z, len(rows), mixture)[scene.index]
+    view = best_view(scene, columns)
+
+    figure = new_figure((11.5, 4.0), figure)
+    axes = figure.subplots(1, 3, sharex=True, sharey=True)
+    draw_three_panels(axes, view, states)
+    for ax in axes[1:]:
+        ax.set_ylabel("")
+    add_key(figure, scene)
+    if len(scene.rows) < scene.n_rows:
+        figure.supxlabel(f"{len(scene.rows):,} of {scene.n_rows:,} rows", size="small", c=MUTED)
+    return figure
+
+
+def draw_three_panels(axes: Sequence[Axes], view: View, z: Integers | None = None) -> None:
+    mixture, gamma = view.scene.mixture, view.scene.responsibilities
+    colours = (
+        state_colours(mixture)[gamma.argmax(axis=1) if z is None else z],
+        np.tile(to_rgb(MUTED), (len(gamma), 1)),
+        blend(mixture, gamma),
+    )
+    titles = _MOST_LIKELY if z is None else _JOINT, _MARGINAL, _RESPONSIBILITIES
+    heights, peaks = _under_the_curve(axes, view) if len(view.titles) == 1 else (None, None)
+    for ax, title, own in zip(axes, titles, colours, strict=True):
+        marks.frame(ax, view)
+        marks.draw_points(ax, view, own, heights)
+        ax.set_title(title, loc="center", size="medium", linespacing=1.4)
+    marks.draw_numbers(axes[0], view, peaks)
+    marks.note_hidden(axes[1], view)
+
+
+def _under_the_curve(axes: Sequence[Axes], view: View) -> tuple[Floats, Floats]:
+    """Draw one column's curves. Returns heights for the points and for the components' numbers.
+
+    Points at uniform heights under p(x) fill that area evenly, so they hide each other least.
+    """
+    x = marks.curve_grid(view)
+    joint = marks.joint_densities(view, x)
+    density = joint.sum(axis=1)
+    top = marks.ceiling(x, density)
+    marks.draw_component_curves(axes[0], view, x, joint)
+    for ax in axes:
+        ax.plot(x, density, color=MUTED, linewidth=1, zorder=1.5)
+        ax.set_ylim(-0.02 * top, 1.08 * top)
+    room = np.interp(view.points[:, 0], x, density).clip(max=top)
+    peaks = joint[:, view.scene.used].max(axis=0).clip(max=top)
+    return room * np.random.default_rng(0).random(len(room)), peaks
+
+
+def _checked(z: ArrayLike, n_rows: int, mixture: Mixture) -> Integers:
+    z, lowest = np.asarray(z), NOISE if mixture.noise else 0
+    if z.shape != (n_rows,) or not np.isin(z, range(lowest, mixture.n_components)).all():
+        raise ValueError(
+            f"z must hold a component from {lowest} to {mixture.n_components - 1} "
+            f"for each of the {n_rows:,} rows."
+        )
+    return z.astype(int, copy=False)

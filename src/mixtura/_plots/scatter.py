@@ -1,0 +1,85 @@
+"""Rows and ellipses, over pairs of columns or in the best plane."""
+
+import itertools
+from typing import Any
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from mixtura._arrays import Integers
+from mixtura._plots import marks
+from mixtura._plots.canvas import add_key, name_axes, new_figure, one_panel
+from mixtura._plots.palette import blend
+from mixtura._plots.scene import MOST_POINTS, Scene
+from mixtura._plots.separation import telling_columns
+from mixtura._plots.views import Columns, View, along_columns, projected
+
+MOST_PAIRED_COLUMNS = 5
+
+
+def plot_pairs(
+    mixture: Any,
+    X: Any = None,
+    *,
+    columns: Columns = None,
+    sample_weight: Any = None,
+    figure: Figure | None = None,
+) -> Figure:
+    """Each pair of columns, with the ellipse that holds 95% of each component.
+
+    Of more than five columns, the default is the five in which the components differ most.
+    """
+    scene = Scene.of(mixture, X, sample_weight).head(MOST_POINTS)
+    chosen = (
+        telling_columns(scene.core, MOST_PAIRED_COLUMNS)
+        if columns is None
+        else scene.mixture._indices(columns)
+    )
+    _require_two(len(chosen))
+    side = max(2.0 * (len(chosen) - 1), 4.6)
+    figure = new_figure((side + 1.2, side), figure)
+    draw_pairs(figure, scene, chosen)
+    add_key(figure, scene)
+    return figure
+
+
+def plot_projection(
+    mixture: Any, X: Any = None, *, sample_weight: Any = None, ax: Axes | None = None
+) -> Figure:
+    """The plane that best separates the components, with the ellipse that holds 95% of each."""
+    scene = Scene.of(mixture, X, sample_weight).head(MOST_POINTS)
+    _require_two(scene.mixture.n_columns)
+    figure, ax = one_panel(ax)
+    draw_plane(ax, projected(scene))
+    add_key(ax, scene)
+    return figure
+
+
+def draw_plane(ax: Axes, view: View, small: bool = False) -> None:
+    scene = view.scene
+    marks.frame(ax, view, n_ticks=4 if small else 5)
+    if len(scene.rows):
+        colours = blend(scene.mixture, scene.responsibilities)
+        marks.draw_points(ax, view, colours, scale=0.45 if small else 0.9)
+    marks.draw_ellipses(ax, view)
+    if not small or len(scene.used) <= 6:
+        marks.draw_numbers(ax, view)
+    marks.note_hidden(ax, view)
+
+
+def draw_pairs(figure: Figure, scene: Scene, columns: Integers) -> None:
+    """The lower triangle."""
+    size = len(columns) - 1
+    grid, room = figure.add_gridspec(size, size), round(10 * figure.get_figheight() / size)
+    for across, down in itertools.combinations(range(size + 1), 2):
+        ax = figure.add_subplot(grid[down - 1, across])
+        view = along_columns(scene, columns[[across, down]])
+        draw_plane(ax, view, small=size > 1)
+        name_axes(ax, *view.titles, room=room)
+        ax.label_outer()
+    figure.align_labels()
+
+
+def _require_two(n_columns: int) -> None:
+    if n_columns < 2:
+        raise ValueError("This figure needs at least two columns; for one, use plot_density.")

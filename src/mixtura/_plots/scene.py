@@ -1,0 +1,113 @@
+"""What a figure shows: a mixture, its components in use, and a bounded sample of rows."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from mixtura._arrays import Floats, Integers
+from mixtura._inputs import column_names, require_columns
+from mixtura._kernel.block import Block
+from mixtura._kernel.layout import Terms
+from mixtura._model.mixture import Mixture
+from mixtura._plots.separation import only
+from mixtura._sources.opening import open_rows
+
+MOST_POINTS = 4_000
+_MOST_ROWS = 100_000
+_MOST_CELLS = 1 << 22
+_BATCH_ROWS = 1 << 20
+
+
+@dataclass(frozen=True, eq=False)
+class Scene:
+    """`rows` are in random order, so that no group is drawn on top and any head is a sample."""
+
+    mixture: Mixture
+    terms: Terms  # Those by which the model predicts.
+    used: Integers
+    rows: Block
+    index: Integers  # Where each of `rows` is in the data.
+    n_rows: int  # In the data, of those that have weight.
+
+    @staticmethod
+    def of(model: Any, X: Any = None, sample_weight: Any = None) -> "Scene":
+        """`model` is a `Mixture` or a fitted estimator."""
+        mixture = mixture_of(model)
+        rows = Block(mixture.means[:0]) if X is None else rows_of(mixture, X, sample_weight)
+        return Scene.over(model, rows)
+
+    @staticmethod
+    def over(model: Any, rows: Block) -> "Scene":
+        mixture = mixture_of(model)
+        most = min(_MOST_ROWS, _MOST_CELLS // max(mixture.n_columns, mixture.n_components))
+        index, n_rows = _sample_index(rows, most)
+        terms = mixture._terms if model is mixture else model._terms()
+        return Scene(mixture, terms, components_in_use(model), rows[index], index, n_rows)
+
+    def head(self, n: int) -> "Scene":
+        return replace(self, rows=self.rows[:n], index=self.index[:n])
+
+    @cached_property
+    def core(self) -> Mixture:
+        """The components in use, renumbered."""
+        return only(self.mixture, self.used)
+
+    @cached_property
+    def responsibilities(self) -> Floats:
+        return self.rows.unweighted.scores(self.terms, ["responsibilities"]).responsibilities
+
+    @cached_property
+    def filled(self) -> Floats:
+        return self.mixture.impute(self.rows.X)
+
+
+def mixture_of(model: Any) -> Mixture:
+    mixture = getattr(model, "mixture_", model)
+    if not isinstance(mixture, Mixture):
+        raise TypeError(
+            f"Expected a Mixture or a fitted estimator of mixtura's, not {type(model).__name__}; "
+            "fit an estimator before drawing it."
+        )
+    return mixture
+
+
+def components_in_use(model: Any) -> Integers:
+    """All but those that variational Bayes emptied, or that have no weight."""
+    weights = mixture_of(model).weights
+    if hasattr(model, "mean_precision_"):
+        sizes = model.mean_precision_ - model.mean_precision_prior_
+        return np.flatnonzero(sizes >= min(0.5, 0.01 * sizes.max()))
+    return np.flatnonzero(weights >= 1e-12 * weights.max())
+
+
+def rows_of(mixture: Mixture, X: Any, sample_weight: Any = None) -> Block:
+    """The mixture's columns of an array, a data frame, a path or a `Table`."""
+    if mixture.n_columns == 1 and isinstance(X, list | tuple | np.ndarray) and np.ndim(X) == 1:
+        X = np.reshape(X, (-1, 1))
+    if mixture.columns and (names := column_names(X)):
+        roles = [sample_weight] if isinstance(sample_weight, str) else []
+        require_columns([*mixture.columns, *roles], names)
+        X = X[[*mixture.columns, *roles]]
+    rows = open_rows(X, sample_weight, wanted=mixture.columns).rows
+    if rows is None:
+        raise ValueError("Figures are drawn in one process; pass a sample of the Dask rows.")
+    if not len(rows) or (rows.weights is not None and not rows.weights.any()):
+        raise ValueError("There are no rows to draw.")
+    return Block(mixture._block(rows.X).X, rows.weights)
+
+
+def _sample_index(rows: Block, most: int) -> tuple[Integers, int]:
+    """Up to `most` of the rows that have weight, always the same ones, and how many there are."""
+    n = len(rows) if rows.weights is None else int(np.count_nonzero(rows.weights))
+    ranks = np.random.default_rng(0).choice(n, min(n, most), replace=False)
+    if rows.weights is None or n == len(rows):
+        return ranks, n
+    index, passed = np.empty_like(ranks), 0
+    for start in range(0, len(rows), _BATCH_ROWS):
+        present = start + np.flatnonzero(rows.weights[start : start + _BATCH_ROWS])
+        here = (passed <= ranks) & (ranks < passed + len(present))
+        index[here] = present[ranks[here] - passed]
+        passed += len(present)
+    return index, n

@@ -1,0 +1,73 @@
+"""Which columns, and which directions, tell the components apart."""
+
+import numpy as np
+import scipy.linalg
+
+from mixtura._arrays import Floats, Integers
+from mixtura._model.mixture import Mixture
+from mixtura._model.stacks import diagonals
+
+# Past this many standard deviations a gap separates no better, and one outlier should not lead.
+_DECISIVE_GAP = 6.0
+
+
+def only(mixture: Mixture, components: Integers) -> Mixture:
+    """The mixture of just these components, without noise."""
+    weights = mixture.weights[components] + np.finfo(float).tiny
+    return Mixture(
+        weights / weights.sum(),
+        mixture.means[components],
+        mixture._stack[components],
+        columns=mixture.columns,
+    )
+
+
+def spreads(mixture: Mixture) -> Floats:
+    """(K, d): standard deviations."""
+    return np.sqrt(diagonals(mixture._stack))
+
+
+def overall(mixture: Mixture) -> tuple[Floats, Floats]:
+    """Each column's mean and standard deviation, over the Gaussian components together."""
+    mean = np.average(mixture.means, axis=0, weights=mixture.weights)
+    squares = spreads(mixture) ** 2 + (mixture.means - mean) ** 2
+    return mean, np.sqrt(np.average(squares, axis=0, weights=mixture.weights))
+
+
+def contrasts(mixture: Mixture, k: int) -> tuple[Floats, Floats]:
+    """(K, d) each: by how many standard deviations k lies above each component, and log σ_k / σ."""
+    sigma = spreads(mixture)
+    gaps = (mixture.means[k] - mixture.means) / np.sqrt((sigma[k] ** 2 + sigma**2) / 2)
+    return gaps.clip(-_DECISIVE_GAP, _DECISIVE_GAP), np.log(sigma[k] / sigma).clip(-2, 2)
+
+
+def telling_columns(mixture: Mixture, most: int) -> Integers:
+    """The columns in which the components differ most, in the table's order."""
+    if mixture.n_columns <= most:
+        return np.arange(mixture.n_columns)
+    scores = sum(
+        weight * mixture.weights @ np.hypot(*contrasts(mixture, k))
+        for k, weight in enumerate(mixture.weights)
+    )
+    return np.sort(np.argsort(-scores, kind="stable")[:most])
+
+
+def separating_directions(mixture: Mixture) -> Floats:
+    """(d, 2): directions for columns divided by their overall standard deviations.
+
+    These are Fisher's discriminants, with a term for unequal covariances after Scrucca (2010),
+    which decides where the means do not. One component gets its principal axes.
+    """
+    weights, (centre, scale) = mixture.weights, overall(mixture)
+    means = (mixture.means - centre) / scale
+    covariances = mixture.covariances / np.outer(scale, scale)
+    within = np.tensordot(weights, covariances, 1)
+    if mixture.n_components == 1:
+        _, directions = np.linalg.eigh(within)
+    else:
+        excess = covariances - within
+        within = within + 1e-9 * np.eye(len(within))  # A column may be the sum of others.
+        unequal = np.tensordot(weights, excess @ np.linalg.solve(within, excess), 1)
+        _, directions = scipy.linalg.eigh((weights * means.T) @ means + unequal / 4, within)
+    best = directions[:, :-3:-1]
+    return best * np.sign(best[np.abs(best).argmax(axis=0), [0, 1]])

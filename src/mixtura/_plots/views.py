@@ -1,0 +1,86 @@
+"""A scene as seen along one or two directions."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from mixtura._arrays import Flags, Floats, Integers
+from mixtura._model.mixture import Column
+from mixtura._plots.palette import column_titles
+from mixtura._plots.scene import Scene
+from mixtura._plots.separation import overall, separating_directions, telling_columns
+
+Columns: TypeAlias = Column | Iterable[Column] | None
+
+_MOST_PROJECTED_COLUMNS = 100
+_SUBSTANTIAL_ROWS = 5
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """The rows and the components in use, over m = 1 or 2 axes."""
+
+    scene: Scene
+    columns: Sequence[int] | Integers  # Those that the axes are made from.
+    titles: Sequence[str]
+    points: Floats  # (n, m)
+    imputed: Flags  # (n,): whether a point stands where a missing value is expected.
+    means: Floats  # (used, m)
+    covariances: Floats  # (used, m, m)
+
+    def limits(self, axis: int) -> tuple[float, float]:
+        """Room for the components and the rows, but not for a gross outlier."""
+        scene, values = self.scene, self.points[:, axis]
+        weights, sigma = scene.core.weights, np.sqrt(self.covariances[:, axis, axis])
+        least = min(_SUBSTANTIAL_ROWS / scene.n_rows, weights.max()) if scene.n_rows else 0
+        reach = 2.5 if len(values) else 3.5
+        ends = (self.means[:, axis] + np.outer([-reach, reach], sigma))[:, weights >= least]
+        if len(values := values[~np.isnan(values)]):
+            ends = np.append(ends, np.quantile(values, [0.05, 0.95], method="nearest"))
+        middle, width = (ends.min() + ends.max()) / 2, np.ptp(ends)
+        ends = np.append(ends, values[np.abs(values - middle) < 3 * width])
+        if len(values) > 1 and not np.ptp(values):  # A constant column has no scale of its own.
+            width = max(abs(middle), 1) / 10
+            return middle - width, middle + width
+        return ends.min() - 0.04 * np.ptp(ends), ends.max() + 0.04 * np.ptp(ends)
+
+
+def along_columns(scene: Scene, columns: Sequence[int] | Integers, impute: bool = True) -> View:
+    marginal, titles = scene.core.marginal(columns), column_titles(scene.mixture)
+    observed = scene.rows.X[:, columns].astype(np.float64)
+    gaps = np.isnan(observed).any(axis=1)
+    points = scene.filled[:, columns] if impute and gaps.any() else observed
+    names = [titles[j] for j in columns]
+    return View(scene, columns, names, points, gaps, marginal.means, marginal.covariances)
+
+
+def projected(scene: Scene) -> View:
+    """The plane that best separates the components."""
+    columns = telling_columns(scene.core, _MOST_PROJECTED_COLUMNS)
+    marginal, titles = scene.core.marginal(columns), column_titles(scene.mixture)
+    (centre, scale), directions = overall(marginal), separating_directions(marginal)
+    basis = directions / scale[:, None]
+    kind = "principal axis" if len(scene.used) == 1 else "direction"
+    leaders = columns[np.abs(directions).argmax(axis=0)]
+    return View(
+        scene,
+        columns,
+        [f"{kind} {axis + 1}, led by {titles[j]}" for axis, j in enumerate(leaders)],
+        (scene.filled[:, columns] - centre) @ basis,
+        np.zeros(len(scene.rows), bool),
+        (marginal.means - centre) @ basis,
+        basis.T @ marginal.covariances @ basis,
+    )
+
+
+def best_view(scene: Scene, columns: Columns = None) -> View:
+    """The chosen columns; else all of them if they fit on a page; else the projection."""
+    if columns is None:
+        d = scene.mixture.n_columns
+        return along_columns(scene, list(range(d))) if d <= 2 else projected(scene)
+    chosen = scene.mixture._indices(columns)
+    if len(chosen) > 2:
+        raise ValueError(f"A panel shows one or two columns, not {len(chosen)}; choose fewer.")
+    return along_columns(scene, chosen)
