@@ -49,12 +49,11 @@ class Dataset:
             raise ValueError(
                 f"Nothing is observed in {named_columns(empty, columns)}; leave it out."
             )
-        if len(
-            huge := np.flatnonzero(np.maximum(-data.extremes[0], data.extremes[1]) > _LARGEST_VALUE)
-        ):
+        reach = np.maximum(-data.extremes[0], data.extremes[1])
+        if len(huge := np.flatnonzero(reach > _LARGEST_VALUE)):
             raise ValueError(
-                f"Values beyond ±{_LARGEST_VALUE:g} in {named_columns(huge, columns)} are too large "
-                "to square; rescale, or mark them as missing (NaN)."
+                f"Values beyond ±{_LARGEST_VALUE:g} in {named_columns(huge, columns)} are too "
+                "large to square; rescale, or mark them as missing (NaN)."
             )
         return data
 

@@ -110,7 +110,7 @@ class BayesianGaussianMixture(IterativeMixture):
         # There is no means_init here, so a shared seed is the only way to share a start.
         method = "kmeans" if task.textbook and self.init_params == "auto" else self.init_params
         start, rng = self._partition(task, random_state, method)
-        if method in ("k-means++", "random_from_data") and task.textbook:
+        if method in conventions.FROM_K_ROWS and task.textbook:
             return task.finish(task.rule.estimate(start))  # Just K rows are the evidence so far.
         return task.solve(start, rng)
 
@@ -130,7 +130,8 @@ class BayesianGaussianMixture(IterativeMixture):
         nu = d if self.degrees_of_freedom_prior is None else self.degrees_of_freedom_prior
         if nu <= d - 1:
             raise ValueError(
-                f"The parameter 'degrees_of_freedom_prior' should be greater than {d - 1}, but got {nu:.3f}."
+                f"The parameter 'degrees_of_freedom_prior' should be greater than {d - 1}, "
+                f"but got {nu:.3f}."
             )
         _, (mean,), scatter = table_moments(task)
         if family.shape == "I":

@@ -25,7 +25,8 @@ COLLAPSED = (
     "covariance (for instance caused by singleton or collapsed samples). Try to decrease the "
     "number of components, increase reg_covar, or scale the input data."
 )
-INITIALISERS = ("kmeans", "k-means++", "random", "random_from_data")
+FROM_K_ROWS = ("k-means++", "random_from_data")
+INITIALISERS = ("kmeans", "random", *FROM_K_ROWS)
 
 
 def compact_shape(covariance_type: str, K: int, d: int) -> tuple[int, ...]:
@@ -67,7 +68,8 @@ def checked_weights(values: Any, K: int) -> Floats:
         )
     if abs(weights.sum() - 1) > 1e-6:
         raise ValueError(
-            f"The parameter 'weights' should be normalized, but got sum(weights) = {weights.sum():.5f}"
+            "The parameter 'weights' should be normalized, "
+            f"but got sum(weights) = {weights.sum():.5f}"
         )
     return weights
 
@@ -117,3 +119,10 @@ def initial_moments(
         known = rows.labels >= 0
         responsibilities[known] = np.eye(K)[rows.labels[known]]
     return Moments.of(rows.X, responsibilities * rows.row_weights[:, None], diagonal)
+
+
+def with_tied_scatter(moments: Moments, X: Floats) -> Moments:
+    """scikit-learn's shared covariance, which counts every row even if the start has just K."""
+    counts, means = moments.counts, moments.means
+    scatter = (X.T @ X - (counts * means.T) @ means) / counts.sum()
+    return moments._replace(scatter=scatter[None].repeat(len(means), axis=0))

@@ -49,7 +49,7 @@ class WithCriteria(MixtureDensity):
         return self._criteria(X, sample_weight, labels, self._n_parameters()).aic
 
     def icl(self, X: Any, sample_weight: Any = None, *, labels: Any = None) -> float:
-        """The BIC plus twice the entropy of the responsibilities, which favours separated groups."""
+        """The BIC plus twice the entropy of the responsibilities. It favours separated groups."""
         return self._criteria(X, sample_weight, labels, self._n_parameters()).icl
 
 
@@ -142,7 +142,7 @@ class GaussianMixture(IterativeMixture, WithCriteria):
 
     @property
     def mixture_(self) -> Mixture:
-        """The fitted distribution. It follows `weights_`, `means_` and `covariances_` if you set them."""
+        """The fitted distribution. It follows any change to the fitted parameters."""
         known: Mixture | None = getattr(self, "_mixture", None)
         weights, means, shape = self.weights_, self.means_, np.shape(self.means_)
         kind = getattr(self, "_fitted_type", self.covariance_type)
@@ -164,7 +164,7 @@ class GaussianMixture(IterativeMixture, WithCriteria):
         labels: Any = None,
         classes: Any = None,
     ) -> Self:
-        """One step of online EM on a batch. The first batch, unless `fit` came before, is fitted in full.
+        """One step of online EM on a batch. An unfitted model fits its first batch in full.
 
         `classes` lists the class names, for when the first batch does not show them all.
         Afterwards, `log_likelihood_` and `lower_bound_` are those of this batch.

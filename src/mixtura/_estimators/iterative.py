@@ -141,6 +141,8 @@ class IterativeMixture(MixtureDensity):
         moments = conventions.initial_moments(
             method, rows, self.n_components, task.rule.diagonal, random_state
         )
+        if task.textbook and self.covariance_type == "tied" and method in conventions.FROM_K_ROWS:
+            moments = conventions.with_tied_scatter(moments, rows.X)
         return task.with_noise(moments), rng
 
     def _record(self, task: Task, fit: Fit) -> None:

@@ -83,11 +83,13 @@ def judge(entries: Mapping[Cell, Entry], criterion: str, data: Dataset) -> Verdi
         rival = min(rivals, key=value.__getitem__)
         gap = value[rival] - value[winner]
         notes.append(
-            f"A close rival, {_title(rival)}, is within 2 of the winner ({name} {gap:+.2f}), so the data hardly favour one over the other."
+            f"A close rival, {_title(rival)}, is within 2 of the winner ({name} {gap:+.2f}), "
+            "so the data hardly favour one over the other."
         )
     if ahead:
         notes.append(
-            f"An excluded fit, {_title(ahead[0])}, would have won by {name}, but {statuses[ahead[0]]}."
+            f"An excluded fit, {_title(ahead[0])}, would have won by {name}, "
+            f"but {statuses[ahead[0]]}."
         )
     if not 0.99 < data.weight / data.n_weighted < 50:
         notes.append(

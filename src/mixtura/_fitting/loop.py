@@ -1,5 +1,6 @@
 """The only EM loop."""
 
+import itertools
 import math
 from collections.abc import Iterator
 from contextlib import suppress
@@ -39,13 +40,15 @@ def expect(source: Source, rule: Rule, estimate: Estimate) -> Step:
     return Step(estimate, moments, statistics.log_likelihood, statistics.entropy, objective)
 
 
-def steps(source: Source, rule: Rule, start: Estimate, accelerated: bool = False) -> Iterator[Step]:
-    """The start, then one step for each iteration, without end."""
+def steps(
+    source: Source, rule: Rule, start: Estimate, accelerated: bool = False, delay: int = 0
+) -> Iterator[Step]:
+    """The start, then one step for each iteration, without end. Leaps wait `delay` iterations."""
     step = expect(source, rule, start)
     yield step
     accelerator = Accelerator(step.moments) if accelerated else None
-    while True:
-        leap = _leap(source, rule, step, accelerator) if accelerator else None
+    for i in itertools.count():
+        leap = _leap(source, rule, step, accelerator) if accelerator and i >= delay else None
         step = leap or expect(source, rule, rule.estimate(step.moments, step.estimate))
         yield step
 

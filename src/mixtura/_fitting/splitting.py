@@ -82,7 +82,7 @@ def insert(
 
 
 def _projections(scatter: Stack, metric: Floats) -> Stack:
-    """In rows, each component's principal axes under a diagonal metric: the longest and shortest."""
+    """In rows, each component's longest and shortest principal axes under a diagonal metric."""
     if is_diagonal(scatter):
         return np.ones(scatter.shape)
     scale = np.sqrt(metric)

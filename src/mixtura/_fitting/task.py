@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from mixtura import _progress
-from mixtura._arrays import Floats, Stack
+from mixtura._arrays import Floats, Integers, Stack
 from mixtura._data.dataset import Dataset
 from mixtura._fitting import starts
 from mixtura._fitting.degeneracy import Inspector
@@ -23,6 +23,8 @@ from mixtura._model.statistics import Moments
 
 # A smaller max_iter asks for just those few steps, as in a loop of warm starts.
 _ENOUGH_TO_EXPLORE = 20
+# An early leap can cross to another optimum. Where passes are cheap, a given start goes without.
+_PLAIN_ITERATIONS, _FEW_ROWS = 50, 10_000
 _ROWS_PER_PARAMETER = 20
 _MOST_SAMPLE_CELLS = 1 << 20
 
@@ -75,14 +77,8 @@ class Task:
     def settle(self, found: Fit, stop: Stop | None = None) -> Fit:
         """Finish a fit that was found on the sample, with the largest components first."""
         fit = self.finish(self.scaled_up(self.largest_first(found.step.moments)), stop)
-        if (
-            np.diff(
-                size_order(
-                    fit.step.estimate.weights[: len(fit.step.moments.means)], self.data.n_labelled
-                )
-            )
-            < 0
-        ).any() and fit.converged:
+        sizes = fit.step.estimate.weights[: self.specification.n_components]
+        if fit.converged and (np.diff(size_order(sizes, self.data.n_labelled)) < 0).any():
             fit = self.finish(self.scaled_up(self.largest_first(fit.step.moments)), stop)
         return fit._replace(approach=found.history) if self.sample.is_whole else fit
 
@@ -109,7 +105,7 @@ class Task:
 
     def resume(self, start: Estimate, rng: np.random.Generator) -> Fit:
         """The optimum that a given start leads to. Only components that die are moved."""
-        fit = self.finish(start)
+        fit = self.finish(start, delay=_PLAIN_ITERATIONS if self.data.fits_in(_FEW_ROWS) else 0)
         if self.textbook or not fit.converged or not self.inspector.starved(fit.step).any():
             return fit
         peak = improve(self.landscape, self.landscape.peak(fit.step.estimate), 4, rng)
@@ -119,13 +115,13 @@ class Task:
         )
         return revived if fewer_dead and self.merit(revived) > self.merit(fit) else fit
 
-    def finish(self, start: Estimate, stop: Stop | None = None) -> Fit:
+    def finish(self, start: Estimate, stop: Stop | None = None, delay: int = 0) -> Fit:
         """Iterate over every row."""
-        iterations = _progress.tracked("EM iterations", self.steps(start))
+        iterations = _progress.tracked("EM iterations", self.steps(start, delay))
         return run(iterations, stop or self.stop, self.rule.monotone and not self.textbook)
 
-    def steps(self, start: Estimate) -> Iterator[Step]:
-        return steps(self.data.source, self.rule, start, accelerated=not self.textbook)
+    def steps(self, start: Estimate, delay: int = 0) -> Iterator[Step]:
+        return steps(self.data.source, self.rule, start, not self.textbook, delay)
 
     def given(
         self, weights: Floats, means: Floats, covariances: Stack, noise_share: float | None = None
@@ -154,7 +150,7 @@ class Task:
         return moments.take(size_order(moments.sizes, self.data.n_labelled))
 
 
-def size_order(sizes: np.ndarray, n_fixed: int) -> np.ndarray:
+def size_order(sizes: Floats, n_fixed: int) -> Integers:
     # Rounding lets equal sizes keep their order, whatever the last digits say.
     free = np.round(sizes[n_fixed:] / sizes.sum(), 10)
     return np.append(np.arange(n_fixed), n_fixed + np.argsort(-free, kind="stable"))

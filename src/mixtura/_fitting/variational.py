@@ -114,7 +114,7 @@ def _expected_weights(concentration: Floats) -> tuple[Floats, Floats]:
 
 
 def _expected_log_joint(estimate: Estimate, moments: Moments) -> float:
-    """The log-likelihood less this is the entropy of all that is hidden: z and the missing cells."""
+    """The log-likelihood less this is the entropy of what is hidden: z and the missing cells."""
     spread = moments.scatter + outer_like(moments.means - estimate.means, moments.scatter)
     distances = (precisions_of(estimate.terms.whiteners) * spread).sum(axis=(1, 2))
     return float(moments.counts @ (estimate.terms.constants - distances / 2))

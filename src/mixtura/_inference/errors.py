@@ -23,7 +23,7 @@ from mixtura._model.stacks import expanded, in_form
 
 @dataclass(frozen=True, eq=False)
 class StandardErrors:
-    """Standard errors, shaped as in `Mixture`. In an interval, [0] is the low end and [1] the high."""
+    """Standard errors, shaped as in `Mixture`. An interval's low end is [0], its high end [1]."""
 
     weights: Floats
     means: Floats
@@ -111,7 +111,7 @@ def _resampled(rows: Block, rng: np.random.Generator) -> Floats:
 
 
 def aligned(replica: Estimate, original: Estimate, n_labelled: int) -> Integers:
-    """The replica's components in the original's order, by least total Kullback–Leibler divergence."""
+    """The replica's components in the original's order, by least Kullback–Leibler divergence."""
     precisions = precisions_of(original.terms.whiteners)
     gaps = replica.means - original.means[:, None]
     pulls = gaps * precisions if precisions.shape[1] == 1 else gaps @ precisions

@@ -1,4 +1,4 @@
-"""Clusters made of several components, by entropy (Baudry, Raftery, Celeux, Lo and Gottardo 2010)."""
+"""Clusters made of several components, by entropy (Baudry et al. 2010)."""
 
 import math
 from dataclasses import dataclass, field

@@ -1,0 +1,149 @@
+"""The commands and their flags. Each command imports its work only when it runs."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from mixtura._cli.failures import explained, interruptible
+from mixtura._cli.options import (
+    READING,
+    SEED,
+    component_range,
+    names_option,
+    reading_options,
+    whole_number,
+)
+from mixtura._version import __version__
+
+_WORDS = "mixtura.words"
+_csv_output = click.option(
+    "-o", "--output", metavar="FILE", help="The CSV file to write.  [default: standard output]"
+)
+
+
+class _Commands(click.Group):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        with explained():
+            return super().parse_args(ctx, args)
+
+    def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
+        ctx.meta[_WORDS] = tuple(args[1:])
+        return super().resolve_command(ctx, args)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        with explained(), interruptible():
+            return super().invoke(ctx)
+
+
+@click.group("mixtura", _Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="mixtura", message="%(prog)s %(version)s")
+def main() -> None:
+    """Find the groups in a table with a Gaussian mixture.
+
+    \b
+    mixtura fit survey.xlsx
+    mixtura predict mixtura-output/model.json new.csv
+    mixtura sample mixtura-output/model.json -n 1000
+    """
+
+
+@main.command()
+@click.argument("data")
+@click.option(
+    "-k",
+    "--components",
+    "sizes",
+    metavar="K|LOW:HIGH",
+    type=component_range,
+    help="The number of components, or a range to search.  [default: 1:9]",
+)
+@names_option(
+    "--covariance",
+    "NAME",
+    "full, tied, diag, spherical, or EII to VVV; several, or all, to search among them."
+    "  [default: full for one K, all for a range]",
+)
+@click.option(
+    "--criterion",
+    type=click.Choice(["bic", "icl", "aic"], case_sensitive=False),
+    default="bic",
+    show_default=True,
+    help="What a search chooses by.",
+)
+@names_option("--columns", "A,B", "The columns to fit.  [default: all measurements]")
+@names_option("--exclude", "A,B", "Columns to leave out.")
+@click.option("--weights", metavar="COLUMN", help="How many times each row counts.")
+@click.option("--labels", metavar="COLUMN", help="Each row's class, empty where unknown.")
+@click.option("--noise", is_flag=True, help="Add a uniform component for stray rows.")
+@click.option("--bayesian", is_flag=True, help="Variational Bayes, with -k as the upper bound.")
+@click.option(
+    "--bootstrap",
+    metavar="N",
+    type=whole_number(2),
+    help="Add intervals and tests of K, from N replicates.",
+)
+@click.option("--seed", metavar="N", type=SEED, default=0, show_default=True, help="Random seed.")
+@click.option(
+    "-o",
+    "--output",
+    "folder",
+    metavar="DIR",
+    type=Path,
+    default="mixtura-output",
+    show_default=True,
+    help="The folder to write into.",
+)
+@click.option("--json", "as_json", is_flag=True, help="Print JSON in place of the summary.")
+@reading_options
+@click.option("--device", metavar="NAME", help="Fit on a PyTorch device, such as cuda.")
+@click.option("--scheduler", metavar="ADDRESS", help="Fit on a running Dask cluster.")
+@click.pass_context
+def fit(context: click.Context, /, **options: Any) -> None:
+    """Fit a mixture to a table, and write a report.
+
+    DATA is CSV or other delimited text, Excel, Parquet, .npy, or - for standard input.
+    Writes model.json, assignments.csv, report.html and three-panels.png.
+    """
+    from mixtura._cli.fit import run
+    from mixtura._cli.request import Request
+
+    reading = {name: options.pop(name) for name in READING}
+    run(Request(words=context.meta[_WORDS], reading=reading, **options))
+
+
+@main.command()
+@click.argument("model")
+@click.argument("data")
+@_csv_output
+@names_option(
+    "--columns", "A,B", "The columns that stand for the model's, if their names differ."
+)
+@reading_options
+def predict(
+    model: str, data: str, output: str | None, columns: tuple[str, ...], **reading: Any
+) -> None:
+    """Assign rows to the components of a saved model.
+
+    MODEL is a model.json. Its columns are found in DATA by name, in any order.
+    """
+    from mixtura._cli.saved import predict
+
+    predict(model, data, output, columns, reading)
+
+
+@main.command()
+@click.argument("model")
+@click.option(
+    "-n", "--rows", metavar="N", type=whole_number(0), required=True, help="How many rows."
+)
+@click.option("--seed", metavar="N", type=SEED, help="Random seed.  [default: a new one]")
+@_csv_output
+def sample(model: str, rows: int, seed: int | None, output: str | None) -> None:
+    """Draw rows from a saved model.
+
+    MODEL is a model.json. Each row comes with the component that produced it.
+    """
+    from mixtura._cli.saved import sample
+
+    sample(model, rows, seed, output)

@@ -1,0 +1,76 @@
+"""The values that flags take, and the flags that several commands share."""
+
+import csv
+import re
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+Command = Callable[..., None]
+
+
+def whole_number(least: int, most: int | None = None) -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        number = int(text) if re.fullmatch(r"\s*\d+\s*", str(text)) else -1
+        if number < least or (most is not None and number > most):
+            limits = f"from {least} up" if most is None else f"from {least} to {most:,}"
+            raise click.BadParameter(f"{text!r} is not a whole number {limits}.")
+        return number
+
+    return parse
+
+
+SEED = whole_number(0, 2**32 - 1)
+
+
+def component_range(text: str) -> range:
+    """'3', or '1:9' with both ends included."""
+    if match := re.fullmatch(r"\s*(\d+)(?::(\d+))?\s*", text):
+        low, high = int(match[1]), int(match[2] or match[1])
+        if 1 <= low <= high:
+            return range(low, high + 1)
+    raise click.BadParameter(
+        f"{text!r} is neither a number from 1 up, such as 3, nor a rising range, such as 1:9."
+    )
+
+
+def _split_names(
+    context: click.Context, option: click.Parameter, texts: tuple[str, ...]
+) -> tuple[str, ...]:
+    """Each text is a line of CSV, so that a name in double quotes may hold a comma."""
+    names = [name.strip() for line in csv.reader(texts, skipinitialspace=True) for name in line]
+    if texts and not any(names):
+        raise click.BadParameter("give at least one name.")
+    return tuple(filter(None, names))
+
+
+def names_option(flag: str, metavar: str, help: str) -> Callable[[Command], Command]:
+    """A list that is separated by commas, or given by repeating the flag."""
+    return click.option(flag, metavar=metavar, multiple=True, callback=_split_names, help=help)
+
+
+# Their names are the keywords of `read_table`.
+READING: dict[str, dict[str, Any]] = {
+    "sheet": {"metavar": "NAME", "help": "The sheet of a workbook."},
+    "encoding": {"metavar": "NAME", "help": "The encoding of a text file, such as cp949."},
+    "separator": {"metavar": "CHAR", "help": "What stands between the cells of a text file."},
+    "decimal": {"type": click.Choice([".", ","]), "help": "The decimal mark."},
+    "header_row": {
+        "metavar": "N",
+        "type": whole_number(0),
+        "help": "The line that holds the names, from 1; 0 if there is none.",
+    },
+    "missing": {
+        "metavar": "TEXT",
+        "multiple": True,
+        "help": "One more spelling of a missing value, such as -999. Repeatable.",
+    },
+    "keep_rows": {"is_flag": True, "help": "Keep rows that look like totals."},
+}
+
+
+def reading_options(command: Command) -> Command:
+    for name, settings in reversed(READING.items()):
+        command = click.option(f"--{name.replace('_', '-')}", **settings)(command)
+    return command

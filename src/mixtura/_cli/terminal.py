@@ -1,0 +1,55 @@
+"""Notes and progress on standard error, and results on standard output."""
+
+import os
+import re
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+
+from mixtura import _progress
+
+# Controls, which a terminal would obey; marks that reorder a line; and undecodable bytes.
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_SECONDS_BETWEEN_LINES = 10.0
+
+
+def printable(text: object) -> str:
+    """The text with its control characters spelled out, as in a Python string."""
+    return _UNPRINTABLE.sub(lambda match: repr(match[0])[1:-1], str(text))
+
+
+def tell(sentence: object) -> None:
+    print(printable(sentence), file=sys.stderr, flush=True)
+
+
+def warn(sentence: object) -> None:
+    tell(f"Warning: {sentence}")
+
+
+def progress() -> AbstractContextManager[None]:
+    """A bar on a terminal, and a line now and then in a log."""
+    if sys.stderr.isatty():
+        return _progress.progress_bar()
+    last_line = time.monotonic()
+
+    def log(task: str, done: int, total: int | None) -> None:
+        nonlocal last_line
+        if time.monotonic() - last_line >= _SECONDS_BETWEEN_LINES:
+            tell(f"{task}: {done:,}{f' of {total:,}' if total else ''} done.")
+            last_line = time.monotonic()
+
+    return _progress.listening(log)
+
+
+@contextmanager
+def printing() -> Iterator[None]:
+    """Around writes to standard output, whose reader may leave early, as `head` does."""
+    try:
+        yield
+        sys.stdout.flush()
+    except OSError as error:
+        # Python flushes once more as it exits, and would complain again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if not isinstance(error, BrokenPipeError):
+            raise

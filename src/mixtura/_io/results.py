@@ -1,0 +1,112 @@
+"""The CSV files that we write, a batch at a time. docs/files.md describes them."""
+
+import csv
+import io
+from collections.abc import Iterable, Iterator, Sequence
+from typing import BinaryIO
+
+import numpy as np
+import polars as pl
+
+from mixtura import _progress
+from mixtura._arrays import Floats, Integers
+from mixtura._kernel.block import UNKNOWN, Block
+from mixtura._model.mixture import NOISE, Mixture
+
+_BATCH_CELLS = 1 << 19
+_PREFIX = "mixtura_"
+_BYTE_ORDER_MARK = "\ufeff"  # Without it, Excel reads UTF-8 in the system's old code page.
+_SMALLEST_IN_EXCEL = 1e-307  # It takes a smaller number for text.
+_FORMULA = r"^[\t\r]|^\s*[=+\-@＝＋－＠]"  # noqa: RUF001
+_SIGNED_NUMBER = r"^ *[+-][.,]?[0-9][0-9.,' \u00a0\u202f]*([eE][+-]?[0-9]+)?%? *$"
+
+
+def assignments(
+    mixture: Mixture, cells: Iterable[pl.DataFrame], X: Floats, labels: Integers | None = None
+) -> Iterator[pl.DataFrame]:
+    """The user's cells, and beside each row what the mixture says of that row of X."""
+    done = 0
+    for frame in cells:
+        for own in frame.iter_slices(_batch_rows(frame.width + mixture.n_components)):
+            rows = slice(done, done + len(own))
+            yield _beside(own, _verdicts(mixture, X[rows], None if labels is None else labels[rows]))
+            done = rows.stop
+            _progress.report("Assigning rows", done, len(X))
+
+
+def draws(
+    mixture: Mixture, names: Sequence[str], n_rows: int, seed: int | None
+) -> Iterator[pl.DataFrame]:
+    """Rows drawn from the mixture, each with its z."""
+    rng, size = np.random.default_rng(seed), _batch_rows(mixture.n_columns)
+    for done in range(0, max(n_rows, 1), size):  # Even no rows have a header.
+        X, z = mixture.sample(min(size, n_rows - done), rng)
+        yield _beside(pl.DataFrame(dict(zip(names, X.T, strict=True))), _states(mixture, z))
+        _progress.report("Drawing rows", done + len(X), n_rows)
+
+
+def write_csv(frames: Iterable[pl.DataFrame], stream: BinaryIO, *, marked: bool) -> None:
+    """UTF-8, with a byte order mark if `marked`. No cell is left that would run as a formula."""
+    for index, frame in enumerate(frames):
+        if not index:
+            stream.write(((_BYTE_ORDER_MARK if marked else "") + _header(frame.columns)).encode())
+        # By position, since Polars would take a name such as '^a.*$' for a pattern.
+        columns = (_inert(column.alias(str(j))) for j, column in enumerate(frame))
+        lines = io.BytesIO()  # Polars would hide the kind of an error from the stream.
+        pl.DataFrame(columns).write_csv(lines, include_header=False)
+        stream.write(lines.getbuffer())
+
+
+def _batch_rows(n_columns: int) -> int:
+    return max(_BATCH_CELLS // n_columns, 1)
+
+
+def _verdicts(mixture: Mixture, X: Floats, labels: Integers | None) -> dict[str, pl.Series]:
+    scores = Block(X).scores(mixture._terms, ["responsibilities", "log_density"])
+    gamma = np.where(scores.responsibilities < _SMALLEST_IN_EXCEL, 0, scores.responsibilities)
+    if labels is not None:
+        known = labels != UNKNOWN
+        gamma[known] = labels[known, None] == np.arange(gamma.shape[1])
+    states = [*range(mixture.n_components), *(["noise"] if mixture.noise else [])]
+    return {
+        **_states(mixture, mixture._as_z(gamma.argmax(axis=1))),
+        **{f"p_{state}": pl.Series(p) for state, p in zip(states, gamma.T, strict=True)},
+        "uncertainty": pl.Series(np.maximum(1 - gamma.max(axis=1), 0)),
+        "log_density": pl.Series(scores.log_density),
+    }
+
+
+def _states(mixture: Mixture, z: Integers) -> dict[str, pl.Series]:
+    columns = {"component": pl.Series(z)}
+    if mixture.classes:
+        names = [None if name is None else str(name) for name in (*mixture.classes, None)]
+        places = np.where(z == NOISE, mixture.n_components, z)
+        columns["class"] = pl.Series(names, dtype=pl.String).gather(places)
+    return columns
+
+
+def _beside(own: pl.DataFrame, ours: dict[str, pl.Series]) -> pl.DataFrame:
+    """Our names give way to the user's. Spreadsheets and databases ignore letter case."""
+    taken = {name.casefold() for name in own.columns}
+
+    def free(name: str) -> str:
+        return free(_PREFIX + name) if name in taken else name
+
+    return own.hstack([column.alias(free(name)) for name, column in ours.items()])
+
+
+def _header(names: Sequence[str]) -> str:
+    line = io.StringIO()
+    csv.writer(line).writerow(_inert(pl.Series(names)))  # It quotes what its line ending holds.
+    return line.getvalue().removesuffix("\r\n") + "\n"
+
+
+def _inert(column: pl.Series) -> pl.Series:
+    """With an apostrophe before each cell that a spreadsheet would run."""
+    if column.dtype.is_float():
+        column = column.fill_nan(None)
+    if column.dtype.is_numeric() and not column.is_infinite().any():  # Excel would run -inf.
+        return column
+    text = column.cast(pl.String)
+    runs = text.str.contains(_FORMULA) & ~text.str.contains(_SIGNED_NUMBER)
+    return ("'" + text).zip_with(runs, text).alias(column.name) if runs.any() else text

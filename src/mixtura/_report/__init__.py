@@ -1,0 +1,1 @@
+"""The report: one page that says what a fit found, and how far to trust it."""

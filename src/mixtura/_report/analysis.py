@@ -1,0 +1,89 @@
+"""A fit and its rows, with what the report's sentences, tables and figures all draw on."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from mixtura._arrays import Integers
+from mixtura._inference.errors import StandardErrors
+from mixtura._inference.likelihood_ratio import LikelihoodRatioTest
+from mixtura._inference.merging import MergedClusters, merge_components
+from mixtura._kernel.block import Block
+from mixtura._model.mixture import Mixture
+from mixtura._plots.scene import Scene
+from mixtura._report.survey import Survey
+
+_MOST_MERGED_COMPONENTS = 64
+_MERGING_CELLS = 1 << 24  # Rows × K², which is what merging costs.
+
+
+@dataclass(frozen=True, eq=False)
+class Analysis:
+    estimator: Any
+    rows: Block
+    errors: StandardErrors | None = None
+    tests: Sequence[LikelihoodRatioTest] = ()
+
+    @cached_property
+    def scene(self) -> Scene:
+        return Scene.over(self.estimator, self.rows)
+
+    @cached_property
+    def survey(self) -> Survey:
+        return Survey.of(self.rows, self.scene.terms)
+
+    @property
+    def mixture(self) -> Mixture:
+        return self.scene.mixture
+
+    @property
+    def fit(self) -> Any:
+        """The estimator of the one model that is reported."""
+        return getattr(self.estimator, "best_estimator_", self.estimator)
+
+    @property
+    def search(self) -> Any:
+        """The search, if there was more than one model to choose from."""
+        results = getattr(self.estimator, "results_", None)
+        return self.estimator if results and len(results["status"]) > 1 else None
+
+    @property
+    def is_bayesian(self) -> bool:
+        return hasattr(self.estimator, "mean_precision_")
+
+    @property
+    def n_used(self) -> int:
+        return len(self.scene.used)
+
+    @property
+    def n_states(self) -> int:
+        return self.n_used + bool(self.mixture.noise)
+
+    def largest(self, most: int) -> Integers:
+        """Up to so many components in use, in their own order."""
+        used = self.scene.used
+        return np.sort(used[np.argsort(-self.mixture.weights[used], kind="stable")[:most]])
+
+    @property
+    def relative_entropy(self) -> float:
+        """1 if every row's state is certain, and 0 if all states are equally likely."""
+        return max(1 - self.survey.entropy / (self.survey.weight * math.log(self.n_states)), 0)
+
+    @property
+    def n_merged_rows(self) -> int:
+        return min(_MERGING_CELLS // self.n_used**2, len(self.scene.rows))
+
+    @cached_property
+    def levels(self) -> MergedClusters | None:
+        """The components in use, merged on a sample of the rows that are not noise."""
+        if not 1 < self.n_used <= _MOST_MERGED_COMPONENTS:
+            return None
+        sample = self.scene.head(self.n_merged_rows)
+        weights = sample.rows.row_weights
+        if self.mixture.noise:
+            weights = weights * (1 - sample.responsibilities[:, -1])
+        return merge_components(self.scene.core, sample.rows.X, weights)

@@ -1,0 +1,180 @@
+"""The finding, in plain sentences."""
+
+import numpy as np
+
+from mixtura._fitting.criteria import OK, Criteria
+from mixtura._inference.likelihood_ratio import LikelihoodRatioTest
+from mixtura._model.families import describe
+from mixtura._report.analysis import Analysis
+from mixtura._report.survey import SURE
+from mixtura._report.traits import distinction
+from mixtura._wording import counted, listed
+
+_MOST_PORTRAITS = 20
+_LEVEL = 0.05
+
+
+def percent(share: float) -> str:
+    """Never 0% for something, nor 100% for less than all."""
+    if 0 < share < 0.0005:
+        return "under 0.1%"
+    return "over 99.9%" if 0.9995 <= share < 1 - 1e-9 else f"{share:.1%}"
+
+
+def headline(analysis: Analysis) -> str:
+    rows, noise = counted(analysis.survey.n_rows, "row"), analysis.mixture.noise
+    stray = f", apart from {percent(noise.weight)} that are scattered noise" if noise else ""
+    if analysis.n_used == 1:
+        return f"The model describes the {rows} as one group{stray}."
+    return f"The model divides the {rows} into {analysis.n_used:,} groups{stray}."
+
+
+def origin(analysis: Analysis) -> str:
+    """Where the number of groups came from."""
+    if analysis.is_bayesian:
+        K, n_emptied = (
+            analysis.mixture.n_components,
+            analysis.mixture.n_components - analysis.n_used,
+        )
+        outcome = (
+            f"emptied {n_emptied:,}, which this report leaves out" if n_emptied else "kept all"
+        )
+        advice = "" if n_emptied else " A higher limit might find more."
+        return f"Variational Bayes was allowed {counted(K, 'component')} and {outcome}.{advice}"
+    sizes = set(analysis.search.results_["n_components"]) if analysis.search else set()
+    if len(sizes) < 2:
+        return "The number of groups was given, and not chosen from the data."
+    return (
+        f"That number was chosen by {analysis.search.criterion.upper()}, among "
+        f"{len(analysis.search.results_['status']):,} models of {min(sizes)} to {max(sizes)} groups."
+    )
+
+
+def portraits(analysis: Analysis) -> dict[int, str]:
+    """For each of the largest components, the end of a sentence that starts with its name."""
+    if analysis.n_used == 1:
+        return {}
+    mixture, used = analysis.mixture, analysis.scene.used
+    whole = "the rows" if analysis.rows.weights is None else "the total weight"
+    return {
+        k: f"holds {percent(mixture.weights[k])} of {whole}, "
+        f"and {distinction(analysis.scene.core, int(np.searchsorted(used, k)))}."
+        for k in analysis.largest(_MOST_PORTRAITS).tolist()
+    }
+
+
+def confidence(analysis: Analysis) -> list[str]:
+    """How sure the assignments are, and how sure the number of groups."""
+    sentences, survey = [], analysis.survey
+    if analysis.n_states > 1:
+        sure = survey.sure_weight / survey.weight
+        verdict = (
+            "are well separated" if sure >= 0.9 else "overlap in part" if sure >= 0.6 else "overlap"
+        )
+        subject = "The groups" if analysis.n_used > 1 else "The group and the noise"
+        known = " Rows with a known label count as certain." * bool(survey.n_labelled)
+        sentences.append(
+            f"{subject} {verdict}: {percent(sure)} of rows are assigned with a probability of at "
+            f"least {SURE:.0%}. If the model is right, {percent(1 - survey.mean_certainty)} are "
+            f"expected to be assigned wrongly.{known}"
+        )
+    return [*sentences, *merging(analysis), *map(_test_outcome, analysis.tests)]
+
+
+def merging(analysis: Analysis) -> list[str]:
+    """A sentence if the entropy suggests fewer clusters than there are components."""
+    levels = analysis.levels
+    if levels is None or levels.suggested_n_clusters == analysis.n_used:
+        return []
+    n_clusters, used = levels.suggested_n_clusters, analysis.scene.used
+    clusters = levels.at(n_clusters).cluster_of_component
+    groups = (used[clusters == cluster] for cluster in range(n_clusters))
+    joined = "; ".join(listed(group, most=12) for group in groups if len(group) > 1)
+    return [
+        f"The entropy curve suggests {counted(n_clusters, 'cluster')}, fewer than the "
+        f"{analysis.n_used} components. These overlap enough to be parts of one cluster that is "
+        f"not Gaussian: components {joined}."
+    ]
+
+
+def _test_outcome(test: LikelihoodRatioTest) -> str:
+    K, p = test.n_components, f"p = {test.p_value:.2g}"
+    if 1 / (1 + test.n_boot - test.n_failed) > _LEVEL:
+        return f"The bootstrap test of {K} against {K + 1} has too few replicates to decide ({p})."
+    if test.p_value <= _LEVEL:
+        return f"The bootstrap test favours {K + 1} groups over {K} ({p})."
+    return f"The bootstrap test finds no clear gain from {K + 1} groups over {K} ({p})."
+
+
+def cautions(analysis: Analysis) -> list[str]:
+    found = [*analysis.fit._cautions, *getattr(analysis.estimator, "notes_", ())]
+    if not analysis.fit.converged_:
+        found.append("The fit stopped before it converged; allow more iterations.")
+    if analysis.errors and analysis.errors.n_failed:
+        found.append(
+            f"{analysis.errors.n_failed:,} of {analysis.errors.n_boot:,} resamples collapsed or did "
+            "not converge. The intervals leave them out, and may be too narrow."
+        )
+    return found
+
+
+def model(analysis: Analysis) -> str:
+    fit, survey = analysis.fit, analysis.survey
+    family = f"“{fit.covariance_type}”: {describe(fit.covariance_type)}"
+    sentence = (
+        f"The model has {counted(analysis.n_used, 'Gaussian component')} of the family {family}. "
+        f"Its log-likelihood is {fit.log_likelihood_:,.2f}"
+    )
+    if analysis.is_bayesian:
+        return f"{sentence}."
+    criteria = Criteria(fit.log_likelihood_, survey.entropy, fit.n_parameters_, survey.weight)
+    parameters = counted(fit.n_parameters_, "parameter")
+    return f"{sentence} with {parameters}, and its BIC {criteria.bic:,.2f}."
+
+
+def rivalry(analysis: Analysis) -> list[str]:
+    """How far behind the next model is, and the best with another number of components."""
+    if not analysis.search:
+        return []
+    name = analysis.search.criterion
+    winner, *rivals = (row for row in analysis.search._ranking() if row["status"] == OK)
+    K = winner["n_components"]
+    kinds = {
+        f"with the same {counted(K, 'component')}": [r for r in rivals if r["n_components"] == K],
+        "with fewer": [row for row in rivals if row["n_components"] < K],
+        "with more": [row for row in rivals if row["n_components"] > K],
+    }
+    margins = [
+        f"{rows[0][name] - winner[name]:,.1f} behind {kind} "
+        f"({rows[0]['covariance_type']}, K = {rows[0]['n_components']})"
+        for kind, rows in kinds.items()
+        if rows
+    ]
+    if not margins:
+        return []
+    return [
+        f"By {name.upper()}, the nearest rival is {listed(margins)}. "
+        "A margin under 2 is weak evidence, and one over 10 is very strong."
+    ]
+
+
+def convergence(analysis: Analysis) -> str:
+    outcome = "converged" if analysis.fit.converged_ else "stopped without converging"
+    return f"The last run {outcome} after {counted(len(analysis.fit._trace) - 1, 'iteration')}."
+
+
+def rows_read(analysis: Analysis) -> list[str]:
+    survey, rows = analysis.survey, analysis.rows
+    facts = []
+    if rows.weights is not None:
+        idle = survey.n_rows - analysis.scene.n_rows
+        unused = f" Rows of weight 0, which do not count: {idle:,}." if idle else ""
+        facts.append(f"The rows have weights, which sum to {survey.weight:,.6g}.{unused}")
+    if survey.n_labelled:
+        facts.append(f"Rows with a known label, which they keep: {survey.n_labelled:,}.")
+    if survey.n_incomplete:
+        facts.append(
+            f"Rows with missing values: {survey.n_incomplete:,}. They are kept, and judged by the "
+            "values that they have."
+        )
+    return facts

@@ -1,0 +1,101 @@
+"""What the model says of every row, summed up a batch at a time."""
+
+import functools
+import operator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse import csc_array
+from scipy.special import entr
+
+from mixtura._arrays import Floats, Integers
+from mixtura._kernel.block import UNKNOWN, Block
+from mixtura._kernel.layout import Terms
+from mixtura._kernel.threads import thread_pool
+
+SURE = 0.9  # The responsibility from which a row counts as clearly assigned.
+N_LISTED = 8
+
+_BATCH_CELLS = 1 << 21
+
+
+@dataclass(frozen=True, eq=False)
+class Leaders:
+    """The few rows with the highest score, highest first."""
+
+    index: Integers
+    score: Floats
+
+    @staticmethod
+    def among(index: Integers, score: Floats) -> "Leaders":
+        if len(score) > N_LISTED:
+            contenders = score >= np.partition(score, -N_LISTED)[-N_LISTED]
+            index, score = index[contenders], score[contenders]
+        best = np.argsort(-score, kind="stable")[:N_LISTED]
+        return Leaders(index[best], score[best])
+
+    def __add__(self, other: "Leaders") -> "Leaders":
+        return Leaders.among(np.append(self.index, other.index), np.append(self.score, other.score))
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    """Arrays run over the states of z, with noise last. All but counts of rows are weighted."""
+
+    assigned_rows: Integers
+    shared: Floats  # [a, b]: the responsibility of b, summed over the rows assigned to a.
+    sure_weight: float
+    entropy: float
+    n_incomplete: int
+    n_labelled: int
+    most_uncertain: Leaders
+    least_likely: Leaders
+
+    @staticmethod
+    def of(rows: Block, terms: Terms) -> "Survey":
+        size = max(_BATCH_CELLS // max(len(terms.constants), rows.X.shape[1]), 1)
+        with thread_pool():
+            parts = (_survey(rows[at : at + size], terms, at) for at in range(0, len(rows), size))
+            return functools.reduce(operator.add, parts)
+
+    def __add__(self, other: "Survey") -> "Survey":
+        return Survey(*map(operator.add, vars(self).values(), vars(other).values()))
+
+    @property
+    def n_rows(self) -> int:
+        return int(self.assigned_rows.sum())
+
+    @property
+    def weight(self) -> float:
+        return float(self.shared.sum())
+
+    @property
+    def mean_certainty(self) -> float:
+        """The mean responsibility of a row's own component."""
+        return float(self.shared.trace() / self.weight)
+
+
+def verdicts(rows: Block, terms: Terms) -> tuple[Floats, Floats]:
+    """Responsibilities, in which labelled rows keep their labels, and log p(x)."""
+    scores = Block(rows.X).scores(terms, ["responsibilities", "log_density"])
+    gamma = scores.responsibilities
+    if rows.labels is not None:
+        known = rows.labels != UNKNOWN
+        gamma[known] = rows.labels[known, None] == np.arange(gamma.shape[1])
+    return gamma, scores.log_density
+
+
+def _survey(rows: Block, terms: Terms, start: int) -> Survey:
+    (gamma, log_density), weights = verdicts(rows, terms), rows.row_weights
+    (n, n_states), z = gamma.shape, gamma.argmax(axis=1)
+    certainty, present = gamma[np.arange(n), z], np.flatnonzero(weights)
+    return Survey(
+        np.bincount(z, minlength=n_states),
+        csc_array((weights, z, np.arange(n + 1)), shape=(n_states, n)) @ gamma,
+        float(weights[certainty >= SURE].sum()),
+        float((weights @ entr(gamma)).sum()),
+        int(np.isnan(rows.X).any(axis=1).sum()),
+        int((rows.row_labels != UNKNOWN).sum()),
+        Leaders.among(start + present, 1 - certainty[present]),
+        Leaders.among(start + present, -log_density[present]),
+    )

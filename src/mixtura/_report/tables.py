@@ -1,0 +1,183 @@
+"""The report's tables, as rows of text."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from mixtura._arrays import Floats, Integers
+from mixtura._fitting.criteria import OK
+from mixtura._model.display import mean_and_spread, to_precision
+from mixtura._plots.palette import NOISE_COLOUR, colour, column_titles, component_name
+from mixtura._plots.separation import overall, spreads, telling_columns
+from mixtura._report.analysis import Analysis
+from mixtura._report.findings import percent
+from mixtura._report.survey import Leaders, verdicts
+
+Item = TypeVar("Item")
+
+MOST_COMPONENTS = 48
+MOST_COLUMNS = 100
+MOST_COMPARED = 20
+
+# So that no table is wider than a printed page.
+_COMPONENTS_ACROSS = 6
+_SIZES_ACROSS = 12
+_VALUES_ACROSS = 4
+
+
+class Cell(NamedTuple):
+    text: str
+    detail: str = ""  # A second, smaller line.
+    swatch: str = ""  # The colour of the component that the cell names.
+    kind: str = ""  # A class in the style sheet.
+
+
+Grid = list[list[Cell]]  # The first row and the first column are headings.
+
+
+def state(analysis: Analysis, k: int) -> Cell:
+    if k == analysis.mixture.n_components:
+        return Cell("noise", swatch=NOISE_COLOUR)
+    return Cell(component_name(analysis.mixture, k), swatch=colour(k))
+
+
+def states(analysis: Analysis, most: int) -> list[int]:
+    """The largest components, then noise."""
+    noise = [analysis.mixture.n_components] * bool(analysis.mixture.noise)
+    return [*analysis.largest(most).tolist(), *noise]
+
+
+def legend(analysis: Analysis) -> list[Cell]:
+    return [state(analysis, k) for k in states(analysis, MOST_COMPONENTS)]
+
+
+def components(analysis: Analysis) -> list[Grid]:
+    columns = telling_columns(analysis.scene.core, MOST_COLUMNS)
+    titles = column_titles(analysis.mixture)
+    headings = [Cell("component"), Cell("share"), Cell("rows assigned")]
+    headings += [Cell(titles[j]) for j in columns]
+    described = [_component(analysis, k, columns) for k in states(analysis, MOST_COMPONENTS)]
+    return [_transposed([headings, *part]) for part in _parts(described, _COMPONENTS_ACROSS)]
+
+
+def _component(analysis: Analysis, k: int, columns: Integers) -> list[Cell]:
+    mixture, errors = analysis.mixture, analysis.errors
+    name, count = state(analysis, k), Cell(f"{analysis.survey.assigned_rows[k]:,}", kind="ruled")
+    if mixture.noise and k == mixture.n_components:
+        return [name, Cell(percent(mixture.noise.weight)), count, *[Cell("–")] * len(columns)]
+    sigma = spreads(mixture)[k]
+
+    def mean(j: int) -> Cell:
+        text = mean_and_spread(mixture.means[k, j], sigma[j])
+        if errors is None:
+            return Cell(text)
+        low, high = errors.means_interval[:, k, j]
+        scale = min(sigma[j], max(10 * (high - low), sigma[j] / 100))
+        return Cell(text, f"{to_precision(low, scale)} to {to_precision(high, scale)}")
+
+    ends = "" if errors is None else "{:.1%} to {:.1%}".format(*errors.weights_interval[:, k])
+    return [name, Cell(percent(mixture.weights[k]), ends), count, *map(mean, columns)]
+
+
+def criteria(analysis: Analysis) -> list[Grid]:
+    """The criterion's excess over the chosen model's, by family and K."""
+    if not analysis.search:
+        return []
+    name, ranking = analysis.search.criterion, analysis.search._ranking()
+
+    def cell(row: Mapping[str, Any]) -> Cell:
+        excess = row[name] - ranking[0][name]
+        text = "–" if math.isnan(excess) else f"{excess:z,.{int(abs(excess) < 100)}f}"
+        if row is ranking[0]:
+            return Cell(text, kind="chosen")
+        if row["status"] != OK:
+            return Cell(f"× {text}".removesuffix(" –"), kind="excluded")
+        return Cell(text, kind="strong" if excess < 10 else "")
+
+    cells = {(row["covariance_type"], row["n_components"]): cell(row) for row in ranking}
+    families = dict.fromkeys(analysis.search.results_["covariance_type"])
+    return [
+        [[Cell("family"), *(Cell(f"K = {K}") for K in sizes)]]
+        + [[Cell(f), *(cells.get((f, K), Cell("")) for K in sizes)] for f in families]
+        for sizes in _parts(sorted({K for _, K in cells}), _SIZES_ACROSS)
+    ]
+
+
+def exclusions(analysis: Analysis) -> list[str]:
+    """Why each excluded fit cannot win, from the one that came closest."""
+    return [
+        f"{row['covariance_type']} with K = {row['n_components']}: {row['status']}."
+        for row in (analysis.search._ranking() if analysis.search else ())
+        if row["status"] != OK
+    ]
+
+
+def tests(analysis: Analysis) -> Grid:
+    lines = [("test", "statistic", "p-value", "replicates", "failed")] + [
+        (
+            f"K = {test.n_components} against {test.n_components + 1}",
+            f"{test.statistic:,.1f}",
+            f"{test.p_value:.2g}",
+            f"{test.n_boot:,}",
+            f"{test.n_failed:,}",
+        )
+        for test in analysis.tests
+    ]
+    return [[*map(Cell, line)] for line in lines]
+
+
+def mean_responsibilities(analysis: Analysis) -> Grid:
+    shown = states(analysis, MOST_COMPARED)
+
+    def line(a: int) -> list[Cell]:
+        sums: Floats = analysis.survey.shared[a]
+        if not sums.any():
+            return [Cell("–", kind="faint")] * len(shown)
+        return [
+            Cell(f"{mean:.2f}", kind="strong" if a == b else "faint" if mean < 0.005 else "")
+            for b, mean in zip(shown, sums[shown] / sums.sum(), strict=True)
+        ]
+
+    short = [state(analysis, k) for k in shown]
+    short = [cell._replace(text=cell.text.partition(" ")[0]) for cell in short]
+    return [[Cell("assigned to"), *short], *([state(analysis, a), *line(a)] for a in shown)]
+
+
+def notable_rows(
+    analysis: Analysis, leaders: Leaders, own: Mapping[str, Mapping[int, str]]
+) -> Grid:
+    """`own` gives cells of the user's, such as an id, by column and row."""
+    rows, core = analysis.rows[leaders.index], analysis.scene.core
+    gamma, log_density = verdicts(rows, analysis.scene.terms)
+    columns, titles = telling_columns(core, _VALUES_ACROSS - len(own)), column_titles(core)
+    typical = np.minimum(np.median(spreads(core), axis=0), overall(core)[1])
+    places = ["component", "or else"] if analysis.n_states > 1 else []
+
+    def line(t: int, index: int) -> Iterator[Cell]:
+        yield Cell(f"{index + 1:,}")
+        yield from (Cell(cells.get(index, ""), kind="words") for cells in own.values())
+        for k in np.argsort(-gamma[t], kind="stable")[: len(places)].tolist():
+            named = state(analysis, k)
+            likely = named._replace(text=f"{named.text}: {gamma[t, k]:.0%}")
+            yield likely if gamma[t, k] >= 0.005 else Cell("–", kind="faint")
+        yield Cell(f"{log_density[t]:,.1f}" if log_density[t] > -1e7 else f"{log_density[t]:.2g}")
+        for j in columns:
+            missing = np.isnan(value := float(rows.X[t, j]))
+            yield (
+                Cell("missing", kind="faint") if missing else Cell(to_precision(value, typical[j]))
+            )
+
+    header = ["row", *own, *places, "log density", *(titles[j] for j in columns)]
+    return [[*map(Cell, header)], *([*line(*at)] for at in enumerate(leaders.index.tolist()))]
+
+
+def _parts(items: Sequence[Item], most: int) -> list[Sequence[Item]]:
+    """As few parts as hold at most so many, of about equal length."""
+    size = math.ceil(len(items) / math.ceil(len(items) / most))
+    return [items[start : start + size] for start in range(0, len(items), size)]
+
+
+def _transposed(lines: Grid) -> Grid:
+    return [list(line) for line in zip(*lines, strict=True)]
