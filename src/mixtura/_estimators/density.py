@@ -18,11 +18,11 @@ from mixtura._kernel.layout import Terms
 from mixtura._kernel.threads import thread_pool
 from mixtura._model.mixture import Mixture
 from mixtura._sources.checkpoint import checkpointed
-from mixtura._sources.opening import Opened, is_lazy_frame, is_path, open_rows
+from mixtura._sources.opening import Opened, is_lazy_frame, is_path, is_table, open_rows
 
 
 class MixtureDensity(DensityMixin, BaseEstimator):
-    """X may be an array, a data frame, a path, a memory map, a lazy frame, Dask or a tensor."""
+    """X may be an array, a frame, a `Table`, a path, a memory map, Dask or a tensor."""
 
     random_state: Any
     device: Any
@@ -135,9 +135,8 @@ class MixtureDensity(DensityMixin, BaseEstimator):
             if unused := getattr(self, "_role_columns", set()) - roles & set(column_names(X) or ()):
                 X = X[[name for name in X.columns if name not in unused]]
 
-        special = (
-            is_frame(X) or is_path(X) or is_lazy_frame(X) or library_of(X) in ("dask", "torch")
-        )
+        tabular = is_frame(X) or is_path(X) or is_lazy_frame(X) or is_table(X)
+        special = tabular or library_of(X) in ("dask", "torch")
         if plain := not special and not isinstance(X, np.memmap):
             X = as_floats(X) if isinstance(X, np.ma.MaskedArray) else X
             X = validate_data(

@@ -1,6 +1,7 @@
 """From whatever a user passes as X to a source."""
 
 import os
+import sys
 import warnings
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -38,6 +39,12 @@ def is_lazy_frame(X: object) -> bool:
     return library_of(X) == "polars" and hasattr(X, "collect")
 
 
+def is_table(X: object) -> bool:
+    """Whether it is a `Table`, without importing the reader and Polars to find out."""
+    reader = sys.modules.get("mixtura._io.table")
+    return reader is not None and isinstance(X, reader.Table)
+
+
 def open_rows(
     X: Any,
     sample_weight: Any = None,
@@ -51,7 +58,7 @@ def open_rows(
     """Weights and labels are arrays, or the names of columns.
 
     From a file or a lazy frame, only the `wanted` columns are read. `keep` is for rows that will
-    be passed over many times.
+    be passed over many times. A `Table` brings its own weights and labels, unless others are given.
     """
     roles = [role for role in (sample_weight, labels) if isinstance(role, str)]
     if library_of(X) == "dask":
@@ -63,7 +70,10 @@ def open_rows(
     if is_path(X) and str(X).lower().endswith(".npy") and not roles:
         X = np.load(X, mmap_mode="r", allow_pickle=False)
     if is_path(X) or is_lazy_frame(X):
-        X, columns, sample_weight, labels, classes = _read(
+        X = _read(X, sample_weight, labels, wanted)
+        sample_weight, labels = (None if isinstance(r, str) else r for r in (sample_weight, labels))
+    if is_table(X):
+        X, columns, sample_weight, labels, classes = _unpack(
             X, sample_weight, labels, classes, wanted
         )
     elif roles:
@@ -125,13 +135,11 @@ def _open_dask(
     return Opened(source.persisted() if keep else source, n_columns, names(), classes, None)
 
 
-def _read(
-    X: Any, weights: Any, labels: Any, classes: Classes, wanted: Sequence[str] | None
-) -> tuple[Any, ...]:
+def _read(X: Any, weights: Any, labels: Any, wanted: Sequence[str] | None) -> Any:
     from mixtura._io.table import read_lazy_frame, read_table
 
     roles = {"weights": weights, "labels": labels}
-    named = {role: name for role, name in roles.items() if isinstance(name, str)}
+    named: dict[str, Any] = {role: name for role, name in roles.items() if isinstance(name, str)}
     table = (
         read_table(X, columns=wanted, **named)
         if is_path(X)
@@ -139,6 +147,20 @@ def _read(
     )
     for note in table.notes:
         warnings.warn(note, stacklevel=2)
-    if "labels" in named:
+    return table
+
+
+def _unpack(
+    table: Any, weights: Any, labels: Any, classes: Classes, wanted: Sequence[str] | None
+) -> tuple[Any, ...]:
+    if isinstance(weights, str) or isinstance(labels, str):
+        raise ValueError("For a Table, name the column of weights or labels in read_table.")
+    X, columns = table.X, table.columns
+    if wanted and tuple(wanted) != columns:
+        from mixtura._io.spool import spooled_floats
+
+        require_columns(wanted, columns)
+        X, columns = spooled_floats(X, [columns.index(name) for name in wanted]), tuple(wanted)
+    if labels is None:
         labels, classes = table.labels_among(classes)
-    return table.X, table.columns, table.weights if "weights" in named else weights, labels, classes
+    return X, columns, table.weights if weights is None else weights, labels, classes
