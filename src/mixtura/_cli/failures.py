@@ -66,6 +66,12 @@ def interruptible() -> Iterator[None]:
             signal.signal(number, handler)
 
 
+def ignore_interrupts() -> None:
+    """From here to the end of `interruptible`, the command finishes whatever is pressed."""
+    for number in _STOP_SIGNALS:
+        signal.signal(number, signal.SIG_IGN)
+
+
 def _system_failure(error: OSError) -> str:
     if not error.strerror:
         return str(error)

@@ -67,9 +67,7 @@ def main() -> None:
 @click.option(
     "--criterion",
     type=click.Choice(["bic", "icl", "aic"], case_sensitive=False),
-    default="bic",
-    show_default=True,
-    help="What a search chooses by.",
+    help="What a search chooses by.  [default: bic]",
 )
 @names_option("--columns", "A,B", "The columns to fit.  [default: all measurements]")
 @names_option("--exclude", "A,B", "Columns to leave out.")
@@ -116,9 +114,7 @@ def fit(context: click.Context, /, **options: Any) -> None:
 @click.argument("model")
 @click.argument("data")
 @_csv_output
-@names_option(
-    "--columns", "A,B", "The columns that stand for the model's, if their names differ."
-)
+@names_option("--columns", "A,B", "The columns that stand for the model's, if their names differ.")
 @reading_options
 def predict(
     model: str, data: str, output: str | None, columns: tuple[str, ...], **reading: Any

@@ -3,9 +3,12 @@
 import os
 import sys
 import tempfile
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+
+from mixtura._cli.failures import ignore_interrupts
+from mixtura._files import atomic
 
 STANDARD_STREAM = "-"
 
@@ -37,6 +40,21 @@ def output_folder(folder: Path) -> Iterator[None]:
         for part in new:
             with suppress(OSError):
                 part.rmdir()
+
+
+@contextmanager
+def together(targets: Sequence[Path]) -> Iterator[list[Path]]:
+    """Drafts that replace their targets, in order, once every one of them is complete."""
+    with ExitStack() as stack:
+        drafts = [stack.enter_context(atomic(target)) for target in reversed(targets)]
+        yield drafts[::-1]
+        ignore_interrupts()  # Half of the renames would leave files that disagree.
+
+
+def remove_drafts(folder: Path) -> None:
+    """Those of `atomic`, which only a process that was killed leaves behind."""
+    for draft in folder.glob(f".{'[0-9a-f]' * 12}.draft.*"):
+        draft.unlink(missing_ok=True)
 
 
 def _files_of(source: str) -> list[os.stat_result]:

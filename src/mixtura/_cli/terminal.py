@@ -2,9 +2,10 @@
 
 import os
 import re
+import stat
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 
 from mixtura import _progress
@@ -21,6 +22,10 @@ def printable(text: object) -> str:
 
 def tell(sentence: object) -> None:
     print(printable(sentence), file=sys.stderr, flush=True)
+
+
+def note(sentence: object) -> None:
+    tell(f"Note: {sentence}")
 
 
 def warn(sentence: object) -> None:
@@ -40,6 +45,20 @@ def progress() -> AbstractContextManager[None]:
             last_line = time.monotonic()
 
     return _progress.listening(log)
+
+
+def show(lines: Iterable[str]) -> None:
+    """On standard output, with any letter that its encoding lacks spelled out."""
+    text, encoding = "\n".join(lines), sys.stdout.encoding
+    with printing():
+        print(text.encode(encoding, "backslashreplace").decode(encoding))
+
+
+def prints_to_file() -> bool:
+    try:
+        return stat.S_ISREG(os.fstat(sys.stdout.fileno()).st_mode)
+    except OSError:  # It is no file of the system's at all.
+        return False
 
 
 @contextmanager

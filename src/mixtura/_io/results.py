@@ -29,7 +29,9 @@ def assignments(
     for frame in cells:
         for own in frame.iter_slices(_batch_rows(frame.width + mixture.n_components)):
             rows = slice(done, done + len(own))
-            yield _beside(own, _verdicts(mixture, X[rows], None if labels is None else labels[rows]))
+            yield _beside(
+                own, _verdicts(mixture, X[rows], None if labels is None else labels[rows])
+            )
             done = rows.stop
             _progress.report("Assigning rows", done, len(X))
 

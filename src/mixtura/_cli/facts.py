@@ -1,0 +1,90 @@
+"""The object that --json prints. docs/command-line.md lists its fields, which are promised."""
+
+import json
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mixtura._cli.request import Request
+from mixtura._fitting.criteria import CRITERIA, Criteria
+from mixtura._fitting.specification import Specification
+from mixtura._model.families import FAMILIES
+from mixtura._model.mixture import Mixture
+from mixtura._report import findings
+from mixtura._report.analysis import Analysis
+from mixtura._version import __version__
+
+_TEST_FIELDS = ("n_components", "statistic", "p_value", "n_boot", "n_failed")
+
+
+def as_json(
+    analysis: Analysis,
+    saved: Mixture,
+    request: Request,
+    notes: Sequence[str],
+    files: Mapping[str, Path],
+) -> str:
+    fit, K = analysis.fit, saved.n_components
+    facts = {
+        "n_rows": len(analysis.rows),
+        "columns": saved.columns,
+        "n_components": K,
+        "covariance_type": fit.covariance_type,
+        "log_likelihood": fit.log_likelihood_,
+        **_criteria(analysis),
+        "weights": saved.weights,
+        "means": saved.means,
+        "classes": saved.classes,
+        "noise": saved.noise and asdict(saved.noise),
+        "converged": fit.converged_,
+        "degenerate": getattr(fit, "degenerate_", [False] * K),
+        "search": analysis.search
+        and {"criterion": analysis.search.criterion, "models": analysis.search._ranking()},
+        "standard_errors": _errors(analysis, K),
+        "tests": [{name: getattr(test, name) for name in _TEST_FIELDS} for test in analysis.tests],
+        "notes": notes,
+        "warnings": findings.cautions(analysis),
+        "files": {name: str(path) for name, path in files.items()},
+        "seed": request.seed,
+        "version": __version__,
+    }
+    return json.dumps(_plain(facts), allow_nan=False)
+
+
+def _criteria(analysis: Analysis) -> dict[str, float]:
+    """A variational fit has none of its own, and is counted as its components in use would be."""
+    fit, survey = analysis.fit, analysis.survey
+    if analysis.is_bayesian:
+        kept = Specification(analysis.n_used, FAMILIES[fit.covariance_type])
+        n_parameters = kept.n_parameters(analysis.mixture.n_columns)
+    else:
+        n_parameters = fit.n_parameters_
+    criteria = Criteria(fit.log_likelihood_, survey.entropy, n_parameters, survey.weight)
+    return {name: getattr(criteria, name) for name in ("n_parameters", *CRITERIA)}
+
+
+def _errors(analysis: Analysis, K: int) -> dict[str, Any] | None:
+    if (errors := analysis.errors) is None:
+        return None
+    return {
+        "weights": errors.weights[:K],
+        "means": errors.means[:K],
+        "weights_interval": errors.weights_interval[:, :K],
+        "means_interval": errors.means_interval[:, :K],
+        **{name: getattr(errors, name) for name in ("level", "n_boot", "n_failed")},
+    }
+
+
+def _plain(value: Any) -> Any:
+    """Python's own types, with None for the numbers that JSON lacks."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {name: _plain(item) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [*map(_plain, value)]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,0 +1,90 @@
+"""What the flags of `mixtura fit` ask for, and whether that makes sense."""
+
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from mixtura._cli.outputs import STANDARD_STREAM
+from mixtura._cli.terminal import printable
+from mixtura._limits import check_size
+from mixtura._model.families import FAMILIES, SCIKIT_LEARN_NAMES
+from mixtura._sources.extras import require
+from mixtura._wording import listed
+
+ALL = "all"
+
+_SPELLINGS = {name.casefold(): name for name in (ALL, *FAMILIES)}
+
+
+@dataclass(frozen=True)
+class Request:
+    """A field for each flag. None or an empty tuple stands for one that was not given."""
+
+    words: tuple[str, ...]  # As they were typed.
+    data: str
+    sizes: range | None
+    covariance: tuple[str, ...]
+    criterion: str | None
+    columns: tuple[str, ...]
+    exclude: tuple[str, ...]
+    weights: str | None
+    labels: str | None
+    noise: bool
+    bayesian: bool
+    bootstrap: int | None
+    seed: int
+    folder: Path
+    as_json: bool
+    reading: Mapping[str, Any]
+    device: str | None
+    scheduler: str | None
+
+    @property
+    def command(self) -> str:
+        return printable(shlex.join(["mixtura", "fit", *self.words]))
+
+    @property
+    def title(self) -> str:
+        name = "standard input" if self.data == STANDARD_STREAM else Path(self.data).resolve().name
+        return printable(f"Groups in {name}")
+
+    @property
+    def families(self) -> tuple[str, ...]:
+        """The names given to --covariance, in any letter case, or else its default."""
+        if unknown := [name for name in self.covariance if name.casefold() not in _SPELLINGS]:
+            raise ValueError(
+                f"--covariance has no family {unknown[0]!r}; use {', '.join(_SPELLINGS.values())}."
+            )
+        names = tuple(dict.fromkeys(_SPELLINGS[name.casefold()] for name in self.covariance))
+        one_size = self.sizes is not None and len(self.sizes) == 1
+        default = "full" if one_size or self.bayesian else ALL
+        return (ALL,) if ALL in names else names or (default,)
+
+    def check(self) -> None:
+        """Refuse what no data could make right, before a long file is read."""
+        families = self.families
+        if self.sizes:
+            check_size(self.sizes[-1], 1)
+        if self.bayesian:
+            self._check_bayesian(families)
+        if self.device is not None and self.scheduler is not None:
+            raise ValueError("A Dask cluster fits on its CPUs; give --device or --scheduler alone.")
+        if self.device is not None:
+            require("torch", "torch")
+        if self.scheduler is not None:
+            require("dask", "dask.array", "distributed")
+
+    def _check_bayesian(self, families: tuple[str, ...]) -> None:
+        flags = {"--labels": self.labels, "--noise": self.noise, "--criterion": self.criterion}
+        if given := [flag for flag, value in flags.items() if value]:
+            raise ValueError(f"--bayesian does not work with {listed(given)}; leave one out.")
+        if self.sizes and len(self.sizes) > 1:
+            raise ValueError(
+                f"With --bayesian, -k is an upper bound and no range; use -k {self.sizes[-1]}."
+            )
+        if len(families) > 1 or families[0] not in SCIKIT_LEARN_NAMES:
+            raise ValueError(
+                f"With --bayesian, --covariance is one of {', '.join(SCIKIT_LEARN_NAMES)}."
+            )

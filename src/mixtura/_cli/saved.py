@@ -1,0 +1,76 @@
+"""`mixtura predict` and `mixtura sample`: from a saved model to CSV."""
+
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from mixtura._cli.outputs import STANDARD_STREAM, check_target
+from mixtura._cli.terminal import note, printing, prints_to_file, progress
+from mixtura._files import atomic
+from mixtura._io.results import assignments, draws, write_csv
+from mixtura._io.table import read_table
+from mixtura._model.mixture import Mixture, load
+from mixtura._plots.palette import column_titles
+from mixtura._sources.opening import open_rows
+from mixtura._wording import counted, listed
+
+_OTHER_FORMATS = (".xlsx", ".xls", ".ods", ".parquet", ".npy", ".json", ".tsv", ".gz")
+
+
+def predict(
+    model: str, data: str, output: str | None, columns: Sequence[str], reading: Mapping[str, Any]
+) -> None:
+    mixture, target = load(model), _target(output, [model, data])
+    if columns:
+        _check_count(mixture, columns, "--columns names")
+    wanted = columns or mixture.columns
+    with _progress_beside(target):
+        table = read_table(data, columns=wanted, **reading)
+        for sentence in table.notes:
+            note(sentence)
+        _check_count(mixture, table.columns, "the data has")
+        rows = open_rows(table, wanted=wanted).rows
+        assert rows is not None
+        _write(assignments(mixture, table.cells(), rows.X), target)
+
+
+def sample(model: str, n_rows: int, seed: int | None, output: str | None) -> None:
+    mixture, target = load(model), _target(output, [model])
+    with _progress_beside(target):
+        _write(draws(mixture, column_titles(mixture), n_rows, seed), target)
+
+
+def _check_count(mixture: Mixture, names: Sequence[str], subject: str) -> None:
+    if len(set(names)) != mixture.n_columns or len(names) != mixture.n_columns:
+        raise ValueError(
+            f"The model has {counted(mixture.n_columns, 'column')}, but {subject} "
+            f"{listed(map(repr, names))}; give --columns one name for each, in the model's order."
+        )
+
+
+def _target(output: str | None, inputs: Iterable[str]) -> Path | None:
+    """The file to write, or None for standard output."""
+    if output is None or output == STANDARD_STREAM:
+        return None
+    check_target(target := Path(output), inputs)
+    if target.suffix.lower() in _OTHER_FORMATS:
+        raise ValueError(f"The output is CSV, not {target.suffix}; give -o a name ending in .csv.")
+    return target
+
+
+def _progress_beside(target: Path | None) -> AbstractContextManager[None]:
+    """Rows that go to a terminal or a pipe may end up on the screen, where a bar would tear them."""
+    return progress() if target or prints_to_file() else nullcontext()
+
+
+def _write(frames: Iterable[pl.DataFrame], target: Path | None) -> None:
+    if target is None:
+        with printing():
+            write_csv(frames, sys.stdout.buffer, marked=False)
+    else:
+        with atomic(target) as draft, draft.open("wb") as stream:
+            write_csv(frames, stream, marked=True)

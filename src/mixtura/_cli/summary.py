@@ -1,0 +1,97 @@
+"""The result of a fit, for reading in a terminal."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from mixtura._cli.layout import aligned, paragraph
+from mixtura._cli.terminal import printable
+from mixtura._fitting.criteria import OK
+from mixtura._model.display import mean_and_spread, to_precision
+from mixtura._plots.palette import column_titles, component_name
+from mixtura._plots.separation import spreads, telling_columns
+from mixtura._report import findings
+from mixtura._report.analysis import Analysis
+
+_MOST_COMPONENTS = 20
+_MOST_COLUMNS = 8
+_MOST_MODELS = 5
+
+
+def lines(analysis: Analysis, files: Sequence[Path]) -> list[str]:
+    sections = (
+        paragraph(findings.headline(analysis), findings.origin(analysis)),
+        _components(analysis),
+        paragraph(*findings.confidence(analysis), *findings.rows_read(analysis)),
+        _best_models(analysis),
+        paragraph(*_verdict(analysis), findings.model(analysis), *findings.rivalry(analysis)),
+        *map(paragraph, getattr(analysis.estimator, "notes_", ())),
+        ["Written:", *(f"  {printable(file)}" for file in files)],
+    )
+    return [line for section in map(list, sections) if section for line in ("", *section)][1:]
+
+
+def _components(analysis: Analysis) -> Iterator[str]:
+    mixture, errors = analysis.mixture, analysis.errors
+    shown = analysis.largest(_MOST_COMPONENTS).tolist()
+    columns = telling_columns(analysis.scene.core, _MOST_COLUMNS).tolist()
+    titles, counts = column_titles(mixture), analysis.survey.assigned_rows
+
+    rows = [["component", "share", "rows", *(titles[j] for j in columns)]]
+    for k in shown:
+        means, sigma = mixture.means[k, columns], spreads(mixture)[k, columns]
+        size = findings.percent(mixture.weights[k]), f"{counts[k]:,}"
+        rows.append([component_name(mixture, k), *size, *map(mean_and_spread, means, sigma)])
+        if errors:
+            share = "{:.1%} to {:.1%}".format(*errors.weights_interval[:, k])
+            ends = map(_interval, *errors.means_interval[:, k, columns])
+            rows.append([f"  {errors.level:.0%} interval", share, "", *ends])
+    if mixture.noise:
+        size = findings.percent(mixture.noise.weight), f"{counts[-1]:,}"
+        rows.append(["noise", *size, *[""] * len(columns)])
+
+    limits = []
+    if len(shown) < analysis.n_used:
+        limits.append(f"the {len(shown)} largest components")
+    if len(columns) < mixture.n_columns:
+        limits.append(f"the {len(columns)} of {mixture.n_columns:,} columns that differ most")
+    yield from paragraph(
+        f"Mean ± standard deviation{', for ' * bool(limits)}{' and '.join(limits)}:"
+    )
+    yield from aligned(rows)
+
+
+def _interval(low: float, high: float) -> str:
+    return f"{to_precision(low, high - low)} to {to_precision(high, high - low)}"
+
+
+def _best_models(analysis: Analysis) -> Iterable[str]:
+    if not analysis.search:
+        return []
+    name = analysis.search.criterion
+    best = [row for row in analysis.search._ranking() if row["status"] == OK][:_MOST_MODELS]
+    header = ["family", "K", "log-likelihood", "parameters", name.upper(), "behind"]
+    rows = [
+        [
+            row["covariance_type"],
+            f"{row['n_components']}",
+            f"{row['log_likelihood']:,.2f}",
+            f"{row['n_parameters']:,}",
+            f"{row[name]:,.2f}",
+            "chosen" if row is best[0] else f"{row[name] - best[0][name]:z,.2f}",
+        ]
+        for row in best
+    ]
+    return ["The best models:", *aligned([header, *rows])]
+
+
+def _verdict(analysis: Analysis) -> list[str]:
+    """Why the winner won."""
+    if not analysis.search:
+        return []
+    name, statuses = analysis.search.criterion, analysis.search.results_["status"]
+    n_sound = int((statuses == OK).sum())
+    excluded = f"; the report says why the other {len(statuses) - n_sound:,} cannot"
+    return [
+        f"The winner has the lowest {name.upper()}, which weighs fit against parameters, "
+        f"of the {n_sound:,} that can win{excluded * (n_sound < len(statuses))}."
+    ]
