@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 
 from mixtura._cli.request import ALL, Request
 from mixtura._cli.scheduler import placed
-from mixtura._cli.terminal import note
+from mixtura._cli.terminal import note, warn
 from mixtura._estimators.bayesian import BayesianGaussianMixture
 from mixtura._estimators.density import MixtureDensity
 from mixtura._estimators.gaussian import GaussianMixture
@@ -70,9 +71,12 @@ def fitted(estimator: MixtureDensity, table: Table, request: Request) -> Iterato
     opened = estimator._open(table, None, None, reset=True)
     with ExitStack() as fitting:
         with placed(opened, request.scheduler) as rows, warnings.catch_warnings():
+            warnings.simplefilter("ignore", ConvergenceWarning)  # Its advice is for Python.
             if not request.as_json:  # The summary says it, beside the models that it is about.
                 warnings.simplefilter("ignore", SelectionWarning)
             estimator._fit(*fitting.enter_context(estimator._fitting(rows)))
+        if not _chosen(estimator).converged_:
+            warn("The fit did not converge; try fewer components or a simpler --covariance.")
         estimator.device = None  # What follows is done on the CPU, and need not move the rows.
         yield
 
@@ -89,9 +93,13 @@ def bootstraps(
         note("K is not tested, since the bootstrap test takes no weights or labels.")
         return errors, ()
     K = len(components_in_use(estimator))
-    family = getattr(estimator, "best_estimator_", estimator).covariance_type
+    family = _chosen(estimator).covariance_type
     return errors, tuple(
         bootstrap_lrt(table.X, null, family, n_boot, seed, noise=request.noise)
         for null in (K - 1, K)
         if 1 <= null < len(table.X)
     )
+
+
+def _chosen(estimator: MixtureDensity) -> Any:
+    return getattr(estimator, "best_estimator_", estimator)

@@ -1,5 +1,6 @@
 """How a command ends when it cannot finish: one sentence and an exit status."""
 
+import functools
 import signal
 import sys
 import threading
@@ -20,9 +21,10 @@ _SECONDS_BEFORE_RETRY = 0.05
 @contextmanager
 def explained() -> Iterator[None]:
     """Turn warnings, and the errors that a user can mend, into plain sentences."""
+    warn_once = functools.cache(warn)
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: warn(" ".join(str(message).split()))
+            warnings.showwarning = lambda text, *_, **__: warn_once(" ".join(str(text).split()))
             yield
     except click.exceptions.NoArgsIsHelpError:
         raise

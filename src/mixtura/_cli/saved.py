@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -28,20 +27,19 @@ def predict(
     if columns:
         _check_count(mixture, columns, "--columns names")
     wanted = columns or mixture.columns
-    with _progress_beside(target):
+    with progress():
         table = read_table(data, columns=wanted, **reading)
-        for sentence in table.notes:
-            note(sentence)
-        _check_count(mixture, table.columns, "the data has")
-        rows = open_rows(table, wanted=wanted).rows
-        assert rows is not None
-        _write(assignments(mixture, table.cells(), rows.X), target)
+    for sentence in table.notes:
+        note(sentence)
+    _check_count(mixture, table.columns, "the data has")
+    rows = open_rows(table, wanted=wanted).rows
+    assert rows is not None
+    _write(assignments(mixture, table.cells(), rows.X), target)
 
 
 def sample(model: str, n_rows: int, seed: int | None, output: str | None) -> None:
     mixture, target = load(model), _target(output, [model])
-    with _progress_beside(target):
-        _write(draws(mixture, column_titles(mixture), n_rows, seed), target)
+    _write(draws(mixture, column_titles(mixture), n_rows, seed), target)
 
 
 def _check_count(mixture: Mixture, names: Sequence[str], subject: str) -> None:
@@ -62,15 +60,10 @@ def _target(output: str | None, inputs: Iterable[str]) -> Path | None:
     return target
 
 
-def _progress_beside(target: Path | None) -> AbstractContextManager[None]:
-    """Rows that go to a terminal or a pipe may end up on the screen, where a bar would tear them."""
-    return progress() if target or prints_to_file() else nullcontext()
-
-
 def _write(frames: Iterable[pl.DataFrame], target: Path | None) -> None:
     if target is None:
-        with printing():
+        with progress(bar=prints_to_file()), printing():  # A bar would tear rows on the screen.
             write_csv(frames, sys.stdout.buffer, marked=False)
     else:
-        with atomic(target) as draft, draft.open("wb") as stream:
+        with progress(), atomic(target) as draft, draft.open("wb") as stream:
             write_csv(frames, stream, marked=True)

@@ -11,6 +11,7 @@ from mixtura._plots.palette import column_titles, component_name
 from mixtura._plots.separation import spreads, telling_columns
 from mixtura._report import findings
 from mixtura._report.analysis import Analysis
+from mixtura._wording import counted
 
 _MOST_COMPONENTS = 20
 _MOST_COLUMNS = 8
@@ -89,9 +90,7 @@ def _verdict(analysis: Analysis) -> list[str]:
     if not analysis.search:
         return []
     name, statuses = analysis.search.criterion, analysis.search.results_["status"]
-    n_sound = int((statuses == OK).sum())
-    excluded = f"; the report says why the other {len(statuses) - n_sound:,} cannot"
-    return [
-        f"The winner has the lowest {name.upper()}, which weighs fit against parameters, "
-        f"of the {n_sound:,} that can win{excluded * (n_sound < len(statuses))}."
-    ]
+    reason = f"The winner has the lowest {name.upper()}, which weighs fit against parameters."
+    if n_excluded := int((statuses != OK).sum()):
+        return [reason, f"The report says what excludes {counted(n_excluded, 'other model')}."]
+    return [reason]

@@ -32,10 +32,10 @@ def warn(sentence: object) -> None:
     tell(f"Warning: {sentence}")
 
 
-def progress() -> AbstractContextManager[None]:
+def progress(bar: bool = True) -> AbstractContextManager[None]:
     """A bar on a terminal, and a line now and then in a log."""
     if sys.stderr.isatty():
-        return _progress.progress_bar()
+        return _progress.progress_bar(bar)
     last_line = time.monotonic()
 
     def log(task: str, done: int, total: int | None) -> None:

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from typing import BinaryIO
 
@@ -94,6 +95,8 @@ def _beside(own: pl.DataFrame, ours: dict[str, pl.Series]) -> pl.DataFrame:
     def free(name: str) -> str:
         return free(_PREFIX + name) if name in taken else name
 
+    if (name := free("component")) != "component":
+        warnings.warn(f"A column is already named 'component', so ours is {name!r}.", stacklevel=2)
     return own.hstack([column.alias(free(name)) for name, column in ours.items()])
 
 

@@ -1,0 +1,34 @@
+import pytest
+
+from mixtura import Mixture
+
+
+@pytest.fixture(autouse=True)
+def here(tmp_path, monkeypatch):
+    """Every command runs in an empty folder of its own."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("COLUMNS", "100")
+    return tmp_path
+
+
+@pytest.fixture
+def reports(monkeypatch):
+    """Drawing takes most of a small fit's time. This skips it, and keeps the report's options."""
+    calls = []
+
+    def record(estimator, table, path, **options):
+        calls.append(options)
+        path.write_text("report")
+
+    monkeypatch.setattr("mixtura._cli.fit.save_report", record)
+    monkeypatch.setattr("mixtura._cli.fit._three_panels", lambda *_: b"figure")
+    return calls
+
+
+@pytest.fixture
+def model(here):
+    """A mixture that is saved as model.json."""
+    covariances = [[[1, 0.5], [0.5, 2]], [[2, -1], [-1, 1]]]
+    mixture = Mixture([0.7, 0.3], [[0, 0], [3, 2]], covariances, columns=["a", "b"])
+    mixture.save(here / "model.json")
+    return mixture
