@@ -39,7 +39,7 @@ def data(here, model):
         ("fit x.csv -k 5:2", "rising range"),
         ("fit x.csv -k two", "such as 3"),
         ("fit x.csv -k 31", "30 rows"),
-        ("fit x.csv -k 1:99999999999999999999", "limit"),
+        ("fit x.csv -k 1:99999999999", "limit"),
         (f"fit x.csv -k {'9' * 400}", "-k"),
         ("fit x.csv --seed -1", "--seed"),
         ("fit x.csv --covariance round", "spherical"),

@@ -56,7 +56,11 @@ def sizes_for(request: Request, table: Table) -> range:
 
 def estimator_for(request: Request, sizes: range, checkpoint: Path | None) -> MixtureDensity:
     families = request.families
-    shared = {"random_state": request.seed, "device": request.device, "checkpoint": checkpoint}
+    shared: dict[str, Any] = {
+        "random_state": request.seed,
+        "device": request.device,
+        "checkpoint": checkpoint,
+    }
     if request.bayesian:
         return BayesianGaussianMixture(sizes[-1], covariance_type=families[0], **shared)
     if len(sizes) == len(families) == 1 and ALL not in families:

@@ -77,7 +77,8 @@ def ignore_interrupts() -> None:
 def _system_failure(error: OSError) -> str:
     if not error.strerror:
         return str(error)
-    return f"{error.strerror}: {error.filename}." if error.filename else f"{error.strerror}."
+    name = error.filename2 or error.filename  # The first of two is only a draft.
+    return f"{error.strerror}: {name}." if name else f"{error.strerror}."
 
 
 def _end(sentence: str, status: int) -> NoReturn:

@@ -15,6 +15,7 @@ from mixtura._cli.estimation import bootstraps, estimator_for, fitted, sizes_for
 from mixtura._cli.outputs import check_target, output_folder, remove_drafts, together
 from mixtura._cli.request import Request
 from mixtura._cli.terminal import note, progress, show
+from mixtura._estimators.density import MixtureDensity
 from mixtura._io.results import assignments, write_csv
 from mixtura._io.table import Table, read_table
 from mixtura._kernel.block import Block
@@ -50,16 +51,23 @@ def run(request: Request) -> None:
         with _resumable(request.folder, table) as checkpoint:
             estimator = estimator_for(request, sizes, checkpoint)
             with fitted(estimator, table, request):
-                rows = Block(table.X, table.weights, table.labels_among()[0])
-                analysis = Analysis(estimator, rows, *bootstraps(estimator, table, request))
-                saved = _saved_mixture(analysis)
-                if request.as_json:
-                    lines = [facts.as_json(analysis, saved, request, table.notes, files._asdict())]
-                else:
-                    lines = summary.lines(analysis, files)
-                with together(files) as drafts:
-                    _write(Files(*drafts), analysis, saved, table, request)
+                if checkpoint:  # We hold its lock, so no other long fit is writing here.
+                    remove_drafts(request.folder)
+                lines = _conclude(estimator, table, request, files)
     show(lines)
+
+
+def _conclude(estimator: MixtureDensity, table: Table, request: Request, files: Files) -> list[str]:
+    """Write the files, and return what to print."""
+    rows = Block(table.X, table.weights, table.labels_among()[0])
+    analysis = Analysis(estimator, rows, *bootstraps(estimator, table, request))
+    # The components that variational Bayes emptied come last, so the others keep their numbers.
+    saved = analysis.scene.core if analysis.is_bayesian else analysis.mixture
+    with together(files) as drafts:
+        _write(Files(*drafts), analysis, saved, table, request)
+        if request.as_json:
+            return [facts.as_json(analysis, saved, request, table.notes, files._asdict())]
+        return summary.lines(analysis, files)
 
 
 def _read(request: Request) -> Table:
@@ -83,24 +91,14 @@ def _resumable(folder: Path, table: Table) -> Iterator[Path | None]:
         yield None
         return
     checkpoint = folder / _CHECKPOINT
-    if resumed := checkpoint.exists():
+    if checkpoint.exists():
         note(f"Resuming from {checkpoint}, as far as it fits this data and these flags.")
-        remove_drafts(folder)
     try:
         yield checkpoint
-    except ValueError:  # The same command would only fail again.
-        if not resumed:
-            checkpoint.unlink(missing_ok=True)
-        raise
     except BaseException as error:
         if checkpoint.exists():
-            error.add_note("Run the same command to resume.")
+            error.add_note("Run the same command to resume.")  # Shown after an interrupt.
         raise
-
-
-def _saved_mixture(analysis: Analysis) -> Mixture:
-    """Without the components that variational Bayes emptied, which come last."""
-    return analysis.scene.core if analysis.is_bayesian else analysis.mixture
 
 
 def _write(

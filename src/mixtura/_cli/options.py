@@ -12,7 +12,7 @@ Command = Callable[..., None]
 
 def whole_number(least: int, most: int | None = None) -> Callable[[str], int]:
     def parse(text: str) -> int:
-        number = int(text) if re.fullmatch(r"\s*\d+\s*", str(text)) else -1
+        number = int(text) if re.fullmatch(r"\s*\d{1,15}\s*", str(text)) else -1
         if number < least or (most is not None and number > most):
             limits = f"from {least} up" if most is None else f"from {least} to {most:,}"
             raise click.BadParameter(f"{text!r} is not a whole number {limits}.")
@@ -26,7 +26,7 @@ SEED = whole_number(0, 2**32 - 1)
 
 def component_range(text: str) -> range:
     """'3', or '1:9' with both ends included."""
-    if match := re.fullmatch(r"\s*(\d+)(?::(\d+))?\s*", text):
+    if match := re.fullmatch(r"\s*(\d{1,15})(?::(\d{1,15}))?\s*", text):
         low, high = int(match[1]), int(match[2] or match[1])
         if 1 <= low <= high:
             return range(low, high + 1)

@@ -10,6 +10,7 @@ import polars as pl
 from mixtura._cli.outputs import STANDARD_STREAM, check_target
 from mixtura._cli.terminal import note, printing, prints_to_file, progress
 from mixtura._files import atomic
+from mixtura._inputs import check_finite
 from mixtura._io.results import assignments, draws, write_csv
 from mixtura._io.table import read_table
 from mixtura._model.mixture import Mixture, load
@@ -34,6 +35,7 @@ def predict(
     _check_count(mixture, table.columns, "the data has")
     rows = open_rows(table, wanted=wanted).rows
     assert rows is not None
+    check_finite(rows.extent.extremes, wanted or table.columns)
     _write(assignments(mixture, table.cells(), rows.X), target)
 
 

@@ -112,6 +112,14 @@ def _inert(column: pl.Series) -> pl.Series:
         column = column.fill_nan(None)
     if column.dtype.is_numeric() and not column.is_infinite().any():  # Excel would run -inf.
         return column
-    text = column.cast(pl.String)
+    text = _as_text(column)
     runs = text.str.contains(_FORMULA) & ~text.str.contains(_SIGNED_NUMBER)
     return ("'" + text).zip_with(runs, text).alias(column.name) if runs.any() else text
+
+
+def _as_text(column: pl.Series) -> pl.Series:
+    """Parquet has types that Polars will not cast to text. They get Python's spelling."""
+    if column.dtype.is_nested() or column.dtype.base_type() in (pl.Binary, pl.Duration):
+        cells = [None if cell is None else str(cell) for cell in column.to_list()]
+        return pl.Series(column.name, cells, pl.String)
+    return column.cast(pl.String)
