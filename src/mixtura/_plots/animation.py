@@ -15,9 +15,8 @@ from mixtura._plots.densities import draw_density
 from mixtura._plots.diagnostics import draw_trace
 from mixtura._plots.palette import FAINT, INK
 from mixtura._plots.scatter import draw_plane
-from mixtura._plots.scene import MOST_POINTS, Scene
-from mixtura._plots.separation import telling_columns
-from mixtura._plots.views import Columns, best_view
+from mixtura._plots.scene import MOST_POINTS, Columns, Scene
+from mixtura._plots.views import best_view
 from mixtura._steps import EMStep
 
 _MOST_FRAMES = 60
@@ -45,7 +44,7 @@ def save_animation(
     if not (steps := list(steps)):
         raise ValueError("There are no steps to show; pass a fresh em_steps(X, start).")
     last = Scene.of(steps[-1].mixture, X, sample_weight).head(MOST_POINTS)
-    view = best_view(last, telling_columns(last.core, 2) if columns is None else columns)
+    view = best_view(last, last.columns(2, columns))
 
     figure = Figure((8.0, 3.8), dpi=90, layout="constrained")
     canvas, (model, climb) = FigureCanvasAgg(figure), figure.subplots(1, 2, width_ratios=(4, 3))

@@ -13,7 +13,7 @@ from matplotlib.font_manager import get_font_names
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from mixtura._plots.palette import MUTED, NOISE_COLOUR, colour, component_name, marker
+from mixtura._plots.palette import MUTED, NOISE_COLOUR, colour, component_name
 from mixtura._plots.scene import Scene
 
 PANEL = (5.6, 4.2)  # Inches.
@@ -69,23 +69,22 @@ def _is_wide(character: str) -> bool:
     return unicodedata.east_asian_width(character) in "WF"
 
 
-def name_axes(ax: Axes, x: str | None, y: str | None = None, room: int = 42) -> None:
+def name_axes(
+    ax: Axes, x: str | None, y: str | None = None, room: int = 42, lines: int = 3
+) -> None:
     for axis, title in ((ax.xaxis, x), (ax.yaxis, y)):
         if title is not None:
-            axis.set_label_text(fitted(title, room), **literal(title))
+            axis.set_label_text(fitted(title, room, lines), **literal(title))
 
 
-def add_key(holder: Axes | Figure, scene: Scene, shapes: bool = False) -> None:
+def add_key(holder: Axes | Figure, scene: Scene, noise: bool = True) -> None:
     """A legend of the components, to the right of a panel or a figure."""
-    entries = [
-        (component_name(scene.mixture, k), colour(k), marker(k) if shapes else "o")
-        for k in scene.used
-    ]
-    if scene.mixture.noise and not shapes:
-        entries.append(("noise", NOISE_COLOUR, "o"))
+    entries = [(component_name(scene.mixture, k), colour(k)) for k in scene.used]
+    if scene.mixture.noise and noise:
+        entries.append(("noise", NOISE_COLOUR))
     if 1 < len(entries) <= _MOST_LEGEND_ENTRIES:
-        handles = [Line2D([], [], color=c, marker=m, linestyle="") for _, c, m in entries]
-        add_legend(holder, handles, [name for name, *_ in entries], "component")
+        handles = [Line2D([], [], color=shade, marker="o", linestyle="") for _, shade in entries]
+        add_legend(holder, handles, [name for name, _ in entries], "component")
 
 
 def add_legend(
@@ -100,7 +99,7 @@ def add_legend(
         title=title,
         frameon=False,
         ncols=1 + len(names) // 14,
-        handletextpad=0.2,
+        handletextpad=0.4,
         columnspacing=0.6,
         **place,
     )

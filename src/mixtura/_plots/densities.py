@@ -12,11 +12,11 @@ from mixtura._model.mixture import Column
 from mixtura._plots import marks
 from mixtura._plots.canvas import add_key, name_axes, new_figure, one_panel
 from mixtura._plots.palette import FAINT, INK
-from mixtura._plots.scene import Scene
-from mixtura._plots.separation import telling_columns
-from mixtura._plots.views import Columns, View, along_columns
+from mixtura._plots.scene import Columns, Scene
+from mixtura._plots.views import View, along_columns
 
 MOST_MARGINALS = 60
+MOST_SMALL_CURVES = 20  # More would only blacken a small panel.
 
 
 def plot_density(
@@ -29,7 +29,9 @@ def plot_density(
 ) -> Figure:
     """One column: its histogram, each component's weighted curve, and their sum."""
     scene = Scene.of(mixture, X, sample_weight)
-    (j,) = scene.mixture._indices(column)
+    j, *others = scene.mixture._indices(column)
+    if others:
+        raise ValueError("plot_density shows one column; for several, use plot_marginals.")
     figure, ax = one_panel(ax)
     draw_density(ax, scene, j)
     add_key(ax, scene)
@@ -46,11 +48,7 @@ def plot_marginals(
 ) -> Figure:
     """`plot_density` for each column, or for the 60 in which the components differ most."""
     scene = Scene.of(mixture, X, sample_weight)
-    chosen = (
-        telling_columns(scene.core, MOST_MARGINALS)
-        if columns is None
-        else scene.mixture._indices(columns)
-    )
+    chosen = scene.columns(MOST_MARGINALS, columns)
     across = min(math.ceil(math.sqrt(len(chosen))), 5) if len(chosen) > 3 else len(chosen)
     down = math.ceil(len(chosen) / across)
     figure = new_figure((2.8 * across + 1.2, max(2.1 * down, 3.2)), figure)
@@ -62,7 +60,7 @@ def plot_marginals(
 
 def draw_density(ax: Axes, scene: Scene, column: int, small: bool = False) -> None:
     view = along_columns(scene, [column], impute=False)
-    marks.frame(ax, view, n_ticks=4 if small else 7)
+    marks.frame(ax, view, n_ticks=5 if small else 7)
     x = marks.curve_grid(view)
     joint = marks.joint_densities(view, x)
     top = marks.ceiling(x, joint.sum(axis=1))
@@ -70,12 +68,13 @@ def draw_density(ax: Axes, scene: Scene, column: int, small: bool = False) -> No
         heights, edges = _histogram(view)
         ax.stairs(heights, edges, fill=True, color=FAINT, linewidth=0)
         top = max(top, heights.max())
-    marks.draw_component_curves(ax, view, x, joint)
+    if not small or len(scene.used) <= MOST_SMALL_CURVES:
+        marks.draw_component_curves(ax, view, x, joint)
     ax.plot(x, joint.sum(axis=1), color=INK, linewidth=1, linestyle=(0, (4, 1.5)))
     ax.set_ylim(0, 1.08 * top)
     marks.note_hidden(ax, view)
     if small:
-        name_axes(ax, *view.titles, room=30)
+        name_axes(ax, *view.titles, room=32, lines=2)
     else:
         marks.draw_numbers(ax, view, joint[:, scene.used].max(axis=0).clip(max=top) / 2)
 

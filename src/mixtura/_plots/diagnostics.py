@@ -67,6 +67,8 @@ def plot_convergence(fit: Any, *, ax: Axes | None = None) -> Figure:
     if hasattr(fit, "fit") and not hasattr(fit, "_trace"):
         raise TypeError("plot_convergence takes a fitted estimator of mixtura's, or EM's steps.")
     trace = fit._trace if hasattr(fit, "_trace") else [step.log_likelihood for step in fit]
+    if not trace:
+        raise ValueError("There are no steps to show; pass a fresh em_steps(X, start).")
     figure, ax = one_panel(ax, (5.6, 3.4))
     draw_trace(ax, trace, "lower bound" if hasattr(fit, "mean_precision_") else "log-likelihood")
     return figure
@@ -93,11 +95,14 @@ def plot_entropy(levels: "MergedClusters", *, ax: Axes | None = None) -> Figure:
     sizes, entropies = zip(*((level.n_clusters, level.entropy) for level in levels), strict=True)
     ax.plot(sizes, entropies, color=INK, linewidth=1.2, marker="o", markersize=4)
     best = levels.at(levels.suggested_n_clusters)
-    ax.plot(best.n_clusters, best.entropy, label="suggested", **_CHOSEN)
+    ax.plot(best.n_clusters, best.entropy, **_CHOSEN)
+    above: dict[str, Any] = {"xytext": (0, 11), "textcoords": "offset points", "ha": "center"}
+    ax.annotate("suggested", (best.n_clusters, best.entropy), **above)
     _count_along(ax, "number of clusters")
-    ax.margins(0.08)
+    ax.margins(0.12, 0.16)
+    if max(entropies) < 1:  # Less than one row in doubt, which should look flat.
+        ax.set_ylim(-0.16, 1.16)
     ax.set_ylabel("entropy")
-    ax.legend(frameon=False, loc="upper left")
     return figure
 
 

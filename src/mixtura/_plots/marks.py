@@ -1,11 +1,14 @@
 """What panels are made of: points, ellipses, numbers and curves."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.colors import to_rgb
 
-from mixtura._arrays import Floats
+from mixtura._arrays import Flags, Floats
 from mixtura._plots.canvas import name_axes, tidy
 from mixtura._plots.palette import INK, MUTED, NOISE_COLOUR, colour
 from mixtura._plots.views import View
@@ -13,11 +16,13 @@ from mixtura._wording import counted
 
 _MOST_NUMBERED = 60
 _MOST_VECTOR_POINTS = 500
+_MOST_VECTOR_LINES = 24
+_MOST_RESOLVED = 64
 _RADIUS = math.sqrt(-2 * math.log(0.05))  # Of the circle that holds 95% of a standard Gaussian.
-_ANGLES = np.linspace(0, 2 * np.pi, 73)
+_ANGLES = np.linspace(0, 2 * np.pi, 61)
 
 
-def frame(ax: Axes, view: View, n_ticks: int = 5) -> None:
+def frame(ax: Axes, view: View, n_ticks: int = 6) -> None:
     """Limits and titles. A view of one column has the density on its other axis."""
     tidy(ax, n_ticks)
     name_axes(ax, *view.titles)
@@ -38,32 +43,47 @@ def note_hidden(ax: Axes, view: View) -> None:
 
 
 def draw_points(
-    ax: Axes, view: View, colours: Floats, heights: Floats | None = None, scale: float = 1.0
+    ax: Axes,
+    view: View,
+    colours: Floats,
+    *,
+    heights: Floats | None = None,
+    ringed: Flags | None = None,
+    scale: float = 1.0,
 ) -> None:
     """Area shows weight. A point with a missing coordinate is hollow."""
-    x, n, weights = view.points[:, 0], len(view.points), view.scene.rows.row_weights
-    area = scale * np.clip(400 / math.sqrt(n), 5, 24) * np.clip(weights / weights.mean(), 0.25, 6)
-    edges = np.column_stack([colours, np.full(n, 0.85)])
-    ax.scatter(
-        x,
+    n, weights = len(view.points), view.scene.rows.weights
+    area = scale * np.clip(400 / math.sqrt(n), 5, 24)
+    points = ax.scatter(
+        view.points[:, 0],
         view.points[:, 1] if heights is None else heights,
-        s=area,
-        facecolors=edges * np.where(view.imputed[:, None], [1, 1, 1, 0], 1),
-        edgecolors=edges,
-        linewidths=0.6 * view.imputed,
-        rasterized=n > _MOST_VECTOR_POINTS,
+        s=area if weights is None else area * np.clip(weights / weights.mean(), 0.25, 6),
+        rasterized=n > _MOST_VECTOR_POINTS or weights is not None,  # In SVG each size is a path.
     )
+    faces = np.column_stack([colours, np.where(view.imputed, 0, 0.9)])
+    edges = np.column_stack([colours, np.where(view.imputed, 0.9, 0)])
+    if ringed is not None:
+        edges[ringed & ~view.imputed] = *to_rgb(INK), 0.9
+    # Set afterwards, since `scatter` would check the colours one by one.
+    points.set(facecolor=faces, edgecolor=edges, linewidth=0.12 * math.sqrt(area) + 0.05)
 
 
-def draw_ellipses(ax: Axes, view: View) -> None:
+def draw_ellipses(ax: Axes, view: View, linewidth: float = 1.2) -> None:
     """Each holds 95% of its component."""
-    circle = _RADIUS * np.array([np.cos(_ANGLES), np.sin(_ANGLES)])
-    for k, mean, covariance in zip(view.scene.used, view.means, view.covariances, strict=True):
-        # Through the correlation, since the axes may differ in scale by many orders.
-        sigma = np.sqrt(covariance.diagonal())
-        rho = np.clip(covariance[0, 1] / sigma.prod(), -1, 1)
-        factor = sigma[:, None] * [[1, 0], [rho, math.sqrt(1 - rho**2)]]
-        ax.plot(*(mean[:, None] + factor @ circle), color=colour(k), linewidth=1.2)
+    # Through the correlation, since the axes may differ in scale by many orders.
+    sigma = np.sqrt(view.covariances.diagonal(axis1=1, axis2=2))
+    phase = np.arccos(np.clip(view.covariances[:, 0, 1] / sigma.prod(axis=1), -1, 1))
+    unit = np.cos(_ANGLES[:, None] - np.outer(phase, [0, 1])[:, None])
+    _draw_lines(ax, view, list(view.means[:, None] + _RADIUS * sigma[:, None] * unit), linewidth)
+
+
+def _draw_lines(ax: Axes, view: View, lines: Sequence[Floats], linewidth: float) -> None:
+    """One for each component in use."""
+    colours, crowded = [*map(colour, view.scene.used)], len(lines) > _MOST_VECTOR_LINES
+    ax.add_collection(
+        LineCollection(lines, colors=colours, linewidths=linewidth, rasterized=crowded, zorder=2),
+        autolim=False,
+    )
 
 
 def draw_numbers(ax: Axes, view: View, heights: Floats | None = None) -> None:
@@ -87,15 +107,15 @@ def curve_grid(view: View) -> Floats:
     """Even steps across the view, and finer ones through any component that they would miss."""
     low, high = view.limits(0)
     sigma = np.sqrt(view.covariances[:, 0])
-    narrow = sigma[:, 0] < (high - low) / 50
+    by_size = np.argsort(-view.scene.core.weights, kind="stable")
+    narrow = by_size[sigma[by_size, 0] < (high - low) / 50][:_MOST_RESOLVED]
     fine = view.means[narrow] + sigma[narrow] * np.linspace(-5, 5, 31)
     return np.unique(np.append(np.linspace(low, high, 160), fine).clip(low, high))
 
 
 def draw_component_curves(ax: Axes, view: View, x: Floats, joint: Floats) -> None:
-    for k in view.scene.used:
-        visible = joint[:, k] > 1e-3 * joint[:, k].max()
-        ax.plot(x[visible], joint[visible, k], color=colour(k), linewidth=1.5)
+    curves = [np.column_stack([x, y])[y >= 1e-3 * y.max()] for y in joint.T[view.scene.used]]
+    _draw_lines(ax, view, curves, 1.5)
     if view.scene.mixture.noise:
         ax.plot(x, joint[:, -1], color=NOISE_COLOUR, linewidth=1.5)
 

@@ -1,4 +1,4 @@
-"""A component's colour, marker and name, which depend on its number alone."""
+"""A component's colour and name, which depend on its number alone."""
 
 import colorsys
 
@@ -10,11 +10,10 @@ from mixtura._model.mixture import Mixture
 # Seven from the schemes of Okabe and Ito and of Tol. Each later one is the colour farthest from
 # those before it and from the grey of noise, under all three kinds of colour blindness.
 _COLOURS = (
-    *("#0072b2", "#e69f00", "#009e73", "#882255", "#56b4e9", "#d55e00", "#332288"),
+    *("#0072b2", "#e69f00", "#882255", "#009e73", "#56b4e9", "#d55e00", "#332288"),
     *("#00eeaa", "#553300", "#8877ee", "#885522", "#bbccff", "#6633aa", "#aa4488"),
     *("#bbcc66", "#bb77bb", "#77ccbb", "#660066", "#77bb66", "#447755"),
 )
-_MARKERS = "os^DvPX"
 _GOLDEN_TURN = 0.381966
 
 NOISE_COLOUR = "#a0a0a0"
@@ -28,10 +27,6 @@ def colour(k: int) -> str:
         return _COLOURS[k]
     channels = colorsys.hls_to_rgb(k * _GOLDEN_TURN % 1, (0.3, 0.45, 0.62)[k % 3], 0.6)
     return "#" + bytes(round(255 * channel) for channel in channels).hex()
-
-
-def marker(k: int) -> str:
-    return _MARKERS[k % len(_MARKERS)]
 
 
 def state_colours(mixture: Mixture) -> Floats:

@@ -14,13 +14,13 @@ from mixtura._model.mixture import NOISE, Mixture, Seed
 from mixtura._plots import marks
 from mixtura._plots.canvas import add_key, new_figure
 from mixtura._plots.palette import MUTED, blend, state_colours
-from mixtura._plots.scene import MOST_POINTS, Scene, mixture_of, rows_of
-from mixtura._plots.views import Columns, View, best_view
+from mixtura._plots.scene import MOST_POINTS, SURE, Columns, Scene, mixture_of, rows_of
+from mixtura._plots.views import View, best_view
 
 _JOINT = "(a) Joint p(x, z)\ncoloured by the true z"
 _MOST_LIKELY = "(a) Most likely component\nthe true z is unknown"
 _MARGINAL = "(b) Marginal p(x)\nwhat is observed"
-_RESPONSIBILITIES = "(c) Responsibilities p(z | x)\ncolours blend where z is in doubt"
+_RESPONSIBILITIES = "(c) Responsibilities p(z | x)\nblended, and ringed where in doubt"
 
 
 def plot_three_panels(
@@ -36,6 +36,9 @@ def plot_three_panels(
 ) -> Figure:
     """The joint p(x, z), the marginal p(x) and the responsibilities p(z | x), side by side.
 
+    In the third panel a point's colour is Σ_k γ_k × the colour of k. A blend of two colours can
+    look like a third, so a ring marks each point whose largest responsibility is under 0.9.
+
     Parameters
     ----------
     mixture : a `Mixture` or a fitted estimator.
@@ -49,6 +52,8 @@ def plot_three_panels(
     if X is None:
         if z is not None:
             raise ValueError("z belongs to rows; pass X too.")
+        if sample_weight is not None:
+            raise ValueError("sample_weight belongs to rows; pass X too.")
         X, z = mixture.sample(n, rng)
     rows = rows_of(mixture, X, sample_weight)
     scene = Scene.over(model, rows).head(MOST_POINTS)
@@ -75,9 +80,10 @@ def draw_three_panels(axes: Sequence[Axes], view: View, z: Integers | None = Non
     )
     titles = _MOST_LIKELY if z is None else _JOINT, _MARGINAL, _RESPONSIBILITIES
     heights, peaks = _under_the_curve(axes, view) if len(view.titles) == 1 else (None, None)
-    for ax, title, own in zip(axes, titles, colours, strict=True):
+    rings = None, None, gamma.max(axis=1) < SURE
+    for ax, title, own, ringed in zip(axes, titles, colours, rings, strict=True):
         marks.frame(ax, view)
-        marks.draw_points(ax, view, own, heights)
+        marks.draw_points(ax, view, own, heights=heights, ringed=ringed)
         ax.set_title(title, loc="center", size="medium", linespacing=1.4)
     marks.draw_numbers(axes[0], view, peaks)
     marks.note_hidden(axes[1], view)
@@ -95,7 +101,7 @@ def _under_the_curve(axes: Sequence[Axes], view: View) -> tuple[Floats, Floats]:
     marks.draw_component_curves(axes[0], view, x, joint)
     for ax in axes:
         ax.plot(x, density, color=MUTED, linewidth=1, zorder=1.5)
-        ax.set_ylim(-0.02 * top, 1.08 * top)
+        ax.set_ylim(-0.02 * top, 1.12 * top)
     room = np.interp(view.points[:, 0], x, density).clip(max=top)
     peaks = joint[:, view.scene.used].max(axis=0).clip(max=top)
     return room * np.random.default_rng(0).random(len(room)), peaks

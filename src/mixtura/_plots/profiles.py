@@ -1,23 +1,35 @@
 """Each component's means across the columns, on one scale."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from mixtura._arrays import Integers
+from mixtura._arrays import Floats, Integers
 from mixtura._plots.canvas import add_key, fitted, literal, one_panel, tidy
-from mixtura._plots.palette import FAINT, MUTED, colour, column_titles, marker
-from mixtura._plots.scene import Scene
-from mixtura._plots.separation import overall, spreads, telling_columns
-from mixtura._plots.views import Columns
+from mixtura._plots.palette import FAINT, INK, MUTED, colour, column_titles
+from mixtura._plots.scene import Columns, Scene
+from mixtura._plots.separation import overall, spreads
 
 if TYPE_CHECKING:
     from mixtura._inference.errors import StandardErrors
 
 MOST_PROFILED_COLUMNS = 40
-_MOST_BANDS = 90
+MOST_PROFILES = 24
+
+_MOST_BANDS = 40
+_MOST_JOINED = 6
+_EDGE = 10.0  # Standard deviations. An arrow stands for a mean that lies farther out.
+
+
+class _Profile(NamedTuple):
+    """One component over the columns, in overall standard deviations from the overall mean."""
+
+    k: int
+    means: Floats
+    spreads: Floats
+    intervals: Floats | None  # (2, columns)
 
 
 def plot_profiles(
@@ -29,20 +41,18 @@ def plot_profiles(
 ) -> Figure:
     """Each component's means, in overall standard deviations from the overall mean.
 
-    Pale bands span one standard deviation of the component each way, where there is room. With
-    `errors` from `standard_errors`, whiskers show the interval of each mean. Of more than 40
-    columns, the default is the 40 in which the components differ most.
+    A few profiles share one axis, with bands of one standard deviation each way. Many are drawn
+    side by side as bars, for the 24 largest components. With `errors` from `standard_errors`,
+    whiskers show the interval of each mean. Of more than 40 columns, the default is the 40 in
+    which the components differ most.
     """
     scene = Scene.of(mixture)
     check_errors(errors, scene)
-    chosen = (
-        telling_columns(scene.core, MOST_PROFILED_COLUMNS)
-        if columns is None
-        else scene.mixture._indices(columns)
-    )
+    chosen = scene.columns(MOST_PROFILED_COLUMNS, columns)
     figure, ax = one_panel(ax, (7.0, max(profile_height(scene, chosen), 3.4)))
     draw_profiles(ax, scene, chosen, errors)
-    add_key(ax, scene, shapes=True)
+    if has_bands(scene, chosen):
+        add_key(ax, scene, noise=False)
     return figure
 
 
@@ -55,41 +65,94 @@ def check_errors(errors: "StandardErrors | None", scene: Scene) -> None:
 
 
 def has_bands(scene: Scene, columns: Integers) -> bool:
-    return len(scene.used) * len(columns) <= _MOST_BANDS
+    """Whether the profiles are few enough to share one axis."""
+    K = len(scene.used)
+    return K <= 2 or (K <= MOST_PROFILES and K * len(columns) <= _MOST_BANDS)
 
 
 def profile_height(scene: Scene, columns: Integers) -> float:
     """In inches."""
-    line = 0.12 + 0.09 * len(scene.used) if has_bands(scene, columns) else 0.26
-    return float(np.clip(0.9 + len(columns) * max(line, 0.26), 2.2, 9.5))
+    line = 0.1 + 0.11 * len(scene.used) if has_bands(scene, columns) else 0.0
+    least = 0.19 if len(columns) > 12 else 0.32  # Room for one line of a name, or for two.
+    return float(np.clip(0.8 + len(columns) * max(line, least), 1.5, 9.0))
 
 
 def draw_profiles(
     ax: Axes, scene: Scene, columns: Integers, errors: "StandardErrors | None"
 ) -> None:
-    centre, scale = (part[columns] for part in overall(scene.core))
-    rows, K, banded = np.arange(len(columns)), len(scene.used), has_bands(scene, columns)
-    shifts = (np.arange(K) - (K - 1) / 2) * (0.7 if banded else 0.3) / K
-    for k, shift, sigma in zip(scene.used, shifts, spreads(scene.core), strict=True):
-        x, y = (scene.mixture.means[k, columns] - centre) / scale, rows + shift
-        if banded:
-            reach = sigma[columns] / scale
-            ax.hlines(y, x - reach, x + reach, colors=colour(k), linewidth=5, alpha=0.22)
-        ax.plot(x, y, color=colour(k), linewidth=0.9, alpha=0.6)
-        ax.plot(x, y, marker(k), color=colour(k), markersize=5 if errors is None else 4)
-        if errors is not None:
-            ends = (errors.means_interval[:, k, columns] - centre) / scale
-            ax.hlines(y, *ends, colors=colour(k), linewidth=1.3)
-            ax.plot(ends.ravel(), np.tile(y, 2), "|", color=colour(k), markersize=6)
-
+    centre, scale = (part[columns] for part in overall(scene.bulk))
+    means, sigma = scene.mixture.means[:, columns], spreads(scene.mixture)[:, columns]
+    profiles = [
+        _Profile(
+            k,
+            (means[k] - centre) / scale,
+            sigma[k] / scale,
+            None if errors is None else (errors.means_interval[:, k, columns] - centre) / scale,
+        )
+        for k in scene.largest(MOST_PROFILES).tolist()
+    ]
     tidy(ax)
-    names = [column_titles(scene.mixture)[j] for j in columns]
+    (_draw_bands if has_bands(scene, columns) else _draw_bars)(ax, profiles)
+
+    rows, names = np.arange(len(columns)), [column_titles(scene.mixture)[j] for j in columns]
     lines = 1 if len(names) > 12 else 2
     ax.set_yticks(rows, [fitted(name, 30, lines) for name in names], **literal(*names))
     ax.set_ylim(len(rows) - 0.5, -0.5)
     ax.tick_params(axis="y", length=0)
     ax.spines["left"].set_visible(False)
-    ax.axvline(0, color=MUTED, linewidth=0.7, zorder=0)
-    between = {"colors": FAINT, "linewidth": 0.5, "zorder": 0}
+    between: dict[str, Any] = {"colors": FAINT, "linewidth": 0.5, "zorder": 0}
     ax.hlines(rows[1:] - 0.5, 0, 1, transform=ax.get_yaxis_transform(), **between)
+
+
+def _draw_bands(ax: Axes, profiles: list[_Profile]) -> None:
+    K = len(profiles)
+    for place, (k, means, sigma, intervals) in enumerate(profiles):
+        x, y = _in_sight(means), np.arange(len(means)) + 0.8 * (place - (K - 1) / 2) / K
+        band = _in_sight(means + np.outer([-1, 1], sigma))
+        ax.hlines(y, *band, colors=colour(k), linewidth=5, alpha=0.25)
+        if K <= _MOST_JOINED:
+            ax.plot(x, y, color=colour(k), linewidth=0.9, alpha=0.6)
+        ax.plot(x, y, "o", color=colour(k), markersize=4.5)
+        _draw_arrows(ax, x, y, means)
+        if intervals is not None:
+            _draw_whiskers(ax, _in_sight(intervals), y, colour(k))
+        if K > 1:
+            start = min(band[0, 0], np.inf if intervals is None else _in_sight(intervals)[0, 0])
+            beside: dict[str, Any] = {"textcoords": "offset points", "ha": "right", "va": "center"}
+            ax.annotate(str(k), (start, y[0]), (-4, -0.5), size="small", c=INK, **beside)
+    ax.axvline(0, color=MUTED, linewidth=0.7, zorder=0)
+    ax.margins(x=0.08)
     ax.set_xlabel("standard deviations from the mean")
+
+
+def _draw_bars(ax: Axes, profiles: list[_Profile]) -> None:
+    """Each component has a lane one unit wide, whose middle is the overall mean."""
+    ends = [p.means if p.intervals is None else p.intervals for p in profiles]
+    reach = max(np.ceil(2 * np.abs(_in_sight(np.array(ends))).max()) / 2, 0.5)
+    unit, lanes = 0.47 / reach, np.arange(len(profiles))
+    for lane, (k, means, _, intervals) in enumerate(profiles):
+        x, y = lane + unit * _in_sight(means), np.arange(len(means))
+        ax.hlines(y, lane, x, colors=colour(k), linewidth=7)
+        _draw_arrows(ax, x, y, means)
+        if intervals is not None:
+            _draw_whiskers(ax, lane + unit * _in_sight(intervals), y, INK)
+    ax.vlines(lanes, 0, 1, transform=ax.get_xaxis_transform(), colors=MUTED, linewidth=0.6)
+    ax.set_xticks(lanes, [str(profile.k) for profile in profiles])
+    ax.tick_params(axis="x", labeltop=len(profiles[0].means) > 12)
+    ax.set_xlim(-0.5, len(lanes) - 0.5)
+    ax.set_xlabel(f"component\nbars reach up to ±{reach:g} standard deviations from the mean")
+
+
+def _in_sight(values: Floats) -> Floats:
+    return values.clip(-_EDGE, _EDGE)
+
+
+def _draw_arrows(ax: Axes, x: Floats, y: Floats, means: Floats) -> None:
+    for beyond, arrow in ((means < -_EDGE, "<"), (means > _EDGE, ">")):
+        if beyond.any():
+            ax.plot(x[beyond], y[beyond], arrow, color=INK, markersize=8, markerfacecolor="none")
+
+
+def _draw_whiskers(ax: Axes, ends: Floats, y: Floats, shade: str) -> None:
+    ax.hlines(y, *ends, colors=shade, linewidth=1.1, label="_intervals")
+    ax.plot(ends.ravel(), np.tile(y, 2), "|", color=shade, markersize=5)

@@ -10,11 +10,11 @@ from mixtura._arrays import Integers
 from mixtura._plots import marks
 from mixtura._plots.canvas import add_key, name_axes, new_figure, one_panel
 from mixtura._plots.palette import blend
-from mixtura._plots.scene import MOST_POINTS, Scene
-from mixtura._plots.separation import telling_columns
-from mixtura._plots.views import Columns, View, along_columns, projected
+from mixtura._plots.scene import MOST_POINTS, Columns, Scene
+from mixtura._plots.views import View, along_columns, projected
 
 MOST_PAIRED_COLUMNS = 5
+MOST_PAIRED_POINTS = 2_000
 
 
 def plot_pairs(
@@ -29,16 +29,12 @@ def plot_pairs(
 
     Of more than five columns, the default is the five in which the components differ most.
     """
-    scene = Scene.of(mixture, X, sample_weight).head(MOST_POINTS)
-    chosen = (
-        telling_columns(scene.core, MOST_PAIRED_COLUMNS)
-        if columns is None
-        else scene.mixture._indices(columns)
-    )
+    scene = Scene.of(mixture, X, sample_weight)
+    chosen = scene.columns(MOST_PAIRED_COLUMNS, columns)
     _require_two(len(chosen))
     side = max(2.0 * (len(chosen) - 1), 4.6)
     figure = new_figure((side + 1.2, side), figure)
-    draw_pairs(figure, scene, chosen)
+    draw_pairs(figure, scene.head(MOST_PAIRED_POINTS), chosen)
     add_key(figure, scene)
     return figure
 
@@ -57,11 +53,11 @@ def plot_projection(
 
 def draw_plane(ax: Axes, view: View, small: bool = False) -> None:
     scene = view.scene
-    marks.frame(ax, view, n_ticks=4 if small else 5)
+    marks.frame(ax, view, n_ticks=4 if small else 6)
     if len(scene.rows):
         colours = blend(scene.mixture, scene.responsibilities)
         marks.draw_points(ax, view, colours, scale=0.45 if small else 0.9)
-    marks.draw_ellipses(ax, view)
+    marks.draw_ellipses(ax, view, 0.9 if small else 1.2)
     if not small or len(scene.used) <= 6:
         marks.draw_numbers(ax, view)
     marks.note_hidden(ax, view)
@@ -82,4 +78,4 @@ def draw_pairs(figure: Figure, scene: Scene, columns: Integers) -> None:
 
 def _require_two(n_columns: int) -> None:
     if n_columns < 2:
-        raise ValueError("This figure needs at least two columns; for one, use plot_density.")
+        raise ValueError("This figure needs two columns that vary; for one, use plot_density.")

@@ -1,20 +1,26 @@
 """What a figure shows: a mixture, its components in use, and a bounded sample of rows."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from mixtura._arrays import Floats, Integers
+from mixtura._arrays import Flags, Floats, Integers
 from mixtura._inputs import column_names, require_columns
 from mixtura._kernel.block import Block
 from mixtura._kernel.layout import Terms
-from mixtura._model.mixture import Mixture
-from mixtura._plots.separation import only
+from mixtura._model.mixture import Column, Mixture
+from mixtura._plots.separation import only, telling_columns
 from mixtura._sources.opening import open_rows
 
+Columns: TypeAlias = Column | Iterable[Column] | None
+
 MOST_POINTS = 4_000
+SURE = 0.9  # The responsibility from which a row counts as clearly assigned.
+
+_SUBSTANTIAL_ROWS = 5
 _MOST_ROWS = 100_000
 _MOST_CELLS = 1 << 22
 _BATCH_ROWS = 1 << 20
@@ -48,6 +54,33 @@ class Scene:
 
     def head(self, n: int) -> "Scene":
         return replace(self, rows=self.rows[:n], index=self.index[:n])
+
+    def largest(self, most: int) -> Integers:
+        """Up to so many components in use, in their own order."""
+        by_size = np.argsort(-self.mixture.weights[self.used], kind="stable")
+        return np.sort(self.used[by_size[:most]])
+
+    def columns(self, most: int, chosen: Columns = None) -> Integers:
+        """The chosen columns, or up to so many that vary and in which the components differ."""
+        if chosen is not None:
+            return self.mixture._indices(chosen)
+        return self.varying[telling_columns(self.bulk.marginal(self.varying), most)]
+
+    @cached_property
+    def varying(self) -> Integers:
+        """The columns that are not constant in the rows, or all if every one is."""
+        low, high = self.rows.extent.extremes
+        return np.flatnonzero((low != high) | (low == high).all())
+
+    @cached_property
+    def substantial(self) -> Flags:
+        """Which components in use may set a scale. One on a gross outlier would crush the rest."""
+        weights = self.core.weights
+        return weights * self.n_rows >= min(_SUBSTANTIAL_ROWS, weights.max() * self.n_rows)
+
+    @cached_property
+    def bulk(self) -> Mixture:
+        return only(self.mixture, self.used[self.substantial])
 
     @cached_property
     def core(self) -> Mixture:

@@ -9,6 +9,7 @@ from mixtura._model.stacks import diagonals
 
 # Past this many standard deviations a gap separates no better, and one outlier should not lead.
 _DECISIVE_GAP = 6.0
+_MOST_CONTRASTED = 64  # Each component is compared with all, so a cap keeps the cost linear in K.
 
 
 def only(mixture: Mixture, components: Integers) -> Mixture:
@@ -45,9 +46,10 @@ def telling_columns(mixture: Mixture, most: int) -> Integers:
     """The columns in which the components differ most, in the table's order."""
     if mixture.n_columns <= most:
         return np.arange(mixture.n_columns)
+    weights = mixture.weights
     scores = sum(
-        weight * mixture.weights @ np.hypot(*contrasts(mixture, k))
-        for k, weight in enumerate(mixture.weights)
+        weights[k] * weights @ np.hypot(*contrasts(mixture, k))
+        for k in np.argsort(-weights, kind="stable")[:_MOST_CONTRASTED]
     )
     return np.sort(np.argsort(-scores, kind="stable")[:most])
 

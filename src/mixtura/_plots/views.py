@@ -1,21 +1,16 @@
 """A scene as seen along one or two directions."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import numpy as np
 
 from mixtura._arrays import Flags, Floats, Integers
-from mixtura._model.mixture import Column
 from mixtura._plots.palette import column_titles
-from mixtura._plots.scene import Scene
-from mixtura._plots.separation import overall, separating_directions, telling_columns
-
-Columns: TypeAlias = Column | Iterable[Column] | None
+from mixtura._plots.scene import Columns, Scene
+from mixtura._plots.separation import overall, separating_directions
 
 _MOST_PROJECTED_COLUMNS = 100
-_SUBSTANTIAL_ROWS = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,11 +27,9 @@ class View:
 
     def limits(self, axis: int) -> tuple[float, float]:
         """Room for the components and the rows, but not for a gross outlier."""
-        scene, values = self.scene, self.points[:, axis]
-        weights, sigma = scene.core.weights, np.sqrt(self.covariances[:, axis, axis])
-        least = min(_SUBSTANTIAL_ROWS / scene.n_rows, weights.max()) if scene.n_rows else 0
+        values, sigma = self.points[:, axis], np.sqrt(self.covariances[:, axis, axis])
         reach = 2.5 if len(values) else 3.5
-        ends = (self.means[:, axis] + np.outer([-reach, reach], sigma))[:, weights >= least]
+        ends = (self.means[:, axis] + np.outer([-reach, reach], sigma))[:, self.scene.substantial]
         if len(values := values[~np.isnan(values)]):
             ends = np.append(ends, np.quantile(values, [0.05, 0.95], method="nearest"))
         middle, width = (ends.min() + ends.max()) / 2, np.ptp(ends)
@@ -58,11 +51,14 @@ def along_columns(scene: Scene, columns: Sequence[int] | Integers, impute: bool 
 
 def projected(scene: Scene) -> View:
     """The plane that best separates the components."""
-    columns = telling_columns(scene.core, _MOST_PROJECTED_COLUMNS)
-    marginal, titles = scene.core.marginal(columns), column_titles(scene.mixture)
-    (centre, scale), directions = overall(marginal), separating_directions(marginal)
+    columns = scene.columns(_MOST_PROJECTED_COLUMNS)
+    if len(columns) < 2:  # The others are constant.
+        return along_columns(scene, [columns[0], int(columns[0] == 0)])
+    marginal, bulk = scene.core.marginal(columns), scene.bulk.marginal(columns)
+    (centre, scale), directions = overall(bulk), separating_directions(bulk)
     basis = directions / scale[:, None]
-    kind = "principal axis" if len(scene.used) == 1 else "direction"
+    kind = "principal axis" if bulk.n_components == 1 else "direction"
+    titles = column_titles(scene.mixture)
     leaders = columns[np.abs(directions).argmax(axis=0)]
     return View(
         scene,
@@ -76,10 +72,9 @@ def projected(scene: Scene) -> View:
 
 
 def best_view(scene: Scene, columns: Columns = None) -> View:
-    """The chosen columns; else all of them if they fit on a page; else the projection."""
+    """The chosen columns; else those that vary, if they fit on a page; else the projection."""
     if columns is None:
-        d = scene.mixture.n_columns
-        return along_columns(scene, list(range(d))) if d <= 2 else projected(scene)
+        return along_columns(scene, scene.varying) if len(scene.varying) <= 2 else projected(scene)
     chosen = scene.mixture._indices(columns)
     if len(chosen) > 2:
         raise ValueError(f"A panel shows one or two columns, not {len(chosen)}; choose fewer.")

@@ -4,25 +4,39 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from mixtura._arrays import Integers
+from mixtura._data.source import LocalSource
+from mixtura._fitting.criteria import OK
 from mixtura._inference.errors import StandardErrors
 from mixtura._inference.likelihood_ratio import LikelihoodRatioTest
 from mixtura._inference.merging import MergedClusters, merge_components
 from mixtura._kernel.block import Block
+from mixtura._kernel.threads import thread_pool
 from mixtura._model.mixture import Mixture
 from mixtura._plots.scene import Scene
 from mixtura._report.survey import Survey
 
+MOST_COMPARED = 20
+
 _MOST_MERGED_COMPONENTS = 64
+_MOST_MERGED_ROWS = 50_000
 _MERGING_CELLS = 1 << 24  # Rows × K², which is what merging costs.
+
+
+class Rival(NamedTuple):
+    n_components: int
+    covariance_type: str
+    lag: float  # Behind the chosen model, by the search's criterion.
 
 
 @dataclass(frozen=True, eq=False)
 class Analysis:
+    """Each part is computed when first asked for. None holds anything for every row."""
+
     estimator: Any
     rows: Block
     errors: StandardErrors | None = None
@@ -34,7 +48,20 @@ class Analysis:
 
     @cached_property
     def survey(self) -> Survey:
-        return Survey.of(self.rows, self.scene.terms)
+        return Survey.of(self.rows, self.scene.terms, self.states(MOST_COMPARED))
+
+    @cached_property
+    def log_likelihood(self) -> float:
+        """Of these rows, which need not be those of the fit."""
+        terms = self.mixture._terms
+        with thread_pool():
+            return LocalSource.of(self.rows).statistics(terms, terms.means[:0], 1).log_likelihood
+
+    @cached_property
+    def constants(self) -> dict[int, float]:
+        """The value of each column that has only one."""
+        low, high = self.rows.extent.extremes
+        return {j: float(low[j]) for j in np.flatnonzero(low == high).tolist()}
 
     @property
     def mixture(self) -> Mixture:
@@ -51,6 +78,18 @@ class Analysis:
         results = getattr(self.estimator, "results_", None)
         return self.estimator if results and len(results["status"]) > 1 else None
 
+    @cached_property
+    def rivals(self) -> list[Rival]:
+        """The models that could have won and did not, from the closest."""
+        if not self.search:
+            return []
+        name, (winner, *others) = self.search.criterion, self.search._ranking()
+        return [
+            Rival(row["n_components"], row["covariance_type"], row[name] - winner[name])
+            for row in others
+            if row["status"] == OK
+        ]
+
     @property
     def is_bayesian(self) -> bool:
         return hasattr(self.estimator, "mean_precision_")
@@ -64,9 +103,12 @@ class Analysis:
         return self.n_used + bool(self.mixture.noise)
 
     def largest(self, most: int) -> Integers:
-        """Up to so many components in use, in their own order."""
-        used = self.scene.used
-        return np.sort(used[np.argsort(-self.mixture.weights[used], kind="stable")[:most]])
+        return self.scene.largest(most)
+
+    def states(self, most: int) -> Integers:
+        """The largest components, then noise."""
+        largest = self.largest(most)
+        return np.append(largest, self.mixture.n_components) if self.mixture.noise else largest
 
     @property
     def relative_entropy(self) -> float:
@@ -75,7 +117,7 @@ class Analysis:
 
     @property
     def n_merged_rows(self) -> int:
-        return min(_MERGING_CELLS // self.n_used**2, len(self.scene.rows))
+        return min(_MERGING_CELLS // self.n_used**2, len(self.scene.rows), _MOST_MERGED_ROWS)
 
     @cached_property
     def levels(self) -> MergedClusters | None:

@@ -1,24 +1,28 @@
 """The finding, in plain sentences."""
 
+import math
+
 import numpy as np
 
-from mixtura._fitting.criteria import OK, Criteria
+from mixtura._fitting.criteria import Criteria
 from mixtura._inference.likelihood_ratio import LikelihoodRatioTest
 from mixtura._model.families import describe
-from mixtura._report.analysis import Analysis
-from mixtura._report.survey import SURE
+from mixtura._plots.scene import SURE
+from mixtura._report.analysis import Analysis, Rival
 from mixtura._report.traits import distinction
-from mixtura._wording import counted, listed
+from mixtura._wording import counted, listed, named_columns
 
 _MOST_PORTRAITS = 20
 _LEVEL = 0.05
+# The least margin of BIC for each strength of evidence (Kass and Raftery 1995).
+_EVIDENCE = ((10, "very strong"), (6, "strong"), (2, "moderate"), (-math.inf, "weak"))
 
 
 def percent(share: float) -> str:
     """Never 0% for something, nor 100% for less than all."""
     if 0 < share < 0.0005:
         return "under 0.1%"
-    return "over 99.9%" if 0.9995 <= share < 1 - 1e-9 else f"{share:.1%}"
+    return "over 99.9%" if 0.9995 <= share < 1 - 1e-9 else f"{share:.1%}".replace("100.0", "100")
 
 
 def headline(analysis: Analysis) -> str:
@@ -32,22 +36,32 @@ def headline(analysis: Analysis) -> str:
 def origin(analysis: Analysis) -> str:
     """Where the number of groups came from."""
     if analysis.is_bayesian:
-        K, n_emptied = (
-            analysis.mixture.n_components,
-            analysis.mixture.n_components - analysis.n_used,
-        )
-        outcome = (
-            f"emptied {n_emptied:,}, which this report leaves out" if n_emptied else "kept all"
-        )
+        K = analysis.mixture.n_components
+        n_emptied = K - analysis.n_used
+        outcome = f"emptied {n_emptied:,}, which are left out" if n_emptied else "kept all"
         advice = "" if n_emptied else " A higher limit might find more."
         return f"Variational Bayes was allowed {counted(K, 'component')} and {outcome}.{advice}"
     sizes = set(analysis.search.results_["n_components"]) if analysis.search else set()
     if len(sizes) < 2:
         return "The number of groups was given, and not chosen from the data."
+    name, n_models = analysis.search.criterion.upper(), len(analysis.search.results_["status"])
     return (
-        f"That number was chosen by {analysis.search.criterion.upper()}, among "
-        f"{len(analysis.search.results_['status']):,} models of {min(sizes)} to {max(sizes)} groups."
+        f"That number was chosen by {name}, among {n_models:,} models of {min(sizes)} to "
+        f"{max(sizes)} groups."
     )
+
+
+def margin(analysis: Analysis) -> list[str]:
+    """A sentence on how clearly the chosen number of groups beat the next."""
+    K = analysis.mixture.n_components
+    if not (others := [rival for rival in analysis.rivals if rival.n_components != K]):
+        return []
+    rival, name = others[0], analysis.search.criterion.upper()
+    sentence = f"The next best number is {rival.n_components}, {rival.lag:,.1f} behind"
+    if name != "BIC":
+        return [f"{sentence}."]
+    strength = next(word for least, word in _EVIDENCE if rival.lag >= least)
+    return [f"{sentence}, so the evidence for {K} is {strength}."]
 
 
 def portraits(analysis: Analysis) -> dict[int, str]:
@@ -55,12 +69,15 @@ def portraits(analysis: Analysis) -> dict[int, str]:
     if analysis.n_used == 1:
         return {}
     mixture, used = analysis.mixture, analysis.scene.used
-    whole = "the rows" if analysis.rows.weights is None else "the total weight"
     return {
-        k: f"holds {percent(mixture.weights[k])} of {whole}, "
+        k: f"holds {percent(mixture.weights[k])} of {_whole(analysis)}, "
         f"and {distinction(analysis.scene.core, int(np.searchsorted(used, k)))}."
         for k in analysis.largest(_MOST_PORTRAITS).tolist()
     }
+
+
+def _whole(analysis: Analysis) -> str:
+    return "the rows" if analysis.rows.weights is None else "the weighted rows"
 
 
 def confidence(analysis: Analysis) -> list[str]:
@@ -74,11 +91,12 @@ def confidence(analysis: Analysis) -> list[str]:
         subject = "The groups" if analysis.n_used > 1 else "The group and the noise"
         known = " Rows with a known label count as certain." * bool(survey.n_labelled)
         sentences.append(
-            f"{subject} {verdict}: {percent(sure)} of rows are assigned with a probability of at "
-            f"least {SURE:.0%}. If the model is right, {percent(1 - survey.mean_certainty)} are "
-            f"expected to be assigned wrongly.{known}"
+            f"{subject} {verdict}: {percent(sure)} of {_whole(analysis)} are assigned with a "
+            f"probability of at least {SURE:.0%}. If the model is right, "
+            f"{percent(max(survey.doubt / survey.weight, 1e-9))} are assigned wrongly.{known}"
         )
-    return [*sentences, *merging(analysis), *map(_test_outcome, analysis.tests)]
+    tests = sorted(analysis.tests, key=lambda test: test.n_components)
+    return [*sentences, *merging(analysis), *filter(None, [" ".join(map(_test_outcome, tests))])]
 
 
 def merging(analysis: Analysis) -> list[str]:
@@ -108,6 +126,12 @@ def _test_outcome(test: LikelihoodRatioTest) -> str:
 
 def cautions(analysis: Analysis) -> list[str]:
     found = [*analysis.fit._cautions, *getattr(analysis.estimator, "notes_", ())]
+    here, fitted = analysis.log_likelihood, analysis.fit.log_likelihood_
+    if not math.isclose(here, fitted, rel_tol=1e-4, abs_tol=1e-4 * analysis.survey.weight):
+        found.append(
+            "These are not the rows, weights and labels of the fit: their log-likelihood is "
+            f"{here:,.2f}, and that of the fit was {fitted:,.2f}."
+        )
     if not analysis.fit.converged_:
         found.append("The fit stopped before it converged; allow more iterations.")
     if analysis.errors and analysis.errors.n_failed:
@@ -123,39 +147,29 @@ def model(analysis: Analysis) -> str:
     family = f"“{fit.covariance_type}”: {describe(fit.covariance_type)}"
     sentence = (
         f"The model has {counted(analysis.n_used, 'Gaussian component')} of the family {family}. "
-        f"Its log-likelihood is {fit.log_likelihood_:,.2f}"
+        f"Its log-likelihood is {analysis.log_likelihood:,.2f}"
     )
     if analysis.is_bayesian:
         return f"{sentence}."
-    criteria = Criteria(fit.log_likelihood_, survey.entropy, fit.n_parameters_, survey.weight)
+    criteria = Criteria(analysis.log_likelihood, survey.entropy, fit.n_parameters_, survey.weight)
     parameters = counted(fit.n_parameters_, "parameter")
     return f"{sentence} with {parameters}, and its BIC {criteria.bic:,.2f}."
 
 
 def rivalry(analysis: Analysis) -> list[str]:
-    """How far behind the next model is, and the best with another number of components."""
-    if not analysis.search:
+    """A sentence on the best other models with fewer, as many and more components."""
+    K, nearest = analysis.mixture.n_components, dict[int, Rival]()
+    for rival in analysis.rivals:
+        nearest.setdefault(np.sign(rival.n_components - K), rival)
+    if not nearest:
         return []
-    name = analysis.search.criterion
-    winner, *rivals = (row for row in analysis.search._ranking() if row["status"] == OK)
-    K = winner["n_components"]
-    kinds = {
-        f"with the same {counted(K, 'component')}": [r for r in rivals if r["n_components"] == K],
-        "with fewer": [row for row in rivals if row["n_components"] < K],
-        "with more": [row for row in rivals if row["n_components"] > K],
-    }
-    margins = [
-        f"{rows[0][name] - winner[name]:,.1f} behind {kind} "
-        f"({rows[0]['covariance_type']}, K = {rows[0]['n_components']})"
-        for kind, rows in kinds.items()
-        if rows
-    ]
-    if not margins:
-        return []
-    return [
-        f"By {name.upper()}, the nearest rival is {listed(margins)}. "
-        "A margin under 2 is weak evidence, and one over 10 is very strong."
-    ]
+    lags = (
+        f"{rival.covariance_type} with {counted(rival.n_components, 'component')} "
+        f"({rival.lag:,.1f} behind)"
+        for rival in nearest.values()
+    )
+    rivals = "rival is" if len(nearest) == 1 else "rivals are"
+    return [f"By {analysis.search.criterion.upper()}, its nearest {rivals} {listed(lags)}."]
 
 
 def convergence(analysis: Analysis) -> str:
@@ -170,6 +184,9 @@ def rows_read(analysis: Analysis) -> list[str]:
         idle = survey.n_rows - analysis.scene.n_rows
         unused = f" Rows of weight 0, which do not count: {idle:,}." if idle else ""
         facts.append(f"The rows have weights, which sum to {survey.weight:,.6g}.{unused}")
+    if constants := analysis.constants:
+        names = named_columns(constants, analysis.mixture.columns)
+        facts.append(f"Every row has the same value in {names}, which sets no group apart.")
     if survey.n_labelled:
         facts.append(f"Rows with a known label, which they keep: {survey.n_labelled:,}.")
     if survey.n_incomplete:

@@ -6,15 +6,20 @@ from typing import Any
 import jinja2
 import numpy as np
 
+from mixtura._data.dataset import Dataset
+from mixtura._data.source import LocalSource
 from mixtura._estimators.density import MixtureDensity
 from mixtura._files import PathLike, atomic
 from mixtura._inference.errors import StandardErrors
 from mixtura._inference.likelihood_ratio import LikelihoodRatioTest
+from mixtura._kernel.block import Block
 from mixtura._plots.palette import column_titles
 from mixtura._plots.profiles import check_errors
-from mixtura._plots.scene import MOST_POINTS
+from mixtura._plots.scene import SURE
 from mixtura._report import findings, pictures, tables
 from mixtura._report.analysis import Analysis
+from mixtura._report.identities import identities
+from mixtura._sources.opening import is_table
 from mixtura._version import __version__
 from mixtura._wording import counted
 
@@ -38,17 +43,15 @@ def save_report(
     Parameters
     ----------
     estimator : a fitted `GaussianMixture`, `GaussianMixtureSearch` or `BayesianGaussianMixture`.
-    X, sample_weight, labels : what it was fitted to. A `Table` brings its weights, labels and notes.
+    X, sample_weight, labels : what it was fitted to. A `Table` brings its weights and labels, its
+        notes, and the ids by which the report names rows.
+    title : the heading.
     notes : sentences on what was read and left out.
     command, seed : what reproduces the fit. The defaults are the estimator and its `random_state`.
     errors : from `standard_errors`, for intervals in the table of components and the profiles.
     tests : from `bootstrap_lrt`.
     """
-    if not isinstance(estimator, MixtureDensity):
-        raise TypeError("save_report takes a fitted estimator of mixtura's.")
-    if (rows := estimator._open_fitted(X, sample_weight, labels).rows) is None:
-        raise ValueError("The report is made in one process; pass an array or a file, not Dask.")
-    analysis = Analysis(estimator, rows, errors, tuple(tests))
+    analysis = Analysis(estimator, _rows(estimator, X, sample_weight, labels), errors, tuple(tests))
     check_errors(errors, analysis.scene)
     if seed is None and isinstance(estimator.random_state, int | np.integer):
         seed = int(estimator.random_state)
@@ -57,12 +60,38 @@ def save_report(
             analysis=analysis,
             pictures=pictures.draw(analysis),
             title=title or "Gaussian mixture",
-            notes=[*getattr(X, "notes", ()), *notes],
-            own={},
+            notes=[*_notes(X), *([notes] if isinstance(notes, str) else notes)],
+            own=_own_cells(analysis, X),
             command=command or repr(estimator),
             seed=seed,
         )
-        draft.write_text(page, encoding="utf-8")
+        # A file's name, which may be the title, can hold bytes that are not text.
+        draft.write_text(page, encoding="utf-8", errors="replace")
+
+
+def _rows(estimator: MixtureDensity, X: Any, sample_weight: Any, labels: Any) -> Block:
+    if not isinstance(estimator, MixtureDensity):
+        raise TypeError("save_report takes a fitted estimator of mixtura's.")
+    opened = estimator._open_fitted(X, sample_weight, labels)
+    if opened.rows is None:
+        raise ValueError("The report is made in one process; pass an array or a file, not Dask.")
+    data = Dataset.of(LocalSource.of(opened.rows), opened.columns, partial=True)
+    if data.n_labelled > (K := estimator.mixture_.n_components):
+        raise ValueError(f"The labels are out of range for {counted(K, 'component')}.")
+    return opened.rows
+
+
+def _notes(X: Any) -> Iterable[str]:
+    """Only a `Table` knows whether anything was left out."""
+    return (X.notes or ["Nothing was left out."]) if is_table(X) else ()
+
+
+def _own_cells(analysis: Analysis, X: Any) -> dict[str, dict[int, str]]:
+    if not is_table(X):
+        return {}
+    survey = analysis.survey
+    listed_rows = np.append(survey.most_uncertain.index, survey.least_likely.index).tolist()
+    return identities(X.cells(), column_titles(analysis.mixture), listed_rows)
 
 
 def _template() -> jinja2.Template:
@@ -78,7 +107,7 @@ def _template() -> jinja2.Template:
         findings=findings,
         tables=tables,
         column_titles=column_titles,
-        most_points=MOST_POINTS,
+        sure=SURE,
         version=__version__,
     )
     return environment.get_template("page.html")

@@ -7,7 +7,7 @@ import io
 import re
 import threading
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -16,24 +16,31 @@ from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from mixtura._plots.densities import MOST_MARGINALS, draw_density
-from mixtura._plots.diagnostics import draw_trace, plot_criteria, plot_entropy
+from mixtura._arrays import Integers
+from mixtura._estimators.search import GaussianMixtureSearch
+from mixtura._inference.merging import MergedClusters
+from mixtura._plots.densities import MOST_MARGINALS, MOST_SMALL_CURVES, draw_density
+from mixtura._plots.diagnostics import plot_convergence, plot_criteria, plot_entropy
 from mixtura._plots.palette import INK, column_titles
 from mixtura._plots.panels import draw_three_panels
-from mixtura._plots.profiles import MOST_PROFILED_COLUMNS, draw_profiles, has_bands, profile_height
-from mixtura._plots.scatter import MOST_PAIRED_COLUMNS, draw_pairs, draw_plane
-from mixtura._plots.scene import MOST_POINTS
-from mixtura._plots.separation import telling_columns
+from mixtura._plots.profiles import (
+    MOST_PROFILED_COLUMNS,
+    MOST_PROFILES,
+    draw_profiles,
+    has_bands,
+    profile_height,
+)
+from mixtura._plots.scatter import MOST_PAIRED_COLUMNS, MOST_PAIRED_POINTS, draw_pairs, draw_plane
+from mixtura._plots.scene import MOST_POINTS, Scene
 from mixtura._plots.views import best_view
 from mixtura._report.analysis import Analysis
 
 _STYLE = {
     "svg.fonttype": "none",
-    "svg.hashsalt": "mixtura",  # The same report has the same bytes.
     "font.size": 9,
     **dict.fromkeys(("text.color", "axes.labelcolor", "xtick.labelcolor", "ytick.labelcolor"), INK),
 }
-_DPI = 200  # Of the crowds of points, which alone are bitmaps.
+_DPI = 180  # Of the crowds of points, which alone are bitmaps.
 _SETTINGS = threading.Lock()
 
 
@@ -42,11 +49,13 @@ class Picture(NamedTuple):
     height: float
     drawing: Markup
     description: str
+    n_rows: int  # That it was drawn from.
 
 
 class Pictures(NamedTuple):
     profiles: Picture
-    n_profiled: int
+    n_profiles: int
+    n_profiled: int  # Columns.
     has_bands: bool
     panels: list[Picture]
     overview: Picture | None  # The histogram of one column, or the plane of two or of many.
@@ -54,41 +63,27 @@ class Pictures(NamedTuple):
     criteria: Picture | None
     entropy: Picture | None
     marginals: list[Picture]
+    has_curves: bool  # In the marginals, for the components.
     trace: Picture
 
 
 def draw(analysis: Analysis) -> Pictures:
-    scene, d = analysis.scene, analysis.mixture.n_columns
-    profiled = telling_columns(scene.core, MOST_PROFILED_COLUMNS)
-    search, levels = analysis.search, analysis.levels
-    objective = "lower bound" if analysis.is_bayesian else "log-likelihood"
+    scene = analysis.scene
+    d, profiled = len(scene.varying), scene.columns(MOST_PROFILED_COLUMNS)
     with _house_style():
         return Pictures(
-            profiles=_panel(
-                "Each component's mean in each column",
-                (5.0, profile_height(scene, profiled)),
-                lambda ax: draw_profiles(ax, scene, profiled, analysis.errors),
-            ),
+            profiles=_profiles(analysis, profiled),
+            n_profiles=min(len(scene.used), MOST_PROFILES),
             n_profiled=len(profiled),
             has_bands=has_bands(scene, profiled),
-            panels=_three_panels(analysis),
-            overview=None if 2 < d <= MOST_PAIRED_COLUMNS else _overview(analysis),
-            pairs=_pairs(analysis) if d > 2 else None,
-            criteria=search
-            and _panel(
-                "The criterion by K and family", (5.2, 3.3), lambda ax: plot_criteria(search, ax=ax)
-            ),
-            entropy=None
-            if levels is None
-            else _panel(
-                "Entropy by number of clusters", (4.2, 2.4), lambda ax: plot_entropy(levels, ax=ax)
-            ),
-            marginals=[_marginal(analysis, j) for j in telling_columns(scene.core, MOST_MARGINALS)],
-            trace=_panel(
-                f"The {objective} by iteration",
-                (4.2, 2.2),
-                lambda ax: draw_trace(ax, analysis.fit._trace, objective),
-            ),
+            panels=_three_panels(scene.head(MOST_POINTS)),
+            overview=None if 2 < d <= MOST_PAIRED_COLUMNS else _overview(scene),
+            pairs=_pairs(scene.head(MOST_PAIRED_POINTS)) if d > 2 else None,
+            criteria=_criteria(analysis.search) if analysis.search else None,
+            entropy=_entropy(analysis.levels, analysis.n_merged_rows) if analysis.levels else None,
+            marginals=[_marginal(scene, j) for j in scene.columns(MOST_MARGINALS)],
+            has_curves=len(scene.used) <= MOST_SMALL_CURVES,
+            trace=_trace(analysis),
         )
 
 
@@ -101,48 +96,86 @@ def _house_style() -> Iterator[None]:
         yield
 
 
-def _three_panels(analysis: Analysis) -> list[Picture]:
-    figures = [Figure((3.2, 3.2), layout="constrained") for _ in range(3)]
-    axes = [figure.add_subplot() for figure in figures]
-    draw_three_panels(axes, best_view(analysis.scene.head(MOST_POINTS)))
-    return [_picture(f, ax.get_title()) for f, ax in zip(figures, axes, strict=True)]
-
-
-def _overview(analysis: Analysis) -> Picture:
+def _profiles(analysis: Analysis, columns: Integers) -> Picture:
     scene = analysis.scene
-    if scene.mixture.n_columns == 1:
-        description = "The histogram with the components' curves"
-        return _panel(description, (5.0, 3.0), lambda ax: draw_density(ax, scene, 0))
-    view = best_view(scene.head(MOST_POINTS))
-    return _panel("The rows with ellipses", (5.0, 3.9), lambda ax: draw_plane(ax, view))
+    width = 5.0 if has_bands(scene, columns) or len(scene.used) <= 6 else 7.5
+    figure, ax = _panel(width, profile_height(scene, columns))
+    draw_profiles(ax, scene, columns, analysis.errors)
+    return _picture(figure, "Each component's mean in each column")
 
 
-def _pairs(analysis: Analysis) -> Picture:
-    scene = analysis.scene.head(MOST_POINTS)
-    columns = telling_columns(scene.core, MOST_PAIRED_COLUMNS)
+def _three_panels(scene: Scene) -> list[Picture]:
+    figures, axes = zip(*(_panel(3.2, 3.2) for _ in range(3)), strict=True)
+    draw_three_panels(axes, best_view(scene))
+    return [_picture(figure, figure.axes[0].get_title(), len(scene.rows)) for figure in figures]
+
+
+def _overview(scene: Scene) -> Picture:
+    if len(scene.varying) == 1:
+        figure, ax = _panel(5.0, 3.0)
+        draw_density(ax, scene, scene.varying[0])
+        return _picture(figure, "The histogram with the components' curves", len(scene.rows))
+    (figure, ax), scene = _panel(5.0, 3.9), scene.head(MOST_POINTS)
+    draw_plane(ax, best_view(scene))
+    return _picture(figure, "The rows with ellipses", len(scene.rows))
+
+
+def _pairs(scene: Scene) -> Picture:
+    columns = scene.columns(MOST_PAIRED_COLUMNS)
     side = 2.6 + 1.1 * (len(columns) - 1)
     figure = Figure((side, 0.95 * side), layout="constrained")
     draw_pairs(figure, scene, columns)
-    return _picture(figure, "Each pair of columns, with ellipses")
+    return _picture(figure, "Each pair of columns, with ellipses", len(scene.rows))
 
 
-def _marginal(analysis: Analysis, column: int) -> Picture:
-    figure = Figure((2.4, 1.8))  # There may be many, and a fixed layout takes half the time.
-    draw_density(figure.add_axes((0.07, 0.3, 0.86, 0.68)), analysis.scene, column, small=True)
-    return _picture(figure, f"The histogram of {column_titles(analysis.mixture)[column]}")
+def _criteria(search: GaussianMixtureSearch) -> Picture:
+    figure = plot_criteria(search, ax=_panel(5.2, 3.3)[1])
+    return _picture(figure, "The criterion by K and family")
 
 
-def _panel(description: str, size: tuple[float, float], paint: Callable[[Axes], object]) -> Picture:
-    figure = Figure(size, layout="constrained")
-    paint(figure.add_subplot())
-    return _picture(figure, description)
+def _entropy(levels: MergedClusters, n_rows: int) -> Picture:
+    figure = plot_entropy(levels, ax=_panel(4.2, 2.2)[1])
+    return _picture(figure, "Entropy by number of clusters", n_rows)
 
 
-def _picture(figure: Figure, description: str) -> Picture:
-    """Matplotlib has escaped the text. Its groups' ids would repeat from picture to picture."""
+def _marginal(scene: Scene, column: int) -> Picture:
+    """There may be many, and a fixed layout takes half the time."""
+    figure = Figure((2.4, 1.9))
+    ax = figure.add_axes((0.07, 0.3, 0.86, 0.68))
+    draw_density(ax, scene, column, small=True)
+    description = f"The histogram of {column_titles(scene.mixture)[column]}"
+    return _picture(figure, description, len(scene.rows))
+
+
+def _trace(analysis: Analysis) -> Picture:
+    figure = plot_convergence(analysis.fit, ax=_panel(4.2, 2.2)[1])
+    return _picture(figure, f"The {figure.axes[0].get_ylabel()} by iteration")
+
+
+def _panel(width: float, height: float) -> tuple[Figure, Axes]:
+    figure = Figure((width, height), layout="constrained")
+    return figure, figure.add_subplot()
+
+
+def _picture(figure: Figure, description: str, n_rows: int = 0) -> Picture:
     document = io.StringIO()
-    figure.savefig(document, format="svg", dpi=_DPI)
-    body = document.getvalue().partition("</metadata>")[2].rpartition("</svg>")[0]
-    body = re.sub(r'<g id="[^"]*"', "<g", body)
+    # With a salt, the same report has the same bytes. With its own, a picture has its own ids.
+    with matplotlib.rc_context({"svg.hashsalt": ascii(description)}):
+        figure.savefig(document, format="svg", dpi=_DPI)
     width, height = 72 * figure.get_size_inches()
-    return Picture(width, height, Markup(body), description)
+    return Picture(width, height, _inline(document.getvalue()), description, n_rows)
+
+
+def _inline(document: str) -> Markup:
+    """The inside of an SVG file, less what a page has no use for.
+
+    Matplotlib has escaped the text, so each < here starts a tag of its own making.
+    """
+    body = document.partition("</metadata>")[2].rpartition("</svg>")[0]
+    body = re.sub(r'<g id="[^"]*"', "<g", body)  # These would repeat from picture to picture.
+    return Markup(re.sub(r'<path d="[^"]*"', _shortened, body))
+
+
+def _shortened(path: re.Match[str]) -> str:
+    """To a hundredth of a point."""
+    return re.sub(r"(?<=\.\d\d)\d+|\n", "", path[0])

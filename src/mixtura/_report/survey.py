@@ -5,15 +5,14 @@ import operator
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.sparse import csc_array
 from scipy.special import entr
 
 from mixtura._arrays import Floats, Integers
 from mixtura._kernel.block import UNKNOWN, Block
 from mixtura._kernel.layout import Terms
 from mixtura._kernel.threads import thread_pool
+from mixtura._plots.scene import SURE
 
-SURE = 0.9  # The responsibility from which a row counts as clearly assigned.
 N_LISTED = 8
 
 _BATCH_CELLS = 1 << 21
@@ -43,7 +42,9 @@ class Survey:
     """Arrays run over the states of z, with noise last. All but counts of rows are weighted."""
 
     assigned_rows: Integers
-    shared: Floats  # [a, b]: the responsibility of b, summed over the rows assigned to a.
+    shared: Floats  # [a, b]: b's responsibility, summed over the rows of the a-th compared state.
+    weight: float
+    doubt: float  # Σ (1 − a row's largest responsibility)
     sure_weight: float
     entropy: float
     n_incomplete: int
@@ -52,10 +53,11 @@ class Survey:
     least_likely: Leaders
 
     @staticmethod
-    def of(rows: Block, terms: Terms) -> "Survey":
+    def of(rows: Block, terms: Terms, compared: Integers) -> "Survey":
         size = max(_BATCH_CELLS // max(len(terms.constants), rows.X.shape[1]), 1)
         with thread_pool():
-            parts = (_survey(rows[at : at + size], terms, at) for at in range(0, len(rows), size))
+            starts = range(0, len(rows), size)
+            parts = (_survey(rows[at : at + size], terms, compared, at) for at in starts)
             return functools.reduce(operator.add, parts)
 
     def __add__(self, other: "Survey") -> "Survey":
@@ -64,15 +66,6 @@ class Survey:
     @property
     def n_rows(self) -> int:
         return int(self.assigned_rows.sum())
-
-    @property
-    def weight(self) -> float:
-        return float(self.shared.sum())
-
-    @property
-    def mean_certainty(self) -> float:
-        """The mean responsibility of a row's own component."""
-        return float(self.shared.trace() / self.weight)
 
 
 def verdicts(rows: Block, terms: Terms) -> tuple[Floats, Floats]:
@@ -85,13 +78,15 @@ def verdicts(rows: Block, terms: Terms) -> tuple[Floats, Floats]:
     return gamma, scores.log_density
 
 
-def _survey(rows: Block, terms: Terms, start: int) -> Survey:
+def _survey(rows: Block, terms: Terms, compared: Integers, start: int) -> Survey:
     (gamma, log_density), weights = verdicts(rows, terms), rows.row_weights
     (n, n_states), z = gamma.shape, gamma.argmax(axis=1)
     certainty, present = gamma[np.arange(n), z], np.flatnonzero(weights)
     return Survey(
         np.bincount(z, minlength=n_states),
-        csc_array((weights, z, np.arange(n + 1)), shape=(n_states, n)) @ gamma,
+        ((compared[:, None] == z) * weights) @ gamma,
+        float(weights.sum()),
+        float(weights @ (1 - certainty)),
         float(weights[certainty >= SURE].sum()),
         float((weights @ entr(gamma)).sum()),
         int(np.isnan(rows.X).any(axis=1).sum()),

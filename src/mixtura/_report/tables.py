@@ -10,8 +10,8 @@ from mixtura._arrays import Floats, Integers
 from mixtura._fitting.criteria import OK
 from mixtura._model.display import mean_and_spread, to_precision
 from mixtura._plots.palette import NOISE_COLOUR, colour, column_titles, component_name
-from mixtura._plots.separation import overall, spreads, telling_columns
-from mixtura._report.analysis import Analysis
+from mixtura._plots.separation import spreads, telling_columns
+from mixtura._report.analysis import MOST_COMPARED, Analysis
 from mixtura._report.findings import percent
 from mixtura._report.survey import Leaders, verdicts
 
@@ -19,7 +19,6 @@ Item = TypeVar("Item")
 
 MOST_COMPONENTS = 48
 MOST_COLUMNS = 100
-MOST_COMPARED = 20
 
 # So that no table is wider than a printed page.
 _COMPONENTS_ACROSS = 6
@@ -43,14 +42,8 @@ def state(analysis: Analysis, k: int) -> Cell:
     return Cell(component_name(analysis.mixture, k), swatch=colour(k))
 
 
-def states(analysis: Analysis, most: int) -> list[int]:
-    """The largest components, then noise."""
-    noise = [analysis.mixture.n_components] * bool(analysis.mixture.noise)
-    return [*analysis.largest(most).tolist(), *noise]
-
-
 def legend(analysis: Analysis) -> list[Cell]:
-    return [state(analysis, k) for k in states(analysis, MOST_COMPONENTS)]
+    return [state(analysis, k) for k in analysis.states(MOST_COMPONENTS)]
 
 
 def components(analysis: Analysis) -> list[Grid]:
@@ -58,7 +51,7 @@ def components(analysis: Analysis) -> list[Grid]:
     titles = column_titles(analysis.mixture)
     headings = [Cell("component"), Cell("share"), Cell("rows assigned")]
     headings += [Cell(titles[j]) for j in columns]
-    described = [_component(analysis, k, columns) for k in states(analysis, MOST_COMPONENTS)]
+    described = [_component(analysis, k, columns) for k in analysis.states(MOST_COMPONENTS)]
     return [_transposed([headings, *part]) for part in _parts(described, _COMPONENTS_ACROSS)]
 
 
@@ -70,6 +63,8 @@ def _component(analysis: Analysis, k: int, columns: Integers) -> list[Cell]:
     sigma = spreads(mixture)[k]
 
     def mean(j: int) -> Cell:
+        if j in analysis.constants:
+            return Cell(f"always {analysis.constants[j]:,.7g}", kind="faint")
         text = mean_and_spread(mixture.means[k, j], sigma[j])
         if errors is None:
             return Cell(text)
@@ -129,10 +124,9 @@ def tests(analysis: Analysis) -> Grid:
 
 
 def mean_responsibilities(analysis: Analysis) -> Grid:
-    shown = states(analysis, MOST_COMPARED)
+    shown = analysis.states(MOST_COMPARED)
 
-    def line(a: int) -> list[Cell]:
-        sums: Floats = analysis.survey.shared[a]
+    def line(a: int, sums: Floats) -> list[Cell]:
         if not sums.any():
             return [Cell("–", kind="faint")] * len(shown)
         return [
@@ -142,17 +136,18 @@ def mean_responsibilities(analysis: Analysis) -> Grid:
 
     short = [state(analysis, k) for k in shown]
     short = [cell._replace(text=cell.text.partition(" ")[0]) for cell in short]
-    return [[Cell("assigned to"), *short], *([state(analysis, a), *line(a)] for a in shown)]
+    lines = zip(shown, analysis.survey.shared, strict=True)
+    return [[Cell("assigned to"), *short], *([state(analysis, a), *line(a, s)] for a, s in lines)]
 
 
 def notable_rows(
     analysis: Analysis, leaders: Leaders, own: Mapping[str, Mapping[int, str]]
 ) -> Grid:
     """`own` gives cells of the user's, such as an id, by column and row."""
-    rows, core = analysis.rows[leaders.index], analysis.scene.core
-    gamma, log_density = verdicts(rows, analysis.scene.terms)
-    columns, titles = telling_columns(core, _VALUES_ACROSS - len(own)), column_titles(core)
-    typical = np.minimum(np.median(spreads(core), axis=0), overall(core)[1])
+    rows, scene = analysis.rows[leaders.index], analysis.scene
+    gamma, log_density = verdicts(rows, scene.terms)
+    columns, titles = scene.columns(_VALUES_ACROSS - len(own) // 2), column_titles(scene.mixture)
+    typical = np.median(spreads(scene.bulk), axis=0)
     places = ["component", "or else"] if analysis.n_states > 1 else []
 
     def line(t: int, index: int) -> Iterator[Cell]:
