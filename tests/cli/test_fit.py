@@ -132,6 +132,16 @@ class TestFlags:
         assert re.search(r"95% interval .* 3\.\d+ to 3\.\d+ +\d\d\.\d+ to 7\d\.\d+", text)
         assert " ".join(text.split()).count("bootstrap test") == 1
 
+    def test_bootstrap_skips_the_tests_that_labels_or_weights_rule_out(self):
+        X, z = blobs(80, 2, 2, spread=12)
+        rows = [[*X[i], "uv"[z[i]] * (i < 20), 1 + i % 2 / 2] for i in range(80)]
+        flags = [save("x.csv", [*HEADER, "kind", "w"], rows), "-k", 2, "--bootstrap", 3]
+        labelled = fit(*flags, "--labels", "kind", "--exclude", "w")
+        assert [test["n_components"] for test in labelled["tests"]] == [2]
+        weighted = succeed("fit", *flags, "--weights", "w")
+        assert "95% interval" in weighted.stdout
+        assert "K = 2 is not tested" in weighted.stderr
+
     def test_the_same_command_writes_the_same_files(self):
         data = save("x.csv", HEADER, blobs(200, 2, 4, spread=1)[0])
         for folder in ("one", "two/deep"):

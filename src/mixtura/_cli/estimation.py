@@ -11,7 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from mixtura._cli.request import ALL, Request
 from mixtura._cli.scheduler import placed
-from mixtura._cli.terminal import note, warn
+from mixtura._cli.terminal import warn
 from mixtura._estimators.bayesian import BayesianGaussianMixture
 from mixtura._estimators.density import MixtureDensity
 from mixtura._estimators.gaussian import GaussianMixture
@@ -30,8 +30,7 @@ _NEW_CLASSES = 3  # A search may find so many beyond those that are labelled.
 
 def sizes_for(request: Request, table: Table) -> range:
     """The values of K to try: those of -k that the rows and their labels allow."""
-    labels, classes = table.labels_among()
-    n_classes = 0 if labels is None else max(len(classes or ()), int(labels.max()) + 1)
+    (labels, _), n_classes = table.labels_among(), _n_classes(table)
     n_rows = len(table.X) if table.weights is None else int(np.count_nonzero(table.weights))
     if not n_rows:
         raise ValueError("No row has a weight above zero; check the column of --weights.")
@@ -92,17 +91,19 @@ def bootstraps(
     n_boot, seed = request.bootstrap, request.seed
     if n_boot is None:
         return None, ()
-    errors = standard_errors(estimator, table, n_boot, seed)
-    if request.weights or request.labels:
-        note("K is not tested, since the bootstrap test takes no weights or labels.")
-        return errors, ()
-    K = len(components_in_use(estimator))
-    family = _chosen(estimator).covariance_type
-    return errors, tuple(
-        bootstrap_lrt(table.X, null, family, n_boot, seed, noise=request.noise)
-        for null in (K - 1, K)
-        if 1 <= null < len(table.X)
-    )
+    errors, tests = standard_errors(estimator, table, n_boot, seed), []
+    K, family = len(components_in_use(estimator)), _chosen(estimator).covariance_type
+    for null in range(max(K - 1, _n_classes(table), 1), K + 1):
+        try:
+            tests.append(bootstrap_lrt(table, null, family, n_boot, seed, noise=request.noise))
+        except ValueError as error:  # The fit and its errors are worth having without the test.
+            warn(f"K = {null} is not tested against {null + 1}. {error}")
+    return errors, tuple(tests)
+
+
+def _n_classes(table: Table) -> int:
+    labels, classes = table.labels_among()
+    return 0 if labels is None else max(len(classes or ()), int(labels.max()) + 1)
 
 
 def _chosen(estimator: MixtureDensity) -> Any:

@@ -89,8 +89,7 @@ def main() -> None:
     metavar="DIR",
     type=Path,
     default="mixtura-output",
-    show_default=True,
-    help="The folder to write into.",
+    help="The folder.  [default: mixtura-output]",
 )
 @click.option("--json", "as_json", is_flag=True, help="Print JSON in place of the summary.")
 @reading_options

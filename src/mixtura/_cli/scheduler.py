@@ -37,7 +37,8 @@ def placed(opened: Opened, address: str | None) -> Iterator[Opened]:
 def _connected(address: str) -> Iterator[Any]:
     from distributed import Client
 
-    logging.getLogger("distributed").setLevel(logging.CRITICAL)  # It logs whole tracebacks.
+    for name in ("asyncio", "distributed", "distributed.client"):  # They log whole tracebacks.
+        logging.getLogger(name).setLevel(logging.CRITICAL)
     try:
         client = Client(address, timeout=_SECONDS_TO_WAIT)
     except (OSError, ValueError):

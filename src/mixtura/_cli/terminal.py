@@ -41,7 +41,8 @@ def progress(bar: bool = True) -> AbstractContextManager[None]:
     def log(task: str, done: int, total: int | None) -> None:
         nonlocal last_line
         if time.monotonic() - last_line >= _SECONDS_BETWEEN_LINES:
-            tell(f"{task}: {done:,}{f' of {total:,}' if total else ''} done.")
+            count = f"{done:,} of {total:,}" if total else f"{done:,}"
+            tell(f"{task}: {count}" if done else task)
             last_line = time.monotonic()
 
     return _progress.listening(log)
