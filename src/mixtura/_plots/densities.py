@@ -83,7 +83,7 @@ def _histogram(view: View) -> tuple[Floats, Floats]:
     """Densities and edges. Rounded values get whole steps to a bin, or the bars would be a comb."""
     values, weights = view.points[~view.imputed, 0], view.scene.rows.row_weights[~view.imputed]
     low, high = view.limits(0)
-    width = (high - low) / np.clip(2 * math.sqrt(len(values)), 10, 90)
+    width = (high - low) / np.clip(1.4 * math.sqrt(len(values)), 10, 90)
     if len(distinct := np.unique(values[(low <= values) & (values <= high)])) > 1:
         step = np.quantile(np.diff(distinct), 0.25, method="lower")
         width = step * max(round(width / step), 1)

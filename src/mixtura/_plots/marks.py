@@ -53,7 +53,7 @@ def draw_points(
 ) -> None:
     """Area shows weight. A point with a missing coordinate is hollow."""
     n, weights = len(view.points), view.scene.rows.weights
-    area = scale * np.clip(400 / math.sqrt(n), 5, 24)
+    area = scale * np.clip(560 / math.sqrt(n), 6, 26)
     points = ax.scatter(
         view.points[:, 0],
         view.points[:, 1] if heights is None else heights,
@@ -64,8 +64,10 @@ def draw_points(
     edges = np.column_stack([colours, np.where(view.imputed, 0.9, 0)])
     if ringed is not None:
         edges[ringed & ~view.imputed] = *to_rgb(INK), 0.9
+    # A ring thins faster than its point shrinks, or it would hide the colour.
+    width = 0.5 if view.imputed.any() else 0 if ringed is None else area / 48
     # Set afterwards, since `scatter` would check the colours one by one.
-    points.set(facecolor=faces, edgecolor=edges, linewidth=0.12 * math.sqrt(area) + 0.05)
+    points.set(facecolor=faces, edgecolor=edges, linewidth=width)
 
 
 def draw_ellipses(ax: Axes, view: View, linewidth: float = 1.2) -> None:
@@ -109,7 +111,7 @@ def curve_grid(view: View) -> Floats:
     sigma = np.sqrt(view.covariances[:, 0])
     by_size = np.argsort(-view.scene.core.weights, kind="stable")
     narrow = by_size[sigma[by_size, 0] < (high - low) / 50][:_MOST_RESOLVED]
-    fine = view.means[narrow] + sigma[narrow] * np.linspace(-5, 5, 31)
+    fine = view.means[narrow] + sigma[narrow] * np.append(np.linspace(-4, 4, 25), [-20, 20])
     return np.unique(np.append(np.linspace(low, high, 160), fine).clip(low, high))
 
 

@@ -56,7 +56,7 @@ def draw_plane(ax: Axes, view: View, small: bool = False) -> None:
     marks.frame(ax, view, n_ticks=4 if small else 6)
     if len(scene.rows):
         colours = blend(scene.mixture, scene.responsibilities)
-        marks.draw_points(ax, view, colours, scale=0.45 if small else 0.9)
+        marks.draw_points(ax, view, colours, scale=0.32 if small else 0.75)
     marks.draw_ellipses(ax, view, 0.9 if small else 1.2)
     if not small or len(scene.used) <= 6:
         marks.draw_numbers(ax, view)

@@ -57,11 +57,14 @@ def margin(analysis: Analysis) -> list[str]:
     if not (others := [rival for rival in analysis.rivals if rival.n_components != K]):
         return []
     rival, name = others[0], analysis.search.criterion.upper()
-    sentence = f"The next best number is {rival.n_components}, {rival.lag:,.1f} behind"
+    sentence = (
+        f"The best with another number, {counted(rival.n_components, 'group')}, is "
+        f"{rival.lag:,.1f} behind"
+    )
     if name != "BIC":
         return [f"{sentence}."]
     strength = next(word for least, word in _EVIDENCE if rival.lag >= least)
-    return [f"{sentence}, so the evidence for {K} is {strength}."]
+    return [f"{sentence}, so the evidence for {counted(K, 'group')} is {strength}."]
 
 
 def portraits(analysis: Analysis) -> dict[int, str]:
@@ -134,9 +137,9 @@ def cautions(analysis: Analysis) -> list[str]:
         )
     if not analysis.fit.converged_:
         found.append("The fit stopped before it converged; allow more iterations.")
-    if analysis.errors and analysis.errors.n_failed:
+    if (errors := analysis.errors) and errors.n_failed:
         found.append(
-            f"{analysis.errors.n_failed:,} of {analysis.errors.n_boot:,} resamples collapsed or did "
+            f"{errors.n_failed:,} of {errors.n_boot:,} resamples collapsed or did "
             "not converge. The intervals leave them out, and may be too narrow."
         )
     return found
