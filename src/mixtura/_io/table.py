@@ -1,33 +1,62 @@
-"""A user's table, read into the matrix that is fitted."""
+"""A user's table, read into the matrix that is fitted. docs/reading.md gives the rules.
 
-import sys
+Every format becomes a `Grid` of batches. One pass surveys the columns, and a second converts those
+that were chosen, so a decision never rests on the top of a file alone.
+"""
+
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
-import numpy as np
 import polars as pl
 
 from mixtura._arrays import Floats, Integers
-from mixtura._data.labels import Classes, as_labels
+from mixtura._data.labels import Classes
 from mixtura._files import PathLike
-from mixtura._inputs import as_floats, as_weights, require_columns
+from mixtura._io.choice import choose
+from mixtura._io.classes import Labels
+from mixtura._io.formats import open_grid
+from mixtura._io.grid import Grid
+from mixtura._io.marks import settle_marks
+from mixtura._io.matrix import read_matrix
+from mixtura._io.options import Options, as_separator, as_texts
+from mixtura._io.typed import lazy_grid
 
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    X: Floats
+    """What `read_table` returns. An estimator takes it as X, with its weights and labels.
+
+    Attributes
+    ----------
+    X : (n, d) read-only floats with NaN for gaps, mapped from a temporary file when large.
+    columns : the d names.
+    weights : (n,), or None.
+    notes : a sentence for everything that was left out or decided.
+    """
+
+    X: Floats = field(repr=False)
     columns: tuple[str, ...]
-    weights: Floats | None
+    weights: Floats | None = field(repr=False)
     notes: tuple[str, ...]
-    _labels: Any = field(repr=False)
-    _frame: pl.DataFrame = field(repr=False)
+    _labels: Labels | None = field(repr=False)
+    _grid: Grid = field(repr=False)
 
     def labels_among(self, classes: Classes = None) -> tuple[Integers | None, Classes]:
-        return as_labels(self._labels, len(self.X), classes)
+        """Each row's component (−1 if unknown) or None, and the class names if there are any.
+
+        `classes` fixes the order of the names; by default it is sorted.
+        """
+        return (None, classes) if self._labels is None else self._labels.among(classes)
 
     def cells(self) -> Iterator[pl.DataFrame]:
-        yield self._frame
+        """All of the source's columns for exactly the rows of X, in order and in batches."""
+        names, n_rows, done = self._grid.names, len(self.X), 0
+        for batch in self._grid.batches(range(len(names))):
+            columns = zip(names, batch.cells.head(max(n_rows - done, 0)), strict=True)
+            yield pl.DataFrame({name: _writable(column) for name, column in columns})
+            done += len(batch.lines)
+        if done != n_rows and not self._grid.by_hand:  # Text was kept, but this is read again.
+            raise ValueError("The data has changed since it was read; read it again.")
 
 
 def read_table(
@@ -45,15 +74,37 @@ def read_table(
     missing: Sequence[str] = (),
     keep_rows: bool = False,
 ) -> Table:
-    name = str(source)
-    if name.endswith(".parquet"):
-        frame = pl.read_parquet(name)
-    elif name.endswith(".npy"):
-        frame = pl.DataFrame(np.load(name))
-    else:
-        frame = pl.read_csv(sys.stdin.buffer.read() if name == "-" else name, infer_schema_length=None)
-    require_columns(exclude, frame.columns)
-    return _table(frame, columns, exclude, weights, labels)
+    """Read delimited or aligned text, a workbook, Parquet or .npy, of any length.
+
+    Parameters
+    ----------
+    source : a file, a folder of Parquet files, or "-" for standard input.
+    columns : the columns to fit, in this order. By default, all that hold measurements.
+    exclude : columns to leave out.
+    weights, labels : the columns that hold each row's weight and known class.
+    sheet : a workbook's sheet, by name or by position from 1.
+    encoding, separator, decimal : how the text is written, in place of the guess.
+    header_row : the line of the names, from 1, or 0 if there is none.
+    missing : more spellings of a gap, such as "-999".
+    keep_rows : keep rows that look like totals, comments or footnotes.
+
+    Input that cannot be read with certainty raises a ValueError that names the line and the column.
+    """
+    options = Options(
+        columns=None if columns is None else as_texts(columns),
+        exclude=as_texts(exclude),
+        weights=weights,
+        labels=labels,
+        sheet=sheet,
+        encoding=encoding,
+        separator=as_separator(separator),
+        decimal=decimal,
+        header_row=header_row,
+        missing=as_texts(missing),
+        keep_rows=keep_rows,
+    )
+    with open_grid(source, options) as grid:
+        return _table(grid, options)
 
 
 def read_lazy_frame(
@@ -63,24 +114,23 @@ def read_lazy_frame(
     weights: str | None = None,
     labels: str | None = None,
 ) -> Table:
-    return _table(frame.collect(), wanted, (), weights, labels)
+    columns = None if wanted is None else tuple(wanted)
+    return _table(lazy_grid(frame), Options(columns, weights=weights, labels=labels))
 
 
-def _table(
-    frame: pl.DataFrame,
-    columns: Sequence[str] | None,
-    exclude: Sequence[str],
-    weights: str | None,
-    labels: str | None,
-) -> Table:
-    require_columns([*(columns or ()), *filter(None, [weights, labels])], frame.columns)
-    numeric = [name for name, dtype in frame.schema.items() if dtype.is_numeric()]
-    used = [name for name in columns or numeric if name not in (*exclude, weights, labels)]
-    return Table(
-        np.ascontiguousarray(as_floats(frame[used])),
-        tuple(used),
-        as_weights(frame[weights], len(frame)) if weights else None,
-        (),
-        frame[labels] if labels else None,
-        frame,
-    )
+def _table(grid: Grid, options: Options) -> Table:
+    choice = choose(grid, options)
+    numeric = [j for j in (*choice.columns, choice.weights) if j is not None]
+    marks, remarks = settle_marks(grid, {j: choice.profiles[j] for j in numeric}, options.decimal)
+    matrix = read_matrix(grid, choice, marks, options)
+    notes = (*grid.notes(), *choice.notes, *remarks, *matrix.notes)
+    return Table(matrix.X, choice.names, matrix.weights, notes, matrix.labels, grid)
+
+
+def _writable(column: pl.Series) -> pl.Series:
+    """Empty text as null, and as text what a CSV has no form for."""
+    if column.dtype == pl.String:
+        return column.replace("", None)
+    if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Object, pl.Duration):
+        return pl.Series([v if v is None else str(v) for v in column.to_list()], dtype=pl.String)
+    return column

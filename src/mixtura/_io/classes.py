@@ -1,0 +1,90 @@
+"""A column of known classes, kept as small codes so that it may be of any length."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from mixtura._arrays import Integers
+from mixtura._data.labels import Classes, as_labels
+from mixtura._io.names import folded
+from mixtura._io.numerals import MISSING, MISSING_WORDS, missing_codes
+from mixtura._io.spool import Spool, batch_rows
+from mixtura._kernel.block import UNKNOWN
+from mixtura._limits import MAX_COMPONENTS
+from mixtura._wording import listed
+
+_SPARE_SPELLINGS = 64  # Of an unknown class.
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    codes: Integers
+    values: tuple[Any, ...]  # By code: a class name, a component index, or None.
+
+    def among(self, classes: Classes) -> tuple[Integers | None, Classes]:
+        values = self.values
+        if classes:  # A file does not say whether 2 is a number or a name, but the model does.
+            by_text = {str(name): name for name in classes}
+            values = tuple(v if v is None else by_text.get(str(v), v) for v in values)
+        components, classes = as_labels(list(values), len(values), classes)
+        assert components is not None
+        spool, size = Spool(np.int32), batch_rows(1)
+        for start in range(0, len(self.codes), size):
+            spool.append(components[self.codes[start : start + size]])
+        return spool.array(), classes
+
+
+class LabelReader:
+    def __init__(self, name: str, missing: Sequence[str], by_hand: bool) -> None:
+        self._name, self._missing, self._by_hand = name, missing, by_hand
+        self._codes, self._seen = Spool(np.int32), dict[Any, int]()
+
+    def add(self, column: pl.Series) -> None:
+        if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Object):
+            raise ValueError(f"Column {self._name!r} holds no labels: give whole numbers or text.")
+        if column.dtype.is_float():
+            column = column.fill_nan(None)
+        elif not column.dtype.is_integer() and column.dtype != pl.Boolean:
+            column = column.cast(pl.String).str.strip_chars()
+        distinct = column.unique(maintain_order=True)
+        codes = [self._seen.setdefault(value, len(self._seen)) for value in distinct]
+        if len(self._seen) > MAX_COMPONENTS + _SPARE_SPELLINGS:
+            raise ValueError(
+                f"Column {self._name!r} has more than {MAX_COMPONENTS:,} different labels, which "
+                "is the limit; --labels takes a column of classes."
+            )
+        self._codes.append(column.replace_strict(distinct, codes, return_dtype=pl.Int32).to_numpy())
+
+    def finish(self, n_rows: int) -> tuple[Labels, list[str]]:
+        """Of the first so many rows."""
+        codes = self._codes.array()[:n_rows]
+        seen = list(self._seen)[: int(codes.max()) + 1]  # Codes are given in order of appearance.
+        values = [None if self._is_unknown(value) else value for value in seen]
+        known, notes = [value for value in values if value is not None], []
+        if self._by_hand and (indices := _as_indices(known)) is not None:
+            values = [None if value is None else indices[value] for value in values]
+        elif len({folded(str(value)) for value in known}) < len(known):
+            notes.append(
+                f"Column {self._name!r} has classes that differ only in letter case or spacing, "
+                f"and they are kept apart: {listed(map(repr, sorted(known, key=folded)))}."
+            )
+        if spelled := [repr(v) for v in seen if v and isinstance(v, str) and self._is_unknown(v)]:
+            notes.append(f"In column {self._name!r}, read {listed(spelled)} as an unknown class.")
+        return Labels(codes, tuple(values)), notes
+
+    def _is_unknown(self, value: Any) -> bool:
+        if not isinstance(value, str):
+            return value is None or value in missing_codes(self._missing)
+        usual = self._by_hand and value.lower() in {*(MISSING - MISSING_WORDS), str(UNKNOWN)}
+        return not value or usual or folded(value) in map(folded, self._missing)
+
+
+def _as_indices(texts: Sequence[str]) -> dict[str, int] | None:
+    """Whole numbers from 0 are component indices. Others, such as 1, 2 and 3, name classes."""
+    numbers = pl.Series(texts, dtype=pl.String).cast(pl.Float64, strict=False).to_numpy()
+    if 0 not in numbers or not all(x.is_integer() and x >= UNKNOWN for x in numbers):
+        return None
+    return {text: int(number) for text, number in zip(texts, numbers, strict=True)}

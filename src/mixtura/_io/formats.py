@@ -1,0 +1,70 @@
+"""Tell formats apart by their first bytes, since names mislead and a pipe has none."""
+
+import gzip
+import os
+import shutil
+import sys
+import tempfile
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import IO
+
+from mixtura._files import PathLike
+from mixtura._io import typed
+from mixtura._io.grid import Grid
+from mixtura._io.options import Options
+from mixtura._io.text import text_grid
+from mixtura._io.workbook import workbook_grid
+
+_GZIP, _NUMPY = b"\x1f\x8b", b"\x93NUMPY"
+_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+
+
+@contextmanager
+def open_grid(source: PathLike, options: Options) -> Iterator[Grid]:
+    """The batches must all be read once before the block ends."""
+    path = None if source == "-" else Path(source).expanduser()
+    if path and path.is_dir():
+        yield typed.parquet_folder(path)
+        return
+    with ExitStack() as stack:
+        stream: IO[bytes] = stack.enter_context(path.open("rb")) if path else sys.stdin.buffer
+        if path is None or not path.is_file():  # A pipe can be read only once.
+            path, stream = None, stack.enter_context(_copy(stream))
+        if _start(stream).startswith(_GZIP):
+            path, stream = None, stack.enter_context(_copy(gzip.GzipFile(fileobj=stream, mode="r")))
+        yield _grid(path, stream, os.fspath(source), options)
+
+
+def _grid(path: Path | None, stream: IO[bytes], name: str, options: Options) -> Grid:
+    start = _start(stream)
+    if not start:
+        raise ValueError(f"{'Standard input' if name == '-' else name} is empty.")
+    if start.startswith(_WORKBOOKS):
+        return workbook_grid(stream.read(), options)
+    if options.sheet is not None:
+        raise ValueError(f"--sheet is for workbooks, and {name} is not one.")
+    if start.startswith(_NUMPY):
+        return typed.array_grid(typed.load_array(path or stream))
+    if start.startswith(typed.PARQUET):
+        return typed.parquet_file(path or stream.read())
+    return text_grid(stream, options)
+
+
+def _start(stream: IO[bytes]) -> bytes:
+    start = stream.read(8)
+    stream.seek(0)
+    return start
+
+
+@contextmanager
+def _copy(stream: IO[bytes] | gzip.GzipFile) -> Iterator[IO[bytes]]:
+    with tempfile.TemporaryFile() as copy:
+        try:
+            shutil.copyfileobj(stream, copy)
+        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+            raise ValueError(f"The compressed file is damaged: {error}.") from None
+        copy.seek(0)
+        yield copy

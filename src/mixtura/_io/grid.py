@@ -1,0 +1,63 @@
+"""What every format is reduced to: named columns, and batches of rows that know their place."""
+
+import io
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from mixtura._arrays import Integers
+from mixtura._io.spool import Spool
+
+
+class Batch(NamedTuple):
+    lines: Integers  # Where each row is in the file, from 1.
+    cells: pl.DataFrame  # Use columns by position: Polars takes a name like '^a$' for a pattern.
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    names: tuple[str, ...]
+    types: tuple[pl.DataType, ...]
+    batches: Callable[[Sequence[int]], Iterator[Batch]]  # Of the columns at these positions.
+    notes: Callable[[], Sequence[str]] = tuple  # Complete once all batches have been read.
+    unit: str = "row"  # What `Batch.lines` counts.
+    n_rows: int | None = None
+    unnamed: frozenset[int] = frozenset()  # The columns whose names we made up.
+    aside: Mapping[int, str] = field(default_factory=dict)  # No data, and why not.
+    by_hand: bool = False  # Text and sheets, in which people add totals and number their classes.
+    point_is_usual: bool = True  # Whether 1.234, with nothing else to go by, raises no doubt.
+
+    @property
+    def has_header(self) -> bool:
+        return len(self.unnamed) < len(self.names)
+
+    def place(self, line: int, column: int) -> str:
+        return f"{self.unit.capitalize()} {line:,}, column {self.names[column]!r}"
+
+
+class Replay:
+    """Batches that are parsed once, and kept compressed for those who come later."""
+
+    def __init__(self, batches: Iterator[Batch]) -> None:
+        self._unread = batches
+        self._spool, self._ends = Spool(np.uint8), [0]
+
+    def __call__(self, columns: Sequence[int]) -> Iterator[Batch]:
+        kept = self._spool.array()
+        for start, end in zip(self._ends[:-1], self._ends[1:], strict=True):
+            frame = pl.read_ipc(kept[start:end].tobytes(), columns=["line", *map(str, columns)])
+            yield Batch(frame["line"].to_numpy(), frame[[str(j) for j in columns]])
+        for lines, cells in self._unread:
+            packed = io.BytesIO()
+            cells.with_columns(line=lines).write_ipc(packed, compression="lz4")
+            self._spool.append(np.frombuffer(packed.getvalue(), np.uint8))
+            self._ends.append(len(self._spool))
+            yield Batch(lines, cells[:, list(columns)])
+
+
+def quoted(text: str, most: int = 40) -> str:
+    """A user's cell, fit for a message."""
+    return repr(text if len(text) <= most else text[: most - 1] + "…")

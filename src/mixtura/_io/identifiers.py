@@ -1,0 +1,128 @@
+"""Tell row numbers, identifiers and dates from whole numbers that were measured."""
+
+import re
+from typing import NamedTuple
+
+import numpy as np
+
+from mixtura._arrays import Floats
+
+_LEAST_RUN = 10  # Fewer rows may count up by chance.
+_LEAST_PATTERN = 20
+_MODULUS = 1 << 64
+
+_IDENTIFIER = re.compile(
+    r"^(id|uid|uuid) |\b(id|ids|uid|uuid|identifier|zip|zipcode|postcode|phone|code|seqn)$"
+    r"|^(user|customer|patient|subject|sample|row|record|order|item)id$|^index level \d+$"
+    r"|(번호|아이디|코드|학번|사번|순번|연번)$"
+)
+# These also name measurements, so the values must look the part.
+_COUNTER = re.compile(
+    r"^(#|index|idx|row|rows|rownames?|row names?|obs|unnamed \d+|subject|patient|participant"
+    r"|respondent|sample|record|case|serial)$|\b(no|nr|num|number|key)$"
+)
+_DATE = re.compile(r"^date |\b(date|datetime|timestamp|datum)$|(날짜|일자|일시)$")
+
+
+class WholeNumbers(NamedTuple):
+    """A running summary of a column in which all values are whole."""
+
+    count: int = 0
+    lowest: float = np.inf
+    highest: float = -np.inf
+    last: float | None = None
+    rises: int = 0
+    falls: int = 0
+    sums: tuple[int, int] = (0, 0)  # Of the values and their squares, modulo 2⁶⁴.
+    repeats: bool = False  # Within a batch.
+    are_dates: bool = True  # Such as 20240131.
+
+    def extended(self, values: Floats) -> "WholeNumbers | None":
+        if not len(values):
+            return self
+        if not (np.abs(values) < 2.0**63).all() or (values % 1).any():
+            return None
+        steps = np.diff(values, prepend=values[0] if self.last is None else self.last)
+        wrapping = values.astype(np.int64).view(np.uint64)
+        sums = self.sums[0] + int(wrapping.sum()), self.sums[1] + int((wrapping**2).sum())
+        return WholeNumbers(
+            self.count + len(values),
+            min(self.lowest, values.min()),
+            max(self.highest, values.max()),
+            values[-1],
+            self.rises + int((steps > 0).sum()),
+            self.falls + int((steps < 0).sum()),
+            (sums[0] % _MODULUS, sums[1] % _MODULUS),
+            self.repeats or len(np.unique(values)) < len(values),
+            self.are_dates and _are_dates(values),
+        )
+
+    @property
+    def span(self) -> int:
+        return int(self.highest - self.lowest) + 1
+
+    @property
+    def is_monotone(self) -> bool:
+        return self.count - 1 in (self.rises, self.falls)
+
+    @property
+    def is_a_range(self) -> bool:
+        """Each number from the lowest to the highest once, in any order."""
+        if self.repeats or self.span != self.count:
+            return False
+        low, n = int(self.lowest), self.count
+        first, second = n * (n - 1) // 2, n * (n - 1) * (2 * n - 1) // 6
+        sums = n * low + first, n * low**2 + 2 * low * first + second
+        return self.sums == (sums[0] % _MODULUS, sums[1] % _MODULUS)
+
+    @property
+    def n_digits(self) -> int:
+        """Or 0, if the numbers differ in length."""
+        low, high = (len(str(int(end))) for end in (self.lowest, self.highest))
+        return low if low == high and self.lowest >= 0 else 0
+
+
+def named_as_identifier(name: str) -> bool:
+    return bool(_IDENTIFIER.search(_words(name)))
+
+
+def why_no_measurement(name: str | None, values: WholeNumbers, is_padded: bool) -> str | None:
+    """`name` is None for a first column that the header leaves blank."""
+    words = _words(name or "")
+    is_counter = values.count > 1 and (not values.repeats or not values.falls)
+    if values.is_a_range and values.count >= _LEAST_RUN:
+        return "row numbers or an identifier"
+    if _IDENTIFIER.search(words) or (_COUNTER.search(words) and is_counter):
+        return "an identifier, by its name"
+    if name is None and not values.repeats:
+        return "row numbers or an identifier"
+    if values.are_dates or (_DATE.search(words) and values.lowest > 20_000):
+        return "dates"
+    if is_padded:
+        return "codes with leading zeros"
+    if values.count >= _LEAST_PATTERN:
+        # A sorted measurement that filled its range so densely would have ties.
+        if values.is_monotone and values.span <= 2 * values.count:
+            return "row numbers or an identifier"
+        if values.n_digits >= 12 and not values.repeats:
+            return "long codes"
+    return None
+
+
+def is_doubtful(values: WholeNumbers) -> bool:
+    """It may be an identifier, but so may a measurement look."""
+    if values.count < _LEAST_PATTERN or values.repeats:
+        return False
+    return values.is_monotone or values.n_digits >= 6
+
+
+def _words(name: str) -> str:
+    """'sampleID' and 'Sample_Id' both give 'sample id'."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
+    return " ".join(re.findall(r"[^\W_]+|^#$", spaced)).lower()
+
+
+def _are_dates(values: Floats) -> bool:
+    year, month, day = values // 10_000, values // 100 % 100, values % 100
+    parts = (year, 1900, 2100), (month, 1, 12), (day, 1, 31)
+    return all(low <= part.min() and part.max() <= high for part, low, high in parts)

@@ -1,0 +1,120 @@
+"""Settle each column's decimal mark, and stop at a cell that cannot be read with certainty."""
+
+from collections.abc import Mapping
+
+from mixtura._io.grid import Grid, quoted
+from mixtura._io.numerals import Kind
+from mixtura._io.survey import Example, Profile
+from mixtura._wording import counted, listed, named_columns
+
+_PROOF = {".": (Kind.POINT, Kind.GROUPED_POINT), ",": (Kind.COMMA, Kind.GROUPED_COMMA)}
+_EITHER = {".": Kind.EITHER_POINT, ",": Kind.EITHER_COMMA}
+_OTHER = {".": ",", ",": "."}
+_NAME = {".": "point", ",": "comma"}
+
+
+def settle_marks(
+    grid: Grid, profiles: Mapping[int, Profile], decimal: str | None
+) -> tuple[dict[int, str], list[str]]:
+    """The mark of each column, and notes on what was decided."""
+    for j, profile in profiles.items():
+        _refuse_words(grid, j, profile)
+        _refuse_mixed_units(grid, j, profile)
+    proven = {j: _proven_mark(grid, j, profile, decimal) for j, profile in profiles.items()}
+    in_file = set(filter(None, proven.values()))
+    marks, doubts = {}, []
+    for j, profile in profiles.items():
+        marks[j], is_sure = proven[j] or _likely_mark(grid, j, profile, in_file), bool(in_file)
+        grouped = profile.earliest(_EITHER[_OTHER[marks[j]]])
+        unproven = profile.earliest(Kind.EITHER_POINT)
+        if decimal is None and grouped and not profile.counts[_PROOF[marks[j]][1]]:
+            if proven[j]:  # 1,234 among 5.1 and 4.9 is as likely a slip as a thousand.
+                raise ValueError(_ambiguous(grid, j, grouped))
+            doubts.append((j, grouped))
+        elif unproven and not is_sure and not grid.point_is_usual:
+            doubts.append((j, unproven))
+    notes = [
+        f"{grid.place(cell.line, j)} holds {quoted(cell.text)}; it and its like are read with a "
+        f"decimal {_NAME[marks[j]]}, as {_shown(cell, marks[j])}; --decimal overrides that."
+        for j, cell in doubts[:1]
+    ]
+    return marks, [*notes, *_signs(grid, profiles), *_gaps(grid, profiles)]
+
+
+def _refuse_words(grid: Grid, j: int, profile: Profile) -> None:
+    if (word := profile.earliest(Kind.WORD)) is None:
+        return
+    others = profile.n_words - 1
+    more = (
+        f" (nor {'is' if others == 1 else 'are'} {counted(others, 'more cell')})" if others else ""
+    )
+    raise ValueError(
+        f"{grid.place(word.line, j)} holds {quoted(word.text)}, which is not a number{more}; "
+        "correct it, mark it as a gap with --missing, or leave the column out with --exclude."
+    )
+
+
+def _refuse_mixed_units(grid: Grid, j: int, profile: Profile) -> None:
+    """A currency is often written only once, but 5% beside 0.05 is another scale."""
+    cells = sorted(profile.units.values())
+    if len(cells) > 1 or ("%" in profile.units and profile.n_with_unit < profile.n_numbers):
+        raise ValueError(
+            f"{grid.place(cells[-1].line, j)} holds {quoted(cells[-1].text)}, but other cells "
+            "lack that unit; write the column in one unit, or leave it out with --exclude."
+        )
+
+
+def _proven_mark(grid: Grid, j: int, profile: Profile, decimal: str | None) -> str | None:
+    proofs = {mark: cell for mark, kinds in _PROOF.items() if (cell := profile.earliest(*kinds))}
+    if decimal and (wrong := proofs.get(_OTHER[decimal])):
+        raise ValueError(
+            f"{grid.place(wrong.line, j)} holds {quoted(wrong.text)}, which is not a number with "
+            f"a decimal {_NAME[decimal]}; correct it, or change --decimal."
+        )
+    if len(proofs) > 1:
+        rare, usual = sorted(proofs, key=lambda mark: profile.counts[list(_PROOF[mark])].sum())
+        raise ValueError(
+            f"{grid.place(proofs[rare].line, j)} holds {quoted(proofs[rare].text)}, but {grid.unit} "
+            f"{proofs[usual].line:,} holds {quoted(proofs[usual].text)}; use one decimal mark."
+        )
+    return decimal or next(iter(proofs), None)
+
+
+def _likely_mark(grid: Grid, j: int, profile: Profile, in_file: set[str]) -> str:
+    """For a column that proves nothing itself, the other columns may."""
+    dotted = profile.earliest(Kind.EITHER_POINT)
+    if dotted and "," in in_file and (grid.point_is_usual or len(in_file) > 1):
+        raise ValueError(_ambiguous(grid, j, dotted))
+    if len(in_file) == 1:
+        return next(iter(in_file))
+    if cell := profile.earliest(Kind.EITHER_COMMA):
+        raise ValueError(_ambiguous(grid, j, cell))
+    return "."
+
+
+def _ambiguous(grid: Grid, j: int, cell: Example) -> str:
+    return (
+        f"{grid.place(cell.line, j)} holds {quoted(cell.text)}, which is ambiguous; give "
+        f"--decimal . to read {_shown(cell, '.')}, or --decimal , to read {_shown(cell, ',')}."
+    )
+
+
+def _shown(cell: Example, mark: str) -> str:
+    return cell.text.replace(_OTHER[mark], "").replace(mark, ".")
+
+
+def _signs(grid: Grid, profiles: Mapping[int, Profile]) -> list[str]:
+    columns = [j for j, profile in profiles.items() if "%" in profile.units]
+    return [f"In {named_columns(columns, grid.names)}, 5% is read as 5."] if columns else []
+
+
+def _gaps(grid: Grid, profiles: Mapping[int, Profile]) -> list[str]:
+    marked = {j: cell for j, p in profiles.items() if (cell := p.earliest(Kind.MARKED))}
+    if not marked:
+        return []
+    n_cells = sum(int(profiles[j].counts[Kind.MARKED]) for j in marked)
+    spellings = listed(dict.fromkeys(quoted(cell.text) for cell in marked.values()))
+    return [
+        f"Read {counted(n_cells, 'cell')} such as {spellings} as missing, "
+        f"in {named_columns(marked, grid.names)}."
+    ]

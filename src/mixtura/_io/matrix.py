@@ -1,0 +1,118 @@
+"""The chosen columns as floats, with the weights and labels beside them."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from mixtura import _progress
+from mixtura._arrays import Flags, Floats
+from mixtura._io.choice import Choice
+from mixtura._io.classes import LabelReader, Labels
+from mixtura._io.grid import Batch, Grid
+from mixtura._io.numerals import missing_codes, read_cells
+from mixtura._io.options import Options
+from mixtura._io.spool import Spool, batch_rows
+from mixtura._io.survey import is_number_type, stacked_text
+from mixtura._wording import named_columns
+
+_USUAL_CODES = (-999, -9999, -99999)
+_INFINITE = "is infinite; correct it, or mark it as a gap with --missing"
+_BAD_WEIGHT = "has a missing, negative or infinite weight; every weight must be at least 0"
+_LEAST_SUMMED = 5
+_SUM_TOLERANCE = 1e-3  # Totals are often of the figures before rounding.
+
+
+class Matrix(NamedTuple):
+    X: Floats
+    weights: Floats | None
+    labels: Labels | None
+    notes: tuple[str, ...]
+
+
+def read_matrix(grid: Grid, choice: Choice, marks: Mapping[int, str], options: Options) -> Matrix:
+    d, single = len(choice.columns), all(grid.types[j] == pl.Float32 for j in choice.columns)
+    dtype = np.float32 if single else np.float64
+    X, weights, labels = Spool(dtype, d), Spool(np.float64), None
+    if choice.labels is not None:
+        labels = LabelReader(grid.names[choice.labels], options.missing, grid.by_hand)
+    roles = [j for j in (choice.weights, choice.labels) if j is not None]
+    last_line, lowest = 0, np.full(d, np.nan)
+
+    for batch in grid.batches([*choice.columns, *roles]):
+        series = batch.cells.get_columns()
+        rows = _floats(series[:d], [marks[j] for j in choice.columns], options.missing, dtype)
+        _refuse(grid, batch, choice.columns, np.isinf(rows), _INFINITE)
+        X.append(rows.T)
+        if choice.weights is not None:
+            w = _floats(series[d : d + 1], [marks[choice.weights]], options.missing, np.float64)
+            weights.append(w[0])
+            bad = ~((w >= 0) & (w < np.inf))
+            _refuse(grid, batch, [choice.weights], bad, _BAD_WEIGHT)
+        if labels:
+            labels.add(series[-1])
+        last_line, lowest = batch.lines[-1], np.fmin(lowest, np.fmin.reduce(rows, axis=1))
+        _progress.report("Reading rows", len(X), grid.n_rows)
+    if not len(X):
+        raise ValueError("The table has no rows of data.")
+
+    array, notes = X.array(), []
+    if grid.by_hand and not options.keep_rows and _ends_in_sums(array):
+        array = array[:-1]
+        notes.append(
+            f"Left out {grid.unit} {last_line}: it holds the sums of the rows above; "
+            "--keep-rows keeps it."
+        )
+    if coded := np.flatnonzero(np.isin(lowest, _USUAL_CODES)).tolist():
+        code = int(lowest[coded[0]])
+        notes.append(
+            f"Read {code} as a number in {named_columns(coded, choice.names)}; "
+            f"if it marks a gap, give --missing={code}."
+        )
+    known, remarks = labels.finish(len(array)) if labels else (None, [])
+    given = None if choice.weights is None else weights.array()[: len(array)]
+    return Matrix(array, given, known, (*notes, *remarks))
+
+
+def _floats(
+    columns: Sequence[pl.Series], marks: Sequence[str], missing: Sequence[str], dtype: type
+) -> Floats:
+    """One row for each column."""
+    values: Floats = np.empty((len(columns), len(columns[0])), dtype)
+    texts = []
+    for j, column in enumerate(columns):
+        if not is_number_type(column.dtype):
+            texts.append(j)
+        else:
+            values[j] = (column if column.dtype.is_float() else column.cast(pl.Float64)).to_numpy()
+            if missing:
+                precision = np.float32 if column.dtype == pl.Float32 else np.float64
+                values[j, np.isin(values[j], missing_codes(missing).astype(precision))] = np.nan
+    if texts:
+        readings = read_cells(stacked_text([columns[j] for j in texts]), missing)
+        point, comma = (part.reshape(len(texts), -1) for part in (readings.point, readings.comma))
+        values[texts] = np.where([[marks[j] == "."] for j in texts], point, comma)
+    return values
+
+
+def _refuse(grid: Grid, batch: Batch, columns: Sequence[int], wrong: Flags, fault: str) -> None:
+    if wrong.any():
+        row, column = np.argwhere(wrong.T)[0]
+        raise ValueError(f"{grid.place(batch.lines[row], columns[column])} {fault}.")
+
+
+def _ends_in_sums(X: Floats) -> bool:
+    """A totals row with no label, or with one in a language that we do not know."""
+    last, size = X[-1], batch_rows(X.shape[1])
+    filled = ~np.isnan(last)
+    if len(X) <= _LEAST_SUMMED or not filled.any():
+        return False
+    sums, largest = np.zeros(len(last)), np.zeros(len(last))
+    for start in range(0, len(X) - 1, size):
+        rows = X[:-1][start : start + size]
+        with np.errstate(over="ignore"):
+            sums += np.nansum(rows, axis=0)
+        largest = np.fmax(largest, np.fmax.reduce(np.abs(rows), axis=0))
+    stands_out = (np.abs(last) > 2 * largest).any()
+    return bool(stands_out and np.allclose(last[filled], sums[filled], _SUM_TOLERANCE, 0))

@@ -1,0 +1,141 @@
+"""Numbers as people write them. A cell is read twice: with a decimal point and a decimal comma."""
+
+import re
+from collections.abc import Sequence
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from mixtura._arrays import Floats
+
+# Those that could also be the name of a class.
+MISSING_WORDS = frozenset(["none", "nil", "unknown", "없음"])
+MISSING = MISSING_WORDS | frozenset(
+    r"na n/a n.a. n.a nan -nan null <na> \n missing . .. ... ? - -- --- – — − 결측 #n/a #na "  # noqa: SIM905
+    "#div/0! #value! #null! #num! #ref! #name? #nv".split()
+)
+
+_UNIT = r"[$€£¥₩₹%원]"
+_GROUP = r"['’_ \u00a0\u202f\u2009]"  # noqa: RUF001
+_LOOSE = re.compile(
+    rf"'?\(?[-+−]?{_UNIT}? ?[-+−]?(\d+([.,]\d+|{_GROUP}\d\d\d)*[.,]?|[.,]\d+)([eEdD][-+−]?\d+)?"
+    rf"-?\s?{_UNIT}?\)?|[-+]?(?i:inf|infinity)"
+)
+_DOTTED = re.compile(r"\d+([.,])\d{1,2}[.,]\d+")  # A date, a version, or two numbers run together.
+
+
+class Kind(IntEnum):
+    EMPTY = 0
+    MARKED = 1  # Spelled as missing.
+    WORD = 2
+    PLAIN = 3  # The same under both marks.
+    POINT = 4  # A number only under a decimal point.
+    COMMA = 5
+    GROUPED_POINT = 6  # Such as 1,234.5: it also shows that the other mark groups thousands.
+    GROUPED_COMMA = 7
+    EITHER_POINT = 8  # Such as 1.234.
+    EITHER_COMMA = 9
+
+
+class Readings(NamedTuple):
+    """For each cell. A value is NaN where the cell is no number under that mark."""
+
+    kinds: NDArray[np.uint8]
+    point: Floats
+    comma: Floats
+
+
+def looks_numeric(cell: str) -> bool:
+    """A quick and lenient test, for finding the layout."""
+    return bool(_LOOSE.fullmatch(cell)) and not _DOTTED.match(cell)
+
+
+def looks_missing(cell: str) -> bool:
+    return not cell or cell.lower() in MISSING
+
+
+def is_word(cell: str) -> bool:
+    return not looks_missing(cell) and not looks_numeric(cell)
+
+
+def units_of(cells: pl.Series) -> pl.Series:
+    """The currency or per cent sign of each cell, or ''."""
+    return cells.str.extract(f"({_UNIT})").fill_null("")
+
+
+def read_cells(cells: pl.Series, missing: Sequence[str]) -> Readings:
+    """`cells` are stripped text. `missing` adds to the usual spellings."""
+    point = cells.cast(pl.Float64, strict=False).to_numpy(writable=True)
+    dotted = cells.str.contains(".", literal=True).fill_null(False).to_numpy()
+    kinds = np.where(dotted, Kind.POINT, Kind.PLAIN).astype(np.uint8)
+    readings = Readings(kinds, point, np.where(dotted, np.nan, point))
+    either = cells.str.contains(r"^[-+]?[1-9][0-9]{0,2}\.[0-9]{3}$").fill_null(False).to_numpy()
+    kinds[either], readings.comma[either] = Kind.EITHER_POINT, np.round(1000 * point[either])
+
+    if len(others := np.flatnonzero(np.isnan(point))):
+        for whole, part in zip(readings, _read_unusual(cells.gather(others)), strict=True):
+            whole[others] = part
+    if missing:
+        spelled = cells.str.to_lowercase().is_in([text.strip().lower() for text in missing])
+        codes = missing_codes(missing)
+        coded = np.where(np.isnan(point), np.isin(readings.comma, codes), np.isin(point, codes))
+        gaps = spelled.fill_null(False).to_numpy() | coded
+        kinds[gaps], point[gaps], readings.comma[gaps] = Kind.EMPTY, np.nan, np.nan
+    return readings
+
+
+def missing_codes(missing: Sequence[str]) -> Floats:
+    """Those of the spellings that are numbers, since -999 also means -999.0."""
+    texts = pl.Series([text.strip() for text in missing], dtype=pl.String)
+    return texts.cast(pl.Float64, strict=False).drop_nulls().to_numpy()
+
+
+def _read_unusual(cells: pl.Series) -> Readings:
+    cells = cells.fill_null("")
+    kinds = np.where((cells == "").to_numpy(), Kind.EMPTY, Kind.WORD).astype(np.uint8)
+    readings = Readings(kinds, np.full(len(cells), np.nan), np.full(len(cells), np.nan))
+
+    # Most are plain decimal commas, which need none of the slower patterns below.
+    simple = cells.str.contains(r"^-?[0-9]+,([0-9]{1,2}|[0-9]{4,})$").to_numpy()
+    decimals = cells.filter(simple).str.replace(",", ".", literal=True)
+    kinds[simple], readings.comma[simple] = Kind.COMMA, decimals.cast(pl.Float64).to_numpy()
+
+    has_digit = cells.str.contains("[0-9]").to_numpy()
+    words = np.flatnonzero(~has_digit)
+    kinds[words[cells.gather(words).str.to_lowercase().is_in(MISSING).to_numpy()]] = Kind.MARKED
+    if len(rest := np.flatnonzero(has_digit & ~simple)):
+        for whole, part in zip(readings, _read_decorated(cells.gather(rest)), strict=True):
+            whole[rest] = part
+    return readings
+
+
+def _read_decorated(cells: pl.Series) -> Readings:
+    bare = (
+        cells.str.replace_all("[−–]", "-")
+        .str.replace(rf"^'|\s?{_UNIT}\s?", "")
+        .str.replace(r"^\(([0-9.,].*)\)$", "-$1")  # Two ways in which accounts show a loss.
+        .str.replace(r"^([0-9.,]+)-$", "-$1")
+        .str.replace(r"([0-9.])[dD]([-+][0-9]+)$", "${1}e$2")  # Fortran's exponent.
+    )
+    point, comma = _value(bare, ".", ","), _value(bare, ",", ".")
+    has_point, has_comma = (bare.str.contains(mark, literal=True).to_numpy() for mark in ".,")
+    no_point, no_comma = np.isnan(point), np.isnan(comma)
+    kinds = np.select(
+        [no_point & no_comma, no_comma & has_comma, no_comma, no_point & has_point, no_point],
+        [Kind.WORD, Kind.GROUPED_POINT, Kind.POINT, Kind.GROUPED_COMMA, Kind.COMMA],
+        np.select([has_point, has_comma], [Kind.EITHER_POINT, Kind.EITHER_COMMA], Kind.PLAIN),
+    )
+    return Readings(kinds.astype(np.uint8), point, comma)
+
+
+def _value(cells: pl.Series, mark: str, other: str) -> Floats:
+    group = f"([{other}]|{_GROUP})"
+    # Thousands, or India's lakhs and crores.
+    grouped = rf"[1-9][0-9]{{0,2}}({group}[0-9]{{3}})+|[1-9][0-9]?(,[0-9]{{2}})+,[0-9]{{3}}"
+    pattern = rf"^[-+]?({grouped}|[0-9]*)([{mark}][0-9]*)?([eE][-+]?[0-9]+)?$"
+    plain = cells.str.replace_all(group, "").str.replace(mark, ".", literal=True)
+    values = plain.cast(pl.Float64, strict=False).to_numpy()
+    return np.where(cells.str.contains(pattern).to_numpy(), values, np.nan)

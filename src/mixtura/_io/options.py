@@ -1,0 +1,54 @@
+"""What the user says about a file."""
+
+import codecs
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+SPACES = " "  # As a separator: any run of white space.
+_SEPARATORS = {"tab": "\t", "\\t": "\t", "space": SPACES, "comma": ",", "semicolon": ";"}
+
+
+@dataclass(frozen=True)
+class Options:
+    """The keywords of `read_table`, checked."""
+
+    columns: tuple[str, ...] | None = None
+    exclude: tuple[str, ...] = ()
+    weights: str | None = None
+    labels: str | None = None
+    sheet: str | int | None = None
+    encoding: str | None = None
+    separator: str | None = None
+    decimal: str | None = None
+    header_row: int | None = None
+    missing: tuple[str, ...] = ()
+    keep_rows: bool = False
+
+    def __post_init__(self) -> None:
+        if self.separator is not None and (len(self.separator) != 1 or self.separator in '"\r\n'):
+            raise ValueError(
+                f"--separator must be one character, 'tab' or 'space', not {self.separator!r}."
+            )
+        if self.decimal not in (None, ".", ","):
+            raise ValueError(f"--decimal must be '.' or ',', not {self.decimal!r}.")
+        row = self.header_row
+        if row is not None and (type(row) is not int or row < 0):
+            raise ValueError(
+                f"--header-row counts from 1, with 0 for no header; {row!r} is neither."
+            )
+        if self.encoding is not None:
+            try:
+                "".encode(codecs.lookup(self.encoding).name)
+            except LookupError:
+                raise ValueError(
+                    f"--encoding {self.encoding!r} is unknown; try utf-8, utf-16, cp1252 or cp949."
+                ) from None
+
+
+def as_separator(name: str | None) -> str | None:
+    return None if name is None else _SEPARATORS.get(name.lower(), name)
+
+
+def as_texts(values: str | Iterable[object]) -> tuple[str, ...]:
+    """One text stands for itself, not for its letters."""
+    return (values,) if isinstance(values, str) else tuple(map(str, values))

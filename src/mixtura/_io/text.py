@@ -1,0 +1,107 @@
+"""Delimited and space-aligned text."""
+
+import io
+import itertools
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import IO
+
+import charset_normalizer
+import polars as pl
+
+from mixtura._io.body import body_grid
+from mixtura._io.grid import Grid
+from mixtura._io.header import HEAD_ROWS
+from mixtura._io.ledger import Ledger
+from mixtura._io.options import Options
+from mixtura._io.records import split_lines
+from mixtura._io.separators import find_separator
+
+_SAMPLE_BYTES = 1 << 22
+_BATCH_CHARACTERS = 1 << 20
+_MOST_BATCH_LINES = 1 << 16
+_LEAST_BATCH_LINES = 8
+# A table has few letters to judge by, so rare encodings would often win by chance.
+_ENCODINGS = [
+    *("utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32"),
+    *("cp1252", "cp1250", "cp1251", "cp949", "cp932", "gb18030"),
+]
+_OTHER_FORMAT = re.compile(r'\s*(\{\s*["\n]|\[\s*[\[{]|<\?xml|<!doctype|<html|<table|%PDF)', re.I)
+_NO_TABLE = "save it as CSV, Excel, Parquet or .npy"
+
+
+def text_grid(stream: IO[bytes], options: Options) -> Grid:
+    encoding = options.encoding or _guess_encoding(stream)
+    lines, notes = _lines(stream, encoding), []
+    if not options.encoding and not encoding.startswith("utf"):
+        notes.append(f"Read the text as {encoding}; if names look wrong, give --encoding.")
+
+    # Nothing above a header that the user points to may upset the parsing.
+    above = [
+        s.replace('"', "") for s in itertools.islice(lines, max(options.header_row or 1, 1) - 1)
+    ]
+    head = _next_batch(lines)
+    if _OTHER_FORMAT.match("".join(head[:2])):
+        raise ValueError(f"The file is JSON, markup or PDF, not a table; {_NO_TABLE}.")
+    separator = options.separator or find_separator(head[:HEAD_ROWS], options.decimal)
+    ledger = Ledger("line", notes)
+    grid = body_grid(_records(above + head, lines, separator, ledger), separator, ledger, options)
+    return replace(grid, point_is_usual=separator != ";")
+
+
+def _guess_encoding(stream: IO[bytes]) -> str:
+    sample = stream.read(_SAMPLE_BYTES)
+    stream.seek(0)
+    if len(sample) == _SAMPLE_BYTES and (end := sample.rfind(b"\n")) > 0:
+        sample = sample[: end - end % 2 if sample[end - 1] == 0 else end]  # Whole characters only.
+    match = charset_normalizer.from_bytes(sample, cp_isolation=_ENCODINGS).best()
+    if match is None:
+        raise ValueError(
+            f"The file is not text in a usual encoding; give --encoding, or {_NO_TABLE}."
+        )
+    return match.encoding
+
+
+def _lines(stream: IO[bytes], encoding: str) -> Iterator[str]:
+    """Every kind of line ending becomes a newline."""
+    with io.TextIOWrapper(stream, encoding) as text:  # type: ignore[type-var]
+        done = 0
+        try:
+            while lines := text.readlines(1 << 16):
+                whole = "".join(lines)
+                if "\0" in whole:
+                    raise UnicodeError
+                if "\ufeff" in whole or "\x1a" in whole:  # Marks of a file's start and its end.
+                    lines = [line.lstrip("\ufeff").removesuffix("\x1a") for line in lines]
+                yield from lines
+                done += len(lines)
+        except UnicodeError:
+            raise ValueError(
+                f"The file is not {encoding} text{f' after line {done:,}' if done else ''}; "
+                f"name its encoding with --encoding, or {_NO_TABLE}."
+            ) from None
+
+
+def _next_batch(lines: Iterator[str]) -> list[str]:
+    batch = list(itertools.islice(lines, _LEAST_BATCH_LINES))
+    size = sum(map(len, batch))
+    while size < _BATCH_CHARACTERS and len(batch) < _MOST_BATCH_LINES:
+        if not (more := list(itertools.islice(lines, min(len(batch), 1024)))):
+            break
+        batch += more
+        size += sum(map(len, more))
+    return batch
+
+
+def _records(
+    batch: list[str], lines: Iterator[str], separator: str, ledger: Ledger
+) -> Iterator[pl.DataFrame]:
+    first = 1
+    while batch:
+        records = split_lines(batch, first, separator, lines)
+        first += len(batch)
+        starts = records["line"]
+        ledger.add("spanning", starts.filter(starts.shift(-1, fill_value=first) > starts + 1))
+        yield records
+        batch = _next_batch(lines)

@@ -1,0 +1,135 @@
+"""Formats whose columns have types: Parquet, NumPy arrays and lazy frames."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from mixtura._io.grid import Batch, Grid
+from mixtura._io.names import made_up_name
+from mixtura._io.spool import batch_rows
+from mixtura._limits import check_size
+from mixtura._wording import listed
+
+PARQUET = b"PAR1"
+_BATCHES_PER_SLICE = 8  # Each slice of a Parquet file has its row group looked up again.
+
+
+def parquet_file(source: Path | bytes) -> Grid:
+    with _explained("The Parquet file"):
+        source = source.absolute() if isinstance(source, Path) else source
+        return _sliced(pl.scan_parquet(source, glob=False, hive_partitioning=False))
+
+
+def parquet_folder(folder: Path) -> Grid:
+    """All Parquet files below the folder, in the order of their names and numbers."""
+    folder = folder.absolute()
+    inside = (path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
+    # Spark and its kin mark their own files, such as _SUCCESS, with a first character.
+    visible = [p for p in inside if all(part[0] not in "._" or "=" in part for part in p.parts)]
+    parts = sorted((path for path in visible if _is_parquet(folder / path)), key=_natural_order)
+    if not parts:
+        raise ValueError(f"The folder {folder} holds no Parquet files; name one file to read.")
+    notes = []
+    if others := sorted(map(str, set(visible) - set(parts))):
+        notes.append(f"Left out {listed(map(repr, others))} in the folder: not Parquet.")
+    with _explained("The Parquet folder"):
+        paths, keyed = [folder / part for part in parts], "=" in str(parts[0].parent)
+        grid = _sliced(pl.scan_parquet(paths, glob=False, hive_partitioning=keyed))
+        stored = parquet_file(paths[0]).names
+    keys = {j: "part of a folder's name" for j, name in enumerate(grid.names) if name not in stored}
+    return replace(grid, aside=keys, notes=lambda: notes)
+
+
+def lazy_grid(frame: pl.LazyFrame) -> Grid:
+    """Any query, which may be costly to start, so it is never run slice by slice."""
+
+    def frames(columns: Sequence[int]) -> Iterable[pl.DataFrame]:
+        return frame.select(pl.nth(columns)).collect_batches(chunk_size=batch_rows(len(columns)))
+
+    return _grid(frame.collect_schema(), frames, None)
+
+
+def load_array(source: Path | IO[bytes]) -> NDArray[Any]:
+    try:
+        return np.load(source, "r" if isinstance(source, Path) else None, allow_pickle=False)
+    except (ValueError, EOFError) as error:
+        raise ValueError(f"The .npy file cannot be read as numbers: {error}") from None
+
+
+def array_grid(array: NDArray[Any]) -> Grid:
+    fields = array.dtype.names
+    if array.ndim == 1 and not fields:
+        array = array[:, None]
+    if array.ndim != (1 if fields else 2) or array.dtype.kind not in ("V" if fields else "biufU"):
+        raise ValueError(
+            f"The .npy file holds {array.dtype} of shape {array.shape}; "
+            "save a table of rows and columns of real numbers."
+        )
+    if not fields:
+        check_size(1, array.shape[1])
+    names = fields or tuple(map(made_up_name, range(array.shape[1])))
+
+    def part(rows: NDArray[Any], columns: Iterable[int]) -> pl.DataFrame:
+        values = {names[j]: rows[names[j]] if fields else rows[:, j] for j in columns}
+        return pl.DataFrame({n: np.array(v, v.dtype.newbyteorder("=")) for n, v in values.items()})
+
+    def frames(columns: Sequence[int]) -> Iterable[pl.DataFrame]:
+        size = batch_rows(len(columns))
+        return (part(array[start : start + size], columns) for start in range(0, len(array), size))
+
+    grid = _grid(part(array[:0], range(len(names))).schema, frames, len(array))
+    return grid if fields else replace(grid, unnamed=frozenset(range(len(names))))
+
+
+def _sliced(scan: pl.LazyFrame) -> Grid:
+    """Slices, because the streaming engine reads ahead by hundreds of megabytes."""
+    n_rows = scan.select(pl.len()).collect().item()
+
+    def frames(columns: Sequence[int]) -> Iterable[pl.DataFrame]:
+        size, chosen = batch_rows(len(columns)), scan.select(pl.nth(columns))
+        for start in range(0, n_rows, size * _BATCHES_PER_SLICE):
+            with _explained("The Parquet data"):
+                rows = chosen.slice(start, size * _BATCHES_PER_SLICE).collect()
+            yield from rows.iter_slices(size)
+
+    return _grid(scan.collect_schema(), frames, n_rows)
+
+
+def _grid(
+    schema: pl.Schema, frames: Callable[[Sequence[int]], Iterable[pl.DataFrame]], n_rows: int | None
+) -> Grid:
+    def batches(columns: Sequence[int]) -> Iterator[Batch]:
+        done = 0
+        for frame in filter(len, frames(columns)):
+            yield Batch(np.arange(done, done + len(frame)) + 1, frame)
+            done += len(frame)
+
+    return Grid(tuple(schema.names()), tuple(schema.dtypes()), batches, n_rows=n_rows)
+
+
+@contextmanager
+def _explained(what: str) -> Iterator[None]:
+    try:
+        yield
+    except pl.exceptions.PolarsError as error:
+        cause = str(error).splitlines()[0].partition(", hint:")[0].rstrip(".")
+        raise ValueError(f"{what} cannot be read as one table: {cause}.") from None
+
+
+def _is_parquet(path: Path) -> bool:
+    if path.suffix.lower() == ".parquet":  # A damaged one is an error, not a file to pass over.
+        return True
+    with path.open("rb") as stream:
+        return stream.read(len(PARQUET)) == PARQUET
+
+
+def _natural_order(path: Path) -> list[str]:
+    """part.2 comes before part.10."""
+    return [re.sub(r"\d+", lambda digits: digits[0].zfill(20), part) for part in path.parts]
