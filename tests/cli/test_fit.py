@@ -55,6 +55,10 @@ class TestFlags:
         assert "close rival, VVV with K = 2" in result.stdout
         assert not result.stderr
 
+    def test_one_model_is_listed_once_whatever_its_names(self):
+        text = succeed("fit", FAITHFUL, "-k", 1, "--covariance", "all").stdout
+        assert re.findall(r"^  [EVI]{3} +1 +\S+ +(\d+)", text, re.MULTILINE) == ["5", "4", "3"]
+
     def test_json_lists_the_models_by_the_criterion_with_null_for_the_unfitted(self):
         data = save("few.csv", HEADER, blobs(14, 2, 2, spread=20)[0])
         found = fit(data, "-k", "1:5", "--covariance", "full", "--criterion", "AIC")

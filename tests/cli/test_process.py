@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.cli.shell import MIXTURA, snapshot
+from mixtura._cli.main import main
+from tests.cli.shell import MIXTURA, columns, snapshot
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs POSIX pipes and signals")
 
@@ -22,6 +23,14 @@ def test_help_loads_no_numerical_library():
     assert "--covariance" in result.stdout
     assert "click" in loaded
     assert not loaded & {"numpy", "polars", "rich", "matplotlib"}
+
+
+@pytest.mark.usefixtures("model")
+def test_a_job_with_closed_streams_writes_its_file(monkeypatch):
+    for name in ("stdin", "stdout", "stderr"):
+        monkeypatch.setattr(sys, name, None)
+    main(["sample", "model.json", "-n", "3", "-o", "out.csv"], standalone_mode=False)
+    assert len(columns(Path("out.csv"))["a"]) == 3
 
 
 @pytest.mark.usefixtures("model")

@@ -14,6 +14,7 @@ from mixtura._cli.options import (
     reading_options,
     whole_number,
 )
+from mixtura._cli.terminal import replace_closed_streams
 from mixtura._version import __version__
 
 _WORDS = "mixtura.words"
@@ -24,6 +25,7 @@ _csv_output = click.option(
 
 class _Commands(click.Group):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        replace_closed_streams()
         with explained():
             return super().parse_args(ctx, args)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from mixtura._cli.layout import aligned, paragraph
 from mixtura._cli.terminal import printable
@@ -69,7 +70,12 @@ def _best_models(analysis: Analysis) -> Iterable[str]:
     if not analysis.search:
         return []
     name = analysis.search.criterion
-    best = [row for row in analysis.search._ranking() if row["status"] == OK][:_MOST_MODELS]
+    distinct: dict[object, dict[str, Any]] = {}
+    for row in analysis.search._ranking():
+        if row["status"] == OK:  # With one component, most families are the same model.
+            same = row["n_components"], row["n_parameters"], round(row["log_likelihood"], 4)
+            distinct.setdefault(same, row)
+    best = [*distinct.values()][:_MOST_MODELS]
     header = ["family", "K", "log-likelihood", "parameters", name.upper(), "behind"]
     rows = [
         [

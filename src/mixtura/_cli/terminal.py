@@ -20,6 +20,13 @@ def printable(text: object) -> str:
     return _UNPRINTABLE.sub(lambda match: repr(match[0])[1:-1], str(text))
 
 
+def replace_closed_streams() -> None:
+    """Python has None for a standard stream that the caller closed."""
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
+
+
 def tell(sentence: object) -> None:
     print(printable(sentence), file=sys.stderr, flush=True)
 
