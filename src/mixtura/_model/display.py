@@ -32,7 +32,7 @@ def to_precision(value: float, spread: float) -> str:
     decimals = max(2 - math.floor(math.log10(spread) + 0.5), 0)
     if decimals <= 6 and abs(value) < 1e13:
         return f"{value:z,.{decimals}f}"
-    return f"{value:.{min(3 + max(round(math.log10(abs(value) / spread + 1)), 0), 15)}g}"
+    return f"{value:,.{min(3 + max(round(math.log10(abs(value) / spread + 1)), 0), 15)}g}"
 
 
 def mean_and_spread(mean: float, spread: float) -> str:

@@ -59,7 +59,7 @@ def plot_marginals(
 
 
 def draw_density(ax: Axes, scene: Scene, column: int, small: bool = False) -> None:
-    view = along_columns(scene, [column], impute=False)
+    view = along_columns(scene, [column], exact=True)
     marks.frame(ax, view, n_ticks=5 if small else 7)
     x = marks.curve_grid(view)
     joint = marks.joint_densities(view, x)

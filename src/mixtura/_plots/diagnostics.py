@@ -1,6 +1,6 @@
 """Why this model: the criteria of a search, the climb of EM, and the entropy of merging."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -64,7 +64,7 @@ def plot_criteria(search: "GaussianMixtureSearch", *, ax: Axes | None = None) ->
 def plot_convergence(fit: Any, *, ax: Axes | None = None) -> Figure:
     """The objective at each iteration, of a fitted estimator or of the steps from `em_steps`."""
     fit = getattr(fit, "best_estimator_", fit)
-    if hasattr(fit, "fit") and not hasattr(fit, "_trace"):
+    if not (hasattr(fit, "_trace") or isinstance(fit, Iterable)):
         raise TypeError("plot_convergence takes a fitted estimator of mixtura's, or EM's steps.")
     trace = fit._trace if hasattr(fit, "_trace") else [step.log_likelihood for step in fit]
     if not trace:

@@ -39,7 +39,8 @@ def note_hidden(ax: Axes, view: View) -> None:
     low, high = np.transpose([ax.get_xlim(), ax.get_ylim()][: len(view.titles)])
     if n := int(((view.points < low) | (view.points > high)).any(axis=1).sum()):
         note = f"{counted(n, 'row')} off the scale"
-        ax.text(1, 1, note, transform=ax.transAxes, ha="right", va="top", size="small", c=MUTED)
+        text = ax.text(1, 1, note, transform=ax.transAxes, ha="right", va="top", size="small")
+        text.set(color=MUTED, bbox={"fc": "#ffffffcc", "ec": "none", "pad": 1})
 
 
 def draw_points(

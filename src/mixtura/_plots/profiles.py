@@ -93,6 +93,8 @@ def draw_profiles(
     ]
     tidy(ax)
     (_draw_bands if has_bands(scene, columns) else _draw_bars)(ax, profiles)
+    if any((np.abs(profile.means) > _EDGE).any() for profile in profiles):
+        ax.set_xlabel(f"{ax.get_xlabel()}\nan arrow marks a mean beyond ±{_EDGE:g}")
 
     rows, names = np.arange(len(columns)), [column_titles(scene.mixture)[j] for j in columns]
     lines = 1 if len(names) > 12 else 2

@@ -11,6 +11,7 @@ from mixtura._plots.scene import Columns, Scene
 from mixtura._plots.separation import overall, separating_directions
 
 _MOST_PROJECTED_COLUMNS = 100
+_MOST_LEVELS = 12  # Of a column so coarse that its points would hide each other.
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,13 +41,28 @@ class View:
         return ends.min() - 0.04 * np.ptp(ends), ends.max() + 0.04 * np.ptp(ends)
 
 
-def along_columns(scene: Scene, columns: Sequence[int] | Integers, impute: bool = True) -> View:
+def along_columns(scene: Scene, columns: Sequence[int] | Integers, exact: bool = False) -> View:
+    """Unless `exact`, gaps are filled and coarse columns are jittered, so that each row is seen."""
     marginal, titles = scene.core.marginal(columns), column_titles(scene.mixture)
-    observed = scene.rows.X[:, columns].astype(np.float64)
-    gaps = np.isnan(observed).any(axis=1)
-    points = scene.filled[:, columns] if impute and gaps.any() else observed
-    names = [titles[j] for j in columns]
+    points = scene.rows.X[:, columns].astype(np.float64)
+    gaps, coarse = np.isnan(points).any(axis=1), np.zeros(len(columns), bool)
+    if not exact:
+        points, coarse = _visible(scene, columns)
+    names = [titles[j] + " (jittered)" * bool(c) for j, c in zip(columns, coarse, strict=True)]
     return View(scene, columns, names, points, gaps, marginal.means, marginal.covariances)
+
+
+def _visible(scene: Scene, columns: Sequence[int] | Integers) -> tuple[Floats, Flags]:
+    """Where to draw the rows, and which columns are jittered. No point leaves its rounding cell."""
+    points, coarse = scene.filled[:, columns], np.zeros(len(columns), bool)
+    for axis, j in enumerate(columns):
+        values = scene.rows.X[:, j]
+        levels = np.unique(values[~np.isnan(values)])
+        if 1 < len(levels) <= min(_MOST_LEVELS, len(values) / 4):
+            shifts = np.random.default_rng([1, j]).uniform(-0.3, 0.3, len(values))
+            points[:, axis] += np.diff(levels).min() * shifts
+            coarse[axis] = True
+    return points, coarse
 
 
 def projected(scene: Scene) -> View:
@@ -59,12 +75,14 @@ def projected(scene: Scene) -> View:
     basis = directions / scale[:, None]
     kind = "principal axis" if bulk.n_components == 1 else "direction"
     titles = column_titles(scene.mixture)
+    points, coarse = _visible(scene, columns)
+    jittered = " (jittered)" if coarse.any() else ""
     leaders = columns[np.abs(directions).argmax(axis=0)]
     return View(
         scene,
         columns,
-        [f"{kind} {axis + 1}, led by {titles[j]}" for axis, j in enumerate(leaders)],
-        (scene.filled[:, columns] - centre) @ basis,
+        [f"{kind} {axis + 1}{jittered}, led by {titles[j]}" for axis, j in enumerate(leaders)],
+        (points - centre) @ basis,
         np.zeros(len(scene.rows), bool),
         (marginal.means - centre) @ basis,
         basis.T @ marginal.covariances @ basis,

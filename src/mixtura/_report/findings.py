@@ -63,7 +63,7 @@ def margin(analysis: Analysis) -> list[str]:
     )
     if name != "BIC":
         return [f"{sentence}."]
-    strength = next(word for least, word in _EVIDENCE if rival.lag >= least)
+    strength = next(word for least, word in _EVIDENCE if round(rival.lag, 1) >= least)
     return [f"{sentence}, so the evidence for {counted(K, 'group')} is {strength}."]
 
 
@@ -96,7 +96,8 @@ def confidence(analysis: Analysis) -> list[str]:
         sentences.append(
             f"{subject} {verdict}: {percent(sure)} of {_whole(analysis)} are assigned with a "
             f"probability of at least {SURE:.0%}. If the model is right, "
-            f"{percent(max(survey.doubt / survey.weight, 1e-9))} are assigned wrongly.{known}"
+            f"{percent(max(survey.doubt / survey.weight, 1e-9))} are expected to be assigned "
+            f"wrongly.{known}"
         )
     tests = sorted(analysis.tests, key=lambda test: test.n_components)
     return [*sentences, *merging(analysis), *filter(None, [" ".join(map(_test_outcome, tests))])]

@@ -80,17 +80,18 @@ def verdicts(rows: Block, terms: Terms) -> tuple[Floats, Floats]:
 
 def _survey(rows: Block, terms: Terms, compared: Integers, start: int) -> Survey:
     (gamma, log_density), weights = verdicts(rows, terms), rows.row_weights
-    (n, n_states), z = gamma.shape, gamma.argmax(axis=1)
-    certainty, present = gamma[np.arange(n), z], np.flatnonzero(weights)
+    n_states, z, present = gamma.shape[1], gamma.argmax(axis=1), np.flatnonzero(weights)
+    # Summing the others tells small doubts apart, where 1 − γ would round them all to 0.
+    doubt = gamma.sum(axis=1, where=z[:, None] != np.arange(n_states))
     return Survey(
         np.bincount(z, minlength=n_states),
         ((compared[:, None] == z) * weights) @ gamma,
         float(weights.sum()),
-        float(weights @ (1 - certainty)),
-        float(weights[certainty >= SURE].sum()),
+        float(weights @ doubt),
+        float(weights[doubt <= 1 - SURE].sum()),
         float((weights @ entr(gamma)).sum()),
         int(np.isnan(rows.X).any(axis=1).sum()),
         int((rows.row_labels != UNKNOWN).sum()),
-        Leaders.among(start + present, 1 - certainty[present]),
+        Leaders.among(start + present, doubt[present]),
         Leaders.among(start + present, -log_density[present]),
     )

@@ -43,6 +43,8 @@ def state(analysis: Analysis, k: int) -> Cell:
 
 
 def legend(analysis: Analysis) -> list[Cell]:
+    if analysis.n_used > MOST_COMPONENTS:  # No reader could tell so many colours apart.
+        return []
     return [state(analysis, k) for k in analysis.states(MOST_COMPONENTS)]
 
 
