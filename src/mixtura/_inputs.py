@@ -16,7 +16,9 @@ def library_of(value: object) -> str:
 
 
 def is_frame(X: object) -> bool:
-    return library_of(X) in ("pandas", "polars") and hasattr(type(X), "columns")
+    """A lazy frame, which has columns but no shape, is not one."""
+    kind, library = type(X), library_of(X)
+    return library in ("pandas", "polars") and hasattr(kind, "columns") and hasattr(kind, "shape")
 
 
 def column_names(X: Any) -> tuple[str, ...] | None:
@@ -40,6 +42,7 @@ def as_floats(X: Any) -> Floats:
         return _frame_as_floats(X)
     if library_of(X) == "torch":
         X = X.detach().cpu()
+        X = X.float() if X.is_floating_point() and X.itemsize < 4 else X  # NumPy has no bfloat16.
     if isinstance(X, np.ma.MaskedArray):
         X = X.astype(np.float64).filled(np.nan)
     try:
