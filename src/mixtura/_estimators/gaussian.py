@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
-from mixtura._arrays import Floats, Stack
+from mixtura._arrays import Flags, Floats, Stack
 from mixtura._data.dataset import Dataset
 from mixtura._data.labels import classes_among
 from mixtura._estimators import conventions
@@ -17,8 +17,8 @@ from mixtura._estimators.density import MixtureDensity, draw_seed
 from mixtura._estimators.iterative import IterativeMixture
 from mixtura._fitting import online, starts
 from mixtura._fitting.degeneracy import DegenerateFitWarning, Inspector
-from mixtura._fitting.loop import Step, expect
-from mixtura._fitting.rule import Estimate, MaximumLikelihood
+from mixtura._fitting.loop import Step
+from mixtura._fitting.rule import Estimate
 from mixtura._fitting.specification import Specification, as_mixture
 from mixtura._fitting.stopping import Fit
 from mixtura._fitting.task import Task
@@ -96,6 +96,8 @@ class GaussianMixture(IterativeMixture, WithCriteria):
         "precisions_init": ["array-like", None],
         "forgetting_rate": [Interval(Real, 0, 1, closed="both")],
     }
+    degenerate_: Flags
+    _stream: online.Stream
 
     def __init__(
         self,
@@ -166,32 +168,32 @@ class GaussianMixture(IterativeMixture, WithCriteria):
     ) -> Self:
         """One step of online EM on a batch. An unfitted model fits its first batch in full.
 
+        While the stream is short, its rows are kept and searched again for a better optimum.
         `classes` lists the class names, for when the first batch does not show them all.
         Afterwards, `log_likelihood_` and `lower_bound_` are those of this batch.
         """
         self._validate_params()
         if not hasattr(self, "_stream"):
             names = None if classes is None else classes_among(np.asarray(classes).tolist())
-            with self._fitting(self._open(X, sample_weight, labels, True, names)) as arguments:
-                self._fit(*arguments)
+            with self._fitting(self._open(X, sample_weight, labels, True, names)) as (data, seed):
+                self._fit(data, seed)
+            start = self.weights_init, self.means_init, self.precisions_init
+            searches = self.algorithm == self.max_iter == "auto" and all(p is None for p in start)
+            if searches and not self.forgetting_rate:
+                self._stream = self._stream.warming_up(data)
             return self
 
         opened, known = self._open_fitted(X, sample_weight, labels), self.mixture_
         batch = Dataset.of(opened.source, known.columns, opened.classes, partial=True)
-        if batch.n_labelled > known.n_components:
-            raise ValueError(f"The labels are out of range for {known.n_components} components.")
-        rule = online.widened(self._stream.rule, batch, self.noise is True)
+        online.check(self._stream, self._specification(batch.n_columns), known, batch)
         with thread_pool():
-            current = rule.given(
-                known._prior, known.means.copy(), in_form(known._stack, rule.diagonal)
-            )
-            self._stream = online.update(
-                self._stream._replace(rule=rule), batch, current, self.forgetting_rate
-            )
-            step = expect(batch.source, rule, rule.estimate(self._stream.moments, current))
+            self._stream, step = online.update(self._stream, known, batch, self.forgetting_rate)
         self.n_iter_, self.lower_bound_ = self.n_iter_ + 1, step.objective / batch.weight
         self.lower_bounds_.append(self.lower_bound_)
-        self._describe(step._replace(moments=self._stream.moments), batch, self._inspector)
+        degenerate_before = self.degenerate_
+        self._describe(step, batch, self._stream.inspector)
+        if (self.degenerate_ & ~degenerate_before).any():
+            self._warn_of_degeneracy(stacklevel=3)
         return self
 
     def _n_parameters(self) -> int:
@@ -267,10 +269,11 @@ class GaussianMixture(IterativeMixture, WithCriteria):
         )
 
     def _adopt(self, task: Task, fit: Fit) -> None:
-        assert isinstance(task.rule, MaximumLikelihood)
         self._record(task, fit)
-        self._stream, self._inspector = online.Stream(task.rule, fit.step.moments), task.inspector
+        self._stream = online.Stream.after(task, fit.step)
         self._describe(fit.step, task.data, task.inspector)
+        if self._cautions:
+            self._warn_of_degeneracy(stacklevel=6)
 
     def _describe(self, step: Step, data: Dataset, inspector: Inspector) -> None:
         self._mixture = as_mixture(step.estimate, self._stream.rule.noise, data)
@@ -285,6 +288,7 @@ class GaussianMixture(IterativeMixture, WithCriteria):
             f"component {k} {cause}" for k, cause in inspector.causes(step, data.columns).items()
         ]
         self._cautions = [f"The fit is degenerate: {listed(causes, 4, '; ')}."] if causes else []
-        if causes:
-            advice = "Try fewer components, a simpler covariance type, or noise for stray rows."
-            warnings.warn(f"{self._cautions[0]} {advice}", DegenerateFitWarning, stacklevel=6)
+
+    def _warn_of_degeneracy(self, stacklevel: int) -> None:
+        advice = "Try fewer components, a simpler covariance type, or noise for stray rows."
+        warnings.warn(f"{self._cautions[0]} {advice}", DegenerateFitWarning, stacklevel=stacklevel)
