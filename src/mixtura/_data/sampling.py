@@ -63,7 +63,7 @@ def _landmarks(surveys: Sequence[Survey]) -> list[Integers]:
     chosen: list[set[int]] = [set() for _ in surveys]
     outward = np.array([survey.extent.extremes * [[-1], [1]] for survey in surveys])
     for (side, j), b in np.ndenumerate(outward.argmax(axis=0)):
-        chosen[b].add(surveys[b].extent.extreme_rows[side, j])
+        chosen[b].add(surveys[b].extent.extreme_rows.item(side, j))
     seen: set[int] = set()
     for rows, survey in zip(chosen, surveys, strict=True):
         rows.update(row for label, row in survey.example_of_label.items() if label not in seen)

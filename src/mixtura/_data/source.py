@@ -27,7 +27,7 @@ class Source(Protocol):
         """One pass over all rows, with second moments of shape (K, height, d)."""
 
     def scores(self, terms: Terms, field: str) -> Any:
-        """One field of `Scores` for every row, whatever its weight, in the source's kind of array."""
+        """A field of `Scores` for each row, whatever its weight, in the source's kind of array."""
 
 
 def block_statistics(block: Block, terms: Terms, centres: Floats, height: int) -> Statistics:
@@ -61,7 +61,7 @@ class LocalSource:
         scores, start = blank_scores(sum(map(len, self.blocks)), len(terms.constants), [field]), 0
         with thread_pool():
             for block in self.blocks:
-                rows = Scores(*(table[start : start + len(block)] for table in scores))
+                rows = Scores._make(table[start : start + len(block)] for table in scores)
                 block.unweighted.fill(rows, terms)
                 check_finite(block.extent.extremes, None)
                 start += len(block)

@@ -26,19 +26,19 @@ class TorchSource:
     host: LocalSource  # For the survey and the sample, which the CPU handles.
     parts: Sequence[TensorRows]
     device: torch.device
-    gives_tensors: bool
+    home: torch.device | None  # Where the rows came from, if as a tensor. Scores go there.
 
     @staticmethod
     def of(rows: Block, device: Any, tensor: Tensor | None) -> "TorchSource":
         """`tensor` holds the same rows, if they came as one."""
-        device = _checked(tensor.device if device is None and tensor is not None else device)
-        host = LocalSource.of(rows)
+        home = None if tensor is None else tensor.device
+        device, host = _checked(home if device is None else device), LocalSource.of(rows)
         if tensor is None:
             tables: Sequence[Tensor] = [_as_tensor(block.X) for block in host.blocks]
         else:
             tables = tensor.detach().split([len(block) for block in host.blocks])
         parts = [_moved(X, block, device) for X, block in zip(tables, host.blocks, strict=True)]
-        return TorchSource(host, parts, device, tensor is not None)
+        return TorchSource(host, parts, device, home)
 
     def map(self, function: Callable[..., Result], *arguments: Sequence[Any]) -> list[Result]:
         return self.host.map(function, *arguments)
@@ -54,9 +54,10 @@ class TorchSource:
     def scores(self, terms: Terms, field: str) -> Any:
         for block in self.host.blocks:
             check_finite(block.extent.extremes, None)
-        model = self._model(terms)
-        scores = torch.cat([getattr(expect(rows, model), field) for rows in self._blocks(model)])
-        return scores if self.gives_tensors else scores.cpu().numpy()
+        model, home = self._model(terms), self.home or "cpu"
+        # A block at a time, so that a table for the host is never whole on the device.
+        parts = [getattr(expect(rows, model), field).to(home) for rows in self._blocks(model)]
+        return torch.cat(parts) if self.home else torch.cat(parts).numpy()
 
     def _model(self, terms: Terms) -> TensorTerms:
         return TensorTerms(*(torch.tensor(array, device=self.device) for array in terms))
