@@ -28,12 +28,12 @@ main.main()
 
 
 class Passes:
-    """Counts the passes over every row, and can press Ctrl-C at one of them."""
+    """Counts the passes of EM over every row, and can press Ctrl-C at one of them."""
 
     count, stop_at = 0, None
 
-    def see(self, source):
-        if sum(map(len, source.blocks)) == N_ROWS:
+    def see(self, source, terms, centres, height):
+        if len(centres) and sum(map(len, source.blocks)) == N_ROWS:
             self.count += 1
             if self.count == self.stop_at:
                 signal.raise_signal(signal.SIGINT)
@@ -43,7 +43,7 @@ class Passes:
 def passes(here, monkeypatch):
     np.save("long.npy", blobs(N_ROWS, 4, 3, spread=1.5)[0])
     counter, usual = Passes(), LocalSource.statistics
-    monkeypatch.setattr(LocalSource, "statistics", lambda s, *a: counter.see(s) or usual(s, *a))
+    monkeypatch.setattr(LocalSource, "statistics", lambda s, *a: counter.see(s, *a) or usual(s, *a))
     return counter
 
 

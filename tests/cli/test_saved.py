@@ -50,6 +50,13 @@ def test_predict_takes_one_row_and_a_column_that_is_all_gaps(model):
     assert numbers(table, "p_0")[0, 0] == pytest.approx(density[0] / density.sum())
 
 
+def test_fitted_numbers_get_a_decimal_point_and_other_cells_stay(model):
+    data = "a;b;code\n1.234,5;2;1,2,3\n-0,25;NA;007\n1.000;0,5;x\n"
+    table = columns(succeed("predict", "model.json", "-", "--decimal", ",", stdin=data).stdout)
+    assert table["a"] == ["1234.5", "-0.25", "1000.0"]
+    assert (table["b"], table["code"]) == (["2", "NA", "0.5"], ["1,2,3", "007", "x"])
+
+
 def test_our_columns_give_way_to_the_user_s(model):
     data = save("new.csv", ["a", "b", "Component"], [[*x, "mine"] for x in X])
     result = succeed("predict", "model.json", data)

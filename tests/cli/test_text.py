@@ -2,6 +2,7 @@
 
 import codecs
 import io
+import json
 from pathlib import Path
 
 import polars as pl
@@ -10,7 +11,7 @@ from click.testing import CliRunner
 
 from mixtura._cli.main import main
 from mixtura._io.results import write_csv
-from tests.cli.shell import OUTPUT, columns, fit, refusal, save, succeed
+from tests.cli.shell import OUTPUT, columns, refusal, save, succeed
 from tests.support import blobs
 
 X = blobs(40, 3, 1)[0]
@@ -59,8 +60,9 @@ def test_odd_names_reach_the_terminal_the_files_and_the_figure_literally():
 @pytest.mark.usefixtures("reports")
 def test_json_escapes_what_a_terminal_would_obey():
     names = ["\x9b2J", "a\u202eb", "키"]
-    assert succeed("fit", save("x.csv", names, X), "-k", 1, "--json").stdout.isascii()
-    assert fit("x.csv", "-k", 1)["columns"] == names
+    text = succeed("fit", save("x.csv", names, X), "-k", 1, "--json", "--encoding", "utf-8").stdout
+    assert text.isascii()
+    assert json.loads(text)["columns"] == names
 
 
 def test_an_error_stays_on_one_line():

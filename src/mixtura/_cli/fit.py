@@ -106,8 +106,7 @@ def _write(
 ) -> None:
     saved.save(files.model)
     with files.assignments.open("wb") as stream:
-        frames = assignments(saved, table.cells(), table.X, analysis.rows.labels)
-        write_csv(frames, stream, marked=True)
+        write_csv(assignments(saved, table, analysis.rows.labels), stream, marked=True)
     _progress.report("Drawing the report and the figure", 0, 2)
     save_report(
         analysis.estimator,

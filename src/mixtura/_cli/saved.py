@@ -10,12 +10,10 @@ import polars as pl
 from mixtura._cli.outputs import STANDARD_STREAM, check_target
 from mixtura._cli.terminal import note, printing, prints_to_file, progress
 from mixtura._files import atomic
-from mixtura._inputs import check_finite
 from mixtura._io.results import assignments, draws, write_csv
 from mixtura._io.table import read_table
 from mixtura._model.mixture import Mixture, load
 from mixtura._plots.palette import column_titles
-from mixtura._sources.opening import open_rows
 from mixtura._wording import counted, listed
 
 _OTHER_FORMATS = (".xlsx", ".xls", ".ods", ".parquet", ".npy", ".json", ".tsv", ".gz")
@@ -27,16 +25,12 @@ def predict(
     mixture, target = load(model), _target(output, [model, data])
     if columns:
         _check_count(mixture, columns, "--columns names")
-    wanted = columns or mixture.columns
     with progress():
-        table = read_table(data, columns=wanted, **reading)
+        table = read_table(data, columns=columns or mixture.columns, **reading)
     for sentence in table.notes:
         note(sentence)
     _check_count(mixture, table.columns, "the data has")
-    rows = open_rows(table, wanted=wanted).rows
-    assert rows is not None
-    check_finite(rows.extent.extremes, wanted or table.columns)
-    _write(assignments(mixture, table.cells(), rows.X), target)
+    _write(assignments(mixture, table), target)
 
 
 def sample(model: str, n_rows: int, seed: int | None, output: str | None) -> None:

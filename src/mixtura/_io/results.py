@@ -11,6 +11,7 @@ import polars as pl
 
 from mixtura import _progress
 from mixtura._arrays import Floats, Integers
+from mixtura._io.table import Table
 from mixtura._kernel.block import UNKNOWN, Block
 from mixtura._model.mixture import NOISE, Mixture
 
@@ -23,18 +24,19 @@ _SIGNED_NUMBER = r"^ *[+-][.,]?[0-9][0-9.,' \u00a0\u202f]*([eE][+-]?[0-9]+)?%? *
 
 
 def assignments(
-    mixture: Mixture, cells: Iterable[pl.DataFrame], X: Floats, labels: Integers | None = None
+    mixture: Mixture, table: Table, labels: Integers | None = None
 ) -> Iterator[pl.DataFrame]:
-    """The user's cells, and beside each row what the mixture says of that row of X."""
+    """The user's cells, and beside each row what the mixture says of it."""
     done = 0
-    for frame in cells:
+    for frame in table.cells():
         for own in frame.iter_slices(_batch_rows(frame.width + mixture.n_components)):
             rows = slice(done, done + len(own))
-            yield _beside(
-                own, _verdicts(mixture, X[rows], None if labels is None else labels[rows])
-            )
+            X, known = table.X[rows], None if labels is None else labels[rows]
+            values = dict(zip(table.columns, X.T, strict=True))
+            cells = [_as_read(c, values[c.name]) if c.name in values else c for c in own]
+            yield _beside(pl.DataFrame(cells), _verdicts(mixture, X, known))
             done = rows.stop
-            _progress.report("Assigning rows", done, len(X))
+            _progress.report("Assigning rows", done, len(table.X))
 
 
 def draws(
@@ -62,6 +64,15 @@ def write_csv(frames: Iterable[pl.DataFrame], stream: BinaryIO, *, marked: bool)
 
 def _batch_rows(n_columns: int) -> int:
     return max(_BATCH_CELLS // n_columns, 1)
+
+
+def _as_read(cells: pl.Series, values: Floats) -> pl.Series:
+    """A number such as 1.234,5 is spelled again, since our own columns have decimal points."""
+    if cells.dtype != pl.String:
+        return cells
+    numbers = pl.Series(values, nan_to_null=True)
+    plain = cells.cast(pl.Float64, strict=False).eq_missing(numbers) | numbers.is_null()
+    return cells if plain.all() else cells.zip_with(plain, numbers.cast(pl.String))
 
 
 def _verdicts(mixture: Mixture, X: Floats, labels: Integers | None) -> dict[str, pl.Series]:
@@ -112,14 +123,6 @@ def _inert(column: pl.Series) -> pl.Series:
         column = column.fill_nan(None)
     if column.dtype.is_numeric() and not column.is_infinite().any():  # Excel would run -inf.
         return column
-    text = _as_text(column)
+    text = column.cast(pl.String)
     runs = text.str.contains(_FORMULA) & ~text.str.contains(_SIGNED_NUMBER)
     return ("'" + text).zip_with(runs, text).alias(column.name) if runs.any() else text
-
-
-def _as_text(column: pl.Series) -> pl.Series:
-    """Parquet has types that Polars will not cast to text. They get Python's spelling."""
-    if column.dtype.is_nested() or column.dtype.base_type() in (pl.Binary, pl.Duration):
-        cells = [None if cell is None else str(cell) for cell in column.to_list()]
-        return pl.Series(column.name, cells, pl.String)
-    return column.cast(pl.String)
