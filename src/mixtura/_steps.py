@@ -44,9 +44,7 @@ def em_steps(
     given = start if isinstance(start, Mixture) else None
     if not given and not (isinstance(start, int | np.integer) and start >= 1):
         raise ValueError(f"start must be a Mixture or a number of components, not {start!r}.")
-    if library_of(X) in ("numpy", "builtins") and not is_path(X) and np.ndim(X) == 1:
-        X = np.reshape(X, (-1, 1))
-    opened = open_rows(X, sample_weight, labels, keep=True)
+    opened = open_rows(as_column_if_flat(X), sample_weight, labels, keep=True)
     data = Dataset.of(opened.source, opened.columns, opened.classes)
     if given and (
         given.n_columns != data.n_columns
@@ -77,3 +75,8 @@ def em_steps(
                 return
 
     return iterate()  # So that bad arguments are refused now, and not at the first step.
+
+
+def as_column_if_flat(X: Any) -> Any:
+    flat = library_of(X) in ("numpy", "builtins") and not is_path(X) and np.ndim(X) == 1
+    return np.reshape(X, (-1, 1)) if flat else X

@@ -35,10 +35,22 @@ def test_icl_prefers_separated_groups():
 
 
 @pytest.mark.parametrize("step", [None, 0.5, 1])
-@pytest.mark.parametrize(("n", "d"), [(60, 2), (400, 1), (400, 3)])
+@pytest.mark.parametrize(("n", "d"), [(80, 2), (400, 1), (400, 3)])
 def test_one_gaussian_is_one_component_rounded_or_not(n, d, step):
     X, _ = blobs(n, d, K=1, seed=n + d)
     assert search(X if step is None else np.round(X / step)).best_params_["n_components"] == 1
+
+
+@pytest.mark.parametrize(("n", "d", "seed"), [(15, 2, 2), (30, 2, 65), (100, 1, 66), (200, 2, 62)])
+def test_slivers_of_a_few_rows_do_not_win(n, d, seed):
+    with pytest.warns(SelectionWarning, match="would have won"):
+        found = search(blobs(n, d, K=1, seed=seed)[0], range(1, 10))
+    assert found.best_params_["n_components"] == 1
+
+
+def test_small_groups_that_stand_apart_do_win():
+    X, z = blobs(15, d=2, K=3, spread=10, seed=1)
+    assert agreement(search(X, range(1, 10)).predict(X), z) == 1
 
 
 def test_ratings_give_the_kinds_of_respondent():

@@ -29,11 +29,29 @@ def test_replicates_keep_the_gaps(monkeypatch):
     X[np.random.default_rng(0).random(X.shape) < 0.1] = np.nan
     compare, fitted = likelihood_ratio._compare, []
     monkeypatch.setattr(
-        likelihood_ratio, "_compare", lambda X, *rest: fitted.append(X) or compare(X, *rest)
+        likelihood_ratio, "_compare", lambda rows, *rest: fitted.append(rows.X) or compare(rows, *rest)
     )
     bootstrap_lrt(X, 1, n_boot=3, random_state=0)
     assert len(fitted) == 4
     assert_array_equal(np.isnan(fitted), [np.isnan(X)] * 4)
+
+
+def test_counts_are_tested_as_repeated_rows():
+    X, counts = blobs(60, d=2, K=2)[0], np.arange(60) % 3
+    weighted = bootstrap_lrt(X, 1, "full", 5, 0, sample_weight=counts)
+    repeated = bootstrap_lrt(X.repeat(counts, axis=0), 1, "full", 5, 0)
+    assert weighted.statistic == repeated.statistic
+    assert_array_equal(weighted.null_statistics, repeated.null_statistics)
+    with pytest.raises(ValueError, match="whole counts"):
+        bootstrap_lrt(X, 1, sample_weight=counts / 2)
+
+
+def test_the_test_finds_a_class_that_no_label_names():
+    X, z = blobs(300, d=2)
+    labels = np.where((z < 2) & (np.arange(300) < 60), z, -1)
+    two, three = (bootstrap_lrt(X, K, "full", 19, 0, labels=labels) for K in (2, 3))
+    assert two.statistic > 5 * two.null_statistics.max()
+    assert three.p_value > 0.05
 
 
 def test_errors_of_separated_groups_follow_the_textbook():

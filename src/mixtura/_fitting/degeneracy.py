@@ -14,6 +14,8 @@ from mixtura._model.floor import raise_to_floor
 from mixtura._model.stacks import diagonals
 from mixtura._wording import named_columns
 
+_FEW = 10  # Rows; so few can look narrow by chance in any number of columns.
+
 
 class DegenerateFitWarning(UserWarning):
     """A component has collapsed, or has too few rows for its parameters."""
@@ -58,16 +60,25 @@ class Inspector:
     def suspect(self, step: Step) -> Flags:
         """Degenerate, or so small that chance alone could make it look narrow."""
         rows, d = self.rows(step), step.moments.means.shape[1]
-        few = max(2 * self.family.rows_needed(d), min(2 * (d + 1), 10))
+        few = max(2 * self.family.rows_needed(d), min(2 * (d + 1), _FEW))
         return self.degenerate(step) | (rows < min(few, rows.sum() / len(rows) / 2))
 
-    def merit(self, step: Step) -> float:
+    def suspect_in_search(self, step: Step) -> Flags:
+        """A wider net, since a hundred models give chance many more tries than one does."""
+        rows, needed = self.rows(step), self.family.rows_needed(step.moments.means.shape[1])
+        if "V" in self.family.name:
+            few = rows < max(2 * needed + min(needed, _FEW), _FEW)
+        else:  # One covariance serves all, so it is as sound as the mean size.
+            few = rows.mean() < _FEW / 2 - 1e-6
+        return self.suspect(step) | few & (len(rows) > 1)
+
+    def merit(self, step: Step, in_search: bool = False) -> float:
         """The objective, with no credit to a suspect component for being narrower than the rest.
 
         The likelihood of a mixture is unbounded, so a better optimiser finds more spurious peaks.
         A real pile or outlier still earns its component, by what it spares the others.
         """
-        suspect = self.suspect(step)
+        suspect = self.suspect_in_search(step) if in_search else self.suspect(step)
         if not suspect.any():
             return step.objective
         sizes, log_volumes = step.moments.sizes, step.estimate.log_determinants / 2

@@ -153,14 +153,15 @@ class Search:
         """The criterion, less the credit that is owed to rounding or to suspect components."""
         task = self._tasks[cell]
         inspector = task.landscape.inspector if on_sample else task.inspector
-        unearned = step.objective - inspector.merit(step) + self._rounding_loss(step)
+        earned = inspector.merit(step, in_search=True) - self._rounding_loss(step)
         criteria = self._criteria(cell, step, task.sample.weight if on_sample else self.data.weight)
-        return getattr(criteria, self.criterion) + 2 * unearned
+        return getattr(criteria, self.criterion) + 2 * (step.objective - earned)
 
     def _entry(self, cell: Cell, step: Step) -> Entry:
         inspector = self._tasks[cell].inspector
         causes = inspector.causes(step, self.data.columns)
-        by_rounding = self._rounding_loss(step) >= step.objective - inspector.merit(step)
+        by_chance = step.objective - inspector.merit(step, in_search=True)
+        by_rounding = self._rounding_loss(step) >= by_chance
         return Entry(
             criteria=self._criteria(cell, step, self.data.weight),
             score=self._score(cell, step),

@@ -16,10 +16,13 @@ from mixtura._fitting.splitting import split
 from mixtura._fitting.stopping import Fit, Stop
 from mixtura._fitting.task import Task
 from mixtura._inference.replicates import check_count, draw_entropy, replicate
-from mixtura._inputs import as_floats
-from mixtura._kernel.block import Block
+from mixtura._kernel.block import UNKNOWN, Block
 from mixtura._model.families import family_named
-from mixtura._model.mixture import Seed
+from mixtura._model.mixture import Mixture, Seed
+from mixtura._sources.opening import open_rows
+from mixtura._steps import as_column_if_flat
+
+_MOST_CELLS = 1 << 27
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,38 +44,36 @@ def bootstrap_lrt(
     n_boot: int = 999,
     random_state: Seed = None,
     *,
+    sample_weight: Any = None,
+    labels: Any = None,
     noise: bool | float = False,
     progress: bool = True,
 ) -> LikelihoodRatioTest:
     """Test K against K + 1, on data sets drawn from the fitted model of K components.
 
-    Each keeps the pattern of gaps in X, and is fitted by the same procedure as X.
+    Each keeps the gaps and labels of X, and is fitted by the same procedure as X. Weights must be
+    counts of observations.
     """
     check_count(n_boot, 1)
     if not isinstance(n_components, int | np.integer) or n_components < 1:
         raise ValueError(f"n_components must be a whole number from 1 up, not {n_components!r}.")
-    X = as_floats(X)
-    X = X[:, None] if X.ndim == 1 else X
-    if X.ndim != 2:
-        raise ValueError(f"Expected a 2D table of rows and columns, but got shape {X.shape}.")
-    null = Specification(n_components, family_named(covariance_type, X.shape[1]), noise=noise)
-    seed, gaps = draw_entropy(random_state), np.isnan(X)
+    rows = _observations(open_rows(as_column_if_flat(X), sample_weight, labels).rows)
+    null = Specification(n_components, family_named(covariance_type, rows.X.shape[1]), noise=noise)
+    seed = draw_entropy(random_state)
 
     with _progress.progress_bar(progress):
-        task, fit, statistic, sound = _compare(X, null, np.random.default_rng(seed + 1))
+        task, fit, statistic, sound = _compare(rows, null, np.random.default_rng(seed + 1))
         model = as_mixture(fit.step.estimate, null.noise_box(task.data), task.data)
 
         def work(rng: np.random.Generator) -> float | None:
-            drawn, _ = model.sample(len(X), rng)
-            drawn[gaps] = np.nan
-            *_, statistic, sound = _compare(drawn, null, rng)
+            *_, statistic, sound = _compare(_drawn_like(rows, model, rng), null, rng)
             return statistic if sound else None
 
-        title = f"Testing K = {n_components} against {n_components + 1}"
+        title = f"K = {n_components} against {n_components + 1}"
         inline = task.sample.is_light(n_components + 1)
-        found = np.array(replicate(work, n_boot, seed, task=title, inline=inline))
+        found = np.array(replicate(work, n_boot, seed, task=f"Testing {title}", inline=inline))
     if not sound:
-        message = f"A fit of {n_components} or {n_components + 1} components is degenerate, so the test is unreliable."
+        message = f"The test of {title} is unreliable, since one of its two fits is degenerate."
         warnings.warn(message, DegenerateFitWarning, stacklevel=2)
     p_value = (1 + int((found >= statistic).sum())) / (1 + len(found))
     return LikelihoodRatioTest(
@@ -80,11 +81,41 @@ def bootstrap_lrt(
     )
 
 
+def _observations(rows: Block | None) -> Block:
+    """One row for each observation, since the replicates are drawn one by one."""
+    if rows is None:
+        raise ValueError("The bootstrap runs in one process; pass an array or a file, not Dask.")
+    if rows.weights is None:
+        return rows
+    if (rows.weights != np.rint(rows.weights)).any():
+        raise ValueError(
+            "The bootstrap test needs weights that are whole counts: a model cannot draw others."
+        )
+    if rows.weights.sum() * rows.X.shape[1] > _MOST_CELLS:
+        raise ValueError(
+            f"The weights count {rows.weights.sum():,.0f} observations, too many for the bootstrap "
+            f"test to draw (the limit is {_MOST_CELLS:,} cells); choose K by the BIC."
+        )
+    repeated = rows[np.repeat(np.arange(len(rows)), rows.weights.astype(np.int64))]
+    return Block(repeated.X, None, repeated.labels)
+
+
+def _drawn_like(rows: Block, model: Mixture, rng: np.random.Generator) -> Block:
+    """New values under the same gaps. A labelled row comes from its own component."""
+    X, _ = model.sample(len(rows), rng)
+    for k in np.unique(rows.row_labels[rows.row_labels != UNKNOWN]):
+        own = rows.row_labels == k
+        component = Mixture([1], model.means[[k]], model._stack[[k]])
+        X[own], _ = component.sample(own.sum(), rng)
+    X[np.isnan(rows.X)] = np.nan
+    return Block(X, None, rows.labels)
+
+
 def _compare(
-    X: Floats, null: Specification, rng: np.random.Generator
+    rows: Block, null: Specification, rng: np.random.Generator
 ) -> tuple[Task, Fit, float, bool]:
     """The smaller model's task and fit, the statistic, and whether both fits are sound."""
-    data = Dataset.in_memory(Block(X))
+    data = Dataset.in_memory(rows)
     alternative = replace(null, n_components=null.n_components + 1)
     alternative.check(data)
     small = Task(data, null, Stop(0.02, max_iter=500))
@@ -94,9 +125,4 @@ def _compare(
     grown = large.landscape.peak(split(small.sample, peak.step, 1, rng))
     fits = small.settle(peak.fit), large.settle(explore(large.landscape, grown, rng).fit)
     statistic = max(2 * (fits[1].step.log_likelihood - fits[0].step.log_likelihood), 0.0)
-    return (
-        small,
-        fits[0],
-        statistic,
-        not any(small.inspector.degenerate(fit.step).any() for fit in fits),
-    )
+    return small, fits[0], statistic, not any(small.n_degenerate(fit.step) for fit in fits)
