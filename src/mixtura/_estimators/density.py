@@ -132,7 +132,8 @@ class MixtureDensity(DensityMixin, BaseEstimator):
             classes = (
                 tuple(name for name in self.mixture_.classes or () if name is not None) or None
             )
-            if unused := getattr(self, "_role_columns", set()) - roles & set(column_names(X) or ()):
+            fitted_roles: set[str] = getattr(self, "_role_columns", set())
+            if unused := (fitted_roles - roles) & set(column_names(X) or ()):
                 X = X[[name for name in X.columns if name not in unused]]
 
         tabular = is_frame(X) or is_path(X) or is_lazy_frame(X) or is_table(X)

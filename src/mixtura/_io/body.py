@@ -6,28 +6,17 @@ from collections.abc import Iterator, Sequence
 
 import polars as pl
 
+from mixtura._io.foot import TOTAL, without_foot
 from mixtura._io.grid import Batch, Grid, Replay
 from mixtura._io.header import HEAD_ROWS, Layout, find_layout
 from mixtura._io.ledger import Ledger
 from mixtura._io.names import distinct_names
-from mixtura._io.numerals import is_word, looks_numeric
 from mixtura._io.options import Options
 from mixtura._io.records import Row, rows_of
 
-_FOOT_ROWS = 30
 _HEAD_CELLS = 1 << 15
-_TOTAL = (
-    r"(?i)^((grand|sub|overall)[ -]?)?(totals?|totale|totaal|sum|summe|suma|gesamt|insgesamt|итого"
-    r"|합 ?계|총 ?계|소 ?계|총 ?합계?|合計|合计|总计)( ?\(.*\))? ?:?$"
-)
-# These may also be a row's category, so they count only at the foot.
-_SUMMARY = re.compile(
-    r"(mean|average|avg|median|min(imum)?|max(imum)?|count|n|sd|std( ?dev)?|stdev|all|overall"
-    r"|mittelwert|moyenne|평균|표준편차|계|전체)\.? ?:?|(grand |sub ?)?total\b.*|.*\btotal",
-    re.I,
-)
-_FOOTNOTE = re.compile(r"(sources?|notes?|quelle|출처|자료|주) ?[:)].*|[*※†©].*|\(\d+ rows.*", re.I)
-_RULE = r"^[-=_+:| ]*[-=_]{3}[-=_+:| ]*$"
+_LEAST_HEAD_ROWS = 50
+_MOST_TOTALS = 0.4  # Of the rows. If more are called 'total', that is a category.
 
 _cells, _line = pl.col("cells"), pl.col("line")
 
@@ -39,20 +28,16 @@ def body_grid(
     first = next(records, None)
     if first is None:
         raise ValueError("The file holds no rows.")
-    below = first.filter(_line >= (options.header_row or 0))
-    n_head = _HEAD_CELLS // max(below["cells"].list.len().to_numpy().max(initial=0), 1)
-    head = rows_of(below.head(min(max(n_head, 50), HEAD_ROWS)))
+    head = _head(first.filter(_line >= (options.header_row or 0)))
     layout = find_layout(head, options.header_row, ledger.unit)
     written = layout.header.cells if layout.header else [""] * layout.width
     names, renamed = distinct_names(written)
     ledger.remarks += [*layout.notes, *renamed]
 
-    parts = (
-        _data_rows(part, layout, ledger, options) for part in itertools.chain([first], records)
-    )
-    if not options.keep_rows:
-        parts = (part for part in _without_foot(parts, layout, ledger))
-    batches = (_widened(part, layout, separator, ledger) for part in parts if len(part))
+    fault = _why_no_data(layout, head, options.keep_rows)
+    parts = (_data_rows(part, layout, fault, ledger) for part in itertools.chain([first], records))
+    kept = parts if options.keep_rows else without_foot(parts, layout, ledger)
+    batches = (_widened(part, layout, separator, ledger) for part in kept if len(part))
     return Grid(
         names,
         (pl.String(),) * len(names),
@@ -64,108 +49,61 @@ def body_grid(
     )
 
 
-def _data_rows(
-    records: pl.DataFrame, layout: Layout, ledger: Ledger, options: Options
-) -> pl.DataFrame:
-    """Without the rows that are no data wherever they stand."""
-    header = layout.header
-    records = records.with_columns(_cells.list.eval(pl.element().str.strip_chars()))
-    records = records.filter(_line != (header.line if header else 0))
-    # Few rows start with anything but a digit, so only those need a closer look.
-    odd = records.filter(
-        ~_cells.list.first().fill_null("").str.contains(r"^-?[0-9]")
-        | (_line < layout.start)
-        | (_cells.list.first() == (header.cells[0] if header else ""))
-    )
+def _head(records: pl.DataFrame) -> list[Row]:
+    widest = records["cells"].list.len().to_numpy().max(initial=1)
+    return rows_of(records.head(min(max(_HEAD_CELLS // widest, _LEAST_HEAD_ROWS), HEAD_ROWS)))
+
+
+def _why_no_data(layout: Layout, head: Sequence[Row], keep_rows: bool) -> pl.Expr:
+    """A kind of the ledger's for the rows that are no data wherever they stand, else null."""
     filled = _cells.list.filter(pl.element() != "")
-    label, is_above = filled.list.first(), _line < layout.start
-    is_repeat = _cells.list.head(layout.width) == header.cells if header else pl.lit(False)
-    is_bare = ~pl.any_horizontal(
-        False,
-        *(
-            _cells.list.get(j, null_on_oob=True).str.contains(r"^-?[0-9.,]+$").fill_null(False)
-            for j in layout.numeric[:8]
-        ),
-    )
-    is_comment = label.str.contains(r"^#(\s|$)") | (
-        label.str.starts_with("#") & is_bare & (_cells.list.len() < layout.width)
-    )
-    kinds = {
+    label = filled.list.first()
+    tests = {
         "empty": label.is_null(),
-        "above": is_above,
-        "rule": filled.list.join("").str.contains(_RULE) & label.str.contains(r"[-=_]{3}"),
-        "header": is_repeat,
+        "above": _line < layout.start,
+        "rule": label.str.contains("[-=_]{3}") & filled.list.join("").str.contains("^[-=_+:| ]*$"),
     }
-    if not options.keep_rows:
-        kinds |= {"comment": is_comment, "total": label.str.contains(_TOTAL)}
-    kind = pl.coalesce(pl.when(test).then(pl.lit(name)) for name, test in kinds.items())
-    dropped = odd.select(_line, kind=kind).drop_nulls()
-    for (name,), rows in dropped.group_by("kind"):
-        ledger.add(name, rows["line"])
+    if layout.header:
+        tests["header"] = _cells.list.head(layout.width) == layout.header.cells
+    if not keep_rows:
+        # '#1' may be a row's name, and '#N/A' a gap.
+        is_remark = label.str.contains(r"^#[^0-9]") & (_cells.list.len() < layout.width)
+        tests["comment"] = label.str.contains(r"^#+(\s|$)") | is_remark
+        n_totals = sum(bool(re.match(TOTAL, row.cells[0])) for row in head if row.cells)
+        if n_totals <= max(_MOST_TOTALS * len(head), 1):
+            tests["total"] = label.str.contains(TOTAL)
+    return pl.coalesce(pl.when(test).then(pl.lit(kind)) for kind, test in tests.items())
+
+
+def _data_rows(
+    records: pl.DataFrame, layout: Layout, fault: pl.Expr, ledger: Ledger
+) -> pl.DataFrame:
+    records = records.with_columns(_cells.list.eval(pl.element().str.strip_chars()))
+    if layout.header:
+        records = records.filter(_line != layout.header.line)
+    # Most rows start with a number, and need no closer look.
+    is_usual = _cells.list.first().fill_null("").str.contains("^-?[0-9]") & (_line >= layout.start)
+    dropped = records.filter(~is_usual).select(_line, kind=fault).drop_nulls()
+    for (kind,), rows in dropped.group_by("kind"):
+        ledger.add(kind, rows["line"])
     return records.filter(~_line.is_in(dropped["line"].implode())) if len(dropped) else records
-
-
-def _without_foot(
-    parts: Iterator[pl.DataFrame], layout: Layout, ledger: Ledger
-) -> Iterator[pl.DataFrame]:
-    """The last rows are held back until the end shows them to be summaries or notes."""
-    held = next(parts)
-    for part in parts:
-        rows = pl.concat([held, part])
-        yield rows[: -2 * _FOOT_ROWS]
-        held = rows[-2 * _FOOT_ROWS :]
-    rows, n_kept = rows_of(held[-2 * _FOOT_ROWS :]), len(held)
-    for _ in range(min(_FOOT_ROWS, len(rows) - 1)):
-        last = rows.pop()
-        if (kind := _foot_kind(last, rows, layout)) is None:
-            break
-        ledger.add(kind, [last.line])
-        n_kept -= 1
-    yield held[:n_kept]
-
-
-def _foot_kind(row: Row, before: Sequence[Row], layout: Layout) -> str | None:
-    position, label = next((j, cell) for j, cell in enumerate(row.cells) if cell)
-    if not is_word(label):
-        return None
-    above = [other.cells[position] for other in before if position < len(other.cells)]
-    if _SUMMARY.fullmatch(label):
-        # A column of categories repeats itself. A column of names or of numbers does not.
-        words = list(filter(is_word, above))
-        is_category = label in words or (len(label) < 4 and len(set(words)) < len(words))
-        return None if is_category else "total"
-    n_numbers = sum(looks_numeric(row.cells[j]) for j in layout.numeric if j < len(row.cells))
-    if _FOOTNOTE.fullmatch(label) and (not n_numbers or 2 * n_numbers < len(layout.numeric)):
-        return "footnote"
-    is_misplaced = position in layout.numeric and layout.width > 1
-    is_apart = row.line > before[-1].line + 1 or len(row.cells) < layout.width
-    is_sentence = " " in label and (is_apart or is_misplaced)
-    is_lone = sum(map(bool, row.cells)) == 1
-    return "footnote" if not n_numbers and (is_sentence or (is_lone and is_apart)) else None
 
 
 def _widened(records: pl.DataFrame, layout: Layout, separator: str | None, ledger: Ledger) -> Batch:
     width, length = layout.width, _cells.list.len()
-    uneven = records.filter(length != width)
-    wrong = _cells.list.slice(width).list.join("") != ""
-    if separator and not separator.strip(" "):  # Nothing tells which cell is absent.
-        wrong = pl.lit(True)
-    for line, cells in uneven.filter(wrong).head(1).iter_rows():
-        raise ValueError(_uneven(line, len(cells), layout, separator, ledger.unit))
+    wrong = uneven = records.filter(length != width)
+    # Between spaces nothing shows which cell is absent.
+    if not (is_spaced := separator is not None and not separator.strip(" ")):
+        wrong = uneven.filter(_cells.list.slice(width).list.join("") != "")
+    if len(wrong):
+        line, cells = wrong.row(0)
+        usual = f"the header in line {layout.header.line:,}" if layout.header else "the table"
+        remedy = "write NA in gaps and " if is_spaced else ""
+        raise ValueError(
+            f"{ledger.unit.capitalize()} {line:,} has {len(cells):,} cells, but {usual} has "
+            f"{width:,}; {remedy}put cells that hold the separator in quotes, or check "
+            "--separator and --header-row."
+        )
     ledger.add("short", uneven.filter(length < width)["line"])
     columns = records["cells"].list.to_struct(fields=list(map(str, range(width)))).struct.unnest()
     return Batch(records["line"].to_numpy(), columns)
-
-
-def _uneven(line: int, n_cells: int, layout: Layout, separator: str | None, unit: str) -> str:
-    usual = f"the header in {unit} {layout.header.line:,}" if layout.header else "the table"
-    remedy = "check --header-row"
-    if separator and separator.strip(" "):
-        remedy = (
-            f"put cells that hold {separator!r} in quotes, or check --separator and --header-row"
-        )
-    elif separator:
-        remedy = (
-            "write NA in gaps and quote text with spaces, or check --separator and --header-row"
-        )
-    return f"{unit.capitalize()} {line:,} has {n_cells:,} cells, but {usual} has {layout.width:,}; {remedy}."

@@ -6,7 +6,12 @@ from typing import NamedTuple
 import polars as pl
 
 from mixtura._io.grid import Grid, quoted
-from mixtura._io.identifiers import is_doubtful, named_as_identifier, why_no_measurement
+from mixtura._io.identifiers import (
+    is_doubtful,
+    named_as_date,
+    named_as_identifier,
+    why_no_measurement,
+)
 from mixtura._io.names import find_columns, folded
 from mixtura._io.numerals import Kind
 from mixtura._io.options import Options
@@ -120,12 +125,16 @@ def _why_by_content(grid: Grid, j: int, profile: Profile) -> str | None:
         if profile.n_numbers:
             return f"mostly text, such as {quoted(word.text)} in {grid.unit} {word.line:,}"
         return "text"
+    if j in grid.unnamed and grid.has_header and profile.counts[Kind.EMPTY] > profile.n_numbers:
+        return "no name, and mostly empty"
+    if named_as_date(grid.names[j]):
+        return "dates or times, by its name"
     if word and named_as_identifier(grid.names[j]):
         return "an identifier, by its name"
     if profile.whole is None or profile.units:
         return None
     name = None if j == 0 and j in grid.unnamed and grid.has_header else grid.names[j]
-    return why_no_measurement(name or None, profile.whole, profile.is_padded)
+    return why_no_measurement(name, profile.whole, profile.is_padded)
 
 
 def _notes(

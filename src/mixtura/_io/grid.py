@@ -11,6 +11,8 @@ import polars as pl
 from mixtura._arrays import Integers
 from mixtura._io.spool import Spool
 
+NO_ROWS = "The table has no rows of data."
+
 
 class Batch(NamedTuple):
     lines: Integers  # Where each row is in the file, from 1.

@@ -21,13 +21,16 @@ _COUNTER = re.compile(
     r"^(#|index|idx|row|rows|rownames?|row names?|obs|unnamed \d+|subject|patient|participant"
     r"|respondent|sample|record|case|serial)$|\b(no|nr|num|number|key)$"
 )
-_DATE = re.compile(r"^date |\b(date|datetime|timestamp|datum)$|(날짜|일자|일시)$")
+_DATE = re.compile(r"^date |(?<!to )\b(date|datetime|timestamp|datum|dob)$|(날짜|일자|일시)$")
+_TIME = re.compile(r"^(day|month|week|time|when|born|created|updated|start|end)$| at$")
+# From 1955 to 2064, as a spreadsheet counts days; from 1973, as Unix counts seconds and less.
+_CLOCKS = ((20_000, 60_000), (1e8, 4e9), (1e11, 4e12))
 
 
 class WholeNumbers(NamedTuple):
     """A running summary of a column in which all values are whole."""
 
-    count: int = 0
+    n: int = 0
     lowest: float = np.inf
     highest: float = -np.inf
     last: float | None = None
@@ -46,7 +49,7 @@ class WholeNumbers(NamedTuple):
         wrapping = values.astype(np.int64).view(np.uint64)
         sums = self.sums[0] + int(wrapping.sum()), self.sums[1] + int((wrapping**2).sum())
         return WholeNumbers(
-            self.count + len(values),
+            self.n + len(values),
             min(self.lowest, values.min()),
             max(self.highest, values.max()),
             values[-1],
@@ -63,14 +66,14 @@ class WholeNumbers(NamedTuple):
 
     @property
     def is_monotone(self) -> bool:
-        return self.count - 1 in (self.rises, self.falls)
+        return self.n - 1 in (self.rises, self.falls)
 
     @property
     def is_a_range(self) -> bool:
         """Each number from the lowest to the highest once, in any order."""
-        if self.repeats or self.span != self.count:
+        if self.repeats or self.span != self.n:
             return False
-        low, n = int(self.lowest), self.count
+        low, n = int(self.lowest), self.n
         first, second = n * (n - 1) // 2, n * (n - 1) * (2 * n - 1) // 6
         sums = n * low + first, n * low**2 + 2 * low * first + second
         return self.sums == (sums[0] % _MODULUS, sums[1] % _MODULUS)
@@ -86,23 +89,28 @@ def named_as_identifier(name: str) -> bool:
     return bool(_IDENTIFIER.search(_words(name)))
 
 
+def named_as_date(name: str) -> bool:
+    return bool(_DATE.search(_words(name)))
+
+
 def why_no_measurement(name: str | None, values: WholeNumbers, is_padded: bool) -> str | None:
     """`name` is None for a first column that the header leaves blank."""
     words = _words(name or "")
-    is_counter = values.count > 1 and (not values.repeats or not values.falls)
-    if values.is_a_range and values.count >= _LEAST_RUN:
+    is_counter = values.n > 1 and (not values.repeats or not values.falls)
+    if values.is_a_range and values.n >= _LEAST_RUN:
         return "row numbers or an identifier"
     if _IDENTIFIER.search(words) or (_COUNTER.search(words) and is_counter):
         return "an identifier, by its name"
     if name is None and not values.repeats:
         return "row numbers or an identifier"
-    if values.are_dates or (_DATE.search(words) and values.lowest > 20_000):
-        return "dates"
+    is_clock = any(low <= values.lowest and values.highest <= high for low, high in _CLOCKS)
+    if values.are_dates or (is_clock and _TIME.search(words)):
+        return "dates or times"
     if is_padded:
         return "codes with leading zeros"
-    if values.count >= _LEAST_PATTERN:
+    if values.n >= _LEAST_PATTERN:
         # A sorted measurement that filled its range so densely would have ties.
-        if values.is_monotone and values.span <= 2 * values.count:
+        if values.is_monotone and values.span <= 2 * values.n:
             return "row numbers or an identifier"
         if values.n_digits >= 12 and not values.repeats:
             return "long codes"
@@ -111,7 +119,7 @@ def why_no_measurement(name: str | None, values: WholeNumbers, is_padded: bool) 
 
 def is_doubtful(values: WholeNumbers) -> bool:
     """It may be an identifier, but so may a measurement look."""
-    if values.count < _LEAST_PATTERN or values.repeats:
+    if values.n < _LEAST_PATTERN or values.repeats:
         return False
     return values.is_monotone or values.n_digits >= 6
 

@@ -73,9 +73,10 @@ def _proven_mark(grid: Grid, j: int, profile: Profile, decimal: str | None) -> s
         )
     if len(proofs) > 1:
         rare, usual = sorted(proofs, key=lambda mark: profile.counts[list(_PROOF[mark])].sum())
+        odd, other = proofs[rare], proofs[usual]
         raise ValueError(
-            f"{grid.place(proofs[rare].line, j)} holds {quoted(proofs[rare].text)}, but {grid.unit} "
-            f"{proofs[usual].line:,} holds {quoted(proofs[usual].text)}; use one decimal mark."
+            f"{grid.place(odd.line, j)} holds {quoted(odd.text)}, but {grid.unit} {other.line:,} "
+            f"holds {quoted(other.text)}; use one decimal mark."
         )
     return decimal or next(iter(proofs), None)
 

@@ -10,7 +10,7 @@ from mixtura import _progress
 from mixtura._arrays import Flags, Floats
 from mixtura._io.choice import Choice
 from mixtura._io.classes import LabelReader, Labels
-from mixtura._io.grid import Batch, Grid
+from mixtura._io.grid import NO_ROWS, Batch, Grid
 from mixtura._io.numerals import missing_codes, read_cells
 from mixtura._io.options import Options
 from mixtura._io.spool import Spool, batch_rows
@@ -55,7 +55,7 @@ def read_matrix(grid: Grid, choice: Choice, marks: Mapping[int, str], options: O
         last_line, lowest = batch.lines[-1], np.fmin(lowest, np.fmin.reduce(rows, axis=1))
         _progress.report("Reading rows", len(X), grid.n_rows)
     if not len(X):
-        raise ValueError("The table has no rows of data.")
+        raise ValueError(NO_ROWS)
 
     array, notes = X.array(), []
     if grid.by_hand and not options.keep_rows and _ends_in_sums(array):

@@ -18,10 +18,12 @@ MISSING = MISSING_WORDS | frozenset(
     "#div/0! #value! #null! #num! #ref! #name? #nv".split()
 )
 
+# Other minus signs, and the full-width forms of East Asian keyboards.
+_TYPESET = {"−": "-", "–": "-"} | {chr(ord(plain) + 0xFEE0): plain for plain in "0123456789.,+-%"}
 _UNIT = r"[$€£¥₩₹%원]"
 _GROUP = r"['’_ \u00a0\u202f\u2009]"  # noqa: RUF001
 _LOOSE = re.compile(
-    rf"'?\(?[-+−]?{_UNIT}? ?[-+−]?(\d+([.,]\d+|{_GROUP}\d\d\d)*[.,]?|[.,]\d+)([eEdD][-+−]?\d+)?"
+    rf"'?\(?[-+]?{_UNIT}? ?[-+]?(\d+([.,]\d+|{_GROUP}\d\d\d)*[.,]?|[.,]\d+)([eEdD][-+]?\d+)?"
     rf"-?\s?{_UNIT}?\)?|[-+]?(?i:inf|infinity)"
 )
 _DOTTED = re.compile(r"\d+([.,])\d{1,2}[.,]\d+")  # A date, a version, or two numbers run together.
@@ -50,6 +52,7 @@ class Readings(NamedTuple):
 
 def looks_numeric(cell: str) -> bool:
     """A quick and lenient test, for finding the layout."""
+    cell = cell if cell.isascii() else cell.translate(str.maketrans(_TYPESET))
     return bool(_LOOSE.fullmatch(cell)) and not _DOTTED.match(cell)
 
 
@@ -103,10 +106,10 @@ def _read_unusual(cells: pl.Series) -> Readings:
     decimals = cells.filter(simple).str.replace(",", ".", literal=True)
     kinds[simple], readings.comma[simple] = Kind.COMMA, decimals.cast(pl.Float64).to_numpy()
 
-    has_digit = cells.str.contains("[0-9]").to_numpy()
-    words = np.flatnonzero(~has_digit)
-    kinds[words[cells.gather(words).str.to_lowercase().is_in(MISSING).to_numpy()]] = Kind.MARKED
-    if len(rest := np.flatnonzero(has_digit & ~simple)):
+    has_digit = cells.str.contains(r"\d").to_numpy()
+    marked = cells.str.to_lowercase().is_in(MISSING).to_numpy()
+    kinds[marked] = Kind.MARKED
+    if len(rest := np.flatnonzero(has_digit & ~simple & ~marked)):
         for whole, part in zip(readings, _read_decorated(cells.gather(rest)), strict=True):
             whole[rest] = part
     return readings
@@ -114,7 +117,7 @@ def _read_unusual(cells: pl.Series) -> Readings:
 
 def _read_decorated(cells: pl.Series) -> Readings:
     bare = (
-        cells.str.replace_all("[−–]", "-")
+        cells.str.replace_many(list(_TYPESET), list(_TYPESET.values()))
         .str.replace(rf"^'|\s?{_UNIT}\s?", "")
         .str.replace(r"^\(([0-9.,].*)\)$", "-$1")  # Two ways in which accounts show a loss.
         .str.replace(r"^([0-9.,]+)-$", "-$1")

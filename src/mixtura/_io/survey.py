@@ -9,9 +9,9 @@ import polars as pl
 
 from mixtura import _progress
 from mixtura._arrays import Floats, Integers
-from mixtura._io.grid import Batch, Grid
+from mixtura._io.grid import NO_ROWS, Batch, Grid
 from mixtura._io.identifiers import WholeNumbers
-from mixtura._io.numerals import Kind, Readings, read_cells, units_of
+from mixtura._io.numerals import Kind, read_cells, units_of
 from mixtura._limits import MAX_COLUMNS, check_size
 
 _UNIT_OR_PADDING = r"^0[0-9]+$|[^-+0-9.,eE]"
@@ -24,7 +24,7 @@ class Example(NamedTuple):
 
 @dataclass
 class Profile:
-    """Of one column. For a typed column, only `whole` and the first gaps are looked at."""
+    """Of one column. For a typed column, only `whole` is exact."""
 
     counts: Integers = field(default_factory=lambda: np.zeros(len(Kind), np.int64))
     first: dict[int, Example] = field(default_factory=dict)  # By kind.
@@ -77,6 +77,8 @@ def survey(
         _progress.report("Checking rows", done, grid.n_rows)
         if not texts and all(profiles[j].whole is None for j in typed):
             break
+    if (texts or typed) and not done:
+        raise ValueError(NO_ROWS)
     return profiles
 
 
@@ -103,7 +105,8 @@ def _add_text(
         return Example(int(batch.lines[index % n]), cells[index] or "")
 
     for j, profile in enumerate(profiles):
-        kinds, point, comma = Readings(*(part[j * n : (j + 1) * n] for part in readings))
+        own = slice(j * n, (j + 1) * n)
+        kinds, point, comma = readings.kinds[own], readings.point[own], readings.comma[own]
         counts = np.bincount(kinds, minlength=len(Kind))
         for kind in np.flatnonzero((counts > 0) & (profile.counts == 0)).tolist():
             profile.first[kind] = example(j * n + int(np.argmax(kinds == kind)))

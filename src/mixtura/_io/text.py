@@ -38,9 +38,8 @@ def text_grid(stream: IO[bytes], options: Options) -> Grid:
         notes.append(f"Read the text as {encoding}; if names look wrong, give --encoding.")
 
     # Nothing above a header that the user points to may upset the parsing.
-    above = [
-        s.replace('"', "") for s in itertools.islice(lines, max(options.header_row or 1, 1) - 1)
-    ]
+    n_above = (options.header_row or 1) - 1
+    above = [line.replace('"', "") for line in itertools.islice(lines, n_above)]
     head = _next_batch(lines)
     if _OTHER_FORMAT.match("".join(head[:2])):
         raise ValueError(f"The file is JSON, markup or PDF, not a table; {_NO_TABLE}.")
@@ -65,13 +64,17 @@ def _guess_encoding(stream: IO[bytes]) -> str:
 
 def _lines(stream: IO[bytes], encoding: str) -> Iterator[str]:
     """Every kind of line ending becomes a newline."""
-    with io.TextIOWrapper(stream, encoding) as text:  # type: ignore[type-var]
+    with io.TextIOWrapper(stream, encoding) as text:
         done = 0
         try:
             while lines := text.readlines(1 << 16):
                 whole = "".join(lines)
                 if "\0" in whole:
-                    raise UnicodeError
+                    line = done + whole.count("\n", 0, whole.index("\0")) + 1
+                    raise ValueError(
+                        f"Line {line:,} holds a NUL byte, so the file is damaged or is not "
+                        f"{encoding} text; name its encoding with --encoding, or {_NO_TABLE}."
+                    )
                 if "\ufeff" in whole or "\x1a" in whole:  # Marks of a file's start and its end.
                     lines = [line.lstrip("\ufeff").removesuffix("\x1a") for line in lines]
                 yield from lines

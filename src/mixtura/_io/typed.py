@@ -18,6 +18,7 @@ from mixtura._limits import check_size
 from mixtura._wording import listed
 
 PARQUET = b"PAR1"
+_BARE_SCAN = re.compile(r"Parquet SCAN .*(\n(PROJECT|ESTIMATED ROWS).*)*\s*")
 _BATCHES_PER_SLICE = 8  # Each slice of a Parquet file has its row group looked up again.
 
 
@@ -48,7 +49,9 @@ def parquet_folder(folder: Path) -> Grid:
 
 
 def lazy_grid(frame: pl.LazyFrame) -> Grid:
-    """Any query, which may be costly to start, so it is never run slice by slice."""
+    """Only a bare scan is cheap to start again, and so to read slice by slice."""
+    if _BARE_SCAN.fullmatch(frame.explain()):
+        return _sliced(frame)
 
     def frames(columns: Sequence[int]) -> Iterable[pl.DataFrame]:
         return frame.select(pl.nth(columns)).collect_batches(chunk_size=batch_rows(len(columns)))

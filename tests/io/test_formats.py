@@ -1,0 +1,148 @@
+"""Workbooks, Parquet, NumPy files, lazy frames and pipes."""
+
+import datetime
+import gzip
+import io
+import sys
+
+import numpy as np
+import polars as pl
+import pytest
+from numpy.testing import assert_array_equal
+
+from mixtura import read_table
+from mixtura._io.table import read_lazy_frame
+from tests.io.files import NAMES, X, lines, said, save_workbook
+
+FRAME = pl.DataFrame(X, schema=NAMES)
+SHEET = [NAMES, *X.tolist()]
+
+
+def test_a_workbook_keeps_every_digit(tmp_path):
+    values = [[1e-12, 0.1234567890123456], [1.234, 1e21], [-7.5e-300, 123456789.1234567]]
+    path = save_workbook(tmp_path / "a.xlsx", data=[["a", "b"], *values])
+    assert_array_equal(read_table(path).X, values)
+    assert_array_equal(read_table(path, decimal=",").X, values)
+
+
+def test_a_sheet_as_people_lay_it_out(tmp_path):
+    day = datetime.date(2024, 3, 1)
+    body = [[None, day, *row] for row in X.tolist()]
+    body[1][2] = str(body[1][2])
+    body[30] += [None, "mean", 5.5]
+    rows = [[], [None, "Survey"], [], [None, "day", *NAMES], *body, [None, "Total", 1, 2, 3]]
+    table = read_table(save_workbook(tmp_path / "a.xlsx", data=rows))
+    assert_array_equal(table.X, X)
+    assert table.columns == NAMES
+    assert "row 45: totals" in said(table)
+    assert next(table.cells())["day"][0] == "2024-03-01"
+
+    rows[9][3] = "heavy"
+    with pytest.raises(ValueError, match="Row 10, column 'mass'"):
+        read_table(save_workbook(tmp_path / "a.xlsx", data=rows))
+
+
+def test_sheets_are_chosen_by_content_name_or_position(tmp_path):
+    sheets = {"Blank": [], "About": [["Made in", 2024]], "Data": SHEET, "More": SHEET[:6]}
+    path = save_workbook(tmp_path / "a.xlsx", **sheets)
+    assert "sheet 'Data', not 'Blank', 'About' and 'More'" in said(read_table(path))
+    for sheet in ("more ", 4, "4"):
+        assert_array_equal(read_table(path, sheet=sheet).X, X[:5])
+    with pytest.raises(ValueError, match=r"no sheet 'Less'.*'More'"):
+        read_table(path, sheet="Less")
+    with pytest.raises(ValueError, match="'Blank' is empty"):
+        read_table(path, sheet="Blank")
+
+
+def test_parquet_keeps_float32_and_leaves_out_other_types(tmp_path):
+    frame = FRAME.cast(pl.Float32).with_columns(
+        row=pl.int_range(len(X)),
+        day=datetime.date(2024, 3, 1),
+        name=pl.lit("a"),
+        flag=True,
+        items=pl.lit([1, 2]),
+    )
+    frame.write_parquet(path := tmp_path / "a[1].parquet")
+    table = read_table(path)
+    assert_array_equal(table.X, X.astype(np.float32), strict=True)
+    assert all(repr(name) in said(table) for name in frame.columns[3:])
+    assert pl.concat(table.cells()).drop("items").equals(frame.drop("items"))
+    assert read_table(path, columns=["flag"]).X.min() == 1
+    with pytest.raises(ValueError, match="'day' holds dates"):
+        read_table(path, columns=["day"])
+
+    frame.head(5).write_parquet(path)
+    with pytest.raises(ValueError, match="changed"):
+        list(table.cells())
+
+
+def test_a_folder_of_parquet_is_read_in_order(tmp_path):
+    for index, part in enumerate(FRAME.iter_slices(3)):
+        (folder := tmp_path / f"lot={index}").mkdir()
+        part.write_parquet(folder / "part.parquet")
+    (tmp_path / "_SUCCESS").touch()
+    (tmp_path / "more.csv").write_text("1,2,3")
+    table = read_table(tmp_path)
+    assert_array_equal(table.X, X)
+    assert "'lot'" in said(table)
+    assert "'more.csv'" in said(table)
+
+    FRAME.drop("age").write_parquet(folder / "part.parquet")
+    with pytest.raises(ValueError, match="cannot be read as one table"):
+        read_table(tmp_path)
+
+
+@pytest.mark.parametrize("dtype", ["f4", ">f8", "i2", "f2", "?"])
+def test_an_array_is_all_data(tmp_path, dtype):
+    array = np.column_stack([np.arange(len(X)), X]).astype(dtype)
+    np.save(path := tmp_path / "a.npy", np.asfortranarray(array))
+    table = read_table(path)
+    assert_array_equal(table.X, array)
+    assert table.notes == ()
+
+
+def test_other_shapes_of_array(tmp_path):
+    np.save(path := tmp_path / "a.npy", X[:, 0])
+    assert_array_equal(read_table(path).X, X[:, :1])
+    np.save(path, FRAME.to_numpy(structured=True))
+    assert read_table(path).columns == NAMES
+    for array in (np.zeros((2, 2, 2)), X.astype(complex), X.astype(object)):
+        np.save(path, array)
+        with pytest.raises(ValueError, match=r"\.npy file"):
+            read_table(path)
+
+
+def test_a_lazy_frame_is_any_query():
+    query = FRAME.lazy().filter(pl.col("age") > 40).with_columns(kind=pl.col("age") > 60)
+    table, rows = read_lazy_frame(query, ["mass"], weights="age", labels="kind"), X[X[:, 2] > 40]
+    assert_array_equal(table.X, rows[:, [1]])
+    assert_array_equal(table.weights, rows[:, 2])
+    assert_array_equal(table.labels_among()[0], rows[:, 2] > 60)
+
+
+def contents(kind, tmp_path):
+    stream = io.BytesIO()
+    if kind == "xlsx":
+        return save_workbook(tmp_path / "a.xlsx", data=SHEET).read_bytes()
+    if kind == "parquet":
+        FRAME.write_parquet(stream)
+    elif kind == "npy":
+        np.save(stream, X)
+    else:
+        stream.write("\n".join(lines()).encode())
+    return gzip.compress(stream.getvalue()) if kind == "gzip" else stream.getvalue()
+
+
+@pytest.mark.parametrize("kind", ["csv", "gzip", "xlsx", "parquet", "npy"])
+def test_standard_input_takes_every_format(tmp_path, monkeypatch, kind):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(contents(kind, tmp_path))))
+    table = read_table("-")
+    assert_array_equal(table.X, X)
+    assert_array_equal(pl.concat(table.cells()).cast(float).to_numpy(), X)
+
+
+@pytest.mark.parametrize("kind", ["gzip", "xlsx", "parquet", "npy"])
+def test_a_file_that_was_cut_short_is_refused(tmp_path, kind):
+    (path := tmp_path / "cut").write_bytes(contents(kind, tmp_path)[:-100])
+    with pytest.raises(ValueError, match=r"cannot be read|damaged"):
+        read_table(path)
