@@ -11,7 +11,9 @@ def joint(X, weights, means, covariances, noise=None):
     patterns, pattern_of_row = np.unique(~np.isnan(X), axis=0, return_inverse=True)
     for p, seen in enumerate(patterns):
         rows = pattern_of_row == p
-        for k, (weight, mean, covariance) in enumerate(zip(weights, means, covariances, strict=True)):
+        for k, (weight, mean, covariance) in enumerate(
+            zip(weights, means, covariances, strict=True)
+        ):
             table[rows, k] = np.log(weight)
             if seen.any():
                 marginal = multivariate_normal(mean[seen], covariance[np.ix_(seen, seen)])

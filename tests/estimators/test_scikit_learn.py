@@ -38,7 +38,9 @@ def assert_same(ours, theirs, X, tolerance):
         assert_allclose(mine, expected, tolerance, tolerance, err_msg=name)
     for method in ("predict", "predict_proba", "score_samples", "score", "bic", "aic"):
         if hasattr(theirs, method):
-            assert_allclose(getattr(ours, method)(X), getattr(theirs, method)(X), 0, 1e3 * tolerance)
+            assert_allclose(
+                getattr(ours, method)(X), getattr(theirs, method)(X), 0, 1e3 * tolerance
+            )
 
 
 @pytest.mark.parametrize("stop", [{"max_iter": 5, "tol": 0}, {"max_iter": 100, "tol": 1e-3}])
@@ -92,7 +94,15 @@ def test_estimator_checks(estimator, check):
 
 def test_the_tests_that_scikit_learn_ships():
     """Those that fail are the differences that docs/scikit-learn.md lists."""
-    command = ["-p", "tests.estimators.substitute", "-p", "no:cacheprovider", "-q", "-rf", "--tb=no"]
+    command = [
+        "-p",
+        "tests.estimators.substitute",
+        "-p",
+        "no:cacheprovider",
+        "-q",
+        "-rf",
+        "--tb=no",
+    ]
     output = subprocess.run(
         [sys.executable, "-m", "pytest", *command, "-c", os.devnull, "--pyargs", "sklearn.mixture"],
         cwd=ROOT,

@@ -45,7 +45,9 @@ def test_a_grid_of_clusters_is_found_where_one_start_fails():
     z = rng.choice(36, 3000, p=rng.dirichlet(np.full(36, 8)))
     X = 7 * np.column_stack(np.divmod(z, 6)) + rng.standard_normal((3000, 2))
     assert agreement(fit(X, 36).predict(X), z) > 0.99
-    assert agreement(fit(X, 36, algorithm="em", init_params="random_from_data").predict(X), z) < 0.95
+    assert (
+        agreement(fit(X, 36, algorithm="em", init_params="random_from_data").predict(X), z) < 0.95
+    )
 
 
 def test_a_rare_cluster_and_parallel_bars_are_found():

@@ -90,4 +90,6 @@ def test_large_data_is_scored_on_every_row_on_any_number_of_threads(monkeypatch)
     assert found.best_params_ == {"n_components": 3, "covariance_type": "full"}
     assert found.bic(X) == pytest.approx(GaussianMixture(3, random_state=0).fit(X).bic(X), abs=0.1)
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
-    assert_array_equal(search(X, range(2, 5), ["diag", "full"]).results_["bic"], found.results_["bic"])
+    assert_array_equal(
+        search(X, range(2, 5), ["diag", "full"]).results_["bic"], found.results_["bic"]
+    )

@@ -29,7 +29,9 @@ def test_replicates_keep_the_gaps(monkeypatch):
     X[np.random.default_rng(0).random(X.shape) < 0.1] = np.nan
     compare, fitted = likelihood_ratio._compare, []
     monkeypatch.setattr(
-        likelihood_ratio, "_compare", lambda rows, *rest: fitted.append(rows.X) or compare(rows, *rest)
+        likelihood_ratio,
+        "_compare",
+        lambda rows, *rest: fitted.append(rows.X) or compare(rows, *rest),
     )
     bootstrap_lrt(X, 1, n_boot=3, random_state=0)
     assert len(fitted) == 4
