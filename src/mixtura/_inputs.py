@@ -44,7 +44,7 @@ def as_floats(X: Any) -> Floats:
         X = X.detach().cpu()
         X = X.float() if X.is_floating_point() and X.itemsize < 4 else X  # NumPy has no bfloat16.
     if isinstance(X, np.ma.MaskedArray):
-        X = X.astype(np.float64).filled(np.nan)
+        X = np.ma.filled(X.astype(np.float64), np.nan)
     try:
         array = np.asarray(X)
         if array.dtype.kind in "cmM":

@@ -60,9 +60,7 @@ def em_steps(
     specification.check(data)
     task = Task(data, specification, Stop(default_tolerance(data), max_iter), textbook=True)
     if given:
-        estimate = task.given(
-            given.weights, given.means, given._stack, given.noise and given.noise.weight
-        )
+        estimate = task.starting_at(given)
     else:
         estimate = task.scaled_up(task.first_partition(np.random.default_rng(random_state)))
 

@@ -33,7 +33,7 @@ def data(here, model):
         ("fit x.csv --colums a", "--columns"),
         ("fit absent.csv", "absent.csv"),
         ("fit empty.csv", "empty"),
-        ("fit header.csv", "empty"),
+        ("fit header.csv", "no rows"),
         ("fit infinite.csv -k 1", "'b'"),
         ("fit x.csv -k 0", "from 1 up"),
         ("fit x.csv -k 5:2", "rising range"),

@@ -63,7 +63,10 @@ def test_a_given_start_and_warm_starts_give_the_same_numbers(kind):
         "weights_init": start.weights_,
         "means_init": start.means_,
         "precisions_init": start.precisions_,
-        **{"reg_covar": 0, "max_iter": 3, "tol": 0, "warm_start": True},
+        "reg_covar": 0,
+        "max_iter": 3,
+        "tol": 0,
+        "warm_start": True,
     }
     ours, theirs = GaussianMixture(3, algorithm="em", **options), peer.GaussianMixture(3, **options)
     for _ in range(2):
@@ -78,7 +81,11 @@ def test_variational_bayes_gives_the_same_numbers(kind, init, prior):
     options = {
         "covariance_type": kind,
         "weight_concentration_prior_type": prior,
-        **{"init_params": init, "reg_covar": 1e-6, "max_iter": 12, "tol": 0, "random_state": 0},
+        "init_params": init,
+        "reg_covar": 1e-6,
+        "max_iter": 12,
+        "tol": 0,
+        "random_state": 0,
     }
     ours = BayesianGaussianMixture(4, algorithm="em", **options).fit(X)
     assert_same(ours, peer.BayesianGaussianMixture(n_components=4, **options).fit(X), X, 1e-6)

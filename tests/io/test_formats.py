@@ -72,7 +72,7 @@ def test_parquet_keeps_float32_and_leaves_out_other_types(tmp_path):
         read_table(path, columns=["day"])
 
     frame.head(5).write_parquet(path)
-    with pytest.raises(ValueError, match="changed"):
+    with pytest.raises(ValueError, match=r"changed|cannot be read"):
         list(table.cells())
 
 

@@ -86,8 +86,8 @@ NOTED = {
     "inches": (beside("note", ['5" disk', *SITES[1:]]), "'note': text"),
     "other separators in text": (beside("tags", ["a;b;c;d;e"] * len(X)), "'tags': text"),
     "aligned text with spaces": (
-        [s.replace(",", "   ") for s in beside("the site", SITES)],
-        "'the site'",
+        [s.replace(",", "   ") for s in beside("site", ["lake", "north field"] * 20)],
+        "'site'",
     ),
 }
 
@@ -123,6 +123,12 @@ def test_encodings_and_line_endings(read, encoding, ending):
     table = read(lines(names=names), saved_as=encoding, ending=ending)
     assert table.columns == names
     assert_array_equal(table.X, X)
+
+
+@pytest.mark.parametrize("sign", ["€", "°", "₩", "−", "µ"])
+def test_many_signs_do_not_hide_utf_8(read, sign):
+    table = read(beside("mark", [2 * sign] * len(X)))
+    assert next(table.cells())["mark"][0] == 2 * sign
 
 
 def test_the_encoding_can_be_given(read):

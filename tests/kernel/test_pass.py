@@ -98,7 +98,7 @@ def test_it_runs_on_a_plain_cpu_with_nowhere_to_cache(tmp_path):
     X, _ = blobs(spread=2)
     np.save(tmp_path / "X.npy", X)
     program = (
-        "import mixtura, numpy as np; assert mixtura.__file__.startswith(__import__('os').getcwd());"
+        "import os, mixtura, numpy as np; assert mixtura.__file__.startswith(os.getcwd());"
         "*_, last = mixtura.em_steps(np.load('X.npy'), 3, max_iter=5, random_state=0);"
         "print(last.log_likelihood)"
     )

@@ -79,7 +79,7 @@ def test_weight_is_area_and_rows_without_any_are_left_out():
 
 def test_a_gap_is_a_hollow_point_at_its_conditional_mean():
     mixture = Mixture([1], [[0, 0]], [[[1, 0.5], [0.5, 1]]])
-    ax = plot_three_panels(mixture, [[2.0, np.nan], [-1.0, 0.3]]).axes[0]
+    ax = plot_three_panels(mixture, [[2.0, np.nan], [-1.0, 0.3], [0.0, 0.1]]).axes[0]
     hollow = points(ax).get_facecolors()[:, 3] == 0
     np.testing.assert_allclose(places(ax)[hollow], [[2, 1]])
 

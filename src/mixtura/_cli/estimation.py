@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 
 from mixtura._cli.request import ALL, Request
 from mixtura._cli.scheduler import placed
 from mixtura._cli.terminal import warn
 from mixtura._estimators.bayesian import BayesianGaussianMixture
+from mixtura._estimators.conventions import NOT_CONVERGED
 from mixtura._estimators.density import MixtureDensity
 from mixtura._estimators.gaussian import GaussianMixture
 from mixtura._estimators.search import GaussianMixtureSearch
@@ -74,7 +74,7 @@ def fitted(estimator: MixtureDensity, table: Table, request: Request) -> Iterato
     opened = estimator._open(table, None, None, reset=True)
     with ExitStack() as fitting:
         with placed(opened, request.scheduler) as rows, warnings.catch_warnings():
-            warnings.simplefilter("ignore", ConvergenceWarning)  # Its advice is for Python.
+            warnings.filterwarnings("ignore", NOT_CONVERGED)  # Its advice is for Python.
             if not request.as_json:  # The summary says it, beside the models that it is about.
                 warnings.simplefilter("ignore", SelectionWarning)
             estimator._fit(*fitting.enter_context(estimator._fitting(rows)))

@@ -20,7 +20,7 @@ from mixtura._kernel.layout import Terms
 from mixtura._model.families import FAMILIES, SCIKIT_LEARN_NAMES
 from mixtura._model.floor import raise_to_floor
 from mixtura._model.mixture import Mixture
-from mixtura._model.stacks import diagonal_like
+from mixtura._model.stacks import diagonal_like, is_diagonal
 
 _POSITIVE = Interval(Real, 0, None, closed="neither")
 
@@ -100,9 +100,8 @@ class BayesianGaussianMixture(IterativeMixture):
         return 1.0
 
     def _current(self, task: Task) -> Estimate:
-        if (
-            self._estimate.covariances.shape[1] == 1
-        ) != task.rule.diagonal and task.data.n_columns > 1:
+        was_diagonal = is_diagonal(self._estimate.covariances)
+        if was_diagonal != task.rule.diagonal and task.data.n_columns > 1:
             raise ValueError("warm_start needs the covariance type of the last fit.")
         return self._estimate
 
@@ -136,6 +135,8 @@ class BayesianGaussianMixture(IterativeMixture):
         _, (mean,), scatter = table_moments(task)
         if family.shape == "I":
             scatter = np.full_like(scatter, scatter.mean())
+        ridge: Stack
+        lift: Stack
         if self._ridge is None:  # Nothing is added, except where the whole table is flat.
             ridge = lift = raise_to_floor(scatter, task.inspector.floor)[0] - scatter
         else:

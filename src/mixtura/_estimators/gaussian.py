@@ -216,10 +216,7 @@ class GaussianMixture(IterativeMixture, WithCriteria):
         return data.weight
 
     def _current(self, task: Task) -> Estimate:
-        known = self.mixture_
-        return task.given(
-            known.weights, known.means, known._stack, known.noise and known.noise.weight
-        )
+        return task.starting_at(self.mixture_)
 
     def _attempt(self, task: Task, random_state: np.random.RandomState) -> Fit:
         K, d = self.n_components, task.data.n_columns

@@ -29,7 +29,7 @@ class Accelerator:
     def __init__(self, like: Moments) -> None:
         size = sum(field.size for field in like)
         memory = min(_MEMORY, _MOST_HISTORY // (3 * size) + 1)
-        self._space = (
+        self._space: tuple[np.ndarray, ...] = (
             np.zeros((_LAST + 3, size)),
             np.empty((memory, 3, size)),
             np.empty((2, memory)),

@@ -123,13 +123,13 @@ class Landscape:
     def best(self, holder: Holder, challengers: Iterable[Moments]) -> Peak | Holder:
         """Climb from each challenger in turn, for as long as it might win."""
         leader: Peak | Holder = holder
+        rival = holder.merit if isinstance(holder, Peak) else -math.inf
         for start in challengers:
-            rival = leader.merit if leader else -math.inf
             try:
                 peak = self.peak(start, rival)
             except SingularCovarianceError:
                 continue
             barred = peak.merit < self.nested_bar and is_nested(peak.step.estimate)
             if peak.merit > rival + self.tolerance and not barred:
-                leader = peak
+                leader, rival = peak, peak.merit
         return leader

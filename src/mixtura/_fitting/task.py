@@ -18,6 +18,7 @@ from mixtura._fitting.rule import Estimate, Rule
 from mixtura._fitting.specification import Specification
 from mixtura._fitting.stopping import Fit, Stop, run
 from mixtura._model.families import FAMILIES
+from mixtura._model.mixture import Mixture
 from mixtura._model.stacks import in_form
 from mixtura._model.statistics import Moments
 
@@ -133,6 +134,10 @@ class Task:
             weights = np.append((1 - share) * weights, share)
         covariances = in_form(covariances, self.rule.diagonal).copy()
         return self.specification.rule(self.data).given(weights, means.copy(), covariances)
+
+    def starting_at(self, mixture: Mixture) -> Estimate:
+        noise_share = mixture.noise.weight if mixture.noise else None
+        return self.given(mixture.weights, mixture.means, mixture._stack, noise_share)
 
     def n_degenerate(self, step: Step) -> int:
         return int(self.inspector.degenerate(step).sum())

@@ -61,7 +61,7 @@ def standard_errors(
     opened = estimator._open_fitted(X, sample_weight, labels)
     if (rows := opened.rows) is None:
         raise ValueError("The bootstrap runs in one process; pass an array or a file, not Dask.")
-    fitted = getattr(estimator, "best_estimator_", estimator)
+    fitted: Any = getattr(estimator, "best_estimator_", estimator)
     task = fitted._task(Dataset.in_memory(rows))
     original = task.finish(fitted._current(task), Stop(0.0, max_iter=1)).step
     stop, K = Stop(2e-3 * task.data.unit, max_iter=1000), len(original.estimate.means)

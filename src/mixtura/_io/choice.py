@@ -99,11 +99,16 @@ def _require_readable(grid: Grid, columns: Sequence[int]) -> None:
             )
 
 
+def _is_bare_array(grid: Grid, j: int) -> bool:
+    """One is all data, as it is in memory."""
+    return not grid.by_hand and not grid.has_header and is_number_type(grid.types[j])
+
+
 def _why_by_type(grid: Grid, j: int) -> str | None:
     dtype = grid.types[j]
     if j in grid.aside:
         return grid.aside[j]
-    if dtype.is_numeric() or dtype == pl.String:
+    if dtype.is_numeric() or dtype == pl.String or _is_bare_array(grid, j):
         return None
     if dtype.is_temporal():
         return "dates or times"
@@ -114,8 +119,8 @@ def _why_by_type(grid: Grid, j: int) -> str | None:
 
 
 def _why_by_content(grid: Grid, j: int, profile: Profile) -> str | None:
-    if not grid.by_hand and not grid.has_header and grid.types[j].is_numeric():
-        return None  # A bare array is all data, as it is in memory.
+    if _is_bare_array(grid, j):
+        return None
     word = profile.earliest(Kind.WORD)
     if not profile.n_numbers and word is None:
         return "empty"

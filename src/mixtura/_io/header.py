@@ -79,7 +79,13 @@ def find_layout(head: Sequence[Row], header_row: int | None, unit: str) -> Layou
 
 def _guess(rows: Sequence[Row], shape: _Shape) -> tuple[Row | None, int]:
     first = next((i for i, row in enumerate(rows) if _is_data(row, shape)), 1)
-    candidates = [row for row in rows[:first] if _could_head(row, rows[first:], shape)]
+    lines = {row.line for row in rows}
+    candidates = [
+        row
+        for row in rows[:first]
+        if _could_head(row, rows[first:], shape)
+        and (row.line + 1 in lines or not row.cells[0].startswith("#"))  # Else a mere remark.
+    ]
     if candidates:
         header = max(candidates, key=lambda row: _fitness(row, shape))
         return header, header.line + 1

@@ -54,7 +54,9 @@ def _guess_encoding(stream: IO[bytes]) -> str:
     stream.seek(0)
     if len(sample) == _SAMPLE_BYTES and (end := sample.rfind(b"\n")) > 0:
         sample = sample[: end - end % 2 if sample[end - 1] == 0 else end]  # Whole characters only.
-    match = charset_normalizer.from_bytes(sample, cp_isolation=_ENCODINGS).best()
+    # Signs such as € and ° look like disorder in prose, but must not count against valid UTF-8.
+    matches = charset_normalizer.from_bytes(sample, cp_isolation=_ENCODINGS, threshold=3.5)
+    match = min(matches, key=lambda m: "utf_8" not in m.could_be_from_charset, default=None)
     if match is None:
         raise ValueError(
             f"The file is not text in a usual encoding; give --encoding, or {_NO_TABLE}."

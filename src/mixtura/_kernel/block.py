@@ -105,9 +105,7 @@ class Block:
 
 
 def blank_scores(n_rows: int, n_states: int, wanted: Collection[str]) -> Scores:
-    return Scores(
-        *(
-            np.empty((n_rows, n_states)[: empty.ndim], empty.dtype) if name in wanted else empty
-            for name, empty in zip(Scores._fields, NO_SCORES, strict=True)
-        )
+    return Scores._make(
+        np.empty((n_rows, n_states)[: empty.ndim], empty.dtype) if name in wanted else empty
+        for name, empty in zip(Scores._fields, NO_SCORES, strict=True)
     )

@@ -26,17 +26,17 @@ _FARTHEST = 1e300
 
 @stage
 def load(rows: Rows, tile: Tile, n: int) -> None:
-    """Copy the n rows named in tile.index, as float64."""
+    """Copy the n rows named in tile.places, as float64."""
     keep_loops_rolled()
     cells, columns, d = rows.cells, tile.columns, len(tile.columns)
     for t in range(n):
-        start = tile.index[t] * rows.row_step
+        start = tile.places[t] * rows.row_step
         for j in range(d):
             columns[j, t] = cells[np.uint64(start + j * rows.column_step)]
     for t in range(0, TILE, STRIP):
         store(tile.weights, 0, t, strip_of(1.0))
     for t in range(0 if len(rows.weights) else max(n, 0), TILE):
-        tile.weights[0, t] = rows.weights[tile.index[t]] if t < n else 0
+        tile.weights[0, t] = rows.weights[tile.places[t]] if t < n else 0
         if tile.weights[0, t] == 0:  # A masked row may hold anything, and 0 × ∞ is NaN.
             for j in range(d):
                 columns[j, t] = 0
@@ -103,7 +103,7 @@ def rule_out_other_states(rows: Rows, tile: Tile, n: int) -> None:
     """A labelled row can have come from its own component only."""
     keep_loops_rolled()
     for t in range(n):
-        label = rows.labels[tile.index[t]]
+        label = rows.labels[tile.places[t]]
         if label >= 0:
             for k in range(len(tile.states)):
                 if k != label:

@@ -49,7 +49,7 @@ class Scores(NamedTuple):
 class Tile(NamedTuple):
     """Up to TILE rows, transposed so that vector lanes run over rows."""
 
-    index: Integers  # (TILE,): where each row is in the table.
+    places: Integers  # (TILE,): where each row is in the table.
     columns: Floats  # (d, PITCH)
     rows: Floats  # (TILE, padded d): the same cells, kept for the row-wise sums.
     states: Floats  # (states, PITCH): the log joint, then the weighted responsibilities.
@@ -95,7 +95,7 @@ def working_space(n_states: int, K: int, height: int, d: int) -> tuple[Tile, Sum
     padded = d + -d % PANEL if height >= ROW_WISE_FROM else 0
     n_moments = 2 * d if height == 1 else d * (d + 3) // 2 if d <= LANE_WISE_UP_TO else 0
     tile = Tile(
-        index=np.zeros(TILE, np.int64),
+        places=np.zeros(TILE, np.int64),
         columns=_aligned(d, PITCH),
         rows=_aligned(TILE, padded),
         states=_aligned(n_states, PITCH),

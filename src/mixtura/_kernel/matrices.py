@@ -54,7 +54,7 @@ def whiten_into(covariances: Stack, zero: Floats, W: Stack, log_determinants: Fl
 def whiten(covariances: Stack) -> tuple[Stack, Floats]:
     """Lower triangular W with Wᵀ W = Σ⁻¹, and log |Σ|, which is NaN unless Σ is positive."""
     W, log_determinants = np.empty(covariances.shape), np.empty(len(covariances))
-    whiten_into(covariances, np.zeros(W.shape[2]), W, log_determinants)
+    whiten_into(covariances, np.zeros(covariances.shape[2]), W, log_determinants)
     return W, log_determinants
 
 

@@ -45,9 +45,9 @@ def sweep(
         for top in range(0, n_rows, TILE):
             n = min(TILE, n_rows - top)
             for t in range(n):
-                tile.index[t] = start + top + t
+                tile.places[t] = start + top + t
                 if gaps is not None:
-                    tile.index[t] = start + gaps.order[top + t]
+                    tile.places[t] = start + gaps.order[top + t]
             load(rows, tile, n)
 
             # A tile with gaps is completed anew for each component; any other is done at once.
@@ -69,7 +69,7 @@ def sweep(
             normalise(tile, n, sums.scalars)
             _copy_out(tile, n, scores.responsibilities)
             for t in range(n if len(scores.log_density) else 0):
-                scores.log_density[tile.index[t]] = tile.log_density[0, t]
+                scores.log_density[tile.places[t]] = tile.log_density[0, t]
 
             for k in range(0, K, width):
                 if gaps is not None:
@@ -83,7 +83,7 @@ def sweep(
 def _copy_out(tile: Tile, n: int, table: Floats) -> None:
     keep_loops_rolled()
     for t in range(n if len(table) else 0):
-        row = tile.index[t]
+        row = tile.places[t]
         for k in range(len(tile.states)):
             table[row, k] = tile.states[k, t]
 
@@ -96,4 +96,4 @@ def _note_most_likely(tile: Tile, n: int, most_likely: Integers) -> None:
         for k in range(len(tile.states)):
             best = k if tile.states[k, t] > peak else best
             peak = max(peak, tile.states[k, t])
-        most_likely[tile.index[t]] = best
+        most_likely[tile.places[t]] = best

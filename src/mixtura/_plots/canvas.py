@@ -69,12 +69,9 @@ def _is_wide(character: str) -> bool:
     return unicodedata.east_asian_width(character) in "WF"
 
 
-def name_axes(
-    ax: Axes, x: str | None, y: str | None = None, room: int = 42, lines: int = 3
-) -> None:
-    for axis, title in ((ax.xaxis, x), (ax.yaxis, y)):
-        if title is not None:
-            axis.set_label_text(fitted(title, room, lines), **literal(title))
+def name_axes(ax: Axes, titles: Sequence[str], room: int = 42, lines: int = 3) -> None:
+    for axis, title in zip((ax.xaxis, ax.yaxis), titles, strict=False):
+        axis.set_label_text(fitted(title, room, lines), **literal(title))
 
 
 def add_key(holder: Axes | Figure, scene: Scene, noise: bool = True) -> None:

@@ -74,7 +74,7 @@ def draw_density(ax: Axes, scene: Scene, column: int, small: bool = False) -> No
     ax.set_ylim(0, 1.08 * top)
     marks.note_hidden(ax, view)
     if small:
-        name_axes(ax, *view.titles, room=32, lines=2)
+        name_axes(ax, view.titles, room=32, lines=2)
     else:
         marks.draw_numbers(ax, view, joint[:, scene.used].max(axis=0).clip(max=top) / 2)
 

@@ -25,7 +25,7 @@ _ANGLES = np.linspace(0, 2 * np.pi, 61)
 def frame(ax: Axes, view: View, n_ticks: int = 6) -> None:
     """Limits and titles. A view of one column has the density on its other axis."""
     tidy(ax, n_ticks)
-    name_axes(ax, *view.titles)
+    name_axes(ax, view.titles)
     ax.set_xlim(view.limits(0))
     if len(view.titles) == 2:
         ax.set_ylim(view.limits(1))

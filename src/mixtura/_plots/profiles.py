@@ -111,7 +111,7 @@ def _draw_bands(ax: Axes, profiles: list[_Profile]) -> None:
     for place, (k, means, sigma, intervals) in enumerate(profiles):
         x, y = _in_sight(means), np.arange(len(means)) + 0.8 * (place - (K - 1) / 2) / K
         band = _in_sight(means + np.outer([-1, 1], sigma))
-        ax.hlines(y, *band, colors=colour(k), linewidth=5, alpha=0.25)
+        ax.hlines(y, band[0], band[1], colors=colour(k), linewidth=5, alpha=0.25)
         if K <= _MOST_JOINED:
             ax.plot(x, y, color=colour(k), linewidth=0.9, alpha=0.6)
         ax.plot(x, y, "o", color=colour(k), markersize=4.5)
@@ -133,7 +133,7 @@ def _draw_bars(ax: Axes, profiles: list[_Profile]) -> None:
     reach = max(np.ceil(2 * np.abs(_in_sight(np.array(ends))).max()) / 2, 0.5)
     unit, lanes = 0.47 / reach, np.arange(len(profiles))
     for lane, (k, means, _, intervals) in enumerate(profiles):
-        x, y = lane + unit * _in_sight(means), np.arange(len(means))
+        x, y = lane + unit * _in_sight(means), np.arange(float(len(means)))
         ax.hlines(y, lane, x, colors=colour(k), linewidth=7)
         _draw_arrows(ax, x, y, means)
         if intervals is not None:
@@ -156,5 +156,5 @@ def _draw_arrows(ax: Axes, x: Floats, y: Floats, means: Floats) -> None:
 
 
 def _draw_whiskers(ax: Axes, ends: Floats, y: Floats, shade: str) -> None:
-    ax.hlines(y, *ends, colors=shade, linewidth=1.1, label="_intervals")
+    ax.hlines(y, ends[0], ends[1], colors=shade, linewidth=1.1, label="_intervals")
     ax.plot(ends.ravel(), np.tile(y, 2), "|", color=shade, markersize=5)

@@ -71,7 +71,7 @@ def draw_pairs(figure: Figure, scene: Scene, columns: Integers) -> None:
         ax = figure.add_subplot(grid[down - 1, across])
         view = along_columns(scene, columns[[across, down]])
         draw_plane(ax, view, small=size > 1)
-        name_axes(ax, *view.titles, room=room)
+        name_axes(ax, view.titles, room=room)
         ax.label_outer()
     figure.align_labels()
 

@@ -44,8 +44,8 @@ class View:
 def along_columns(scene: Scene, columns: Sequence[int] | Integers, exact: bool = False) -> View:
     """Unless `exact`, gaps are filled and coarse columns are jittered, so that each row is seen."""
     marginal, titles = scene.core.marginal(columns), column_titles(scene.mixture)
-    points = scene.rows.X[:, columns].astype(np.float64)
-    gaps, coarse = np.isnan(points).any(axis=1), np.zeros(len(columns), bool)
+    points: Floats = scene.rows.X[:, columns].astype(np.float64)
+    gaps, coarse = np.isnan(points).sum(axis=1) > 0, np.zeros(len(columns), bool)
     if not exact:
         points, coarse = _visible(scene, columns)
     names = [titles[j] + " (jittered)" * bool(c) for j, c in zip(columns, coarse, strict=True)]

@@ -104,6 +104,7 @@ def checkpointed(source: Source, path: PathLike) -> Iterator[Checkpointed]:
     finally:
         if spent:
             file.unlink(missing_ok=True)
+            Path(f"{file}-journal").unlink(missing_ok=True)  # SQLite's, if a fit was killed.
 
 
 def _claim(journal: sqlite3.Connection, file: Path) -> None:
