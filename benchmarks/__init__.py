@@ -1,0 +1,1 @@
+"""Speed, memory and statistical behaviour. docs/benchmarks.md gives the method and the figures."""
