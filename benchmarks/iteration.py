@@ -122,7 +122,7 @@ def variational(divisor: int) -> None:
         em = textbook(K, 20, covariance_type=family, init_params="kmeans")
         bayes = BayesianGaussianMixture()
         bayes.set_params(**{k: v for k, v in em.get_params().items() if k in bayes.get_params()})
-        by_turns = [[seconds_per_iteration(fit, X) for fit in (em, bayes)] for _ in range(3)]
+        by_turns = [[seconds_per_iteration(fit, X) for fit in (em, bayes)] for _ in range(7)]
         plain, bayesian = np.median(by_turns, axis=0)
         times = milliseconds(plain), milliseconds(bayesian), f"{bayesian / plain:.2f}×"
         rows.append([title(len(X), d, K, family), *times])

@@ -27,10 +27,10 @@ def test_the_test_rejects_too_few_components_and_no_more():
 def test_replicates_keep_the_gaps(monkeypatch):
     X, _ = blobs(100, K=2)
     X[np.random.default_rng(0).random(X.shape) < 0.1] = np.nan
-    compare, fitted = likelihood_ratio._compare, []
+    compare, fitted = likelihood_ratio.compare, []
     monkeypatch.setattr(
         likelihood_ratio,
-        "_compare",
+        "compare",
         lambda rows, *rest: fitted.append(rows.X) or compare(rows, *rest),
     )
     bootstrap_lrt(X, 1, n_boot=3, random_state=0)
@@ -116,6 +116,17 @@ def test_statistics_match_mclust_or_rest_on_a_better_optimum():
     assert ours[0] == pytest.approx(2 * (by_scipy[1] - by_scipy[0]), abs=0.1)
     assert ours[0] > theirs[0]
     assert two.weights_.min() > 0.2
+
+
+def test_processes_give_the_replicates_that_one_thread_gives(monkeypatch):
+    X, _ = blobs(120, 2, 2)
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    alone = bootstrap_lrt(X, 2, n_boot=12, random_state=0)
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+    monkeypatch.setattr("mixtura._inference.replicates._SECONDS_WORTH_PROCESSES", 0)
+    monkeypatch.setattr("mixtura._inference.replicates.parallel_map", None)
+    shared_out = bootstrap_lrt(X, 2, n_boot=12, random_state=0)
+    assert shared_out.null_statistics.tolist() == alone.null_statistics.tolist()
 
 
 @pytest.mark.usefixtures("shared")

@@ -46,15 +46,12 @@ def fresh_starts(
         )
 
 
-def explore(
-    landscape: Landscape, peak: Peak, rng: np.random.Generator, patience: int | None = None
-) -> Peak:
+def explore(landscape: Landscape, peak: Peak, rng: np.random.Generator) -> Peak:
     """Try other starts, then split and merge until that stops paying."""
     K = len(peak.step.moments.means)
     if K == 1 and len(peak.step.moments.counts) == 1:
         return peak
-    if patience is None:
-        patience = effort(landscape.sample, K, landscape.rule.diagonal)
+    patience = effort(landscape.sample, K, landscape.rule.diagonal)
     peak = landscape.best(
         peak, fresh_starts(landscape.sample, peak.step.moments, patience - 2, rng)
     )

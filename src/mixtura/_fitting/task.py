@@ -39,7 +39,6 @@ class Task:
     stop: Stop
     textbook: bool = False  # Plain EM from the start: no acceleration, no other starts, no moves.
     sample_rows: int | None = None
-    patience: int | None = None  # Starts and failed moves to allow, if not set by their cost.
 
     @cached_property
     def rule(self) -> Rule:
@@ -97,7 +96,7 @@ class Task:
         specification = self.specification
         many = specification.n_components >= MANY_COMPONENTS and specification.family.volume == "V"
         if not many or self.sample_rows:  # Tying helps to place clusters, but not overlapping ones.
-            return explore(self.landscape, self.landscape.peak(start), rng, self.patience)
+            return explore(self.landscape, self.landscape.peak(start), rng)
         shared = replace(specification, family=FAMILIES["EEI" if self.rule.diagonal else "EEE"])
         tied = Landscape(
             self.sample, shared.rule(self.data), shared.inspector(self.data, self.sample.unit)

@@ -77,10 +77,8 @@ def standard_errors(
         return estimate.weights[:K][order], estimate.means[order], estimate.covariances[order]
 
     with _progress.progress_bar(progress):
-        inline = task.sample.is_light(K)
-        found = replicate(
-            work, n_boot, draw_entropy(random_state), task="Resampling", inline=inline
-        )
+        seed, light = draw_entropy(random_state), task.sample.is_light(K)
+        found = replicate(work, n_boot, seed, task="Resampling", light=light)
     if len(found) < 2:
         raise ValueError(
             f"{n_boot - len(found)} of {n_boot} replicates collapsed; fit fewer components."

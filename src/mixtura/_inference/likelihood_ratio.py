@@ -1,20 +1,17 @@
 """The parametric bootstrap test of K against K + 1 components (McLachlan 1987)."""
 
 import warnings
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from mixtura import _progress
 from mixtura._arrays import Floats, read_only
-from mixtura._data.dataset import Dataset
 from mixtura._fitting.degeneracy import DegenerateFitWarning
-from mixtura._fitting.exploration import explore
 from mixtura._fitting.specification import Specification, as_mixture
-from mixtura._fitting.splitting import split
-from mixtura._fitting.stopping import Fit, Stop
-from mixtura._fitting.task import Task
+from mixtura._inference.comparison import compare
 from mixtura._inference.replicates import check_count, draw_entropy, replicate
 from mixtura._kernel.block import UNKNOWN, Block
 from mixtura._model.families import family_named
@@ -23,6 +20,7 @@ from mixtura._sources.opening import open_rows
 from mixtura._steps import as_column_if_flat
 
 _MOST_CELLS = 1 << 27
+_MOST_CELLS_SENT = 1 << 17  # To other processes. On more, threads do as well.
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,17 +60,20 @@ def bootstrap_lrt(
     seed = draw_entropy(random_state)
 
     with _progress.progress_bar(progress):
-        task, fit, statistic, sound = _compare(rows, null, np.random.default_rng(seed + 1))
-        model = as_mixture(fit.step.estimate, null.noise_box(task.data), task.data)
-
-        def work(rng: np.random.Generator) -> float | None:
-            *_, statistic, sound = _compare(_drawn_like(rows, model, rng), null, rng)
-            return statistic if sound else None
-
+        observed = compare(rows, null, np.random.default_rng(seed + 1))
+        data = observed.null_task.data
+        model = as_mixture(observed.null_fit.step.estimate, null.noise_box(data), data)
         title = f"K = {n_components} against {n_components + 1}"
-        inline = task.sample.is_light(n_components + 1)
-        found = np.array(replicate(work, n_boot, seed, task=f"Testing {title}", inline=inline))
-    if not sound:
+        results = replicate(
+            partial(_null_statistic, rows, model, null),
+            n_boot,
+            seed,
+            task=f"Testing {title}",
+            light=observed.null_task.sample.is_light(n_components + 1),
+            portable=rows.X.size <= _MOST_CELLS_SENT,
+        )
+    statistic, found = observed.statistic, np.array(results)
+    if not observed.sound:
         message = f"The test of {title} is unreliable, since one of its two fits is degenerate."
         warnings.warn(message, DegenerateFitWarning, stacklevel=2)
     p_value = (1 + int((found >= statistic).sum())) / (1 + len(found))
@@ -100,6 +101,13 @@ def _observations(rows: Block | None) -> Block:
     return Block(repeated.X, None, repeated.labels)
 
 
+def _null_statistic(
+    rows: Block, model: Mixture, null: Specification, rng: np.random.Generator
+) -> float | None:
+    comparison = compare(_drawn_like(rows, model, rng), null, rng)
+    return comparison.statistic if comparison.sound else None
+
+
 def _drawn_like(rows: Block, model: Mixture, rng: np.random.Generator) -> Block:
     """New values under the same gaps. A labelled row comes from its own component."""
     X, _ = model.sample(len(rows), rng)
@@ -109,20 +117,3 @@ def _drawn_like(rows: Block, model: Mixture, rng: np.random.Generator) -> Block:
         X[own], _ = component.sample(own.sum(), rng)
     X[np.isnan(rows.X)] = np.nan
     return Block(X, None, rows.labels)
-
-
-def _compare(
-    rows: Block, null: Specification, rng: np.random.Generator
-) -> tuple[Task, Fit, float, bool]:
-    """The smaller model's task and fit, the statistic, and whether both fits are sound."""
-    data = Dataset.in_memory(rows)
-    alternative = replace(null, n_components=null.n_components + 1)
-    alternative.check(data)
-    small = Task(data, null, Stop(0.02, max_iter=500))
-    large = replace(small, specification=alternative)
-
-    peak = small.explore(small.first_partition(rng), rng)
-    grown = large.landscape.peak(split(small.sample, peak.step, 1, rng))
-    fits = small.settle(peak.fit), large.settle(explore(large.landscape, grown, rng).fit)
-    statistic = max(2 * (fits[1].step.log_likelihood - fits[0].step.log_likelihood), 0.0)
-    return small, fits[0], statistic, not any(small.n_degenerate(fit.step) for fit in fits)
