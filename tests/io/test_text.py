@@ -65,6 +65,7 @@ NOTED = {
     "units": ([HEADER, "cm,kg,years", *BODY], "line 2 above"),
     "units in brackets": ([HEADER, "[cm],,", *BODY], "line 2 above"),
     "no units": ([HEADER, "-,-,-", *BODY], "line 2 above"),
+    "no units, nor dashes for some": ([HEADER, ",-,-", *BODY], "line 2 above"),
     "empty rows": ([*CLEAN[:5], "", ",,", " ", *CLEAN[5:]], "lines 6, 7 and 8: empty"),
     "two files joined": ([*CLEAN[:9], "\ufeff" + HEADER, *CLEAN[9:]], "line 10: the header"),
     "Markdown": (

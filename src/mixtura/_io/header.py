@@ -155,7 +155,7 @@ def _fitness(row: Row, shape: _Shape) -> tuple[int, ...]:
 def _is_subheader(row: Row, shape: _Shape) -> bool:
     """Units, or a second row of names."""
     cells = shape.cells(row)
-    if shape.width > 1 and set(row.cells) == {"-"}:  # No column has a unit.
+    if shape.width > 1 and set(filter(None, row.cells)) == {"-"}:  # No column has a unit.
         return True
     words = list(filter(is_word, cells))
     if not words or any(map(looks_numeric, cells)):
