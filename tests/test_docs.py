@@ -34,7 +34,9 @@ def test_the_examples_run_and_their_assertions_hold(page):
 
 @pytest.mark.usefixtures("scratch")
 def test_the_worked_analysis_prints_what_it_shows():
-    failed, attempted = doctest.testfile(str(ROOT / "docs" / "analysis.md"), False, encoding="utf-8")
+    failed, attempted = doctest.testfile(
+        str(ROOT / "docs" / "analysis.md"), False, encoding="utf-8"
+    )
     assert attempted
     assert not failed
 
