@@ -1,5 +1,6 @@
 """Optima for a grid of K and family on one sample. Cells offer their partitions to each other."""
 
+import math
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -125,7 +126,7 @@ class Grid:
             if above and K > 1:
                 suspect = self.landscapes[cell.covariance_type].inspector.suspect(above.step)
                 pairs = redundant_pairs(self.sample, above.step, suspect)
-                for skipped in range(max(self._effort(K) // 4, 1)):
+                for skipped in range(math.ceil(self._effort(K) / 8)):
                     if len(chosen := disjoint(pairs[skipped:], larger - K)) == larger - K:
                         yield merge(above.step.moments, chosen)
 
@@ -151,7 +152,7 @@ class Grid:
                 if not _alike(self.peaks[cell].step.moments, o)
             ]
             new.sort(key=lambda o: -expect(self.sample.source, rule, rule.estimate(o)).objective)
-            return new[: self._effort(K) // 2]
+            return new[: math.ceil(self._effort(K) / 4)]
 
         self._round(row if offers else [], lambda cell, _: self._challenge(cell, challengers(cell)))
 
