@@ -1,5 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Most of an install is byte-compiling modules that never run, so leave that to the first import.
+INSTALL := $(BIN)/pip install --quiet --no-compile
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint bench
 
@@ -7,8 +10,9 @@ demo: .venv/.base
 	$(BIN)/mixtura fit examples/faithful.csv -k 2
 	$(BIN)/python examples/demo.py
 
+# The peers' idle threads would spin on the other worker's core.
 test: .venv/.dev
-	$(BIN)/pytest -n 2 --dist loadfile
+	OPENBLAS_NUM_THREADS=1 OMP_WAIT_POLICY=passive $(BIN)/pytest -n 2 --dist loadfile
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -23,14 +27,14 @@ bench: .venv/.bench
 
 .venv/.base: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable .
+	$(INSTALL) --editable .
 	touch $@
 
 .venv/.dev: .venv/.base
-	$(BIN)/pip install --quiet torch==2.13.0
-	$(BIN)/pip install --quiet --editable '.[dev,dask,torch]'
+	$(INSTALL) torch==2.13.0
+	$(INSTALL) --editable '.[dev,dask,torch]'
 	touch $@
 
 .venv/.bench: .venv/.dev
-	$(BIN)/pip install --quiet --editable '.[bench]'
+	$(INSTALL) --editable '.[bench]'
 	touch $@

@@ -101,23 +101,14 @@ def test_estimator_checks(estimator, check):
 
 def test_the_tests_that_scikit_learn_ships():
     """Those that fail are the differences that docs/scikit-learn.md lists."""
-    command = [
-        "-p",
-        "tests.estimators.substitute",
-        "-p",
-        "no:cacheprovider",
-        "-q",
-        "-rf",
-        "--tb=no",
-    ]
+    flags = "-p tests.estimators.substitute -p no:cacheprovider --verbosity=-1 -rf --tb=no"
+    command = [sys.executable, "-m", "pytest", *flags.split(), "-c", os.devnull]
     output = subprocess.run(
-        [sys.executable, "-m", "pytest", *command, "-c", os.devnull, "--pyargs", "sklearn.mixture"],
-        cwd=ROOT,
-        capture_output=True,
-        text=True,
+        [*command, "--pyargs", "sklearn.mixture"], cwd=ROOT, capture_output=True, text=True
     ).stdout
     failed = set(re.findall(r"^FAILED \S*::(\w+)", output, re.MULTILINE))
-    assert failed <= set(re.findall(r"test_\w+", (ROOT / "docs" / "scikit-learn.md").read_text()))
+    listed = re.findall(r"test_\w+", (ROOT / "docs" / "scikit-learn.md").read_text("utf-8"))
+    assert failed <= set(listed)
     assert int(re.search(r"(\d+) passed", output)[1]) > 50
 
 
