@@ -137,3 +137,12 @@ def test_errors_match_mclust():
     errors = standard_errors(model, X, random_state=0)
     for name, expected in case["se"].items():
         assert_allclose(getattr(errors, name), expected, rtol=0.2)
+
+
+def test_few_replicates_do_not_narrow_the_intervals():
+    X, _ = blobs(200, d=1, K=1)
+    fit = GaussianMixture(1).fit(X)
+    intervals = [standard_errors(fit, X, 19, s, level=0.9, progress=False) for s in range(40)]
+    widths = [np.ptp(errors.means_interval) for errors in intervals]
+    # The least and the greatest of 19 normal draws lie 3.69 standard deviations apart on average.
+    assert np.mean(widths) == pytest.approx(3.69 * X.std() / np.sqrt(len(X)), rel=0.08)

@@ -84,14 +84,18 @@ def standard_errors(
             f"{n_boot - len(found)} of {n_boot} replicates collapsed; fit fewer components."
         )
     weights, means, covariances = (np.array(draws) for draws in zip(*found, strict=True))
-    ends = (1 - level) / 2, (1 + level) / 2
+
+    def interval(draws: Floats) -> Floats:
+        """At the ranks (B + 1) p. NumPy's default rule is too narrow with few replicates."""
+        return np.quantile(draws, [(1 - level) / 2, (1 + level) / 2], axis=0, method="weibull")
+
     return StandardErrors(
         weights.std(axis=0, ddof=1),
         means.std(axis=0, ddof=1),
         expanded(covariances.std(axis=0, ddof=1)),
-        np.quantile(weights, ends, axis=0),
-        np.quantile(means, ends, axis=0),
-        np.array([expanded(end) for end in np.quantile(covariances, ends, axis=0)]),
+        interval(weights),
+        interval(means),
+        np.array([expanded(end) for end in interval(covariances)]),
         level,
         n_boot,
         n_boot - len(found),
