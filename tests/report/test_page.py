@@ -171,6 +171,14 @@ def test_a_table_brings_its_notes_weights_and_ids(tmp_path):
     assert (least_likely["row"], least_likely["name"]) == ("100", "<i>e99</i>")
 
 
+@pytest.mark.parametrize("choice", [{"columns": ["waiting"]}, {"exclude": ["eruptions"]}])
+def test_columns_left_out_on_request_are_named(tmp_path, choice):
+    table = mixtura.read_table(FAITHFUL, **choice)
+    text = report(tmp_path, fitted(1, table), table)["provenance"].text
+    assert "Left out on request: 'eruptions'." in text
+    assert "Nothing was left out" not in text
+
+
 def test_a_large_memory_map_needs_no_table_of_responsibilities(tmp_path):
     n, K, rng = 1_000_000, 40, np.random.default_rng(0)
     X = np.lib.format.open_memmap(tmp_path / "rows.npy", "w+", np.float32, (n, 1))

@@ -29,6 +29,7 @@ class Choice(NamedTuple):
     labels: int | None
     profiles: Mapping[int, Profile]  # Of the columns and the weights, at least.
     notes: tuple[str, ...]
+    declined: tuple[str, ...]  # Left out on request, which needs no note.
 
 
 def choose(grid: Grid, options: Options) -> Choice:
@@ -46,6 +47,7 @@ def choose(grid: Grid, options: Options) -> Choice:
     if wanted is not None and (grid.has_header or _any_present(wanted, grid)):
         columns, names = _named(grid, wanted, taken, (weights, labels))
         profiles = survey(grid, [*columns, *roles], options.missing, choosing=False)
+        considered = columns
     else:
         free = [j for j in range(len(grid.names)) if j not in taken]
         readable = [j for j in free if _why_by_type(grid, j) is None]
@@ -53,7 +55,7 @@ def choose(grid: Grid, options: Options) -> Choice:
         reasons = {j: _why_by_type(grid, j) or _why_by_content(grid, j, profiles[j]) for j in free}
         if wanted is not None and len(wanted) == len(readable):
             reasons |= dict.fromkeys(readable)
-        columns = [j for j in free if reasons[j] is None]
+        columns, considered = [j for j in free if reasons[j] is None], free
         names, notes = [grid.names[j] for j in columns], _notes(grid, reasons, profiles)
         if wanted is not None:
             if len(wanted) != len(columns):
@@ -66,7 +68,9 @@ def choose(grid: Grid, options: Options) -> Choice:
     if not columns:
         raise ValueError(_nothing_to_fit(grid, notes))
     check_size(1, len(columns))
-    return Choice(tuple(columns), tuple(names), weights, labels, profiles, tuple(notes))
+    seen = {*considered, weights, labels}
+    declined = tuple(name for j, name in enumerate(grid.names) if j not in seen)
+    return Choice(tuple(columns), tuple(names), weights, labels, profiles, tuple(notes), declined)
 
 
 def _any_present(wanted: Sequence[str], grid: Grid) -> bool:

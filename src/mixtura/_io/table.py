@@ -40,6 +40,7 @@ class Table:
     notes: tuple[str, ...]
     _labels: Labels | None = field(repr=False)
     _grid: Grid = field(repr=False)
+    _declined: tuple[str, ...] = field(repr=False)
 
     def labels_among(self, classes: Classes = None) -> tuple[Integers | None, Classes]:
         """Each row's component (−1 if unknown) or None, and the class names if there are any.
@@ -124,7 +125,9 @@ def _table(grid: Grid, options: Options) -> Table:
     marks, remarks = settle_marks(grid, {j: choice.profiles[j] for j in numeric}, options.decimal)
     matrix = read_matrix(grid, choice, marks, options)
     notes = (*grid.notes(), *choice.notes, *remarks, *matrix.notes)
-    return Table(matrix.X, choice.names, matrix.weights, notes, matrix.labels, grid)
+    return Table(
+        matrix.X, choice.names, matrix.weights, notes, matrix.labels, grid, choice.declined
+    )
 
 
 def _writable(column: pl.Series) -> pl.Series:

@@ -14,6 +14,7 @@ from mixtura._kernel.matrices import principal_axes, whiten
 from mixtura._model.floor import raise_to_floor
 from mixtura._model.shared import shared_axes, shared_shape
 from mixtura._model.stacks import diagonal_like, diagonals, pooled
+from mixtura._wording import listed
 
 
 @dataclass(frozen=True)
@@ -126,8 +127,8 @@ def describe(name: str) -> str:
         form = "axis-aligned ellipsoids"
     aspects = dict(zip(("volume", "shape", "orientation"), family.name, strict=True))
     groups = [
-        f"{word} {', '.join(aspect for aspect, rule in aspects.items() if rule == letter)}"
+        f"{word} {listed(aspect for aspect, rule in aspects.items() if rule == letter)}"
         for word, letter in (("equal", "E"), ("varying", "V"))
         if letter in family.name
     ]
-    return f"{form} of {' and '.join(groups)}"
+    return f"{form} of {' but '.join(groups)}"

@@ -21,7 +21,7 @@ from mixtura._report.analysis import Analysis
 from mixtura._report.identities import identities
 from mixtura._sources.opening import is_table
 from mixtura._version import __version__
-from mixtura._wording import counted
+from mixtura._wording import counted, listed
 
 
 def save_report(
@@ -83,7 +83,11 @@ def _rows(estimator: MixtureDensity, X: Any, sample_weight: Any, labels: Any) ->
 
 def _notes(X: Any) -> Iterable[str]:
     """Only a `Table` knows whether anything was left out."""
-    return (X.notes or ["Nothing was left out."]) if is_table(X) else ()
+    if not is_table(X):
+        return ()
+    if X._declined:
+        return *X.notes, f"Left out on request: {listed(map(repr, X._declined), most=30)}."
+    return X.notes or ["Nothing was left out."]
 
 
 def _own_cells(analysis: Analysis, X: Any) -> dict[str, dict[int, str]]:
