@@ -92,9 +92,7 @@ def test_variational_bayes_gives_the_same_numbers(kind, init, prior):
 
 
 @pytest.mark.filterwarnings("ignore::mixtura.SelectionWarning")
-@parametrize_with_checks(
-    [GaussianMixture(), GaussianMixture(2), BayesianGaussianMixture(2)],
-)
+@parametrize_with_checks([GaussianMixture(), GaussianMixture(2), BayesianGaussianMixture(2)])
 def test_estimator_checks(estimator, check):
     check(estimator)
 
