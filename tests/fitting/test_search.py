@@ -38,8 +38,7 @@ def test_icl_prefers_separated_groups():
 @pytest.mark.parametrize(("n", "d"), [(80, 2), (400, 1), (400, 3)])
 def test_one_gaussian_is_one_component_rounded_or_not(n, d, step):
     X, _ = blobs(n, d, K=1, seed=n + d)
-    found = search(X if step is None else np.round(X / step), range(1, 5))
-    assert found.best_params_["n_components"] == 1
+    assert search(X if step is None else np.round(X / step)).best_params_["n_components"] == 1
 
 
 @pytest.mark.parametrize(("n", "d", "seed"), [(15, 2, 2), (30, 2, 65), (100, 1, 66), (200, 2, 62)])

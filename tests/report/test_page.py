@@ -9,8 +9,6 @@ from sklearn.exceptions import NotFittedError
 
 import mixtura
 from mixtura import BayesianGaussianMixture, GaussianMixture, GaussianMixtureSearch, save_report
-from mixtura._kernel.block import Block
-from mixtura._report.analysis import Analysis
 from tests.plots.support import scipy_responsibilities
 from tests.report.support import numbers, report
 from tests.support import FAITHFUL, blobs, faithful
@@ -188,12 +186,11 @@ def test_a_large_memory_map_needs_no_table_of_responsibilities(tmp_path):
     fit = fitted(K, X[:4000], **start)
     tracemalloc.start()
     try:
-        assert Analysis(fit, Block(X)).survey.n_rows == n
+        page = report(tmp_path, fit, X)
         _, peak = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()
     assert peak < 8 * n * K / 2
-    page = report(tmp_path, fit, X)
     assert len(page.source.encode()) < 5e6
     counts = [cell for table in page["components"].tables for cell in table[2][1:]]
     assert numbers(" ".join(counts)) == np.bincount(fit.predict(X)).tolist()

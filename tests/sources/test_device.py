@@ -10,6 +10,7 @@ from tests.support import blobs
 
 torch = pytest.importorskip("torch")
 
+from torch.utils._python_dispatch import TorchDispatchMode  # noqa: E402
 
 from mixtura._sources import device as placement  # noqa: E402
 from mixtura._sources.tensors import TensorRows, TensorTerms, expect, sums  # noqa: E402
@@ -107,14 +108,14 @@ def test_a_row_absurdly_far_away_still_gets_a_component(device):
     assert_array_equal(model.score_samples(far), model.mixture_.logpdf(far))
 
 
-class Recorder(torch.overrides.TorchFunctionMode):
+class Recorder(TorchDispatchMode):
     def __init__(self):
         super().__init__()
         self.sizes = []
 
-    def __torch_function__(self, function, types, arguments=(), options=None):
+    def __torch_dispatch__(self, function, types, arguments=(), options=None):
         result = function(*arguments, **(options or {}))
-        if isinstance(result, torch.Tensor) and result._base is None:  # Not a view.
+        if isinstance(result, torch.Tensor) and not function.is_view:
             self.sizes.append(result.numel())
         return result
 
