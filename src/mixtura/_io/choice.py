@@ -43,11 +43,10 @@ def choose(grid: Grid, options: Options) -> Choice:
     roles = [] if weights is None else [weights]
     _require_readable(grid, roles)
 
-    wanted, notes = options.columns, list[str]()
+    wanted, notes, reasons = options.columns, list[str](), dict[int, str | None]()
     if wanted is not None and (grid.has_header or _any_present(wanted, grid)):
         columns, names = _named(grid, wanted, taken, (weights, labels))
         profiles = survey(grid, [*columns, *roles], options.missing, choosing=False)
-        considered = columns
     else:
         free = [j for j in range(len(grid.names)) if j not in taken]
         readable = [j for j in free if _why_by_type(grid, j) is None]
@@ -55,7 +54,7 @@ def choose(grid: Grid, options: Options) -> Choice:
         reasons = {j: _why_by_type(grid, j) or _why_by_content(grid, j, profiles[j]) for j in free}
         if wanted is not None and len(wanted) == len(readable):
             reasons |= dict.fromkeys(readable)
-        columns, considered = [j for j in free if reasons[j] is None], free
+        columns = [j for j in free if reasons[j] is None]
         names, notes = [grid.names[j] for j in columns], _notes(grid, reasons, profiles)
         if wanted is not None:
             if len(wanted) != len(columns):
@@ -68,8 +67,8 @@ def choose(grid: Grid, options: Options) -> Choice:
     if not columns:
         raise ValueError(_nothing_to_fit(grid, notes))
     check_size(1, len(columns))
-    seen = {*considered, weights, labels}
-    declined = tuple(name for j, name in enumerate(grid.names) if j not in seen)
+    accounted_for = {*columns, *reasons, weights, labels}
+    declined = tuple(name for j, name in enumerate(grid.names) if j not in accounted_for)
     return Choice(tuple(columns), tuple(names), weights, labels, profiles, tuple(notes), declined)
 
 
