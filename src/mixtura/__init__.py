@@ -12,9 +12,8 @@ from mixtura._version import __version__ as __version__
 if TYPE_CHECKING:
     from mixtura._estimators.bayesian import BayesianGaussianMixture as BayesianGaussianMixture
     from mixtura._estimators.gaussian import GaussianMixture as GaussianMixture
+    from mixtura._estimators.many import fit_many as fit_many
     from mixtura._estimators.search import GaussianMixtureSearch as GaussianMixtureSearch
-    from mixtura._fitting.criteria import SelectionWarning as SelectionWarning
-    from mixtura._fitting.degeneracy import DegenerateFitWarning as DegenerateFitWarning
     from mixtura._inference.errors import StandardErrors as StandardErrors
     from mixtura._inference.errors import standard_errors as standard_errors
     from mixtura._inference.likelihood_ratio import LikelihoodRatioTest as LikelihoodRatioTest
@@ -38,6 +37,8 @@ if TYPE_CHECKING:
     from mixtura._plots.scatter import plot_pairs as plot_pairs
     from mixtura._plots.scatter import plot_projection as plot_projection
     from mixtura._report.page import save_report as save_report
+    from mixtura._search.criteria import SelectionWarning as SelectionWarning
+    from mixtura._search.degeneracy import DegenerateFitWarning as DegenerateFitWarning
     from mixtura._steps import EMStep as EMStep
     from mixtura._steps import em_steps as em_steps
 
@@ -50,8 +51,9 @@ _HOMES = {
     "GaussianMixture": "_estimators.gaussian",
     "GaussianMixtureSearch": "_estimators.search",
     "BayesianGaussianMixture": "_estimators.bayesian",
-    "DegenerateFitWarning": "_fitting.degeneracy",
-    "SelectionWarning": "_fitting.criteria",
+    "fit_many": "_estimators.many",
+    "DegenerateFitWarning": "_search.degeneracy",
+    "SelectionWarning": "_search.criteria",
     "LikelihoodRatioTest": "_inference.likelihood_ratio",
     "bootstrap_lrt": "_inference.likelihood_ratio",
     "StandardErrors": "_inference.errors",

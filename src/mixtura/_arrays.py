@@ -9,9 +9,6 @@ Floats: TypeAlias = NDArray[np.floating[Any]]
 Integers: TypeAlias = NDArray[np.integer[Any]]
 Flags: TypeAlias = NDArray[np.bool_]
 
-# One matrix per component: (K, d, d), or (K, 1, d) when the matrices are diagonal.
-Stack: TypeAlias = Floats
-
 
 def read_only(array: NDArray[Any]) -> NDArray[Any]:
     """A view of the array that refuses writes."""

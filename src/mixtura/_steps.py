@@ -1,19 +1,22 @@
 """The loop, as users see it."""
 
+import itertools
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from mixtura._data.dataset import Dataset
-from mixtura._fitting.specification import Specification, as_mixture
-from mixtura._fitting.stopping import MAX_ITER, Stop, default_tolerance
-from mixtura._fitting.task import Task
-from mixtura._inputs import library_of
-from mixtura._model.families import family_named
+from mixtura._em import loop
+from mixtura._em.stopping import MAX_ITER, N_RECENT, remaining_gain
+from mixtura._fit.problem import Problem
+from mixtura._fit.result import as_mixture
+from mixtura._fit.specification import Procedure, Specification
+from mixtura._fit.starting import first_estimate, start_at
+from mixtura._model.density import Density
 from mixtura._model.mixture import Mixture, Seed
-from mixtura._sources.opening import is_path, open_rows
+from mixtura._sources.opening import as_column_if_flat, open_rows
 
 
 @dataclass(frozen=True)
@@ -56,25 +59,24 @@ def em_steps(
 
     K = start.n_components if isinstance(start, Mixture) else int(start)
     noise = noise or (given.noise.density if given and given.noise else False)
-    specification = Specification(K, family_named(covariance_type, data.n_columns), noise=noise)
-    specification.check(data)
-    task = Task(data, specification, Stop(default_tolerance(data), max_iter), textbook=True)
-    if given:
-        estimate = task.starting_at(given)
-    else:
-        estimate = task.scaled_up(task.first_partition(np.random.default_rng(random_state)))
+    problem = Problem.of(
+        [data], Specification((K,), (covariance_type,), noise=noise), exact_m_step=True
+    )
+    seed = int(np.random.default_rng(random_state).integers(2**63))
+    estimate = first_estimate(problem, Procedure(seed, start=given and start_at(given)))
+    model = replace(problem.model, monotone=False)
 
     def iterate() -> Iterator[EMStep]:
-        history, box = [], specification.noise_box(data)
-        for iteration, step in enumerate(task.steps(estimate)):
-            yield EMStep(iteration, as_mixture(step.estimate, box, data), step.log_likelihood)
-            history.append(step.objective)
-            if iteration >= max_iter or task.stop.reached(history):
+        state, recent = loop.begin(data.source, model, estimate), np.full(N_RECENT, np.nan)
+        for iteration in itertools.count():
+            step = state.step
+            mixture = as_mixture(
+                Density(model, step.estimate), problem.boxes[0], data.columns, data.classes
+            )
+            yield EMStep(iteration, mixture, float(step.log_likelihood[0]))
+            recent = np.append(recent[1:], step.objective)
+            if iteration >= max_iter or remaining_gain(recent[None])[0] < problem.tolerance[0]:
                 return
+            state = loop.iterate(data.source, model, state, accelerated=False)
 
     return iterate()  # So that bad arguments are refused now, and not at the first step.
-
-
-def as_column_if_flat(X: Any) -> Any:
-    flat = library_of(X) in ("numpy", "builtins") and not is_path(X) and np.ndim(X) == 1
-    return np.reshape(X, (-1, 1)) if flat else X

@@ -16,11 +16,11 @@ def reports(monkeypatch):
     """Drawing takes most of a small fit's time. This skips it, and keeps the report's options."""
     calls = []
 
-    def record(estimator, table, path, **options):
-        calls.append(options)
+    def record(analysis, table, path, title, command, seed):
+        calls.append({"title": title, "command": command, "seed": seed} | vars(analysis))
         path.write_text("report")
 
-    monkeypatch.setattr("mixtura._cli.fit.save_report", record)
+    monkeypatch.setattr("mixtura._cli.fit.write_report", record)
     monkeypatch.setattr("mixtura._cli.fit._three_panels", lambda *_: b"figure")
     return calls
 

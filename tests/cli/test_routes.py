@@ -22,7 +22,7 @@ CHECKPOINT = OUTPUT / "checkpoint.sqlite"
 KILLED_WHILE_WRITING = """
 import os, signal
 from mixtura._cli import fit, main
-fit.save_report = lambda *_, **__: os.kill(os.getpid(), signal.SIGKILL)
+fit.write_report = lambda *_, **__: os.kill(os.getpid(), signal.SIGKILL)
 main.main()
 """
 
@@ -32,8 +32,8 @@ class Passes:
 
     count, stop_at = 0, None
 
-    def see(self, source, terms, centres, height):
-        if len(centres) and sum(map(len, source.blocks)) == N_ROWS:
+    def see(self, source, model, estimate, statistics=True):
+        if statistics and sum(map(len, source.blocks)) == N_ROWS:
             self.count += 1
             if self.count == self.stop_at:
                 signal.raise_signal(signal.SIGINT)
@@ -42,8 +42,8 @@ class Passes:
 @pytest.fixture
 def passes(here, monkeypatch):
     np.save("long.npy", blobs(N_ROWS, 4, 3, spread=1.5)[0])
-    counter, usual = Passes(), LocalSource.statistics
-    monkeypatch.setattr(LocalSource, "statistics", lambda s, *a: counter.see(s, *a) or usual(s, *a))
+    counter, usual = Passes(), LocalSource.expect
+    monkeypatch.setattr(LocalSource, "expect", lambda *a, **k: counter.see(*a, **k) or usual(*a, **k))
     return counter
 
 
@@ -112,9 +112,9 @@ def test_device(with_everything, monkeypatch):
     pytest.importorskip("torch")
     from mixtura._sources.device import TorchSource
 
-    devices, usual = set(), TorchSource.statistics
+    devices, usual = set(), TorchSource.expect
     monkeypatch.setattr(
-        TorchSource, "statistics", lambda s, *a: devices.add(s.device.type) or usual(s, *a)
+        TorchSource, "expect", lambda s, *a: devices.add(s.device.type) or usual(s, *a)
     )
     fit(*with_everything, "--device", "cpu")
     assert devices == {"cpu"}

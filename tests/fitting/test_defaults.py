@@ -9,7 +9,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import mixture as peer
 
 from mixtura import DegenerateFitWarning, GaussianMixture, Mixture, em_steps
-from mixtura._model.families import MCLUST_NAMES
+from mixtura._covariance.families import MCLUST_NAMES
+from mixtura._fit.result import result_of
 from tests.support import agreement, blobs, faithful
 
 seeds = st.integers(0, 2**31)
@@ -26,7 +27,7 @@ def fit(X, K, **options):
 def test_no_iteration_lowers_the_likelihood(seed, family, algorithm):
     X, _ = blobs(300, spread=1.5, seed=seed)
     model = fit(X, 3, covariance_type=family, algorithm=algorithm, means_init=X[:3])
-    assert (np.diff(model._trace) > -1e-8).all()
+    assert (np.diff(result_of(model).trace) > -1e-8).all()
     assert model.log_likelihood_ == pytest.approx(model.score_samples(X).sum())
 
 

@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import mixtura
 from mixtura import GaussianMixture, GaussianMixtureSearch, Mixture, Noise, em_steps
-from mixtura._model.families import MCLUST_NAMES
+from mixtura._covariance.families import MCLUST_NAMES
 from tests import textbook
 from tests.support import agreement, blobs
 

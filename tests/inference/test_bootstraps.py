@@ -3,11 +3,10 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import chi2
 
-from mixtura import GaussianMixture, bootstrap_lrt, standard_errors
-from mixtura._fitting.rule import MaximumLikelihood
+from mixtura import GaussianMixture, Mixture, bootstrap_lrt, standard_errors
 from mixtura._inference import likelihood_ratio
 from mixtura._inference.errors import aligned
-from mixtura._model.families import FAMILIES
+from mixtura._model.mixture import density_of
 from tests import textbook
 from tests.support import blobs, reference, reference_rows
 
@@ -31,7 +30,7 @@ def test_replicates_keep_the_gaps(monkeypatch):
     monkeypatch.setattr(
         likelihood_ratio,
         "compare",
-        lambda rows, *rest: fitted.append(rows.X) or compare(rows, *rest),
+        lambda tables, *rest: fitted.extend(rows.X for rows in tables) or compare(tables, *rest),
     )
     bootstrap_lrt(X, 1, n_boot=3, random_state=0)
     assert len(fitted) == 4
@@ -86,11 +85,11 @@ def test_replicates_that_collapse_are_counted():
 
 
 def test_switched_components_are_aligned():
-    rule, means = MaximumLikelihood(FAMILIES["VVV"], None), np.array([[0.0, 0], [0, 0], [5, 5]])
-    covariances, order = np.eye(2) * np.array([1.0, 9, 1])[:, None, None], np.array([1, 2, 0])
-    original = rule.given(np.full(3, 1 / 3), means, covariances)
-    replica = rule.given(original.weights, means[order] + 0.1, covariances[order])
-    assert_array_equal(order[aligned(replica, original, 0)], [0, 1, 2])
+    means, order = np.array([[0.0, 0], [0, 0], [5, 5]]), np.array([1, 2, 0])
+    covariances, weights = np.eye(2) * np.array([1.0, 9, 1])[:, None, None], np.full(3, 1 / 3)
+    (original,) = density_of(Mixture(weights, means, covariances)).estimate.parts
+    (replica,) = density_of(Mixture(weights, means[order] + 0.1, covariances[order])).estimate.parts
+    assert_array_equal(order[aligned(replica, original, 0)[0]], [0, 1, 2])
 
 
 def test_a_seed_gives_one_result_on_any_number_of_threads(monkeypatch):
@@ -118,15 +117,16 @@ def test_statistics_match_mclust_or_rest_on_a_better_optimum():
     assert two.weights_.min() > 0.2
 
 
-def test_processes_give_the_replicates_that_one_thread_gives(monkeypatch):
+def test_a_replicate_does_not_depend_on_its_batch_or_on_the_threads(monkeypatch):
     X, _ = blobs(120, 2, 2)
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
-    alone = bootstrap_lrt(X, 2, n_boot=12, random_state=0)
+    together = bootstrap_lrt(X, 2, n_boot=12, random_state=0)
     monkeypatch.setenv("OMP_NUM_THREADS", "2")
-    monkeypatch.setattr("mixtura._inference.replicates._SECONDS_WORTH_PROCESSES", 0)
-    monkeypatch.setattr("mixtura._inference.replicates.parallel_map", None)
     shared_out = bootstrap_lrt(X, 2, n_boot=12, random_state=0)
-    assert shared_out.null_statistics.tolist() == alone.null_statistics.tolist()
+    assert shared_out.null_statistics.tolist() == together.null_statistics.tolist()
+    monkeypatch.setattr(likelihood_ratio, "batch_size", lambda *_: 1)
+    alone = bootstrap_lrt(X, 2, n_boot=12, random_state=0)
+    assert_allclose(alone.null_statistics, together.null_statistics, atol=1e-3)
 
 
 @pytest.mark.usefixtures("shared")

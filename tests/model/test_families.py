@@ -6,8 +6,9 @@ from numpy.testing import assert_allclose
 from scipy.linalg import expm
 from scipy.optimize import minimize
 
-from mixtura._model.families import FAMILIES, MCLUST_NAMES
-from mixtura._model.stacks import expanded, in_form
+from mixtura._covariance.families import FAMILIES, MCLUST_NAMES
+from mixtura._covariance.constraints import Constraints
+from mixtura._covariance.forms import Dense
 
 K, D = 3, 3
 COPIES = {"I": 0, "E": 1, "V": K}
@@ -38,10 +39,23 @@ def test_the_m_step_agrees_with_a_general_optimiser(name):
         traces = np.linalg.solve(covariances, scatter).trace(axis1=1, axis2=2)
         return counts @ (np.linalg.slogdet(covariances)[1] + traces)
 
-    found = None
+    found, S = None, family.form(D).like(Dense(scatter[None]))
     for _ in range(5):
-        found, _ = family.covariances(in_form(scatter, family.is_diagonal), counts, None, found)
+        found = Constraints([family], np.zeros(1, int), 12).maximise(S, counts[None], None, found)
     n_free = composed(name, np.zeros(100))[1]
     best = minimize(lambda free: cost(composed(name, free)[0]), 0.1 * rng.standard_normal(n_free))
     assert family.n_parameters(K, D) == n_free
-    assert_allclose(expanded(found), composed(name, best.x)[0], rtol=1e-3, atol=1e-3)
+    assert_allclose(found.matrices.dense[0], composed(name, best.x)[0], rtol=1e-3, atol=1e-3)
+
+
+@pytest.mark.parametrize("flat", [False, True])
+def test_a_batch_of_all_families_gives_what_each_gives_alone(flat):
+    rng, families = np.random.default_rng(1), [FAMILIES[name] for name in MCLUST_NAMES]
+    rows = rng.standard_normal((14, K, 2 if flat else 30, D)) * [1, 2, 3]
+    S, counts, floor = rows.mT @ rows, rng.uniform(5, 50, (14, K)), np.full((14, 1, D), 1e-3)
+    batch = Constraints(families, np.arange(14), 1).maximise(Dense(S), counts, floor, None)
+    for b, family in enumerate(families):
+        own = family.form(D).like(Dense(S[[b]])), counts[[b]], floor[[b]]
+        alone = Constraints([family], np.zeros(1, int), 1).maximise(*own, None)
+        assert_allclose(batch.matrices.dense[b], alone.matrices.dense[0], 1e-6, 1e-8)
+        assert batch.n_raised[b].tolist() == alone.n_raised[0].tolist()

@@ -9,9 +9,10 @@ import numpy as np
 import pytest
 
 from mixtura import BayesianGaussianMixture, GaussianMixture, GaussianMixtureSearch
+from mixtura._batch import flat
 from mixtura._data.source import LocalSource
-from mixtura._kernel.block import Block
-from mixtura._model.mixture import Mixture
+from mixtura._rows import Block
+from mixtura._model.mixture import Mixture, density_of
 from mixtura._sources.checkpoint import checkpointed
 from tests.sources import routes
 from tests.sources.routes import assert_same_fit, real
@@ -32,17 +33,17 @@ class Passes:
         self.count, self.stop_in, self.stop_with = 0, stop_in, stop_with
 
     def of(self, estimator, rows=X):
-        statistics = LocalSource.statistics
+        expect = LocalSource.expect
 
-        def counted(source, *arguments):
+        def counted(source, *arguments, **options):
             if len(source.blocks[0]) == len(rows):
                 self.count += 1
                 if self.count == self.stop_in:
                     signal.raise_signal(self.stop_with)
-            return statistics(source, *arguments)
+            return expect(source, *arguments, **options)
 
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(LocalSource, "statistics", counted)
+            patch.setattr(LocalSource, "expect", counted)
             return estimator.fit(rows)
 
 
@@ -131,10 +132,10 @@ RISING = np.array([[0.0, 0], [1, 1]])
     ids=["cells", "weights", "labels"],
 )
 def test_the_very_same_pass_over_other_rows_is_not_replayed(other, path):
-    terms = Mixture([0.5, 0.5], np.zeros((2, 2)), [np.eye(2)] * 2)._terms
+    density = density_of(Mixture([0.5, 0.5], np.zeros((2, 2)), [[[1, 0.5], [0.5, 1]]] * 2))
 
     def passes(source):
-        return [source.statistics(terms, np.zeros((2, 2)), height).second for height in (1, 2)][1]
+        return [flat(source.expect(*density, statistics)) for statistics in (False, True)][1]
 
     def interrupted():
         with checkpointed(LocalSource.of(Block(RISING)), path) as source:

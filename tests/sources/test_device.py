@@ -3,7 +3,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from mixtura import GaussianMixture, Mixture
-from mixtura._kernel.block import Block
+from mixtura._model.mixture import density_of
+from mixtura._rows import Block
 from tests import textbook
 from tests.sources.routes import assert_same_fit, clean, real
 from tests.support import blobs
@@ -13,7 +14,7 @@ torch = pytest.importorskip("torch")
 from torch.utils._python_dispatch import TorchDispatchMode  # noqa: E402
 
 from mixtura._sources import device as placement  # noqa: E402
-from mixtura._sources.tensors import TensorRows, TensorTerms, expect, sums  # noqa: E402
+from mixtura._engine.tensors import TensorRows, TensorTerms, expect, sums  # noqa: E402
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 no_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
@@ -126,7 +127,7 @@ def test_a_pass_makes_nothing_as_long_as_the_data(device, monkeypatch):
     model = Mixture(np.full(4, 0.25), np.eye(4)[:, :2], [np.eye(2)] * 4)
     source = placement.TorchSource.of(Block(model.sample(30_000, 0)[0]), device, None)
     with Recorder() as recorder:
-        source.statistics(model._terms, model.means.copy(), 2)
+        source.expect(*density_of(model))
     assert max(recorder.sizes) == 10_000
 
 

@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from mixtura import DegenerateFitWarning, GaussianMixture
-from mixtura._model.families import MCLUST_NAMES
+from mixtura._covariance.families import MCLUST_NAMES
 from tests.sources import routes
 from tests.sources.routes import Rows, assert_same_fit, real
 from tests.support import agreement, blobs

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from mixtura._data.dataset import Dataset
 from mixtura._data.source import LocalSource
-from mixtura._kernel.block import Block
+from mixtura._rows import Block
 
 N = 50_000
 POSITIONS = np.arange(float(N))[:, None]

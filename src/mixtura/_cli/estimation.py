@@ -1,27 +1,24 @@
-"""From a request and its table to a fitted estimator, and to its bootstraps."""
+"""From a request and its table to a result, and to its bootstraps."""
 
-import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from mixtura._cli.request import ALL, Request
 from mixtura._cli.scheduler import placed
 from mixtura._cli.terminal import warn
-from mixtura._estimators.bayesian import BayesianGaussianMixture
-from mixtura._estimators.conventions import NOT_CONVERGED
-from mixtura._estimators.density import MixtureDensity
-from mixtura._estimators.gaussian import GaussianMixture
-from mixtura._estimators.search import GaussianMixtureSearch
-from mixtura._fitting.criteria import SelectionWarning
+from mixtura._data.dataset import Dataset
+from mixtura._fit.entry import fit
+from mixtura._fit.result import Result
+from mixtura._fit.specification import Priors, Procedure, Specification
 from mixtura._inference.errors import StandardErrors, standard_errors
 from mixtura._inference.likelihood_ratio import LikelihoodRatioTest, bootstrap_lrt
 from mixtura._io.table import Table
-from mixtura._kernel.block import UNKNOWN
-from mixtura._plots.scene import components_in_use
+from mixtura._rows import UNKNOWN
+from mixtura._sources.checkpoint import resumable
+from mixtura._sources.opening import open_rows
 from mixtura._wording import counted
 
 _MOST_COMPONENTS = 9  # Unless -k says otherwise.
@@ -53,46 +50,51 @@ def sizes_for(request: Request, table: Table) -> range:
     return range(max(least, n_classes), most + 1)
 
 
-def estimator_for(request: Request, sizes: range, checkpoint: Path | None) -> MixtureDensity:
+def specification_for(request: Request, sizes: range) -> Specification:
     families = request.families
-    shared: dict[str, Any] = {
-        "random_state": request.seed,
-        "device": request.device,
-        "checkpoint": checkpoint,
-    }
     if request.bayesian:
-        return BayesianGaussianMixture(sizes[-1], covariance_type=families[0], **shared)
+        return Specification((sizes[-1],), families, priors=Priors())
     if len(sizes) == len(families) == 1 and ALL not in families:
-        return GaussianMixture(sizes[0], covariance_type=families[0], noise=request.noise, **shared)
-    types, criterion = ALL if ALL in families else families, request.criterion or "bic"
-    return GaussianMixtureSearch(sizes, types, criterion, noise=request.noise, **shared)
+        return Specification(tuple(sizes), families, noise=request.noise)
+    types, criterion = None if ALL in families else families, request.criterion or "bic"
+    return Specification(tuple(sizes), types, criterion, noise=request.noise)
 
 
 @contextmanager
-def fitted(estimator: MixtureDensity, table: Table, request: Request) -> Iterator[None]:
-    """The steps of `fit`, but the rows may go to a cluster, and a checkpoint outlives the block."""
-    opened = estimator._open(table, None, None, reset=True)
+def fitted(
+    specification: Specification, table: Table, request: Request, checkpoint: Path | None
+) -> Iterator[Result]:
+    """The rows may go to a cluster, and the checkpoint is kept until the block ends."""
+    opened = open_rows(table, device=request.device, keep=True)
     with ExitStack() as fitting:
-        with placed(opened, request.scheduler) as rows, warnings.catch_warnings():
-            warnings.filterwarnings("ignore", NOT_CONVERGED)  # Its advice is for Python.
-            if not request.as_json:  # The summary says it, beside the models that it is about.
-                warnings.simplefilter("ignore", SelectionWarning)
-            estimator._fit(*fitting.enter_context(estimator._fitting(rows)))
-        if not _chosen(estimator).converged_:
-            warn("The fit did not converge; try fewer components or a simpler --covariance.")
-        estimator.device = None  # What follows is done on the CPU, and need not move the rows.
-        yield
+        with placed(opened, request.scheduler) as rows:
+            whole = Dataset.of(rows.source, rows.columns, rows.classes)
+            data, _ = fitting.enter_context(resumable(whole, checkpoint, request.seed))
+            result = fit(data, specification, Procedure(request.seed))
+        for sentence in cautions(result, request):
+            warn(sentence)
+        yield result
+
+
+def cautions(result: Result, request: Request) -> list[str]:
+    advice = "Try fewer components, a simpler covariance type, or noise for stray rows."
+    found = [f"{caution} {advice}" for caution in result.cautions]
+    if request.as_json and result.notes:  # The summary says it, beside the models that it is about.
+        found.append(" ".join(result.notes))
+    if not result.converged:
+        found.append("The fit did not converge; try fewer components or a simpler --covariance.")
+    return found
 
 
 def bootstraps(
-    estimator: Any, table: Table, request: Request
+    result: Result, table: Table, request: Request
 ) -> tuple[StandardErrors | None, tuple[LikelihoodRatioTest, ...]]:
     """Standard errors, and the tests of K − 1 against K and of K against K + 1."""
     n_boot, seed = request.bootstrap, request.seed
     if n_boot is None:
         return None, ()
-    errors, tests = standard_errors(estimator, table, n_boot, seed), []
-    K, family = len(components_in_use(estimator)), _chosen(estimator).covariance_type
+    errors, tests = standard_errors(result, table, n_boot, seed), []
+    K, family = len(result.used), result.cell.covariance_type
     for null in range(max(K - 1, _n_classes(table), 1), K + 1):
         try:
             tests.append(bootstrap_lrt(table, null, family, n_boot, seed, noise=request.noise))
@@ -104,7 +106,3 @@ def bootstraps(
 def _n_classes(table: Table) -> int:
     labels, classes = table.labels_among()
     return 0 if labels is None else max(len(classes or ()), int(labels.max()) + 1)
-
-
-def _chosen(estimator: MixtureDensity) -> Any:
-    return getattr(estimator, "best_estimator_", estimator)

@@ -10,12 +10,10 @@ from typing import Any
 import numpy as np
 
 from mixtura._cli.request import Request
-from mixtura._fitting.criteria import CRITERIA, Criteria
-from mixtura._fitting.specification import Specification
-from mixtura._model.families import FAMILIES
 from mixtura._model.mixture import Mixture
 from mixtura._report import findings
 from mixtura._report.analysis import Analysis
+from mixtura._search.criteria import CRITERIA, Criteria
 from mixtura._version import __version__
 
 _TEST_FIELDS = ("n_components", "statistic", "p_value", "n_boot", "n_failed")
@@ -28,22 +26,22 @@ def as_json(
     notes: Sequence[str],
     files: Mapping[str, Path],
 ) -> str:
-    fit, K = analysis.fit, saved.n_components
+    fit, K = analysis.result, saved.n_components
     facts = {
         "n_rows": len(analysis.rows),
         "columns": saved.columns,
         "n_components": K,
-        "covariance_type": fit.covariance_type,
-        "log_likelihood": fit.log_likelihood_,
+        "covariance_type": fit.cell.covariance_type,
+        "log_likelihood": fit.log_likelihood,
         **_criteria(analysis),
         "weights": saved.weights,
         "means": saved.means,
         "classes": saved.classes,
         "noise": saved.noise and asdict(saved.noise),
-        "converged": fit.converged_,
-        "degenerate": getattr(fit, "degenerate_", [False] * K),
+        "converged": fit.converged,
+        "degenerate": fit.degenerate[:K],
         "search": analysis.search
-        and {"criterion": analysis.search.criterion, "models": analysis.search._ranking()},
+        and {"criterion": analysis.search.criterion, "models": analysis.ranking},
         "standard_errors": _errors(analysis, K),
         "tests": [{name: getattr(test, name) for name in _TEST_FIELDS} for test in analysis.tests],
         "notes": notes,
@@ -56,14 +54,8 @@ def as_json(
 
 
 def _criteria(analysis: Analysis) -> dict[str, float]:
-    """A variational fit has none of its own, and is counted as its components in use would be."""
-    fit, survey = analysis.fit, analysis.survey
-    if analysis.is_bayesian:
-        kept = Specification(analysis.n_used, FAMILIES[fit.covariance_type])
-        n_parameters = kept.n_parameters(analysis.mixture.n_columns)
-    else:
-        n_parameters = fit.n_parameters_
-    criteria = Criteria(fit.log_likelihood_, survey.entropy, n_parameters, survey.weight)
+    fit, survey = analysis.result, analysis.survey
+    criteria = Criteria(fit.log_likelihood, survey.entropy, fit.n_parameters, survey.weight)
     return {name: getattr(criteria, name) for name in ("n_parameters", *CRITERIA)}
 
 

@@ -11,18 +11,18 @@ from matplotlib.figure import Figure
 
 from mixtura import _progress
 from mixtura._cli import facts, summary
-from mixtura._cli.estimation import bootstraps, estimator_for, fitted, sizes_for
+from mixtura._cli.estimation import bootstraps, fitted, sizes_for, specification_for
 from mixtura._cli.outputs import check_target, output_folder, remove_drafts, together
 from mixtura._cli.request import Request
 from mixtura._cli.terminal import note, progress, show
-from mixtura._estimators.density import MixtureDensity
+from mixtura._fit.result import Result
 from mixtura._io.results import assignments, write_csv
 from mixtura._io.table import Table, read_table
-from mixtura._kernel.block import Block
 from mixtura._model.mixture import Mixture
 from mixtura._plots.panels import plot_three_panels
 from mixtura._report.analysis import Analysis
-from mixtura._report.page import save_report
+from mixtura._report.page import write_report
+from mixtura._rows import Block
 
 _CHECKPOINT = "checkpoint.sqlite"
 _CELLS_WORTH_A_CHECKPOINT = 200_000  # Below this, a pass costs less than recording it.
@@ -47,20 +47,21 @@ def run(request: Request) -> None:
         for file in files:
             check_target(file, [request.data])
         table = _read(request)
-        sizes = sizes_for(request, table)
-        with _resumable(request.folder, table) as checkpoint:
-            estimator = estimator_for(request, sizes, checkpoint)
-            with fitted(estimator, table, request):
-                if checkpoint:  # We hold its lock, so no other long fit is writing here.
-                    remove_drafts(request.folder)
-                lines = _conclude(estimator, table, request, files)
+        specification = specification_for(request, sizes_for(request, table))
+        with (
+            _resumable(request.folder, table) as checkpoint,
+            fitted(specification, table, request, checkpoint) as result,
+        ):
+            if checkpoint:  # We hold its lock, so no other long fit is writing here.
+                remove_drafts(request.folder)
+            lines = _conclude(result, table, request, files)
     show(lines)
 
 
-def _conclude(estimator: MixtureDensity, table: Table, request: Request, files: Files) -> list[str]:
+def _conclude(result: Result, table: Table, request: Request, files: Files) -> list[str]:
     """Write the files, and return what to print."""
     rows = Block(table.X, table.weights, table.labels_among()[0])
-    analysis = Analysis(estimator, rows, *bootstraps(estimator, table, request))
+    analysis = Analysis(result, rows, *bootstraps(result, table, request))
     # The components that variational Bayes emptied come last, so the others keep their numbers.
     saved = analysis.scene.core if analysis.is_bayesian else analysis.mixture
     with together(files) as drafts:
@@ -108,16 +109,7 @@ def _write(
     with files.assignments.open("wb") as stream:
         write_csv(assignments(saved, table, analysis.rows.labels), stream, marked=True)
     _progress.report("Drawing the report and the figure", 0, 2)
-    save_report(
-        analysis.estimator,
-        table,
-        files.report,
-        title=request.title,
-        command=request.command,
-        seed=request.seed,
-        errors=analysis.errors,
-        tests=analysis.tests,
-    )
+    write_report(analysis, table, files.report, request.title, request.command, request.seed)
     _progress.report("Drawing the report and the figure", 1, 2)
     files.figure.write_bytes(_three_panels(analysis, table))
 
@@ -126,7 +118,7 @@ def _three_panels(analysis: Analysis, table: Table) -> bytes:
     figure, image = Figure((11.5, 4.0), layout="constrained"), io.BytesIO()
     with warnings.catch_warnings(record=True) as complaints:  # One for each letter.
         warnings.simplefilter("always")
-        plot_three_panels(analysis.estimator, table, figure=figure)
+        plot_three_panels(analysis.result, table, figure=figure)
         figure.savefig(image, format="png", dpi=150)
     if any("missing from font" in str(complaint.message) for complaint in complaints):
         note("No installed font has all the letters for three-panels.png; report.html shows them.")

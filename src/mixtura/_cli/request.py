@@ -8,8 +8,8 @@ from typing import Any
 
 from mixtura._cli.outputs import STANDARD_STREAM
 from mixtura._cli.terminal import printable
+from mixtura._covariance.families import FAMILIES, SCIKIT_LEARN_NAMES
 from mixtura._limits import check_size
-from mixtura._model.families import FAMILIES, SCIKIT_LEARN_NAMES
 from mixtura._sources.extras import require
 from mixtura._wording import listed
 

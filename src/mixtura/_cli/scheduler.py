@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from mixtura import _progress
-from mixtura._kernel.block import Block
+from mixtura._rows import Block
 from mixtura._sources.opening import Opened
 
 _SECONDS_TO_WAIT = 10

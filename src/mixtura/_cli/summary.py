@@ -6,12 +6,12 @@ from typing import Any
 
 from mixtura._cli.layout import aligned, paragraph
 from mixtura._cli.terminal import printable
-from mixtura._fitting.criteria import OK
 from mixtura._model.display import mean_and_spread, to_precision
 from mixtura._plots.palette import column_titles, component_name
 from mixtura._plots.separation import spreads, telling_columns
 from mixtura._report import findings
 from mixtura._report.analysis import Analysis
+from mixtura._search.criteria import OK
 from mixtura._wording import counted
 
 _MOST_COMPONENTS = 20
@@ -26,7 +26,7 @@ def lines(analysis: Analysis, files: Sequence[Path]) -> list[str]:
         paragraph(*findings.confidence(analysis), *findings.rows_read(analysis)),
         _best_models(analysis),
         paragraph(*_verdict(analysis), findings.model(analysis), *findings.rivalry(analysis)),
-        *map(paragraph, getattr(analysis.estimator, "notes_", ())),
+        *map(paragraph, analysis.result.notes),
         ["Written:", *(f"  {printable(file)}" for file in files)],
     )
     return [line for section in map(list, sections) if section for line in ("", *section)][1:]
@@ -71,7 +71,7 @@ def _best_models(analysis: Analysis) -> Iterable[str]:
         return []
     name = analysis.search.criterion
     distinct: dict[object, dict[str, Any]] = {}
-    for row in analysis.search._ranking():
+    for row in analysis.ranking:
         if row["status"] == OK:  # With one component, most families are the same model.
             same = row["n_components"], row["n_parameters"], round(row["log_likelihood"], 4)
             distinct.setdefault(same, row)
@@ -95,8 +95,8 @@ def _verdict(analysis: Analysis) -> list[str]:
     """Why the winner won."""
     if not analysis.search:
         return []
-    name, statuses = analysis.search.criterion, analysis.search.results_["status"]
+    name, statuses = analysis.search.criterion, analysis.search.statuses.values()
     reason = f"The winner has the lowest {name.upper()}, which weighs fit against parameters."
-    if n_excluded := int((statuses != OK).sum()):
+    if n_excluded := sum(status != OK for status in statuses):
         return [reason, f"The report says what excludes {counted(n_excluded, 'other model')}."]
     return [reason]

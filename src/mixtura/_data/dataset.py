@@ -1,22 +1,21 @@
 """A source with what is known about its rows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from mixtura._arrays import Floats, Integers
-from mixtura._data.resolution import Resolution
 from mixtura._data.sampling import Survey, distinct, random_rows, weighted_rows
 from mixtura._data.source import LocalSource, Source
 from mixtura._inputs import check_finite
-from mixtura._kernel.block import Block
 from mixtura._model.parameters import ClassName
+from mixtura._rows import Block, whole_extent
 from mixtura._wording import named_columns
 
 _LARGEST_VALUE = 1e140  # Sums of squares must stay finite.
-_RESOLUTION_ROWS = 2048
+_MOST_SORTED = 8_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +24,6 @@ class Dataset:
     surveys: Sequence[Survey]
     columns: tuple[str, ...] | None = None
     classes: tuple[ClassName, ...] | None = None  # The names of the first components.
-    _samples: dict[int | None, Block] = field(default_factory=dict)
 
     @staticmethod
     def of(
@@ -44,12 +42,15 @@ class Dataset:
             raise ValueError("The data has no rows (0 samples).")
         if not data.weight:
             raise ValueError("Every row's weight is zero; at least one must be above zero.")
+        low, high = data.extremes
+        if ((low >= -_LARGEST_VALUE) & (low <= high) & (high <= _LARGEST_VALUE)).all():
+            return data
         check_finite(data.extremes, columns)
         if not partial and len(empty := data.empty_columns):
             raise ValueError(
                 f"Nothing is observed in {named_columns(empty, columns)}; leave it out."
             )
-        reach = np.maximum(-data.extremes[0], data.extremes[1])
+        reach = np.maximum(-low, high)
         if len(huge := np.flatnonzero(reach > _LARGEST_VALUE)):
             raise ValueError(
                 f"Values beyond ±{_LARGEST_VALUE:g} in {named_columns(huge, columns)} are too "
@@ -90,8 +91,11 @@ class Dataset:
     @cached_property
     def extremes(self) -> Floats:
         """(2, d): the bounding box."""
-        boxes = np.array([survey.extent.extremes for survey in self.surveys])
-        return np.array([boxes[:, 0].min(axis=0), boxes[:, 1].max(axis=0)])
+        return whole_extent([survey.extent for survey in self.surveys]).extremes
+
+    @property
+    def has_gaps(self) -> bool:
+        return any(survey.extent.has_gaps.any() for survey in self.surveys)
 
     @property
     def empty_columns(self) -> Integers:
@@ -103,10 +107,6 @@ class Dataset:
         labels = [label for survey in self.surveys for label in survey.example_of_label]
         return max(max(labels, default=-1) + 1, len(self.classes or ()))
 
-    @cached_property
-    def resolution(self) -> Resolution:
-        return Resolution.of(self.sample(_RESOLUTION_ROWS + 2 * self.n_columns))
-
     def all_rows(self) -> Block:
         """Those that have weight, in their own order."""
         return weighted_rows(self.source)
@@ -117,9 +117,13 @@ class Dataset:
 
     def sample(self, size: int) -> Block:
         """About `size` rows in memory, sorted and distinct."""
-        key = None if self.fits_in(size) else size
-        if key not in self._samples:
-            self._samples[key] = (
-                random_rows(self.source, self.surveys, size) if key else distinct(self.all_rows())
-            )
-        return self._samples[key]
+        if self.fits_in(size):
+            return self.distinct_rows
+        if self.fits_in(_MOST_SORTED):  # Then the order of the rows does not decide the sample.
+            rows = self.distinct_rows
+            return random_rows(LocalSource((rows,)), [Survey.of(rows)], size)
+        return random_rows(self.source, self.surveys, size)
+
+    @cached_property
+    def distinct_rows(self) -> Block:
+        return distinct(self.all_rows())

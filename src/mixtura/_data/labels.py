@@ -7,9 +7,9 @@ import numpy as np
 
 from mixtura._arrays import Integers
 from mixtura._inputs import library_of
-from mixtura._kernel.block import UNKNOWN
 from mixtura._limits import MAX_COMPONENTS
 from mixtura._model.parameters import ClassName
+from mixtura._rows import UNKNOWN
 
 Classes = tuple[ClassName, ...] | None
 

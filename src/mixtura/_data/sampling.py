@@ -1,15 +1,17 @@
 """A random sample of all the rows, the same whichever way they are cut into blocks."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from mixtura._arrays import Floats, Integers
+from mixtura._batch import slices
 from mixtura._data.source import Source
-from mixtura._kernel.block import Block, Extent
+from mixtura._rows import Block, Extent
 
-_SLICE = 1 << 18  # Rows whose running weight is held at once.
+_SLICE = 1 << 18  # Rows that are looked at together.
 
 
 class Survey(NamedTuple):
@@ -20,20 +22,36 @@ class Survey(NamedTuple):
     weight: float
     extent: Extent
     example_of_label: dict[int, int]
+    example_of_column: dict[int, int]  # A row with a value there, if the block has gaps.
 
     @staticmethod
     def of(block: Block) -> "Survey":
-        examples: dict[int, int] = {}
-        if block.labels is not None:
-            for start in range(0, len(block), _SLICE):
-                part = block[start : start + _SLICE]
-                rows = np.flatnonzero((part.row_labels >= 0) & (part.row_weights > 0))
-                labels, first = np.unique(part.row_labels[rows], return_index=True)
-                examples = dict(zip(labels.tolist(), start + rows[first], strict=True)) | examples
+        labels = {} if block.labels is None else _examples(block, _first_of_each_label)
+        columns = _examples(block, _first_in_each_column) if block.has_gaps else {}
         if block.weights is None:
-            return Survey(len(block), len(block), len(block), block.extent, examples)
+            return Survey(len(block), len(block), len(block), block.extent, labels, columns)
         n_weighted, weight = int(np.count_nonzero(block.weights)), float(block.weights.sum())
-        return Survey(len(block), n_weighted, weight, block.extent, examples)
+        return Survey(len(block), n_weighted, weight, block.extent, labels, columns)
+
+
+def _examples(block: Block, firsts: Callable[[Block], tuple[Integers, Integers]]) -> dict[int, int]:
+    examples: dict[int, int] = {}
+    for some in slices(len(block), _SLICE):
+        keys, rows = firsts(block[some])
+        examples = dict(zip(keys.tolist(), some.start + rows, strict=True)) | examples
+    return examples
+
+
+def _first_of_each_label(block: Block) -> tuple[Integers, Integers]:
+    rows = np.flatnonzero((block.row_labels >= 0) & (block.row_weights > 0))
+    labels, first = np.unique(block.row_labels[rows], return_index=True)
+    return labels, rows[first]
+
+
+def _first_in_each_column(block: Block) -> tuple[Integers, Integers]:
+    observed = ~np.isnan(block.X) & (block.row_weights > 0)[:, None]
+    columns = np.flatnonzero(observed.any(axis=0))
+    return columns, observed.argmax(axis=0)[columns]
 
 
 def weighted_rows(source: Source) -> Block:
@@ -59,22 +77,22 @@ def random_rows(source: Source, surveys: Sequence[Survey], size: int) -> Block:
 
 
 def _landmarks(surveys: Sequence[Survey]) -> list[Integers]:
-    """Per block, the rows that a sample must not miss: the extremes, and one of each class."""
-    chosen: list[set[int]] = [set() for _ in surveys]
-    outward = np.array([survey.extent.extremes * [[-1], [1]] for survey in surveys])
-    for (side, j), b in np.ndenumerate(outward.argmax(axis=0)):
-        chosen[b].add(surveys[b].extent.extreme_rows.item(side, j))
-    seen: set[int] = set()
-    for rows, survey in zip(chosen, surveys, strict=True):
-        rows.update(row for label, row in survey.example_of_label.items() if label not in seen)
-        seen.update(survey.example_of_label)
-    return [np.array(sorted(rows), dtype=np.int64) for rows in chosen]
+    """Per block, the rows that a sample must not miss: one of each class, one in each column."""
+    chosen, labels, columns = [], set[int](), set[int]()
+    for survey in surveys:
+        rows = {row for label, row in survey.example_of_label.items() if label not in labels}
+        rows |= {row for j, row in survey.example_of_column.items() if j not in columns}
+        labels.update(survey.example_of_label)
+        columns.update(survey.example_of_column)
+        chosen.append(np.array(sorted(rows), dtype=np.int64))
+    return chosen
 
 
 def _draw(block: Block, places: Floats, landmarks: Integers, scale: float) -> Block:
-    drawn, special = block[_rows_at(block, places)], block[landmarks]
-    special = Block(special.X, special.row_weights * scale, special.labels)
-    return Block.joined([Block(drawn.X, None, drawn.labels), special])
+    drawn, special = block[_rows_at(block, places)].unweighted, block[landmarks]
+    if not len(special):
+        return drawn
+    return Block.joined([drawn, replace(special, weights=special.row_weights * scale)])
 
 
 def _rows_at(block: Block, places: Floats) -> Integers:
@@ -93,13 +111,23 @@ def _rows_at(block: Block, places: Floats) -> Integers:
 def distinct(block: Block) -> Block:
     """Sorted, with equal rows made one. So a start cannot tell a weight from a repeat."""
     order = np.argsort(block.X[:, 0])
-    if not (np.diff(block.X[order, 0]) > 0).all():
-        order = np.lexsort([block.row_labels, *block.X.T[::-1]])
-    rows = block[order]
-    above, below = rows.X[:-1], rows.X[1:]
+    first_column = block.X[order, 0]
+    tied = ~(first_column[1:] > first_column[:-1])
+    if not tied.any():
+        return _without_unit_weights(block[order])
+
+    # Only rows that share their first value need the other columns looked at.
+    places = np.flatnonzero(np.append(tied, False) | np.append(False, tied))
+    some = block[order[places]]
+    ranks = np.lexsort([some.row_labels, *some.X.T[::-1]])
+    order[places], some = order[places[ranks]], some[ranks]
+    above, below = some.X[:-1], some.X[1:]
     repeats = ((above == below) | (np.isnan(above) & np.isnan(below))).all(axis=1)
-    repeats &= np.diff(rows.row_labels) == 0
-    firsts = np.flatnonzero(np.append(True, ~repeats))
-    weights = np.add.reduceat(rows.row_weights, firsts)
-    rows = rows[firsts] if repeats.any() else rows
-    return Block(rows.X, None if (weights == 1).all() else weights, rows.labels)
+    repeats &= np.diff(some.row_labels) == 0
+    firsts = np.delete(np.arange(len(block)), places[1:][repeats])
+    weights = np.add.reduceat(block.row_weights[order], firsts)
+    return _without_unit_weights(replace(block[order[firsts]], weights=weights))
+
+
+def _without_unit_weights(block: Block) -> Block:
+    return block.unweighted if block.weights is not None and (block.weights == 1).all() else block

@@ -1,17 +1,19 @@
-"""Where the rows are. The loop asks a source for statistics, and never sees a row itself."""
+"""Where the rows are. The loop asks a source for totals, and never sees a row itself."""
 
 import functools
-import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
-from mixtura._arrays import Floats
+import numpy as np
+
+from mixtura._batch import slices
+from mixtura._engine import passes
+from mixtura._engine.results import Totals
 from mixtura._inputs import check_finite
-from mixtura._kernel.block import Block, blank_scores
-from mixtura._kernel.layout import Scores, Terms
-from mixtura._kernel.threads import stop_if_abandoned, thread_pool
-from mixtura._model.statistics import Statistics
+from mixtura._parts.model import Estimate, Model
+from mixtura._rows import Block
+from mixtura._threads import thread_pool
 
 Result = TypeVar("Result")
 
@@ -23,16 +25,11 @@ class Source(Protocol):
     def map(self, function: Callable[..., Result], *arguments: Sequence[Any]) -> list[Result]:
         """Call the function on each block, with that block's item of each argument."""
 
-    def statistics(self, terms: Terms, centres: Floats, height: int) -> Statistics:
-        """One pass over all rows, with second moments of shape (K, height, d)."""
+    def expect(self, model: Model, estimate: Estimate, statistics: bool = True) -> Totals:
+        """One pass over all rows, for each candidate."""
 
-    def scores(self, terms: Terms, field: str) -> Any:
-        """A field of `Scores` for each row, whatever its weight, in the source's kind of array."""
-
-
-def block_statistics(block: Block, terms: Terms, centres: Floats, height: int) -> Statistics:
-    stop_if_abandoned()
-    return Statistics(*block.sums(terms, centres, height))
+    def scores(self, model: Model, estimate: Estimate, field: str) -> Any:
+        """A field of `Scores` for one candidate, with the rows first, in the source's arrays."""
 
 
 @dataclass(frozen=True)
@@ -43,26 +40,36 @@ class LocalSource:
 
     @staticmethod
     def of(rows: Block) -> "LocalSource":
-        size = _BLOCK_CELLS // max(rows.X.shape[1], 1)
+        size = _BLOCK_CELLS // max(rows.X.shape[-1], 1)
         if len(rows) <= size:
             return LocalSource((rows,))
-        return LocalSource(tuple(rows[start : start + size] for start in range(0, len(rows), size)))
+        return LocalSource(tuple(rows[some] for some in slices(len(rows), size)))
 
     def map(self, function: Callable[..., Result], *arguments: Sequence[Any]) -> list[Result]:
         return list(map(function, self.blocks, *arguments))
 
-    def statistics(self, terms: Terms, centres: Floats, height: int) -> Statistics:
-        if len(self.blocks) == 1:
-            return block_statistics(self.blocks[0], terms, centres, height)
-        parts = (block_statistics(block, terms, centres, height) for block in self.blocks)
-        return functools.reduce(operator.add, parts)
+    def expect(self, model: Model, estimate: Estimate, statistics: bool = True) -> Totals:
+        return total(
+            (passes.expect(rows, model, estimate, statistics) for rows in self.blocks), model
+        )
 
-    def scores(self, terms: Terms, field: str) -> Any:
-        scores, start = blank_scores(sum(map(len, self.blocks)), len(terms.constants), [field]), 0
+    def scores(self, model: Model, estimate: Estimate, field: str) -> Any:
         with thread_pool():
-            for block in self.blocks:
-                rows = Scores._make(table[start : start + len(block)] for table in scores)
-                block.unweighted.fill(rows, terms)
-                check_finite(block.extent.extremes, None)
-                start += len(block)
-        return getattr(scores, field)
+            parts = (block_scores(rows, model, estimate, field) for rows in self.blocks)
+            first = next(parts)
+            if len(self.blocks) == 1:
+                return first
+            table = np.empty((sum(map(len, self.blocks)), *first.shape[1:]), first.dtype)
+            table[: (start := len(first))] = first
+            for part in parts:
+                table[start : (start := start + len(part))] = part
+        return table
+
+
+def total(parts: Iterable[Totals], model: Model) -> Totals:
+    return functools.reduce(lambda a, b: a.plus(b, model), parts)
+
+
+def block_scores(rows: Block, model: Model, estimate: Estimate, field: str) -> Any:
+    check_finite(rows.extent.extremes, None)
+    return np.ascontiguousarray(getattr(passes.scores(rows, model, estimate, [field]), field)[0].T)

@@ -1,26 +1,22 @@
 """The variational estimator."""
 
+from dataclasses import replace
 from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.utils._param_validation import Interval, StrOptions
 
-from mixtura._arrays import Stack
-from mixtura._data.dataset import Dataset
+from mixtura._batch import take
+from mixtura._covariance.families import FAMILIES, SCIKIT_LEARN_NAMES
+from mixtura._covariance.forms import Matrices, as_stack
 from mixtura._estimators import conventions
 from mixtura._estimators.iterative import IterativeMixture
-from mixtura._fitting.pruning import VariationalTask, table_moments
-from mixtura._fitting.rule import Estimate
-from mixtura._fitting.specification import Specification, as_mixture
-from mixtura._fitting.stopping import Fit
-from mixtura._fitting.task import Task
-from mixtura._fitting.variational import Prior, VariationalBayes
-from mixtura._kernel.layout import Terms
-from mixtura._model.families import FAMILIES, SCIKIT_LEARN_NAMES
-from mixtura._model.floor import raise_to_floor
-from mixtura._model.mixture import Mixture
-from mixtura._model.stacks import diagonal_like, is_diagonal
+from mixtura._fit.result import Result
+from mixtura._fit.specification import Priors, Specification, Start
+from mixtura._model.density import Density
+from mixtura._model.mixture import Mixture, density_of
+from mixtura._parts.variational import Posterior, VariationalModel, expected_estimate
 
 _POSITIVE = Interval(Real, 0, None, closed="neither")
 
@@ -50,6 +46,10 @@ class BayesianGaussianMixture(IterativeMixture):
         "degrees_of_freedom_prior": [None, _POSITIVE],
         "covariance_prior": [None, "array-like", _POSITIVE],
     }
+    _PARAMETERS = (
+        *IterativeMixture._PARAMETERS,
+        *("weight_concentration_", "mean_precision_", "degrees_of_freedom_"),
+    )
 
     def __init__(
         self,
@@ -89,91 +89,65 @@ class BayesianGaussianMixture(IterativeMixture):
         self.algorithm, self.device, self.checkpoint = algorithm, device, checkpoint
 
     @property
-    def mixture_(self) -> Mixture:
-        return self._mixture
+    def _initialiser(self) -> str:
+        """There is no means_init here, so a shared seed is the only way to share a start."""
+        textbook = self.algorithm == "em" and self.init_params == "auto"
+        return "kmeans" if textbook else self.init_params
 
-    def _terms(self) -> Terms:
-        """As in scikit-learn, predictions use the expected log joint."""
-        return self._estimate.terms
-
-    def _bound_scale(self, data: Dataset) -> float:
-        return 1.0
-
-    def _current(self, task: Task) -> Estimate:
-        was_diagonal = is_diagonal(self._estimate.covariances)
-        if was_diagonal != task.rule.diagonal and task.data.n_columns > 1:
-            raise ValueError("warm_start needs the covariance type of the last fit.")
-        return self._estimate
-
-    def _attempt(self, task: Task, random_state: np.random.RandomState) -> Fit:
-        # There is no means_init here, so a shared seed is the only way to share a start.
-        method = "kmeans" if task.textbook and self.init_params == "auto" else self.init_params
-        start, rng = self._partition(task, random_state, method)
-        if method in conventions.FROM_K_ROWS and task.textbook:
-            return task.finish(task.rule.estimate(start))  # Just K rows are the evidence so far.
-        return task.solve(start, rng)
-
-    def _task(self, data: Dataset) -> Task:
-        if data.n_labelled:
-            raise ValueError("BayesianGaussianMixture takes no labels; use GaussianMixture.")
-        specification = Specification(
-            self.n_components, FAMILIES[self.covariance_type], self._ridge
+    def _specification(self, n_columns: int) -> Specification:
+        mean, scale = self.mean_prior, self.covariance_prior
+        priors = Priors(
+            self.weight_concentration_prior_type == "dirichlet_process",
+            self.weight_concentration_prior,
+            self.mean_precision_prior,
+            None if mean is None else conventions.checked_array("means", mean, (n_columns,)),
+            self.degrees_of_freedom_prior,
+            None if scale is None else self._given_scale(n_columns),
         )
-        specification.check(data)
-        stop = self._stop(data, most_tolerance=1e-4 * data.unit)
-        rule = self._rule(Task(data, specification, stop))
-        return VariationalTask(data, specification, stop, self.algorithm == "em", bayes=rule)
-
-    def _rule(self, task: Task) -> VariationalBayes:
-        data, family, d = task.data, task.specification.family, task.data.n_columns
-        nu = d if self.degrees_of_freedom_prior is None else self.degrees_of_freedom_prior
-        if nu <= d - 1:
-            raise ValueError(
-                f"The parameter 'degrees_of_freedom_prior' should be greater than {d - 1}, "
-                f"but got {nu:.3f}."
-            )
-        _, (mean,), scatter = table_moments(task)
-        if family.shape == "I":
-            scatter = np.full_like(scatter, scatter.mean())
-        ridge: Stack
-        lift: Stack
-        if self._ridge is None:  # Nothing is added, except where the whole table is flat.
-            ridge = lift = raise_to_floor(scatter, task.inspector.floor)[0] - scatter
-        else:
-            ridge, lift = diagonal_like(np.full((1, d), self._ridge), scatter), 0 * scatter
-        unbiased = scatter * data.weight / max(data.weight - data.unit, data.unit)
-        prior = Prior(
-            stick_breaking=self.weight_concentration_prior_type == "dirichlet_process",
-            concentration=self.weight_concentration_prior or 1 / self.n_components,
-            mean_precision=self.mean_precision_prior or 1.0,
-            mean=mean
-            if self.mean_prior is None
-            else conventions.checked_array("means", self.mean_prior, (d,)),
-            degrees_of_freedom=nu,
-            scale=unbiased + lift if self.covariance_prior is None else self._given_scale(d),
+        return Specification(
+            (self.n_components,), (self.covariance_type,), ridge=self._ridge, priors=priors
         )
-        return VariationalBayes(family, prior, ridge, monotone=not self._ridge)
 
-    def _given_scale(self, d: int) -> Stack:
+    def _given_scale(self, d: int) -> Matrices:
         kind, name = self.covariance_type, f"{self.covariance_type} covariance_prior"
         shape = {"diag": (d,), "spherical": (1,)}.get(kind, (d, d))
         values = conventions.checked_array(name, np.atleast_1d(self.covariance_prior), shape)
         return conventions.checked_positive(name, conventions.from_compact(values, kind, 1, d))
 
-    def _adopt(self, task: Task, fit: Fit) -> None:
-        rule, estimate, kind = task.rule, fit.step.estimate, self.covariance_type
-        assert isinstance(rule, VariationalBayes)
-        self._record(task, fit)
-        self._estimate, self._mixture = estimate, as_mixture(estimate, None, task.data)
-        self._publish(estimate)
-        self._cautions: list[str] = []
-        self.log_likelihood_ = task.data.source.statistics(
-            self._mixture._terms, estimate.means[:0], 1
-        ).log_likelihood
+    def _warm_start(self, known: Result) -> Start:
+        d, types = known.mixture.n_columns, (known.cell.covariance_type, self.covariance_type)
+        if len({FAMILIES[name].form(d) for name in types}) > 1:
+            raise ValueError("warm_start needs the covariance type of the last fit.")
+        return Start(estimate=known.density.estimate)
 
-        prior, posterior = rule.prior, rule.posterior(estimate.origin or fit.step.moments)
+    def _result_of_attributes(self, known: Result | None, covariances: Matrices) -> Result:
+        """As in scikit-learn, predictions use the expected log joint."""
+        names = known.columns if known else getattr(self, "feature_names_in_", None)
+        mixture = Mixture(self.weights_, self.means_, as_stack(covariances), columns=names)
+        K, d = mixture.means.shape
+        model, form = density_of(mixture).model, FAMILIES[self.covariance_type].form(d)
+        posterior = Posterior(
+            np.array(self.weight_concentration_, float).T,
+            np.array(self.mean_precision_, float),
+            mixture.means,
+            self.degrees_of_freedom_ * np.ones(K),
+            form.like(covariances),
+        )
+        model = replace(model, parts=(replace(model.parts[0], form=form),))  # type: ignore[call-arg]
+        estimate = expected_estimate(take(posterior, None), known and known.density.estimate.origin)
+        known = known or Result.given(mixture, replace(self._specification(d), sizes=(K,)))
+        return known.with_mixture(mixture, Density(model, estimate))
+
+    def _describe(self, result: Result) -> None:
+        model, kind = result.fitted_model, self.covariance_type
+        evidence = result.density.estimate.origin or result.statistics
+        assert isinstance(model, VariationalModel)
+        assert evidence is not None
+        prior, posterior = model.prior, take(model.posterior(evidence), 0)
         concentration, nu = posterior.concentration, posterior.degrees_of_freedom
-        self.weight_concentration_ = tuple(concentration) if prior.stick_breaking else concentration
+        self.weight_concentration_ = (
+            tuple(concentration.T) if prior.stick_breaking else concentration
+        )
         self.mean_precision_ = posterior.mean_precision
         self.degrees_of_freedom_ = nu[0] if kind == "tied" else nu
         self.weight_concentration_prior_ = prior.concentration
@@ -181,3 +155,4 @@ class BayesianGaussianMixture(IterativeMixture):
         self.degrees_of_freedom_prior_ = prior.degrees_of_freedom
         scale = conventions.to_compact(prior.scale, kind)
         self.covariance_prior_ = scale if kind == "tied" else scale[0]
+        super()._describe(result)

@@ -9,12 +9,12 @@ import numpy as np
 from sklearn.cluster import KMeans, kmeans_plusplus
 from sklearn.utils import check_array
 
-from mixtura._arrays import Floats, Stack
-from mixtura._kernel.block import Block
-from mixtura._kernel.matrices import whiten
-from mixtura._kernel.passes import precisions_of
-from mixtura._model.stacks import expanded, in_form
-from mixtura._model.statistics import Moments
+from mixtura._arrays import Floats
+from mixtura._batch import take
+from mixtura._covariance.forms import Dense, Diagonal, Matrices
+from mixtura._engine.arrays import statistics_of
+from mixtura._parts.model import Model, Statistics
+from mixtura._rows import Block
 
 NOT_CONVERGED = (
     "Best performing initialization did not converge. Try different init parameters, or increase "
@@ -33,19 +33,18 @@ def compact_shape(covariance_type: str, K: int, d: int) -> tuple[int, ...]:
     return {"tied": (d, d), "diag": (K, d), "spherical": (K,)}.get(covariance_type, (K, d, d))
 
 
-def to_compact(stack: Stack, covariance_type: str) -> Floats:
+def to_compact(matrices: Matrices, covariance_type: str) -> Floats:
     """In the shape of `covariances_`."""
     if covariance_type in ("diag", "spherical"):
-        variances = in_form(stack, diagonal=True)[:, 0]
-        return (variances if covariance_type == "diag" else variances[:, 0]).copy()
-    return (expanded(stack[:1])[0] if covariance_type == "tied" else expanded(stack)).copy()
+        return (matrices.diagonal if covariance_type == "diag" else matrices.diagonal[:, 0]).copy()
+    return (take(matrices, 0) if covariance_type == "tied" else matrices).dense.copy()
 
 
-def from_compact(values: Any, covariance_type: str, K: int, d: int) -> Stack:
+def from_compact(values: Any, covariance_type: str, K: int, d: int) -> Matrices:
     values = np.asarray(values, dtype=np.float64)
     if covariance_type in ("diag", "spherical"):
-        return values.reshape(K, 1, -1) * np.ones(d)
-    return np.broadcast_to(values, (K, d, d)).copy()
+        return Diagonal(values.reshape(K, -1) * np.ones(d))
+    return Dense(np.broadcast_to(values, (K, d, d)).copy())
 
 
 def checked_array(name: str, values: Any, shape: tuple[int, ...]) -> Floats:
@@ -74,22 +73,31 @@ def checked_weights(values: Any, K: int) -> Floats:
     return weights
 
 
-def checked_positive(name: str, stack: Stack) -> Stack:
-    spreads = np.sqrt(np.abs(in_form(stack, diagonal=True)))
-    full = stack.shape[1] > 1
-    symmetric = not full or (np.abs(stack - stack.mT) <= 1e-5 * spreads * spreads.mT).all()
-    if not symmetric or np.isnan(whiten(stack)[1]).any():
+def checked_positive(name: str, matrices: Matrices) -> Matrices:
+    (A,), (bound,) = matrices, matrices.outer(np.sqrt(np.abs(matrices.diagonal)))
+    symmetric = (np.abs(A - matrices.transposed().values) <= 1e-5 * bound).all()
+    if not symmetric or not np.isfinite(matrices.whitener()[1]).all():
+        full = isinstance(matrices, Dense) and A.shape[-1] > 1
         raise ValueError(
             f"'{name}' should be {'symmetric, positive-definite' if full else 'positive'}"
         )
-    return stack
+    return matrices
 
 
-def covariances_from_precisions(values: Any, covariance_type: str, K: int, d: int) -> Stack:
+def covariances_from_precisions(values: Any, covariance_type: str, K: int, d: int) -> Matrices:
     name = f"{covariance_type} precision"
     precisions = checked_array(name, values, compact_shape(covariance_type, K, d))
-    stack = checked_positive(name, from_compact(precisions, covariance_type, K, d))
-    return precisions_of(whiten(stack)[0])
+    return (
+        checked_positive(name, from_compact(precisions, covariance_type, K, d)).whitener()[0].gram()
+    )
+
+
+def covariances_from_factors(values: Any, covariance_type: str, K: int, d: int) -> Matrices:
+    """Σ = (P Pᵀ)⁻¹, for the P of `precisions_cholesky_`."""
+    P = from_compact(values, covariance_type, K, d)
+    return (
+        Diagonal(1 / P.values) if isinstance(P, Diagonal) else Dense(np.linalg.inv(P.values))
+    ).gram()
 
 
 def initial_responsibilities(
@@ -111,18 +119,21 @@ def initial_responsibilities(
     return responsibilities
 
 
-def initial_moments(
-    method: str, rows: Block, K: int, diagonal: bool, random_state: np.random.RandomState
-) -> Moments:
+def initial_statistics(
+    method: str, random_state: np.random.RandomState, tied: bool, stack: Block, model: Model
+) -> Statistics:
+    rows, K = stack.table(0), model.K
     responsibilities = initial_responsibilities(method, rows.X, rows.weights, K, random_state)
     if rows.labels is not None:
         known = rows.labels >= 0
         responsibilities[known] = np.eye(K)[rows.labels[known]]
-    return Moments.of(rows.X, responsibilities * rows.row_weights[:, None], diagonal)
+    statistics = statistics_of(stack, model, (responsibilities.T * rows.row_weights)[None])
+    return _with_tied_scatter(statistics, rows.X) if tied and method in FROM_K_ROWS else statistics
 
 
-def with_tied_scatter(moments: Moments, X: Floats) -> Moments:
+def _with_tied_scatter(statistics: Statistics, X: Floats) -> Statistics:
     """scikit-learn's shared covariance, which counts every row even if the start has just K."""
-    counts, means = moments.counts, moments.means
-    scatter = (X.T @ X - (counts * means.T) @ means) / counts.sum()
-    return moments._replace(scatter=scatter[None].repeat(len(means), axis=0))
+    (counts,), (moments,) = statistics
+    means = moments.means[0]
+    S = Dense(np.tile((X.T @ X - (counts * means.T) @ means) / counts.sum(), (1, len(means), 1, 1)))
+    return statistics._replace(parts=(moments._replace(scatter=moments.scatter.like(S)),))

@@ -7,50 +7,28 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.utils._param_validation import Interval, StrOptions
-from sklearn.utils.validation import check_is_fitted
 
-from mixtura._arrays import Flags, Floats, Stack
+from mixtura._arrays import Flags, Floats
+from mixtura._covariance.families import FAMILIES
+from mixtura._covariance.forms import Matrices, as_stack
 from mixtura._data.dataset import Dataset
 from mixtura._data.labels import classes_among
+from mixtura._engine.arrays import statistics_of
 from mixtura._estimators import conventions
-from mixtura._estimators.density import MixtureDensity, draw_seed
+from mixtura._estimators.base import WithCriteria
 from mixtura._estimators.iterative import IterativeMixture
-from mixtura._fitting import online, starts
-from mixtura._fitting.degeneracy import DegenerateFitWarning, Inspector
-from mixtura._fitting.loop import Step
-from mixtura._fitting.rule import Estimate
-from mixtura._fitting.specification import Specification, as_mixture
-from mixtura._fitting.stopping import Fit
-from mixtura._fitting.task import Task
+from mixtura._fit import online
+from mixtura._fit.problem import Problem
+from mixtura._fit.result import Result
+from mixtura._fit.specification import Procedure, Specification, Start
+from mixtura._fit.starting import first_estimate, start_at
 from mixtura._inputs import as_floats
-from mixtura._kernel.block import Block
-from mixtura._kernel.threads import thread_pool
-from mixtura._model.families import FAMILIES, family_named
 from mixtura._model.mixture import Mixture
-from mixtura._model.stacks import in_form
-from mixtura._model.statistics import Moments
-from mixtura._wording import listed
+from mixtura._rows import Block
+from mixtura._search.degeneracy import DegenerateFitWarning
+from mixtura._threads import thread_pool
 
 NOISE_CONSTRAINT = {"noise": ["boolean", Interval(Real, 0, None, closed="neither")]}
-
-
-class WithCriteria(MixtureDensity):
-    """Information criteria. Smaller is better; n is the total weight."""
-
-    def _n_parameters(self) -> int:
-        raise NotImplementedError
-
-    def bic(self, X: Any, sample_weight: Any = None, *, labels: Any = None) -> float:
-        """−2 log L + p log n."""
-        return self._criteria(X, sample_weight, labels, self._n_parameters()).bic
-
-    def aic(self, X: Any, sample_weight: Any = None, *, labels: Any = None) -> float:
-        """−2 log L + 2 p."""
-        return self._criteria(X, sample_weight, labels, self._n_parameters()).aic
-
-    def icl(self, X: Any, sample_weight: Any = None, *, labels: Any = None) -> float:
-        """The BIC plus twice the entropy of the responsibilities. It favours separated groups."""
-        return self._criteria(X, sample_weight, labels, self._n_parameters()).icl
 
 
 class GaussianMixture(IterativeMixture, WithCriteria):
@@ -97,7 +75,7 @@ class GaussianMixture(IterativeMixture, WithCriteria):
         "forgetting_rate": [Interval(Real, 0, 1, closed="both")],
     }
     degenerate_: Flags
-    _stream: online.Stream
+    _stream: online.Stream | None = None
 
     def __init__(
         self,
@@ -142,21 +120,6 @@ class GaussianMixture(IterativeMixture, WithCriteria):
         self.forgetting_rate = forgetting_rate
         self.checkpoint = checkpoint
 
-    @property
-    def mixture_(self) -> Mixture:
-        """The fitted distribution. It follows any change to the fitted parameters."""
-        known: Mixture | None = getattr(self, "_mixture", None)
-        weights, means, shape = self.weights_, self.means_, np.shape(self.means_)
-        kind = getattr(self, "_fitted_type", self.covariance_type)
-        stack = conventions.from_compact(self.covariances_, kind, *shape)
-        if known is None or known.means.shape != shape:
-            return Mixture(weights, means, stack)
-        now = weights, means, stack
-        then = known.weights, known.means, in_form(known._stack, stack.shape[1] == 1)
-        if all(map(np.array_equal, now, then)):
-            return known
-        return Mixture(*now, columns=known.columns, classes=known.classes, noise=known.noise)
-
     def partial_fit(
         self,
         X: Any,
@@ -172,74 +135,40 @@ class GaussianMixture(IterativeMixture, WithCriteria):
         `classes` lists the class names, for when the first batch does not show them all.
         Afterwards, `log_likelihood_` and `lower_bound_` are those of this batch.
         """
-        self._validate_params()
-        if not hasattr(self, "_stream"):
+        if self._result is None:
             names = None if classes is None else classes_among(np.asarray(classes).tolist())
-            with self._fitting(self._open(X, sample_weight, labels, True, names)) as (data, seed):
-                self._fit(data, seed)
-            start = self.weights_init, self.means_init, self.precisions_init
-            searches = self.algorithm == self.max_iter == "auto" and all(p is None for p in start)
-            if searches and not self.forgetting_rate:
-                self._stream = self._stream.warming_up(data)
+            _, data = self._open_and_fit(X, sample_weight, labels, names)
+            searches = self.algorithm == self.max_iter == "auto" and not self.forgetting_rate
+            searches &= self._start(data.n_columns) is None
+            self._stream = online.Stream.after(self.__mixtura_result__(), data, searches)
             return self
 
-        opened, known = self._open_fitted(X, sample_weight, labels), self.mixture_
+        self._validate_params()
+        opened, known = self._open_fitted(X, sample_weight, labels)
         batch = Dataset.of(opened.source, known.columns, opened.classes, partial=True)
-        online.check(self._stream, self._specification(batch.n_columns), known, batch)
+        online.check(known, self._specification(batch.n_columns), batch)
         with thread_pool():
-            self._stream, step = online.update(self._stream, known, batch, self.forgetting_rate)
-        self.n_iter_, self.lower_bound_ = self.n_iter_ + 1, step.objective / batch.weight
+            stream = self._stream or online.Stream.after(self._result)
+            self._stream, result = online.update(stream, known, batch, self.forgetting_rate)
+        self.n_iter_, self.lower_bound_ = self.n_iter_ + 1, result.log_likelihood / batch.weight
         self.lower_bounds_.append(self.lower_bound_)
-        degenerate_before = self.degenerate_
-        self._describe(step, batch, self._stream.inspector)
-        if (self.degenerate_ & ~degenerate_before).any():
-            self._warn_of_degeneracy(stacklevel=3)
+        self._describe(result)
+        if result.causes.keys() - known.causes.keys():
+            warnings.warn(*degeneracy_warnings(result), stacklevel=2)
         return self
 
-    def _n_parameters(self) -> int:
-        check_is_fitted(self)
-        K, d = np.shape(self.means_)
-        return replace(self._specification(d), n_components=K).n_parameters(d)
-
-    def _specification(self, d: int) -> Specification:
+    def _specification(self, n_columns: int) -> Specification:
         noise = bool(self.noise) if isinstance(self.noise, np.bool_) else self.noise
         return Specification(
-            self.n_components, family_named(self.covariance_type, d), self._ridge, noise
+            (self.n_components,), (self.covariance_type,), None, self._ridge, noise
         )
 
-    def _task(self, data: Dataset) -> Task:
-        specification = self._specification(data.n_columns)
-        specification.check(data)
-        return Task(data, specification, self._stop(data), textbook=self.algorithm == "em")
-
-    def _bound_scale(self, data: Dataset) -> float:
-        return data.weight
-
-    def _current(self, task: Task) -> Estimate:
-        return task.starting_at(self.mixture_)
-
-    def _attempt(self, task: Task, random_state: np.random.RandomState) -> Fit:
-        K, d = self.n_components, task.data.n_columns
-        weights, means, covariances = given = self._given(K, d)
-        if all(part is None for part in given):
-            return super()._attempt(task, random_state)
-        if weights is not None and means is not None and covariances is not None:
-            start = task.given(weights, means, covariances)
-        elif means is not None and self.init_params == "auto":
-            partition = starts.around(
-                task.sample, means, starts.standardised(task.sample), task.rule.diagonal
-            )
-            start = self._completed(task, task.with_noise(partition))
-        else:
-            start = self._completed(task, self._partition(task, random_state, self.init_params)[0])
-        return task.resume(
-            start, np.random.default_rng(0 if task.textbook else draw_seed(random_state))
-        )
-
-    def _given(self, K: int, d: int) -> tuple[Floats | None, Floats | None, Stack | None]:
-        """The weights, means and covariances of the user's start."""
+    def _start(self, n_columns: int) -> Start | None:
+        K, d = self.n_components, n_columns
         weights, means, precisions = self.weights_init, self.means_init, self.precisions_init
-        return (
+        if weights is None and means is None and precisions is None:
+            return None
+        return Start(
             None if weights is None else conventions.checked_weights(weights, K),
             None if means is None else conventions.checked_array("means", means, (K, d)),
             None
@@ -247,45 +176,56 @@ class GaussianMixture(IterativeMixture, WithCriteria):
             else conventions.covariances_from_precisions(precisions, self.covariance_type, K, d),
         )
 
-    def _completed(self, task: Task, partition: Moments) -> Estimate:
-        """The user's start, with what it lacks taken from a partition."""
-        rest, (K, d) = task.scaled_up(partition), partition.means.shape
-        found = rest.weights[:K], rest.means, rest.covariances
-        weights, means, covariances = (
-            b if a is None else a for a, b in zip(self._given(K, d), found, strict=True)
+    def _warm_start(self, known: Result) -> Start:
+        return start_at(known.mixture)
+
+    def _result_of_attributes(self, known: Result | None, covariances: Matrices) -> Result:
+        parameters = self.weights_, self.means_, as_stack(covariances)
+        if known is None:
+            (K, d), names = np.shape(self.means_), getattr(self, "feature_names_in_", None)
+            specification = replace(self._specification(d), sizes=(K,), noise=False)
+            return Result.given(Mixture(*parameters, columns=names), specification)
+        old = known.mixture
+        return known.with_mixture(
+            Mixture(*parameters, columns=old.columns, classes=old.classes, noise=old.noise)
         )
-        return task.given(weights, means, covariances)
 
     def _initialize(self, X: Any, resp: Floats) -> None:
         """scikit-learn's hook for setting the parameters from one's own responsibilities."""
-        task = self._task(Dataset.in_memory(Block(as_floats(X))))
+        data, gamma = Dataset.in_memory(Block(as_floats(X))), resp.T[None].astype(np.float64)
+        procedure = Procedure(
+            start=self._start(data.n_columns),
+            partition=lambda rows, model: statistics_of(rows, model, gamma),
+        )
         self._publish(
-            self._completed(
-                task, Moments.of(as_floats(X), resp.astype(np.float64), task.rule.diagonal)
-            )
+            first_estimate(Problem.of([data], self._specification(data.n_columns)), procedure)
         )
 
-    def _adopt(self, task: Task, fit: Fit) -> None:
-        self._record(task, fit)
-        self._stream = online.Stream.after(task, fit.step)
-        self._describe(fit.step, task.data, task.inspector)
-        if self._cautions:
-            self._warn_of_degeneracy(stacklevel=6)
+    def _adopt(self, result: Result) -> None:
+        self._stream = None
+        super()._adopt(result)
 
-    def _describe(self, step: Step, data: Dataset, inspector: Inspector) -> None:
-        self._mixture = as_mixture(step.estimate, self._stream.rule.noise, data)
-        self._fitted_type = self.covariance_type
-        self._publish(step.estimate._replace(covariances=self._mixture._stack))
-        self.log_likelihood_, self.n_parameters_ = step.log_likelihood, self._n_parameters()
-        self.noise_weight_ = self._mixture.noise.weight if self._mixture.noise else 0.0
-        self.classes_ = self._mixture.classes and np.array(self._mixture.classes, dtype=object)
-        self.degenerate_ = inspector.degenerate(step)
+    def _describe(self, result: Result) -> None:
+        super()._describe(result)
+        weights, classes, K = result.density.estimate.weights[0], result.classes, len(self.means_)
+        self.n_parameters_, self.degenerate_ = result.n_parameters, result.degenerate
+        self.noise_weight_ = float(weights[K]) if result.box else 0.0
+        self.classes_ = classes and np.array(classes + (None,) * (K - len(classes)), dtype=object)
 
-        causes = [
-            f"component {k} {cause}" for k, cause in inspector.causes(step, data.columns).items()
-        ]
-        self._cautions = [f"The fit is degenerate: {listed(causes, 4, '; ')}."] if causes else []
+    def _warnings(self, result: Result) -> list[Warning]:
+        return [*degeneracy_warnings(result), *super()._warnings(result)]
 
-    def _warn_of_degeneracy(self, stacklevel: int) -> None:
-        advice = "Try fewer components, a simpler covariance type, or noise for stray rows."
-        warnings.warn(f"{self._cautions[0]} {advice}", DegenerateFitWarning, stacklevel=stacklevel)
+
+def estimator_of(result: Result, fitted_like: Any, **settings: Any) -> GaussianMixture:
+    """A fitted estimator that holds this result, and knows the columns that another one does."""
+    estimator = GaussianMixture(**result.cell._asdict(), **settings)
+    for name in ("n_features_in_", "feature_names_in_", "_role_columns"):
+        if hasattr(fitted_like, name):
+            setattr(estimator, name, getattr(fitted_like, name))
+    estimator._adopt(result)
+    return estimator
+
+
+def degeneracy_warnings(result: Result) -> list[Warning]:
+    advice = "Try fewer components, a simpler covariance type, or noise for stray rows."
+    return [DegenerateFitWarning(f"{caution} {advice}") for caution in result.cautions]

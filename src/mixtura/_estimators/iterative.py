@@ -1,9 +1,9 @@
-"""What the two replacements for scikit-learn's mixtures share: starts, restarts and reporting."""
+"""What the two replacements for scikit-learn's mixtures share: its arguments and its attributes."""
 
 import copy
 import math
-import warnings
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import nullcontext
+from functools import partial
 from numbers import Integral, Real
 from os import PathLike
 from typing import Any, ClassVar
@@ -14,15 +14,16 @@ from sklearn.utils._param_validation import Interval, StrOptions
 
 from mixtura import _progress
 from mixtura._arrays import Floats
+from mixtura._batch import take
+from mixtura._covariance.forms import Matrices
 from mixtura._data.dataset import Dataset
+from mixtura._em.stopping import MAX_ITER
 from mixtura._estimators import conventions
-from mixtura._estimators.density import MixtureDensity, draw_seed
-from mixtura._fitting.rule import Estimate
-from mixtura._fitting.stopping import MAX_ITER, Fit, Stop, StopOnChange, default_tolerance
-from mixtura._fitting.task import Task
-from mixtura._kernel.block import Block
-from mixtura._model.statistics import Moments
-from mixtura._model.terms import SingularCovarianceError
+from mixtura._estimators.base import MixtureEstimator, as_random_state, draw_seed
+from mixtura._fit.result import Result
+from mixtura._fit.single import SingularCovarianceError
+from mixtura._fit.specification import Procedure, Start
+from mixtura._parts.model import Estimate
 
 AUTO = StrOptions({"auto"})
 SHARED_CONSTRAINTS: dict[str, Any] = {
@@ -32,10 +33,9 @@ SHARED_CONSTRAINTS: dict[str, Any] = {
     "device": "no_validation",
     "checkpoint": [str, PathLike, None],
 }
-_MOST_CELLS_FOR_EXACT_START = 1 << 26
 
 
-class IterativeMixture(MixtureDensity):
+class IterativeMixture(MixtureEstimator):
     _parameter_constraints: ClassVar[dict[str, Any]] = SHARED_CONSTRAINTS | {
         "n_components": [Interval(Integral, 1, None, closed="left")],
         "tol": [Interval(Real, 0, None, closed="left"), AUTO],
@@ -46,6 +46,14 @@ class IterativeMixture(MixtureDensity):
         "verbose_interval": [Interval(Integral, 1, None, closed="left")],
         "algorithm": [StrOptions({"auto", "em"})],
     }
+    # The attributes that predictions depend on. Users edit them, and restore models by setting them.
+    _PARAMETERS: ClassVar[tuple[str, ...]] = (
+        "weights_",
+        "means_",
+        "covariances_",
+        "precisions_cholesky_",
+    )
+
     n_components: int
     covariance_type: str
     tol: Any
@@ -59,107 +67,103 @@ class IterativeMixture(MixtureDensity):
     algorithm: str
     lower_bound_: float
     means_: Floats
+    _result: Result | None = None
+    _published: dict[str, Any]
 
-    def _task(self, data: Dataset) -> Task:
+    def __mixtura_result__(self) -> Result:
+        known, published = self._result, getattr(self, "_published", {})
+        now = {name: getattr(self, name) for name in self._PARAMETERS if hasattr(self, name)}
+        edited = {name for name in now if not np.array_equal(now[name], published.get(name))}
+        if known is not None and not edited:
+            return known
+        kind = known.cell.covariance_type if known else self.covariance_type
+        K, d = np.shape(self.means_)
+        # scikit-learn scores by the factors of the precisions, and so do we if those were set.
+        if "precisions_cholesky_" in edited:
+            covariances = conventions.covariances_from_factors(
+                self.precisions_cholesky_, kind, K, d
+            )
+        else:
+            covariances = conventions.from_compact(self.covariances_, kind, K, d)
+        return self._result_of_attributes(
+            known if known and known.mixture.means.shape == (K, d) else None, covariances
+        )
+
+    def _result_of_attributes(self, known: Result | None, covariances: Matrices) -> Result:
         raise NotImplementedError
 
-    def _adopt(self, task: Task, fit: Fit) -> None:
-        """Set the fitted attributes."""
-        raise NotImplementedError
+    def _start(self, n_columns: int) -> Start | None:
+        """The user's own."""
+        return None
 
-    def _current(self, task: Task) -> Estimate:
-        """The fitted parameters, as a start."""
+    def _warm_start(self, known: Result) -> Start:
         raise NotImplementedError
-
-    def _bound_scale(self, data: Dataset) -> float:
-        """The objective divided by this is `lower_bound_`, to which `tol` applies."""
-        raise NotImplementedError
-
-    def _attempt(self, task: Task, random_state: np.random.RandomState) -> Fit:
-        return task.solve(*self._partition(task, random_state, self.init_params))
 
     @property
     def _ridge(self) -> float | None:
         return None if self.reg_covar == "auto" else float(self.reg_covar)
 
     @property
-    def _continues(self) -> bool:
-        return self.warm_start and hasattr(self, "converged_")
+    def _initialiser(self) -> str:
+        return self.init_params
 
-    def _stop(self, data: Dataset, most_tolerance: float = math.inf) -> Stop:
-        max_iter = MAX_ITER if self.max_iter == "auto" else self.max_iter
-        if self.tol == "auto":
-            return Stop(min(default_tolerance(data), most_tolerance), max_iter)
-        scale = self._bound_scale(data)
-        before = self.lower_bound_ * scale if self._continues else -math.inf
-        return StopOnChange(self.tol * scale, max_iter, before=before)
-
-    def _fit(self, data: Dataset, random_state: np.random.RandomState) -> None:
-        task = self._task(data)
-        try:
-            with self._printing():
-                fit = (
-                    self._resume(task, random_state)
-                    if self._continues
-                    else self._best(task, random_state)
-                )
-        except SingularCovarianceError as error:
-            raise ValueError(
-                f"{conventions.COLLAPSED} The default reg_covar never fails."
-            ) from error
-        self._adopt(task, fit)
-        if not fit.converged and self.max_iter != 0:
-            warnings.warn(conventions.NOT_CONVERGED, ConvergenceWarning, stacklevel=4)
-
-    def _resume(self, task: Task, random_state: np.random.RandomState) -> Fit:
-        if self.means_.shape != (self.n_components, task.data.n_columns):
+    def _procedure(self, n_columns: int, random_state: Any) -> Procedure:
+        textbook, partition = self.algorithm == "em", None
+        if (method := self._initialiser) != "auto":
+            # scikit-learn's draws come from the state itself, so that a seed gives the same start.
+            state, tied = as_random_state(random_state), textbook and self.covariance_type == "tied"
+            partition = partial(conventions.initial_statistics, method, state, tied)
+            random_state = copy.deepcopy(state)
+        options: dict[str, Any] = {
+            "seed": draw_seed(random_state),
+            "textbook": textbook,
+            "tol": None if self.tol == "auto" else self.tol,
+            "max_iter": MAX_ITER if self.max_iter == "auto" else self.max_iter,
+        }
+        if not (self.warm_start and hasattr(self, "converged_")):
+            return Procedure(
+                n_init=self.n_init, start=self._start(n_columns), partition=partition, **options
+            )
+        if self.means_.shape != (self.n_components, n_columns):
             raise ValueError(
                 "warm_start needs the components and columns of the last fit, "
                 f"{self.means_.shape}; set it to False to start anew."
             )
-        return task.resume(self._current(task), np.random.default_rng(draw_seed(random_state)))
+        start = self._warm_start(self.__mixtura_result__())
+        return Procedure(start=start, bound_before=self.lower_bound_, **options)
 
-    def _best(self, task: Task, random_state: np.random.RandomState) -> Fit:
-        def rank(fit: Fit) -> float:
-            if task.textbook or not fit.converged:
-                return fit.history[-2:][0]  # The lower bound, as scikit-learn ranks them.
-            return task.merit(fit) if task.n_degenerate(fit.step) else fit.step.objective
-
-        return max((self._attempt(task, random_state) for _ in range(self.n_init)), key=rank)
-
-    def _partition(
-        self, task: Task, random_state: np.random.RandomState, method: str
-    ) -> tuple[Moments, np.random.Generator]:
-        """The first partition, and the generator for whatever follows."""
-        if method == "auto":
-            rng = np.random.default_rng(draw_seed(random_state))
-            return task.first_partition(rng), rng
-        rng = np.random.default_rng(draw_seed(copy.deepcopy(random_state)))
-        small = task.data.n_rows * task.data.n_columns <= _MOST_CELLS_FOR_EXACT_START
-        rows = task.data.all_rows() if small else task.sample.block
-        rows = Block(task.sample.filled(rows.X), rows.weights, rows.labels)
-        moments = conventions.initial_moments(
-            method, rows, self.n_components, task.rule.diagonal, random_state
-        )
-        if task.textbook and self.covariance_type == "tied" and method in conventions.FROM_K_ROWS:
-            moments = conventions.with_tied_scatter(moments, rows.X)
-        return task.with_noise(moments), rng
-
-    def _record(self, task: Task, fit: Fit) -> None:
-        """As in scikit-learn, a lower bound is that of the E step of its iteration."""
-        self.converged_, self.n_iter_ = fit.converged, len(fit.history) - 1
-        self.lower_bounds_ = [value / self._bound_scale(task.data) for value in fit.history[:-1]]
-        self.lower_bound_ = self.lower_bounds_[-1] if self.lower_bounds_ else -math.inf
-        self._trace = (*fit.approach, *fit.history)
-        if self.verbose:
-            print(f"{'Converged' if fit.converged else 'Stopped'} after {self.n_iter_} iterations.")
-
-    def _printing(self) -> AbstractContextManager[None]:
+    def _fitted(self, data: Dataset, procedure: Procedure) -> Result:
         def show(task: str, done: int, total: int | None) -> None:
             if done % self.verbose_interval == 0:
                 print(f"{task}: {done}")
 
-        return _progress.listening(show) if self.verbose else nullcontext()
+        try:
+            with _progress.listening(show) if self.verbose else nullcontext():
+                result = super()._fitted(data, procedure)
+        except SingularCovarianceError as error:
+            raise ValueError(
+                f"{conventions.COLLAPSED} The default reg_covar never fails."
+            ) from error
+        if self.verbose:
+            outcome = "Converged" if result.converged else "Stopped"
+            print(f"{outcome} after {len(result.history) - 1} iterations.")
+        return result
+
+    def _adopt(self, result: Result) -> None:
+        """As in scikit-learn, a lower bound is that of the E step of its iteration."""
+        self.converged_, self.n_iter_ = result.converged, len(result.history) - 1
+        self.lower_bounds_ = (result.history[:-1] / result.bound_scale).tolist()
+        self.lower_bound_ = self.lower_bounds_[-1] if self.lower_bounds_ else -math.inf
+        self._describe(result)
+
+    def _describe(self, result: Result) -> None:
+        self._publish(result.density.estimate)
+        self.log_likelihood_, self._result = result.log_likelihood, result
+        self._published = {name: np.array(getattr(self, name)) for name in self._PARAMETERS}
+
+    def _warnings(self, result: Result) -> list[Warning]:
+        unfinished = not result.converged and self.max_iter != 0
+        return [ConvergenceWarning(conventions.NOT_CONVERGED)] if unfinished else []
 
     def _set_parameters(self, parameters: tuple[Floats, Floats, Floats, Floats]) -> None:
         self.weights_, self.means_, self.covariances_, self.precisions_cholesky_ = parameters
@@ -169,12 +173,9 @@ class IterativeMixture(MixtureDensity):
         )
 
     def _publish(self, estimate: Estimate) -> None:
-        kind, W = self.covariance_type, estimate.terms.whiteners
-        self._set_parameters(
-            (
-                estimate.weights[: len(estimate.means)].copy(),
-                estimate.means.copy(),
-                conventions.to_compact(estimate.covariances, kind),
-                conventions.to_compact(W if W.shape[1] == 1 else W.mT, kind),
-            )
+        kind, (means, (covariances, W, _, _)) = self.covariance_type, take(estimate.parts[0], 0)
+        covariances = covariances.plus(covariances.transposed()).scaled(np.array(0.5))
+        compact = (
+            conventions.to_compact(matrices, kind) for matrices in (covariances, W.transposed())
         )
+        self._set_parameters((estimate.weights[0, : len(means)].copy(), means.copy(), *compact))  # type: ignore[arg-type]

@@ -1,24 +1,27 @@
 """Standard errors and intervals by the nonparametric bootstrap."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
 from mixtura import _progress
 from mixtura._arrays import Floats, Integers
+from mixtura._batch import each, joined, take
 from mixtura._data.dataset import Dataset
 from mixtura._data.source import LocalSource
-from mixtura._estimators.density import MixtureDensity
-from mixtura._fitting.loop import steps
-from mixtura._fitting.rule import Estimate
-from mixtura._fitting.stopping import Stop, run
-from mixtura._inference.replicates import check_count, draw_entropy, replicate
-from mixtura._kernel.block import Block
-from mixtura._kernel.passes import precisions_of
+from mixtura._em.run import run
+from mixtura._em.stopping import Stop
+from mixtura._fit.problem import Problem
+from mixtura._fit.result import result_of
+from mixtura._fit.specification import Procedure, Start
+from mixtura._fit.starting import first_estimate, start_at
+from mixtura._inference.replicates import batch_size, check_count, draw_entropy, replicate
 from mixtura._model.mixture import Seed
-from mixtura._model.stacks import expanded, in_form
+from mixtura._parts.normal import Normal
+from mixtura._rows import Block
+from mixtura._sources.opening import rows_for
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +40,7 @@ class StandardErrors:
 
 
 def standard_errors(
-    estimator: MixtureDensity,
+    estimator: Any,
     X: Any,
     n_boot: int = 999,
     random_state: Seed = None,
@@ -56,34 +59,43 @@ def standard_errors(
     check_count(n_boot, 2)
     if not 0 < level < 1:
         raise ValueError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
-    if not isinstance(estimator, MixtureDensity):
+    if (result := result_of(estimator)) is None:
         raise TypeError("standard_errors takes a fitted estimator of mixtura's.")
-    opened = estimator._open_fitted(X, sample_weight, labels)
-    if (rows := opened.rows) is None:
+    if (rows := rows_for(result.mixture, X, sample_weight, labels)) is None:
         raise ValueError("The bootstrap runs in one process; pass an array or a file, not Dask.")
-    fitted: Any = getattr(estimator, "best_estimator_", estimator)
-    task = fitted._task(Dataset.in_memory(rows))
-    original = task.finish(fitted._current(task), Stop(0.0, max_iter=1)).step
-    stop, K = Stop(2e-3 * task.data.unit, max_iter=1000), len(original.estimate.means)
-    n_unsound = task.n_degenerate(original)
+    problem = Problem.of([data := Dataset.in_memory(rows)], result.specification)
+    start = (
+        Start(estimate=result.density.estimate) if result.is_bayesian else start_at(result.mixture)
+    )
+    model, K = problem.model, problem.model.K
+    original = problem.run(
+        model, first_estimate(problem, Procedure(start=start)), Stop(0.0, 1)
+    ).step
+    n_unsound, stop = (
+        problem.diagnosis(model, original).degenerate.sum(),
+        Stop(2e-3 * data.unit, 1000),
+    )
 
-    def work(rng: np.random.Generator) -> tuple[Floats, Floats, Floats] | None:
-        source = LocalSource.of(Block(rows.X, _resampled(rows, rng), rows.labels))
-        fit = run(steps(source, task.rule, original.estimate, True), stop, task.rule.monotone)
-        if not fit.converged or task.n_degenerate(fit.step) > n_unsound:
-            return None
-        estimate = fit.step.estimate
-        order = aligned(estimate, original.estimate, task.data.n_labelled)
-        return estimate.weights[:K][order], estimate.means[order], estimate.covariances[order]
+    def refitted(rngs: Sequence[np.random.Generator]) -> tuple[Any, ...]:
+        copies = np.zeros(len(rngs), int)
+        source, batch = _resamples(rows, rngs), model.take(copies)
+        own_tables = replace(batch, tables=np.arange(len(rngs)))
+        fit = run(source, own_tables, take(original.estimate, copies), stop, n_rows=len(rows))
+        sound = fit.converged & (
+            problem.diagnosis(batch, fit.step).degenerate.sum(axis=1) <= n_unsound
+        )
+        weights, _, (normal,), _ = take(fit.step.estimate, sound)
+        order = aligned(normal, original.estimate.parts[0], data.n_labelled)
+        return take((weights, normal.means, normal.covariances.matrices), each(order))
 
     with _progress.progress_bar(progress):
-        seed, light = draw_entropy(random_state), task.sample.is_light(K)
-        found = replicate(work, n_boot, seed, task="Resampling", light=light)
-    if len(found) < 2:
+        size, seed = batch_size(len(rows), K, n_boot), draw_entropy(random_state)
+        weights, means, matrices = joined(replicate(refitted, n_boot, size, seed, "Resampling"))
+    if len(weights) < 2:
         raise ValueError(
-            f"{n_boot - len(found)} of {n_boot} replicates collapsed; fit fewer components."
+            f"{n_boot - len(weights)} of {n_boot} replicates collapsed; fit fewer components."
         )
-    weights, means, covariances = (np.array(draws) for draws in zip(*found, strict=True))
+    form, covariances = type(matrices), matrices.values
 
     def interval(draws: Floats) -> Floats:
         """At the ranks (B + 1) p. NumPy's default rule is too narrow with few replicates."""
@@ -92,14 +104,23 @@ def standard_errors(
     return StandardErrors(
         weights.std(axis=0, ddof=1),
         means.std(axis=0, ddof=1),
-        expanded(covariances.std(axis=0, ddof=1)),
+        form(covariances.std(axis=0, ddof=1)).dense,
         interval(weights),
         interval(means),
-        np.array([expanded(end) for end in interval(covariances)]),
+        form(interval(covariances)).dense,
         level,
         n_boot,
-        n_boot - len(found),
+        n_boot - len(weights),
     )
+
+
+def _resamples(rows: Block, rngs: Sequence[np.random.Generator]) -> LocalSource:
+    """A stack of tables that share their rows, and differ in their weights."""
+    if len(rngs) == 1:
+        return LocalSource.of(replace(rows, weights=_resampled(rows, rngs[0])))
+    counted = np.flatnonzero(rows.row_weights)
+    weights = np.array([_resampled(rows, rng)[counted] for rng in rngs])
+    return LocalSource((replace(rows[counted].stack, weights=weights, reused=True),))
 
 
 def _resampled(rows: Block, rng: np.random.Generator) -> Floats:
@@ -112,13 +133,21 @@ def _resampled(rows: Block, rng: np.random.Generator) -> Floats:
     return weights * np.bincount(rng.choice(present, len(present)), minlength=n)
 
 
-def aligned(replica: Estimate, original: Estimate, n_labelled: int) -> Integers:
-    """The replica's components in the original's order, by least Kullback–Leibler divergence."""
-    precisions = precisions_of(original.terms.whiteners)
-    gaps = replica.means - original.means[:, None]
-    pulls = gaps * precisions if precisions.shape[1] == 1 else gaps @ precisions
-    covariances = in_form(replica.covariances, precisions.shape[1] == 1)
+def aligned(replicas: Normal, original: Normal, n_labelled: int) -> Integers:
+    """(B, K): each replica's components in the original's order, by least Kullback–Leibler divergence."""
+    precisions, S = (
+        take(original.precisions, np.s_[:, :, None]),
+        take(replicas.covariances.matrices, np.s_[:, None]),
+    )
+    gaps = replicas.means[:, None] - original.means[:, :, None]
     # The log-determinants add the same to every assignment.
-    divergence = (gaps * pulls).sum(axis=2) + np.einsum("aij,bij->ab", precisions, covariances)
-    _, order = linear_sum_assignment(divergence[n_labelled:, n_labelled:])
-    return np.append(np.arange(n_labelled), n_labelled + order)
+    divergence = np.vecdot(gaps, precisions.times(gaps[..., None])[..., 0]) + precisions.trace_with(
+        S
+    )
+    free = divergence[:, n_labelled:, n_labelled:]
+    order = np.tile(np.arange(gaps.shape[1]), (len(gaps), 1))
+    for b in np.flatnonzero((free < free.diagonal(0, 1, 2)[..., None]).any(axis=(1, 2))):
+        from scipy.optimize import linear_sum_assignment  # Slow to load, and seldom needed.
+
+        order[b, n_labelled:] = n_labelled + linear_sum_assignment(free[b])[1]
+    return order

@@ -1,26 +1,25 @@
 """The parametric bootstrap test of K against K + 1 components (McLachlan 1987)."""
 
 import warnings
-from dataclasses import dataclass, field
-from functools import partial
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from mixtura import _progress
 from mixtura._arrays import Floats, read_only
-from mixtura._fitting.degeneracy import DegenerateFitWarning
-from mixtura._fitting.specification import Specification, as_mixture
+from mixtura._fit.specification import Specification
 from mixtura._inference.comparison import compare
-from mixtura._inference.replicates import check_count, draw_entropy, replicate
-from mixtura._kernel.block import UNKNOWN, Block
-from mixtura._model.families import family_named
-from mixtura._model.mixture import Mixture, Seed
-from mixtura._sources.opening import open_rows
-from mixtura._steps import as_column_if_flat
+from mixtura._inference.replicates import batch_size, check_count, draw_entropy, replicate
+from mixtura._model.density import Density
+from mixtura._model.mixture import Seed
+from mixtura._model.noise import Noise
+from mixtura._rows import UNKNOWN, Block
+from mixtura._search.degeneracy import DegenerateFitWarning
+from mixtura._sources.opening import as_column_if_flat, open_rows
 
 _MOST_CELLS = 1 << 27
-_MOST_CELLS_SENT = 1 << 17  # To other processes. On more, threads do as well.
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,24 +55,28 @@ def bootstrap_lrt(
     if not isinstance(n_components, int | np.integer) or n_components < 1:
         raise ValueError(f"n_components must be a whole number from 1 up, not {n_components!r}.")
     rows = _observations(open_rows(as_column_if_flat(X), sample_weight, labels).rows)
-    null = Specification(n_components, family_named(covariance_type, rows.X.shape[1]), noise=noise)
-    seed = draw_entropy(random_state)
+    if rows.row_labels.max(initial=0) >= n_components:
+        raise ValueError(f"The labels are out of range for {n_components} components.")
+    pair = Specification((n_components, n_components + 1), (covariance_type,), noise=noise)
+    seed, title = draw_entropy(random_state), f"K = {n_components} against {n_components + 1}"
 
     with _progress.progress_bar(progress):
-        observed = compare(rows, null, np.random.default_rng(seed + 1))
-        data = observed.null_task.data
-        model = as_mixture(observed.null_fit.step.estimate, null.noise_box(data), data)
-        title = f"K = {n_components} against {n_components + 1}"
-        results = replicate(
-            partial(_null_statistic, rows, model, null),
-            n_boot,
-            seed,
-            task=f"Testing {title}",
-            light=observed.null_task.sample.is_light(n_components + 1),
-            portable=rows.X.size <= _MOST_CELLS_SENT,
-        )
-    statistic, found = observed.statistic, np.array(results)
-    if not observed.sound:
+        observed = compare([rows], pair, seed)
+        problem = observed.problem
+        model, step = problem.alone(problem.model, observed.step, 0)
+
+        def null_statistics(rngs: Sequence[np.random.Generator]) -> Floats:
+            tables = [
+                _drawn_like(rows, Density(model, step.estimate), problem.boxes[0], rng)
+                for rng in rngs
+            ]
+            comparison = compare(tables, pair, seed)
+            return comparison.statistics[comparison.sound]
+
+        size = batch_size(len(rows), 2 * n_components + 2, n_boot)
+        found = np.concatenate(replicate(null_statistics, n_boot, size, seed, f"Testing {title}"))
+    statistic = float(observed.statistics[0])
+    if not observed.sound[0]:
         message = f"The test of {title} is unreliable, since one of its two fits is degenerate."
         warnings.warn(message, DegenerateFitWarning, stacklevel=2)
     p_value = (1 + int((found >= statistic).sum())) / (1 + len(found))
@@ -97,23 +100,14 @@ def _observations(rows: Block | None) -> Block:
             f"The weights count {rows.weights.sum():,.0f} observations, too many for the bootstrap "
             f"test to draw (the limit is {_MOST_CELLS:,} cells); choose K by the BIC."
         )
-    repeated = rows[np.repeat(np.arange(len(rows)), rows.weights.astype(np.int64))]
-    return Block(repeated.X, None, repeated.labels)
+    return rows[np.repeat(np.arange(len(rows)), rows.weights.astype(np.int64))].unweighted
 
 
-def _null_statistic(
-    rows: Block, model: Mixture, null: Specification, rng: np.random.Generator
-) -> float | None:
-    comparison = compare(_drawn_like(rows, model, rng), null, rng)
-    return comparison.statistic if comparison.sound else None
-
-
-def _drawn_like(rows: Block, model: Mixture, rng: np.random.Generator) -> Block:
+def _drawn_like(rows: Block, null: Density, box: Noise | None, rng: np.random.Generator) -> Block:
     """New values under the same gaps. A labelled row comes from its own component."""
-    X, _ = model.sample(len(rows), rng)
-    for k in np.unique(rows.row_labels[rows.row_labels != UNKNOWN]):
-        own = rows.row_labels == k
-        component = Mixture([1], model.means[[k]], model._stack[[k]])
-        X[own], _ = component.sample(own.sum(), rng)
+    z = rng.choice(null.n_states, len(rows), p=null.estimate.weights[0])
+    if rows.labels is not None:
+        z = np.where(rows.labels == UNKNOWN, z, rows.labels)
+    X = null.draw(z, box, rng)
     X[np.isnan(rows.X)] = np.nan
-    return Block(X, None, rows.labels)
+    return replace(rows, X=X)

@@ -5,11 +5,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from scipy.special import entr
 
 from mixtura._arrays import Floats, Integers, read_only
 from mixtura._inputs import as_weights
-from mixtura._model.entropy import pair_entropies
+from mixtura._model.entropy import entropy_terms, pair_entropies
 from mixtura._model.mixture import NOISE, Mixture
 
 # The share of the uncertainty between two components that is left once x is seen. Two equal
@@ -65,7 +64,10 @@ def merge_components(mixture: Mixture, X: Any, sample_weight: Any = None) -> Mer
         merged = _summed(gamma, clusters)
         levels.append(
             Clustering(
-                n_clusters, read_only(clusters), float(weights @ entr(merged).sum(axis=1)), mixture
+                n_clusters,
+                read_only(clusters),
+                float(weights @ entropy_terms(merged).sum(axis=1)),
+                mixture,
             )
         )
         if n_clusters > 1:
@@ -91,7 +93,9 @@ def _summed(gamma: Floats, clusters: Integers) -> Floats:
 def _overlap(weighted: Floats) -> Floats:
     """(K, K): the entropy between two components, over what it would be if they coincided."""
     sizes = weighted.sum(axis=0) + math.ulp(1)
-    coinciding = entr(sizes)[:, None] + entr(sizes) - entr(sizes[:, None] + sizes)
+    coinciding = (
+        entropy_terms(sizes)[:, None] + entropy_terms(sizes) - entropy_terms(sizes[:, None] + sizes)
+    )
     return pair_entropies(weighted, 1e-15 * sizes.sum() / len(weighted)) / np.maximum(
         coinciding, 1e-300
     )

@@ -1,22 +1,17 @@
-"""Bootstrap replicates on all cores. Each has its own stream of random numbers."""
+"""Bootstrap replicates, in batches on all cores. Each has its own stream of random numbers."""
 
-import time
-from collections.abc import Callable, Iterator
-from contextlib import suppress
-from functools import partial
+from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 import numpy as np
 
 from mixtura import _progress
-from mixtura._kernel.threads import parallel_map, single_threaded, thread_count
+from mixtura._batch import slices
 from mixtura._model.mixture import Seed
-from mixtura._model.terms import SingularCovarianceError
+from mixtura._search import policy
+from mixtura._threads import parallel_map
 
 Result = TypeVar("Result")
-
-_N_TIMED = 4
-_SECONDS_WORTH_PROCESSES = 5.0
 
 
 def draw_entropy(random_state: Seed) -> int:
@@ -28,42 +23,30 @@ def check_count(n_boot: int, least: int) -> None:
         raise ValueError(f"n_boot must be a whole number, at least {least}, not {n_boot!r}.")
 
 
+def batch_size(n_rows: int, n_components: int, n_boot: int) -> int:
+    """As even as can be, and two at least, so that two cores have work."""
+    if n_rows > policy.MOST_ROWS_IN_A_STACK:
+        return 1
+    n_pairs = -(-n_boot * n_rows * n_components // (2 * policy.ENTRIES_OF_A_STACK))
+    return -(-n_boot // (2 * n_pairs))
+
+
 def replicate(
-    work: Callable[[np.random.Generator], Result | None],
+    work: Callable[[Sequence[np.random.Generator]], Result],
     n_boot: int,
+    size: int,
     seed: int,
-    *,
     task: str,
-    light: bool,
-    portable: bool = False,
 ) -> list[Result]:
-    """The results of the replicates that did not fail.
+    """What `work` gives for each batch of so many replicates."""
 
-    Threads would only queue for `light` work. `portable` work is cheap to pickle.
-    """
-    results = _attempts(partial(_attempt, work, seed), n_boot, light, portable)
-    return [result for result in _progress.tracked(task, results, n_boot) if result is not None]
+    def of_batch(indices: range) -> Result:
+        with _progress.listening(None):
+            return work([np.random.default_rng([seed, index]) for index in indices])
 
-
-def _attempt(
-    work: Callable[[np.random.Generator], Result | None], seed: int, index: int
-) -> Result | None:
-    with _progress.listening(None), suppress(SingularCovarianceError, np.linalg.LinAlgError):
-        return work(np.random.default_rng([seed, index]))
-    return None
-
-
-def _attempts(
-    attempt: Callable[[int], Result], n_boot: int, light: bool, portable: bool
-) -> Iterator[Result]:
-    """The first few show whether the rest will take long enough to repay starting processes."""
-    start, n_first = time.perf_counter(), min(n_boot, _N_TIMED) if portable else 0
-    yield from map(attempt, range(n_first))
-    rest, seconds_each = range(n_first, n_boot), (time.perf_counter() - start) / max(n_first, 1)
-    if portable and seconds_each * len(rest) > _SECONDS_WORTH_PROCESSES and thread_count() > 1:
-        import joblib
-
-        pool = joblib.Parallel(thread_count(), return_as="generator", max_nbytes=None)
-        yield from pool(joblib.delayed(single_threaded)(attempt, index) for index in rest)
-    else:
-        yield from parallel_map(attempt, rest, inline=light)
+    batches, results = [range(n_boot)[some] for some in slices(n_boot, size)], []
+    _progress.report(task, 0, n_boot)
+    for indices, result in zip(batches, parallel_map(of_batch, batches), strict=True):
+        results.append(result)
+        _progress.report(task, indices.stop, n_boot)
+    return results

@@ -12,8 +12,8 @@ import polars as pl
 from mixtura import _progress
 from mixtura._arrays import Floats, Integers
 from mixtura._io.table import Table
-from mixtura._kernel.block import UNKNOWN, Block
-from mixtura._model.mixture import NOISE, Mixture
+from mixtura._model.mixture import NOISE, Mixture, as_z, density_of
+from mixtura._rows import UNKNOWN, Block
 
 _BATCH_CELLS = 1 << 19
 _PREFIX = "mixtura_"
@@ -76,14 +76,14 @@ def _as_read(cells: pl.Series, values: Floats) -> pl.Series:
 
 
 def _verdicts(mixture: Mixture, X: Floats, labels: Integers | None) -> dict[str, pl.Series]:
-    scores = Block(X).scores(mixture._terms, ["responsibilities", "log_density"])
+    scores = density_of(mixture).scores(Block(X), "responsibilities", "log_density")
     gamma = np.where(scores.responsibilities < _SMALLEST_IN_EXCEL, 0, scores.responsibilities)
     if labels is not None:
         known = labels != UNKNOWN
         gamma[known] = labels[known, None] == np.arange(gamma.shape[1])
     states = [*range(mixture.n_components), *(["noise"] if mixture.noise else [])]
     return {
-        **_states(mixture, mixture._as_z(gamma.argmax(axis=1))),
+        **_states(mixture, as_z(mixture, gamma.argmax(axis=1))),
         **{f"p_{state}": pl.Series(p) for state, p in zip(states, gamma.T, strict=True)},
         "uncertainty": pl.Series(np.maximum(1 - gamma.max(axis=1), 0)),
         "log_density": pl.Series(scores.log_density),

@@ -7,15 +7,14 @@ from typing import Any, NoReturn, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mixtura._arrays import Floats, Integers, Stack, read_only
+from mixtura._arrays import Floats, Integers, read_only
+from mixtura._batch import take
+from mixtura._covariance.forms import Matrices, as_stack
 from mixtura._files import PathLike
 from mixtura._inputs import as_floats, check_finite, column_names, require_columns
-from mixtura._kernel.block import Block
-from mixtura._kernel.layout import Terms
-from mixtura._kernel.passes import precisions_of
-from mixtura._model import document
+from mixtura._model import document, imputation
+from mixtura._model.density import Density
 from mixtura._model.display import components_html
-from mixtura._model.imputation import batches_with_gaps, conditional
 from mixtura._model.noise import Noise, log_widths, restricted
 from mixtura._model.parameters import (
     ClassName,
@@ -23,8 +22,9 @@ from mixtura._model.parameters import (
     checked_columns,
     checked_parameters,
 )
-from mixtura._model.stacks import expanded, is_diagonal
-from mixtura._model.terms import gaussian_terms
+from mixtura._parts.gaussian import Gaussian
+from mixtura._parts.model import Estimate, Model
+from mixtura._rows import Block
 from mixtura._wording import counted
 
 Column: TypeAlias = int | str
@@ -51,8 +51,8 @@ class Mixture:
 
     _weights: Floats
     _means: Floats
-    _stack: Stack
-    _terms: Terms
+    _matrices: Matrices
+    _density: Density
     columns: tuple[str, ...] | None
     classes: tuple[ClassName | None, ...] | None
     noise: Noise | None
@@ -67,18 +67,16 @@ class Mixture:
         classes: Iterable[ClassName | None] | None = None,
         noise: Noise | None = None,
     ) -> None:
-        weights, means, stack = checked_parameters(weights, means, covariances, noise)
+        weights, means, matrices = checked_parameters(weights, means, covariances, noise)
         vars(self).update(
             _weights=weights,
             _means=means,
-            _stack=stack,
+            _matrices=matrices,
             columns=checked_columns(columns, means.shape[1]),
             classes=checked_classes(classes, len(means)),
             noise=noise,
         )
-        with np.errstate(divide="ignore"):
-            terms, _ = gaussian_terms(np.log(self._prior), means, stack, log_widths(noise))
-        vars(self).update(_terms=terms)
+        vars(self).update(_density=_gaussian_density(self._prior, means, matrices, noise))
 
     def __setattr__(self, name: str, value: object) -> NoReturn:
         raise AttributeError("A Mixture is immutable; make a new one.")
@@ -112,25 +110,15 @@ class Mixture:
             raise ValueError(f"The number of rows must be a whole number, 0 or more, not {n!r}.")
         rng = np.random.default_rng(rng)
         z = rng.choice(len(self._prior), size=n, p=self._prior)
-        X = rng.standard_normal((n, self.n_columns))
-        for k, (mean, covariance) in enumerate(zip(self._means, self._stack, strict=True)):
-            rows = np.flatnonzero(z == k)
-            if is_diagonal(self._stack):
-                X[rows] = mean + X[rows] * np.sqrt(covariance)
-            else:
-                X[rows] = mean + X[rows] @ np.linalg.cholesky(covariance).T
-        if self.noise:
-            rows = np.flatnonzero(z == self.n_components)
-            X[rows] = rng.uniform(self.noise.low, self.noise.high, (len(rows), self.n_columns))
-        return X, self._as_z(z)
+        return self._density.draw(z, self.noise, rng), as_z(self, z)
 
     def joint_logpdf(self, X: ArrayLike) -> Floats:
         """log p(x, z_k = 1) = log π_k + log N(x | μ_k, Σ_k), of shape (n, K)."""
-        return self._block(X).scores(self._terms, ["joint"]).joint
+        return self._density.scores(block_of(self, X), "joint").joint
 
     def logpdf(self, X: ArrayLike) -> Floats:
         """log p(x) = log Σ_k p(x, z_k = 1), of shape (n,)."""
-        return self._block(X).scores(self._terms, ["log_density"]).log_density
+        return self._density.scores(block_of(self, X), "log_density").log_density
 
     def pdf(self, X: ArrayLike) -> Floats:
         """p(x), of shape (n,)."""
@@ -138,24 +126,23 @@ class Mixture:
 
     def responsibilities(self, X: ArrayLike) -> Floats:
         """γ_k = p(z_k = 1 | x), of shape (n, K). Each row sums to 1."""
-        return self._block(X).scores(self._terms, ["responsibilities"]).responsibilities
+        return self._density.scores(block_of(self, X), "responsibilities").responsibilities
 
     def predict(self, X: ArrayLike) -> Integers:
         """The most likely component of each row, of shape (n,)."""
-        return self._as_z(self._block(X).scores(self._terms, ["most_likely"]).most_likely)
+        return as_z(self, self._density.scores(block_of(self, X), "most_likely").most_likely)
 
     def marginal(self, columns: Column | Iterable[Column]) -> "Mixture":
         """The mixture over these columns, in this order."""
-        kept = self._indices(columns)
-        rows = np.zeros(1, int) if is_diagonal(self._stack) else kept
-        stack = self._stack[:, rows[:, None], kept]
+        kept = indices_of(self, columns)
+        stack = as_stack(self._matrices.restricted(kept))
         return self._over(kept, self._prior, self._means[:, kept], stack)
 
     def condition(self, values: Mapping[Column, float]) -> "Mixture":
         """The mixture over the other columns, given the values of these."""
         if not values:
             return self
-        given, x = self._indices(values), as_floats(list(values.values()))
+        given, x = indices_of(self, values), as_floats(list(values.values()))
         rest = np.setdiff1d(np.arange(self.n_columns), given)
         if not len(rest):
             raise ValueError("Every column is given; leave at least one to have a distribution.")
@@ -173,16 +160,7 @@ class Mixture:
 
     def impute(self, X: ArrayLike) -> Floats:
         """A copy of X with each NaN replaced by its mean given the row's observed cells."""
-        rows = self._block(X).X
-        filled = rows.astype(np.float64)
-        for batch, gaps in batches_with_gaps(rows):
-            gamma, expected = self.responsibilities(rows[batch]), np.zeros(gaps.shape)
-            for k, precision in enumerate(self._precisions):
-                mean, _ = conditional(rows[batch], gaps, self._means[k], precision)
-                expected += gamma[:, [k]] * mean
-            if self.noise:
-                expected += gamma[:, [-1]] * np.add(self.noise.low, self.noise.high)[gaps] / 2
-            filled[batch[:, None], gaps] = expected
+        filled = imputation.expected(self._density, self.noise, block_of(self, X).X)
         return self._shaped_like(X, filled)
 
     def sample_missing(self, X: ArrayLike, rng: Seed = None) -> Floats:
@@ -190,24 +168,8 @@ class Mixture:
 
         Call it several times with one generator for multiple imputation.
         """
-        rng, rows = np.random.default_rng(rng), self._block(X).X
-        filled = rows.astype(np.float64)
-        for batch, gaps in batches_with_gaps(rows):
-            gamma = self.responsibilities(rows[batch])
-            z = (np.cumsum(gamma[:, :-1], axis=1) <= rng.random((len(batch), 1))).sum(axis=1)
-            draws = rng.standard_normal(gaps.shape)
-            for k, precision in enumerate(self._precisions):
-                own = z == k
-                mean, covariance = conditional(
-                    rows[batch[own]], gaps[own], self._means[k], precision
-                )
-                draws[own] = mean + (np.linalg.cholesky(covariance) @ draws[own, :, None])[..., 0]
-            if self.noise:
-                own = z == self.n_components
-                box = np.take(self.noise.low, gaps[own]), np.take(self.noise.high, gaps[own])
-                draws[own] = rng.uniform(*box)
-            filled[batch[:, None], gaps] = draws
-        return self._shaped_like(X, filled)
+        rng, rows = np.random.default_rng(rng), block_of(self, X).X
+        return self._shaped_like(X, imputation.drawn(self._density, self.noise, rows, rng))
 
     def save(self, path: PathLike) -> None:
         """Write a JSON file from which `mixtura.load` gives back exactly this mixture."""
@@ -236,7 +198,8 @@ class Mixture:
         return components_html(**self._arguments())
 
     def _arguments(self) -> dict[str, Any]:
-        parameters = {"weights": self._weights, "means": self._means, "covariances": self._stack}
+        stack = as_stack(self._matrices)
+        parameters = {"weights": self._weights, "means": self._means, "covariances": stack}
         return parameters | {"columns": self.columns, "classes": self.classes, "noise": self.noise}
 
     @property
@@ -246,18 +209,9 @@ class Mixture:
 
     @cached_property
     def _expanded(self) -> Floats:
-        return expanded(self._stack)
+        return self._matrices.dense
 
-    @cached_property
-    def _precisions(self) -> Floats:
-        return expanded(precisions_of(self._terms.whiteners))
-
-    def _as_z(self, states: Integers) -> Integers:
-        if self.noise:
-            states[states == self.n_components] = NOISE
-        return states
-
-    def _over(self, kept: Integers, prior: Floats, means: Floats, stack: Stack) -> "Mixture":
+    def _over(self, kept: Integers, prior: Floats, means: Floats, stack: Floats) -> "Mixture":
         return Mixture(
             prior[: self.n_components],
             means,
@@ -266,39 +220,6 @@ class Mixture:
             classes=self.classes,
             noise=restricted(self.noise, kept, prior[-1]),
         )
-
-    def _indices(self, columns: Column | Iterable[Column]) -> Integers:
-        names: Sequence[str] = self.columns or ()
-        indices = []
-        for column in (
-            columns if isinstance(columns, Iterable) and not isinstance(columns, str) else [columns]
-        ):
-            if isinstance(column, str) and column in names:
-                indices.append(names.index(column))
-            elif isinstance(column, int | np.integer) and abs(column + 0.5) < self.n_columns:
-                indices.append(int(column) % self.n_columns)
-            else:
-                choices = f"0 to {self.n_columns - 1}" + (f", or one of {names}" if names else "")
-                raise ValueError(f"The mixture has no column {column!r}; use {choices}.")
-        if not indices or len(set(indices)) < len(indices):
-            raise ValueError("Choose at least one column, and none twice.")
-        return np.array(indices)
-
-    def _block(self, X: Any) -> Block:
-        if self.columns and (names := column_names(X)):
-            require_columns(self.columns, names)
-            X = X[list(self.columns)]
-        rows = as_floats(X)
-        if rows.ndim < 2 and self.n_columns == 1:
-            rows = rows.reshape(-1, 1)
-        if rows.ndim != 2 or rows.shape[1] != self.n_columns:
-            raise ValueError(
-                f"The mixture has {counted(self.n_columns, 'column')}, so the data must have "
-                f"shape (n, {self.n_columns}), but it has shape {rows.shape}."
-            )
-        block = Block(rows)
-        check_finite(block.extent.extremes, self.columns)
-        return block
 
     def _shaped_like(self, X: Any, rows: Floats) -> Floats:
         """Flat if X was, and with a data frame's columns in its own order."""
@@ -313,3 +234,70 @@ def load(path: PathLike) -> Mixture:
         return Mixture(**document.read(path))
     except (ValueError, TypeError) as error:
         raise ValueError(f"Cannot read the model file {path}: {error}") from None
+
+
+# For the rest of the package. These are no methods, since all of a Mixture's are public.
+
+
+def density_of(mixture: Mixture) -> Density:
+    return mixture._density
+
+
+def matrices_of(mixture: Mixture) -> Matrices:
+    """The covariances, in the diagonal form if they have it."""
+    return mixture._matrices
+
+
+def as_z(mixture: Mixture, states: Any) -> Any:
+    """From places among the states, in any kind of array, to values of z."""
+    K = mixture.n_components
+    return states - (K - NOISE) * (states == K) if mixture.noise else states
+
+
+def indices_of(mixture: Mixture, columns: Column | Iterable[Column]) -> Integers:
+    names: Sequence[str] = mixture.columns or ()
+    indices, d = [], mixture.n_columns
+    several = isinstance(columns, Iterable) and not isinstance(columns, str)
+    for column in columns if several else [columns]:  # type: ignore[union-attr]
+        if isinstance(column, str) and column in names:
+            indices.append(names.index(column))
+        elif isinstance(column, int | np.integer) and -d <= column < d:
+            indices.append(int(column) % d)
+        else:
+            choices = f"0 to {d - 1}" + (f", or one of {names}" if names else "")
+            raise ValueError(f"The mixture has no column {column!r}; use {choices}.")
+    if not indices or len(set(indices)) < len(indices):
+        raise ValueError("Choose at least one column, and none twice.")
+    return np.array(indices)
+
+
+def block_of(mixture: Mixture, X: Any) -> Block:
+    """The mixture's columns of an array or a data frame."""
+    if mixture.columns and (names := column_names(X)):
+        require_columns(mixture.columns, names)
+        X = X[list(mixture.columns)]
+    rows, d = as_floats(X), mixture.n_columns
+    if rows.ndim < 2 and d == 1:
+        rows = rows.reshape(-1, 1)
+    if rows.ndim != 2 or rows.shape[1] != d:
+        raise ValueError(
+            f"The mixture has {counted(d, 'column')}, so the data must have "
+            f"shape (n, {d}), but it has shape {rows.shape}."
+        )
+    block = Block(rows)
+    check_finite(block.extent.extremes, mixture.columns)
+    return block
+
+
+def _gaussian_density(
+    prior: Floats, means: Floats, matrices: Matrices, noise: Noise | None
+) -> Density:
+    (K, d), one = means.shape, np.zeros(1, int)
+    part = Gaussian(tuple(range(d)), type(matrices))
+    normal = part.given(means[None], take(matrices, None))
+    if not (positive := np.isfinite(normal.covariances.log_determinants[0])).all():
+        raise ValueError(
+            f"The covariance of component {positive.argmin()} is not positive definite."
+        )
+    model = Model((part,), one + K, K, one, None if noise is None else log_widths(noise)[None])
+    return Density(model, Estimate.of(prior[None], (normal,)))

@@ -39,8 +39,8 @@ class Noise:
         return math.exp(-log_widths(self).sum())
 
 
-def log_widths(noise: Noise | None) -> Floats:
-    return np.empty(0) if noise is None else np.log(np.subtract(noise.high, noise.low))
+def log_widths(noise: Noise) -> Floats:
+    return np.log(np.subtract(noise.high, noise.low))
 
 
 def restricted(noise: Noise | None, columns: Integers, weight: float) -> Noise | None:

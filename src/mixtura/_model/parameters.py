@@ -6,16 +6,16 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mixtura._arrays import Floats, Stack
+from mixtura._arrays import Floats
+from mixtura._covariance.forms import Dense, Diagonal, Matrices, from_stack
 from mixtura._model.noise import Noise
-from mixtura._model.stacks import diagonals, in_form, is_diagonal
 
 ClassName: TypeAlias = str | int | float | bool
 
 
 def checked_parameters(
     weights: ArrayLike, means: ArrayLike, covariances: ArrayLike, noise: Noise | None
-) -> tuple[Floats, Floats, Stack]:
+) -> tuple[Floats, Floats, Matrices]:
     """Fresh arrays in their standard shapes. The factorisation tests for definiteness later."""
     weights, means = _finite("weights", weights), _finite("means", means)
     covariances = _finite("covariances", covariances)
@@ -32,7 +32,7 @@ def checked_parameters(
         raise ValueError(f"The covariances must have shape {(K, d, d)}, not {covariances.shape}.")
     if noise is not None and (not isinstance(noise, Noise) or len(noise.low) != d):
         raise ValueError(f"The noise must be a mixtura.Noise whose box has {d} columns.")
-    return _normalised(weights, noise), means, _symmetric(covariances)
+    return _normalised(weights, noise), means, _symmetric(from_stack(covariances))
 
 
 def _finite(name: str, values: ArrayLike) -> Floats:
@@ -55,18 +55,18 @@ def _normalised(weights: Floats, noise: Noise | None) -> Floats:
     return weights if abs(weights.sum() - share) < 1e-12 else weights * share / weights.sum()
 
 
-def _symmetric(covariances: Stack) -> Stack:
+def _symmetric(covariances: Matrices) -> Matrices:
     """Exactly symmetric, and in diagonal form if that loses nothing."""
-    if is_diagonal(covariances):
+    if isinstance(covariances, Diagonal):
         return covariances
-    spreads = np.sqrt(np.abs(diagonals(covariances)))
-    lopsided = np.abs(covariances - covariances.mT) > 1e-6 * spreads[:, :, None] * spreads[:, None]
-    if lopsided.any():
+    A, spreads = covariances.values, np.sqrt(np.abs(covariances.diagonal))
+    if (lopsided := np.abs(A - A.mT) > 1e-6 * Dense.outer(spreads).values).any():
         raise ValueError(
             f"The covariance of component {np.nonzero(lopsided)[0][0]} is not symmetric."
         )
-    uncorrelated = np.count_nonzero(covariances) == np.count_nonzero(spreads)
-    return in_form((covariances + covariances.mT) / 2, diagonal=uncorrelated).copy()
+    if np.count_nonzero(A) == np.count_nonzero(spreads):
+        return Diagonal(covariances.diagonal.copy())
+    return Dense((A + A.mT) / 2)
 
 
 def checked_columns(columns: Iterable[str] | None, d: int) -> tuple[str, ...] | None:

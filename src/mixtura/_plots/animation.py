@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from mixtura._files import PathLike, atomic
+from mixtura._model.mixture import density_of
 from mixtura._plots.densities import draw_density
 from mixtura._plots.diagnostics import draw_trace
 from mixtura._plots.palette import FAINT, INK
@@ -56,7 +57,7 @@ def save_animation(
     frames: list[Image.Image] = []
     for place in reversed(_shown(steps)):  # The last model sets the limits and the layout.
         mixture = steps[place].mixture
-        scene = replace(last, mixture=mixture, terms=mixture._terms)
+        scene = replace(last, mixture=mixture, density=density_of(mixture))
         limits = {"xlim": model.get_xlim(), "ylim": model.get_ylim()} if frames else {}
         model.clear()
         if len(view.columns) == 1:

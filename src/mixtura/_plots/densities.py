@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from mixtura._arrays import Floats
-from mixtura._model.mixture import Column
+from mixtura._model.mixture import Column, indices_of
 from mixtura._plots import marks
 from mixtura._plots.canvas import add_key, name_axes, new_figure, one_panel
 from mixtura._plots.palette import FAINT, INK
@@ -29,7 +29,7 @@ def plot_density(
 ) -> Figure:
     """One column: its histogram, each component's weighted curve, and their sum."""
     scene = Scene.of(mixture, X, sample_weight)
-    j, *others = scene.mixture._indices(column)
+    j, *others = indices_of(scene.mixture, column)
     if others:
         raise ValueError("plot_density shows one column; for several, use plot_marginals.")
     figure, ax = one_panel(ax)

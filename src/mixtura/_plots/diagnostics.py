@@ -9,12 +9,12 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator, NullLocator, StrMethodFormatter
 
-from mixtura._fitting.criteria import OK
+from mixtura._fit.result import result_of
 from mixtura._plots.canvas import add_legend, one_panel, tidy
 from mixtura._plots.palette import FAINT, INK, MUTED
+from mixtura._search.criteria import OK
 
 if TYPE_CHECKING:
-    from mixtura._estimators.search import GaussianMixtureSearch
     from mixtura._inference.merging import MergedClusters
 
 # Colour stands for components throughout, so families differ by marker and dash.
@@ -23,18 +23,18 @@ _EXCLUDED: dict[str, Any] = {"marker": "x", "color": "#b3261e", "markersize": 5,
 _CHOSEN: dict[str, Any] = {"marker": "o", "ms": 13, "mfc": "none", "color": INK, "linestyle": ""}
 
 
-def plot_criteria(search: "GaussianMixtureSearch", *, ax: Axes | None = None) -> Figure:
+def plot_criteria(search: Any, *, ax: Axes | None = None) -> Figure:
     """The criterion by K and family, as its excess over the chosen model's. Lower is better.
 
     The four best families are named, and excluded fits are crosses. The scale is linear near the
     chosen model and logarithmic far from it.
     """
-    if not hasattr(search, "results_"):
+    if not (result := result_of(search)) or not (selection := result.selection):
         raise TypeError("plot_criteria takes a fitted GaussianMixtureSearch.")
     figure, ax = one_panel(ax, (6.4, 4.2))
-    results, ranking = search.results_, search._ranking()
+    results, ranking = selection.columns(), selection.ranking()
     sizes, allowed = results["n_components"], results["status"] == OK
-    excess = results[search.criterion] - ranking[0][search.criterion]
+    excess = results[selection.criterion] - ranking[0][selection.criterion]
 
     key: dict[str, Line2D] = {}
     for place, family in enumerate(dict.fromkeys(row["covariance_type"] for row in ranking)):
@@ -56,21 +56,20 @@ def plot_criteria(search: "GaussianMixtureSearch", *, ax: Axes | None = None) ->
     ax.set_ylim(min(2 * np.nanmin(excess), -2), max(1.5 * np.nanmax(excess), 12))
     ax.yaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
     ax.yaxis.set_minor_locator(NullLocator())
-    ax.set_ylabel(f"{search.criterion.upper()} above the chosen model")
+    ax.set_ylabel(f"{selection.criterion.upper()} above the chosen model")
     add_legend(ax, list(key.values()), list(key), "family")
     return figure
 
 
 def plot_convergence(fit: Any, *, ax: Axes | None = None) -> Figure:
     """The objective at each iteration, of a fitted estimator or of the steps from `em_steps`."""
-    fit = getattr(fit, "best_estimator_", fit)
-    if not (hasattr(fit, "_trace") or isinstance(fit, Iterable)):
+    if not (result := result_of(fit)) and not isinstance(fit, Iterable):
         raise TypeError("plot_convergence takes a fitted estimator of mixtura's, or EM's steps.")
-    trace = fit._trace if hasattr(fit, "_trace") else [step.log_likelihood for step in fit]
+    trace = result.trace.tolist() if result else [step.log_likelihood for step in fit]
     if not trace:
         raise ValueError("There are no steps to show; pass a fresh em_steps(X, start).")
     figure, ax = one_panel(ax, (5.6, 3.4))
-    draw_trace(ax, trace, "lower bound" if hasattr(fit, "mean_precision_") else "log-likelihood")
+    draw_trace(ax, trace, "lower bound" if result and result.is_bayesian else "log-likelihood")
     return figure
 
 

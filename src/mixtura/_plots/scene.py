@@ -8,12 +8,12 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from mixtura._arrays import Flags, Floats, Integers
-from mixtura._inputs import column_names, require_columns
-from mixtura._kernel.block import Block
-from mixtura._kernel.layout import Terms
-from mixtura._model.mixture import Column, Mixture
+from mixtura._fit.result import result_of
+from mixtura._model.density import Density
+from mixtura._model.mixture import Column, Mixture, density_of, indices_of
 from mixtura._plots.separation import only, telling_columns
-from mixtura._sources.opening import open_rows
+from mixtura._rows import Block
+from mixtura._sources.opening import rows_for
 
 Columns: TypeAlias = Column | Iterable[Column] | None
 
@@ -31,7 +31,7 @@ class Scene:
     """`rows` are in random order, so that no group is drawn on top and any head is a sample."""
 
     mixture: Mixture
-    terms: Terms  # Those by which the model predicts.
+    density: Density  # That by which the model predicts.
     used: Integers
     rows: Block
     index: Integers  # Where each of `rows` is in the data.
@@ -39,7 +39,7 @@ class Scene:
 
     @staticmethod
     def of(model: Any, X: Any = None, sample_weight: Any = None) -> "Scene":
-        """`model` is a `Mixture` or a fitted estimator."""
+        """`model` is a `Mixture`, a `Result` or a fitted estimator."""
         mixture = mixture_of(model)
         rows = Block(mixture.means[:0]) if X is None else rows_of(mixture, X, sample_weight)
         return Scene.over(model, rows)
@@ -49,8 +49,10 @@ class Scene:
         mixture = mixture_of(model)
         most = min(_MOST_ROWS, _MOST_CELLS // max(mixture.n_columns, mixture.n_components))
         index, n_rows = _sample_index(rows, most)
-        terms = mixture._terms if model is mixture else model._terms()
-        return Scene(mixture, terms, components_in_use(model), rows[index], index, n_rows)
+        result = result_of(model)
+        density = result.density if result else density_of(mixture)
+        used = result.used if result else density.used
+        return Scene(mixture, density, used, rows[index], index, n_rows)
 
     def head(self, n: int) -> "Scene":
         return replace(self, rows=self.rows[:n], index=self.index[:n])
@@ -63,7 +65,7 @@ class Scene:
     def columns(self, most: int, chosen: Columns = None) -> Integers:
         """The chosen columns, or up to so many that vary and in which the components differ."""
         if chosen is not None:
-            return self.mixture._indices(chosen)
+            return indices_of(self.mixture, chosen)
         return self.varying[telling_columns(self.bulk.marginal(self.varying), most)]
 
     @cached_property
@@ -89,7 +91,7 @@ class Scene:
 
     @cached_property
     def responsibilities(self) -> Floats:
-        return self.rows.unweighted.scores(self.terms, ["responsibilities"]).responsibilities
+        return self.density.scores(self.rows, "responsibilities").responsibilities
 
     @cached_property
     def filled(self) -> Floats:
@@ -97,7 +99,7 @@ class Scene:
 
 
 def mixture_of(model: Any) -> Mixture:
-    mixture = getattr(model, "mixture_", model)
+    mixture = result.mixture if (result := result_of(model)) else model
     if not isinstance(mixture, Mixture):
         raise TypeError(
             f"Expected a Mixture or a fitted estimator of mixtura's, not {type(model).__name__}; "
@@ -106,29 +108,13 @@ def mixture_of(model: Any) -> Mixture:
     return mixture
 
 
-def components_in_use(model: Any) -> Integers:
-    """All but those that variational Bayes emptied, or that have no weight."""
-    weights = mixture_of(model).weights
-    if hasattr(model, "mean_precision_"):
-        sizes = model.mean_precision_ - model.mean_precision_prior_
-        return np.flatnonzero(sizes >= min(0.5, 0.01 * sizes.max()))
-    return np.flatnonzero(weights >= 1e-12 * weights.max())
-
-
 def rows_of(mixture: Mixture, X: Any, sample_weight: Any = None) -> Block:
     """The mixture's columns of an array, a data frame, a path or a `Table`."""
-    if mixture.n_columns == 1 and isinstance(X, list | tuple | np.ndarray) and np.ndim(X) == 1:
-        X = np.reshape(X, (-1, 1))
-    if mixture.columns and (names := column_names(X)):
-        roles = [sample_weight] if isinstance(sample_weight, str) else []
-        require_columns([*mixture.columns, *roles], names)
-        X = X[[*mixture.columns, *roles]]
-    rows = open_rows(X, sample_weight, wanted=mixture.columns).rows
-    if rows is None:
+    if (rows := rows_for(mixture, X, sample_weight)) is None:
         raise ValueError("Figures are drawn in one process; pass a sample of the Dask rows.")
     if not len(rows) or (rows.weights is not None and not rows.weights.any()):
         raise ValueError("There are no rows to draw.")
-    return Block(mixture._block(rows.X).X, rows.weights)
+    return rows.unlabelled
 
 
 def _sample_index(rows: Block, most: int) -> tuple[Integers, int]:

@@ -1,11 +1,10 @@
 """Which columns, and which directions, tell the components apart."""
 
 import numpy as np
-import scipy.linalg
 
 from mixtura._arrays import Floats, Integers
-from mixtura._model.mixture import Mixture
-from mixtura._model.stacks import diagonals
+from mixtura._covariance.forms import Dense, as_stack
+from mixtura._model.mixture import Mixture, matrices_of
 
 # Past this many standard deviations a gap separates no better, and one outlier should not lead.
 _DECISIVE_GAP = 6.0
@@ -18,14 +17,14 @@ def only(mixture: Mixture, components: Integers) -> Mixture:
     return Mixture(
         weights / weights.sum(),
         mixture.means[components],
-        mixture._stack[components],
+        as_stack(matrices_of(mixture))[components],
         columns=mixture.columns,
     )
 
 
 def spreads(mixture: Mixture) -> Floats:
     """(K, d): standard deviations."""
-    return np.sqrt(diagonals(mixture._stack))
+    return np.sqrt(matrices_of(mixture).diagonal)
 
 
 def overall(mixture: Mixture) -> tuple[Floats, Floats]:
@@ -70,6 +69,7 @@ def separating_directions(mixture: Mixture) -> Floats:
         excess = covariances - within
         within = within + 1e-9 * np.eye(len(within))  # A column may be the sum of others.
         unequal = np.tensordot(weights, excess @ np.linalg.solve(within, excess), 1)
-        _, directions = scipy.linalg.eigh((weights * means.T) @ means + unequal / 4, within)
+        (W,), _ = Dense(within).whitener()
+        directions = W.T @ np.linalg.eigh(W @ ((weights * means.T) @ means + unequal / 4) @ W.T)[1]
     best = directions[:, :-3:-1]
     return best * np.sign(best[np.abs(best).argmax(axis=0), [0, 1]])

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mixtura._arrays import Flags, Floats, Integers
+from mixtura._model.mixture import indices_of
 from mixtura._plots.palette import column_titles
 from mixtura._plots.scene import Columns, Scene
 from mixtura._plots.separation import overall, separating_directions
@@ -93,7 +94,7 @@ def best_view(scene: Scene, columns: Columns = None) -> View:
     """The chosen columns; else those that vary, if they fit on a page; else the projection."""
     if columns is None:
         return along_columns(scene, scene.varying) if len(scene.varying) <= 2 else projected(scene)
-    chosen = scene.mixture._indices(columns)
+    chosen = indices_of(scene.mixture, columns)
     if len(chosen) > 2:
         raise ValueError(f"A panel shows one or two columns, not {len(chosen)}; choose fewer.")
     return along_columns(scene, chosen)

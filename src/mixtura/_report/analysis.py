@@ -10,15 +10,16 @@ import numpy as np
 
 from mixtura._arrays import Integers
 from mixtura._data.source import LocalSource
-from mixtura._fitting.criteria import OK
+from mixtura._fit.result import Result
 from mixtura._inference.errors import StandardErrors
 from mixtura._inference.likelihood_ratio import LikelihoodRatioTest
 from mixtura._inference.merging import MergedClusters, merge_components
-from mixtura._kernel.block import Block
-from mixtura._kernel.threads import thread_pool
-from mixtura._model.mixture import Mixture
+from mixtura._model.mixture import Mixture, density_of
 from mixtura._plots.scene import Scene
 from mixtura._report.survey import Survey
+from mixtura._rows import Block
+from mixtura._search.criteria import OK, Selection
+from mixtura._threads import thread_pool
 
 MOST_COMPARED = 20
 
@@ -37,25 +38,25 @@ class Rival(NamedTuple):
 class Analysis:
     """Each part is computed when first asked for. None holds anything for every row."""
 
-    estimator: Any
+    result: Result
     rows: Block
     errors: StandardErrors | None = None
     tests: Sequence[LikelihoodRatioTest] = ()
 
     @cached_property
     def scene(self) -> Scene:
-        return Scene.over(self.estimator, self.rows)
+        return Scene.over(self.result, self.rows)
 
     @cached_property
     def survey(self) -> Survey:
-        return Survey.of(self.rows, self.scene.terms, self.states(MOST_COMPARED))
+        return Survey.of(self.rows, self.result.density, self.states(MOST_COMPARED))
 
     @cached_property
     def log_likelihood(self) -> float:
         """Of these rows, which need not be those of the fit."""
-        terms = self.mixture._terms
         with thread_pool():
-            return LocalSource.of(self.rows).statistics(terms, terms.means[:0], 1).log_likelihood
+            totals = LocalSource.of(self.rows).expect(*density_of(self.mixture), statistics=False)
+        return float(totals.log_likelihood[0])
 
     @cached_property
     def constants(self) -> dict[int, float]:
@@ -68,22 +69,26 @@ class Analysis:
         return self.scene.mixture
 
     @property
-    def fit(self) -> Any:
-        """The estimator of the one model that is reported."""
-        return getattr(self.estimator, "best_estimator_", self.estimator)
+    def search(self) -> Selection | None:
+        """The choice of model, if there was more than one to choose from."""
+        selection = self.result.selection
+        return selection if selection and len(selection.entries) > 1 else None
+
+    @cached_property
+    def ranking(self) -> list[dict[str, Any]]:
+        """The models of the search, from the winner down."""
+        return self.search.ranking() if self.search else []
 
     @property
-    def search(self) -> Any:
-        """The search, if there was more than one model to choose from."""
-        results = getattr(self.estimator, "results_", None)
-        return self.estimator if results and len(results["status"]) > 1 else None
+    def criterion(self) -> str:
+        return self.search.criterion if self.search else "bic"
 
     @cached_property
     def rivals(self) -> list[Rival]:
         """The models that could have won and did not, from the closest."""
         if not self.search:
             return []
-        name, (winner, *others) = self.search.criterion, self.search._ranking()
+        name, (winner, *others) = self.criterion, self.ranking
         return [
             Rival(row["n_components"], row["covariance_type"], row[name] - winner[name])
             for row in others
@@ -92,7 +97,7 @@ class Analysis:
 
     @property
     def is_bayesian(self) -> bool:
-        return hasattr(self.estimator, "mean_precision_")
+        return self.result.is_bayesian
 
     @property
     def n_used(self) -> int:

@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 
-from mixtura._fitting.criteria import Criteria
+from mixtura._covariance.families import describe
 from mixtura._inference.likelihood_ratio import LikelihoodRatioTest
-from mixtura._model.families import describe
 from mixtura._plots.scene import SURE
 from mixtura._report.analysis import Analysis, Rival
 from mixtura._report.traits import distinction
+from mixtura._search.criteria import Criteria
 from mixtura._wording import counted, listed, named_columns
 
 _MOST_PORTRAITS = 20
@@ -41,10 +41,10 @@ def origin(analysis: Analysis) -> str:
         outcome = f"emptied {n_emptied:,}, which are left out" if n_emptied else "kept all"
         advice = "" if n_emptied else " A higher limit might find more."
         return f"Variational Bayes was allowed {counted(K, 'component')} and {outcome}.{advice}"
-    sizes = set(analysis.search.results_["n_components"]) if analysis.search else set()
+    sizes = {row["n_components"] for row in analysis.ranking}
     if len(sizes) < 2:
         return "The number of groups was given, and not chosen from the data."
-    name, n_models = analysis.search.criterion.upper(), len(analysis.search.results_["status"])
+    name, n_models = analysis.criterion.upper(), len(analysis.ranking)
     return (
         f"That number was chosen by {name}, among {n_models:,} models of {min(sizes)} to "
         f"{max(sizes)} groups."
@@ -56,7 +56,7 @@ def margin(analysis: Analysis) -> list[str]:
     K = analysis.mixture.n_components
     if not (others := [rival for rival in analysis.rivals if rival.n_components != K]):
         return []
-    rival, name = others[0], analysis.search.criterion.upper()
+    rival, name = others[0], analysis.criterion.upper()
     sentence = (
         f"The best with another number, {counted(rival.n_components, 'group')}, is "
         f"{rival.lag:,.1f} behind"
@@ -129,14 +129,16 @@ def _test_outcome(test: LikelihoodRatioTest) -> str:
 
 
 def cautions(analysis: Analysis) -> list[str]:
-    found = [*analysis.fit._cautions, *getattr(analysis.estimator, "notes_", ())]
-    here, fitted = analysis.log_likelihood, analysis.fit.log_likelihood_
-    if not math.isclose(here, fitted, rel_tol=1e-4, abs_tol=1e-4 * analysis.survey.weight):
+    found = [*analysis.result.cautions, *analysis.result.notes]
+    here, fitted = analysis.log_likelihood, analysis.result.log_likelihood
+    if not math.isnan(fitted) and not math.isclose(
+        here, fitted, rel_tol=1e-4, abs_tol=1e-4 * analysis.survey.weight
+    ):
         found.append(
             "These are not the rows, weights and labels of the fit: their log-likelihood is "
             f"{here:,.2f}, and that of the fit was {fitted:,.2f}."
         )
-    if not analysis.fit.converged_:
+    if not analysis.result.converged:
         found.append("The fit stopped before it converged; allow more iterations.")
     if (errors := analysis.errors) and errors.n_failed:
         found.append(
@@ -147,16 +149,16 @@ def cautions(analysis: Analysis) -> list[str]:
 
 
 def model(analysis: Analysis) -> str:
-    fit, survey = analysis.fit, analysis.survey
-    family = f"“{fit.covariance_type}”: {describe(fit.covariance_type)}"
+    fit, survey = analysis.result, analysis.survey
+    family = f"“{fit.cell.covariance_type}”: {describe(fit.cell.covariance_type)}"
     sentence = (
         f"The model has {counted(analysis.n_used, 'Gaussian component')} of the family {family}. "
         f"Its log-likelihood is {analysis.log_likelihood:,.2f}"
     )
     if analysis.is_bayesian:
         return f"{sentence}."
-    criteria = Criteria(analysis.log_likelihood, survey.entropy, fit.n_parameters_, survey.weight)
-    parameters = counted(fit.n_parameters_, "parameter")
+    criteria = Criteria(analysis.log_likelihood, survey.entropy, fit.n_parameters, survey.weight)
+    parameters = counted(fit.n_parameters, "parameter")
     return f"{sentence} with {parameters}, and its BIC {criteria.bic:,.2f}."
 
 
@@ -173,12 +175,12 @@ def rivalry(analysis: Analysis) -> list[str]:
         for rival in nearest.values()
     )
     rivals = "rival is" if len(nearest) == 1 else "rivals are"
-    return [f"By {analysis.search.criterion.upper()}, its nearest {rivals} {listed(lags)}."]
+    return [f"By {analysis.criterion.upper()}, its nearest {rivals} {listed(lags)}."]
 
 
 def convergence(analysis: Analysis) -> str:
-    outcome = "converged" if analysis.fit.converged_ else "stopped without converging"
-    return f"The last run {outcome} after {counted(len(analysis.fit._trace) - 1, 'iteration')}."
+    outcome = "converged" if analysis.result.converged else "stopped without converging"
+    return f"The last run {outcome} after {counted(len(analysis.result.trace) - 1, 'iteration')}."
 
 
 def rows_read(analysis: Analysis) -> list[str]:

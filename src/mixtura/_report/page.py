@@ -1,6 +1,7 @@
 """From a fitted estimator to report.html."""
 
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 import jinja2
@@ -8,24 +9,23 @@ import numpy as np
 
 from mixtura._data.dataset import Dataset
 from mixtura._data.source import LocalSource
-from mixtura._estimators.density import MixtureDensity
 from mixtura._files import PathLike, atomic
+from mixtura._fit.result import result_of
 from mixtura._inference.errors import StandardErrors
 from mixtura._inference.likelihood_ratio import LikelihoodRatioTest
-from mixtura._kernel.block import Block
 from mixtura._plots.palette import column_titles
 from mixtura._plots.profiles import check_errors
 from mixtura._plots.scene import SURE
 from mixtura._report import findings, pictures, tables
 from mixtura._report.analysis import Analysis
 from mixtura._report.identities import identities
-from mixtura._sources.opening import is_table
+from mixtura._sources.opening import is_table, rows_for
 from mixtura._version import __version__
 from mixtura._wording import counted, listed
 
 
 def save_report(
-    estimator: MixtureDensity,
+    estimator: Any,
     X: Any,
     path: PathLike,
     *,
@@ -51,34 +51,41 @@ def save_report(
     errors : from `standard_errors`, for intervals in the table of components and the profiles.
     tests : from `bootstrap_lrt`.
     """
-    analysis = Analysis(estimator, _rows(estimator, X, sample_weight, labels), errors, tuple(tests))
-    check_errors(errors, analysis.scene)
-    if seed is None and isinstance(estimator.random_state, int | np.integer):
-        seed = int(estimator.random_state)
-    with atomic(path) as draft:
-        page = _template().render(
-            analysis=analysis,
-            pictures=pictures.draw(analysis),
-            title=title or "Gaussian mixture",
-            notes=[*_notes(X), *([notes] if isinstance(notes, str) else notes)],
-            own=_own_cells(analysis, X),
-            command=command or repr(estimator),
-            seed=seed,
-        )
-        # A file's name, which may be the title, can hold bytes that are not text.
-        draft.write_text(page, encoding="utf-8", errors="replace")
-
-
-def _rows(estimator: MixtureDensity, X: Any, sample_weight: Any, labels: Any) -> Block:
-    if not isinstance(estimator, MixtureDensity):
+    if (result := result_of(estimator)) is None:
         raise TypeError("save_report takes a fitted estimator of mixtura's.")
-    opened = estimator._open_fitted(X, sample_weight, labels)
-    if opened.rows is None:
+    if (rows := rows_for(result.mixture, X, sample_weight, labels)) is None:
         raise ValueError("The report is made in one process; pass an array or a file, not Dask.")
-    data = Dataset.of(LocalSource.of(opened.rows), opened.columns, partial=True)
-    if data.n_labelled > (K := estimator.mixture_.n_components):
-        raise ValueError(f"The labels are out of range for {counted(K, 'component')}.")
-    return opened.rows
+    Dataset.of(LocalSource.of(rows), result.columns, partial=True)  # Refuses what has no rows.
+    analysis = Analysis(result, rows, errors, tuple(tests))
+    check_errors(errors, analysis.scene)
+    notes = [notes] if isinstance(notes, str) else notes
+    seed = result.seed if seed is None else seed
+    with atomic(path) as draft:
+        write_report(
+            analysis, X, draft, title or "Gaussian mixture", command or repr(estimator), seed, notes
+        )
+
+
+def write_report(
+    analysis: Analysis,
+    X: Any,
+    path: Path,
+    title: str,
+    command: str,
+    seed: int | None,
+    notes: Iterable[str] = (),
+) -> None:
+    page = _template().render(
+        analysis=analysis,
+        pictures=pictures.draw(analysis),
+        title=title,
+        notes=[*_notes(X), *notes],
+        own=_own_cells(analysis, X),
+        command=command,
+        seed=seed,
+    )
+    # A file's name, which may be the title, can hold bytes that are not text.
+    path.write_text(page, encoding="utf-8", errors="replace")
 
 
 def _notes(X: Any) -> Iterable[str]:

@@ -17,7 +17,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from mixtura._arrays import Integers
-from mixtura._estimators.search import GaussianMixtureSearch
+from mixtura._fit.result import Result
 from mixtura._inference.merging import MergedClusters
 from mixtura._plots.densities import MOST_MARGINALS, MOST_SMALL_CURVES, draw_density
 from mixtura._plots.diagnostics import plot_convergence, plot_criteria, plot_entropy
@@ -79,7 +79,7 @@ def draw(analysis: Analysis) -> Pictures:
             panels=_three_panels(scene.head(MOST_POINTS)),
             overview=None if 2 < d <= MOST_PAIRED_COLUMNS else _overview(scene),
             pairs=_pairs(scene.head(MOST_PAIRED_POINTS)) if d > 2 else None,
-            criteria=_criteria(analysis.search) if analysis.search else None,
+            criteria=_criteria(analysis.result) if analysis.search else None,
             entropy=_entropy(analysis.levels, analysis.n_merged_rows) if analysis.levels else None,
             marginals=[_marginal(scene, j) for j in scene.columns(MOST_MARGINALS)],
             has_curves=len(scene.used) <= MOST_SMALL_CURVES,
@@ -128,7 +128,7 @@ def _pairs(scene: Scene) -> Picture:
     return _picture(figure, "Each pair of columns, with ellipses", len(scene.rows))
 
 
-def _criteria(search: GaussianMixtureSearch) -> Picture:
+def _criteria(search: Result) -> Picture:
     figure = plot_criteria(search, ax=_panel(5.2, 3.3)[1])
     return _picture(figure, "The criterion by K and family")
 
@@ -148,7 +148,7 @@ def _marginal(scene: Scene, column: int) -> Picture:
 
 
 def _trace(analysis: Analysis) -> Picture:
-    figure = plot_convergence(analysis.fit, ax=_panel(4.2, 2.2)[1])
+    figure = plot_convergence(analysis.result, ax=_panel(4.2, 2.2)[1])
     return _picture(figure, f"The {figure.axes[0].get_ylabel()} by iteration")
 
 

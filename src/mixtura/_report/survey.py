@@ -5,13 +5,13 @@ import operator
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import entr
 
 from mixtura._arrays import Floats, Integers
-from mixtura._kernel.block import UNKNOWN, Block
-from mixtura._kernel.layout import Terms
-from mixtura._kernel.threads import thread_pool
+from mixtura._model.density import Density
+from mixtura._model.entropy import entropy_terms
 from mixtura._plots.scene import SURE
+from mixtura._rows import UNKNOWN, Block
+from mixtura._threads import thread_pool
 
 N_LISTED = 8
 
@@ -53,11 +53,11 @@ class Survey:
     least_likely: Leaders
 
     @staticmethod
-    def of(rows: Block, terms: Terms, compared: Integers) -> "Survey":
-        size = max(_BATCH_CELLS // max(len(terms.constants), rows.X.shape[1]), 1)
+    def of(rows: Block, density: Density, compared: Integers) -> "Survey":
+        size = max(_BATCH_CELLS // max(density.n_states, rows.X.shape[1]), 1)
         with thread_pool():
             starts = range(0, len(rows), size)
-            parts = (_survey(rows[at : at + size], terms, compared, at) for at in starts)
+            parts = (_survey(rows[at : at + size], density, compared, at) for at in starts)
             return functools.reduce(operator.add, parts)
 
     def __add__(self, other: "Survey") -> "Survey":
@@ -68,9 +68,9 @@ class Survey:
         return int(self.assigned_rows.sum())
 
 
-def verdicts(rows: Block, terms: Terms) -> tuple[Floats, Floats]:
+def verdicts(rows: Block, density: Density) -> tuple[Floats, Floats]:
     """Responsibilities, in which labelled rows keep their labels, and log p(x)."""
-    scores = Block(rows.X).scores(terms, ["responsibilities", "log_density"])
+    scores = density.scores(rows.unlabelled, "responsibilities", "log_density")
     gamma = scores.responsibilities
     if rows.labels is not None:
         known = rows.labels != UNKNOWN
@@ -78,8 +78,8 @@ def verdicts(rows: Block, terms: Terms) -> tuple[Floats, Floats]:
     return gamma, scores.log_density
 
 
-def _survey(rows: Block, terms: Terms, compared: Integers, start: int) -> Survey:
-    (gamma, log_density), weights = verdicts(rows, terms), rows.row_weights
+def _survey(rows: Block, density: Density, compared: Integers, start: int) -> Survey:
+    (gamma, log_density), weights = verdicts(rows, density), rows.row_weights
     n_states, z, present = gamma.shape[1], gamma.argmax(axis=1), np.flatnonzero(weights)
     # Summing the others tells small doubts apart, where 1 − γ would round them all to 0.
     doubt = gamma.sum(axis=1, where=z[:, None] != np.arange(n_states))
@@ -89,7 +89,7 @@ def _survey(rows: Block, terms: Terms, compared: Integers, start: int) -> Survey
         float(weights.sum()),
         float(weights @ doubt),
         float(weights[doubt <= 1 - SURE].sum()),
-        float((weights @ entr(gamma)).sum()),
+        float((weights @ entropy_terms(gamma)).sum()),
         int(np.isnan(rows.X).any(axis=1).sum()),
         int((rows.row_labels != UNKNOWN).sum()),
         Leaders.among(start + present, doubt[present]),

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from mixtura._arrays import Floats, Integers
-from mixtura._fitting.criteria import OK
 from mixtura._model.display import mean_and_spread, to_precision
 from mixtura._plots.palette import NOISE_COLOUR, colour, column_titles, component_name
 from mixtura._plots.separation import spreads, telling_columns
 from mixtura._report.analysis import MOST_COMPARED, Analysis
 from mixtura._report.findings import percent
 from mixtura._report.survey import Leaders, verdicts
+from mixtura._search.criteria import OK
 
 Item = TypeVar("Item")
 
@@ -82,7 +82,7 @@ def criteria(analysis: Analysis) -> list[Grid]:
     """The criterion's excess over the chosen model's, by family and K."""
     if not analysis.search:
         return []
-    name, ranking = analysis.search.criterion, analysis.search._ranking()
+    name, ranking = analysis.criterion, analysis.ranking
 
     def cell(row: Mapping[str, Any]) -> Cell:
         excess = row[name] - ranking[0][name]
@@ -94,7 +94,7 @@ def criteria(analysis: Analysis) -> list[Grid]:
         return Cell(text, kind="strong" if excess < 10 else "")
 
     cells = {(row["covariance_type"], row["n_components"]): cell(row) for row in ranking}
-    families = dict.fromkeys(analysis.search.results_["covariance_type"])
+    families = dict.fromkeys(name for _, name in analysis.search.entries)
     return [
         [[Cell("family"), *(Cell(f"K = {K}") for K in sizes)]]
         + [[Cell(f), *(cells.get((f, K), Cell("")) for K in sizes)] for f in families]
@@ -106,7 +106,7 @@ def exclusions(analysis: Analysis) -> list[str]:
     """Why each excluded fit cannot win, from the one that came closest."""
     return [
         f"{row['covariance_type']} with K = {row['n_components']}: {row['status']}."
-        for row in (analysis.search._ranking() if analysis.search else ())
+        for row in analysis.ranking
         if row["status"] != OK
     ]
 
@@ -147,7 +147,7 @@ def notable_rows(
 ) -> Grid:
     """`own` gives cells of the user's, such as an id, by column and row."""
     rows, scene = analysis.rows[leaders.index], analysis.scene
-    gamma, log_density = verdicts(rows, scene.terms)
+    gamma, log_density = verdicts(rows, scene.density)
     columns, titles = scene.columns(_VALUES_ACROSS - len(own) // 2), column_titles(scene.mixture)
     typical = np.median(spreads(scene.bulk), axis=0)
     places = ["component", "or else"] if analysis.n_states > 1 else []

@@ -11,19 +11,21 @@ import secrets
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from mixtura._arrays import Floats
+from mixtura._batch import flat, leaves, shaped
+from mixtura._data.dataset import Dataset
 from mixtura._data.source import Result, Source
+from mixtura._engine import arrays
+from mixtura._engine.results import Totals
 from mixtura._files import PathLike
-from mixtura._kernel.block import Block
-from mixtura._kernel.layout import Terms
-from mixtura._model.statistics import Statistics
+from mixtura._parts.model import Estimate, Model
+from mixtura._rows import Block
 from mixtura._version import __version__
 
 _APPLICATION_ID = 0x6D697874  # "mixt", in SQLite's field for the owner of a file.
@@ -44,25 +46,30 @@ class Checkpointed:
 
     @property
     def is_empty(self) -> bool:
-        return self.journal.execute("SELECT 1 FROM passes").fetchone() is None
+        return self.journal.execute("SELECT 1 FROM totals").fetchone() is None
 
     def map(self, function: Callable[..., Result], *arguments: Sequence[Any]) -> list[Result]:
         return self.source.map(function, *arguments)
 
-    def scores(self, terms: Terms, field: str) -> Any:
-        return self.source.scores(terms, field)
+    def scores(self, model: Model, estimate: Estimate, field: str) -> Any:
+        return self.source.scores(model, estimate, field)
 
-    def statistics(self, terms: Terms, centres: Floats, height: int) -> Statistics:
-        key = self._fingerprint + _digest([*terms, centres, np.array([height])])
-        query = "SELECT scalars, first, second FROM passes WHERE key = ?"
+    def expect(self, model: Model, estimate: Estimate, statistics: bool = True) -> Totals:
+        settings = np.array(
+            [repr([part.encoding for part in model.parts]), model.rough, statistics], str
+        )
+        parameters = leaves((estimate.log_weights, estimate.parts))
+        key = self._fingerprint + _digest([settings, model.noise, *parameters])
+        query = "SELECT totals FROM totals WHERE key = ?"
         if found := self.journal.execute(query, [key]).fetchone():
-            scalars, first, second = (np.frombuffer(field).copy() for field in found)
-            K, d = centres.shape
-            return Statistics(scalars, first.reshape(K, d), second.reshape(K, height, d))
-        statistics = self.source.statistics(terms, centres, height)
-        record = [key, *(field.tobytes() for field in statistics)]
-        self.journal.execute("INSERT OR IGNORE INTO passes VALUES (?, ?, ?, ?)", record)
-        return statistics
+            one_row = Block(np.zeros((1, 1, sum(len(part.columns) for part in model.parts))))
+            like = arrays.expect(one_row, model, estimate, statistics)
+            return shaped(np.frombuffer(found[0]).reshape(len(model), -1).copy(), like)
+        totals = self.source.expect(model, estimate, statistics)
+        self.journal.execute(
+            "INSERT OR IGNORE INTO totals VALUES (?, ?)", [key, flat(totals).tobytes()]
+        )
+        return totals
 
     @cached_property
     def _fingerprint(self) -> bytes:
@@ -71,17 +78,27 @@ class Checkpointed:
 
 
 def _block_digest(block: Block) -> bytes:
-    return _digest([block.X, block.weights, block.labels])
+    return _digest(block.arrays.values())
 
 
-def _digest(arrays: Iterable[np.ndarray | None]) -> bytes:
+def _digest(items: Iterable[np.ndarray | None]) -> bytes:
     digest = hashlib.sha256()
-    for array in arrays:
+    for array in items:
         digest.update(b"none" if array is None else f"{array.dtype}{array.shape}".encode())
         if array is not None:
             for start in range(0, len(array), _SLICE):
                 digest.update(array[start : start + _SLICE].tobytes())
     return digest.digest()
+
+
+@contextmanager
+def resumable(data: Dataset, path: PathLike | None, seed: Any) -> Iterator[tuple[Dataset, Any]]:
+    """The data behind a checkpoint if there is a path, and the seed to fit it with."""
+    if path is None:
+        yield data, seed
+        return
+    with checkpointed(data.source, path) as source:
+        yield replace(data, source=source), source.seed if seed is None else seed
 
 
 @contextmanager
@@ -118,5 +135,5 @@ def _claim(journal: sqlite3.Connection, file: Path) -> None:
     if is_new:
         journal.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
         journal.execute(f"PRAGMA user_version = {secrets.randbits(31)}")
-        journal.execute("CREATE TABLE passes (key BLOB PRIMARY KEY, scalars, first, second)")
+    journal.execute("CREATE TABLE IF NOT EXISTS totals (key BLOB PRIMARY KEY, totals)")
     journal.execute("COMMIT")

@@ -2,7 +2,6 @@
 
 import functools
 import math
-import operator
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -10,18 +9,19 @@ from typing import Any
 
 import dask
 import dask.array
+import numpy as np
 from dask.delayed import delayed
 
-from mixtura._arrays import Floats
 from mixtura._data.labels import Classes, classes_among, distinct_labels, encoded, label_array
-from mixtura._data.source import LocalSource, Result, block_statistics
+from mixtura._data.source import Result, block_scores, total
+from mixtura._engine import passes
+from mixtura._engine.results import Totals
 from mixtura._inputs import as_floats, as_weights, library_of
-from mixtura._kernel.block import Block, blank_scores
-from mixtura._kernel.layout import Terms
-from mixtura._kernel.threads import single_threaded
-from mixtura._model.statistics import Statistics
+from mixtura._parts.model import Estimate, Model
+from mixtura._rows import Block
 from mixtura._sources.extras import require
 from mixtura._sources.partitions import column_of, partitions_of, recut
+from mixtura._threads import single_threaded
 
 _FAN_IN = 8
 
@@ -43,17 +43,18 @@ class DaskSource:
     def map(self, function: Callable[..., Result], *arguments: Sequence[Any]) -> list[Result]:
         return list(dask.compute(*map(_task(function), self.blocks, *arguments)))
 
-    def statistics(self, terms: Terms, centres: Floats, height: int) -> Statistics:
+    def expect(self, model: Model, estimate: Estimate, statistics: bool = True) -> Totals:
         """The tree is fixed, so the sum does not depend on which worker did what, or when."""
-        task = _task(block_statistics, terms=terms, centres=centres, height=height)
-        parts, total = [task(block) for block in self.blocks], _task(_total)
+        task = _task(passes.expect, model=model, estimate=estimate, statistics=statistics)
+        parts, add = [task(block) for block in self.blocks], _task(_total, model=model)
         while len(parts) > 1:
-            parts = [total(*parts[i : i + _FAN_IN]) for i in range(0, len(parts), _FAN_IN)]
+            parts = [add(*parts[i : i + _FAN_IN]) for i in range(0, len(parts), _FAN_IN)]
         return parts[0].compute()
 
-    def scores(self, terms: Terms, field: str) -> Any:
-        like = getattr(blank_scores(0, len(terms.constants), [field]), field)
-        task = _task(_block_scores, terms=terms, field=field)
+    def scores(self, model: Model, estimate: Estimate, field: str) -> Any:
+        no_rows = Block(np.empty((0, sum(len(part.columns) for part in model.parts))))
+        like = block_scores(no_rows, model, estimate, field)
+        task = _task(block_scores, model=model, estimate=estimate, field=field)
         parts = [
             dask.array.from_delayed(task(block), (length, *like.shape[1:]), like.dtype)
             for block, length in zip(self.blocks, self.lengths, strict=True)
@@ -76,15 +77,12 @@ def _room() -> float:
 def _task(function: Callable[..., Any], **shared: Any) -> Any:
     """Dask has given each task a core, so the pass must not start threads of its own."""
     call = functools.partial(single_threaded, functools.partial(function, **shared))
-    return delayed(call, name=f"mixtura-{function.__name__.strip('_')}", pure=False)
+    name = getattr(function, "func", function).__name__.strip("_")
+    return delayed(call, name=f"mixtura-{name}", pure=False)
 
 
-def _total(*parts: Statistics) -> Statistics:
-    return functools.reduce(operator.add, parts)
-
-
-def _block_scores(block: Block, terms: Terms, field: str) -> Any:
-    return LocalSource((block,)).scores(terms, field)
+def _total(*parts: Totals, model: Model) -> Totals:
+    return total(parts, model)
 
 
 def open_dask(X: Any, weights: Any, labels: Any, classes: Classes) -> tuple[DaskSource, Classes]:

@@ -10,12 +10,14 @@ import torch
 from torch import Tensor
 
 from mixtura._arrays import Floats
+from mixtura._batch import joined, take
 from mixtura._data.source import LocalSource, Result
+from mixtura._engine.results import Totals
+from mixtura._engine.tensors import TensorRows, TensorTerms, expect, sums
+from mixtura._engine.terms import Terms, is_gaussian, totals_from
 from mixtura._inputs import check_finite
-from mixtura._kernel.block import Block
-from mixtura._kernel.layout import Terms
-from mixtura._model.statistics import Statistics
-from mixtura._sources.tensors import TensorRows, TensorTerms, expect, sums
+from mixtura._parts.model import Estimate, Model
+from mixtura._rows import Block
 
 # Entries of one block's largest tensor: within a CPU's cache, or enough to fill a GPU.
 _CPU_ENTRIES, _GPU_ENTRIES = 1 << 18, 1 << 25
@@ -43,29 +45,43 @@ class TorchSource:
     def map(self, function: Callable[..., Result], *arguments: Sequence[Any]) -> list[Result]:
         return self.host.map(function, *arguments)
 
-    def statistics(self, terms: Terms, centres: Floats, height: int) -> Statistics:
-        model, about = self._model(terms), torch.tensor(centres, device=self.device)
-        parts = (sums(rows, model, about, height) for rows in self._blocks(model))
-        totals = next(parts)
-        for part in parts:
-            totals = list(map(torch.add, totals, part))
-        return Statistics(*(total.contiguous().cpu().numpy() for total in totals))
+    def expect(self, model: Model, estimate: Estimate, statistics: bool = True) -> Totals:
+        self._require_gaussian(model)
+        return totals_from(self._sums, model, estimate, statistics)
 
-    def scores(self, terms: Terms, field: str) -> Any:
+    def _sums(self, batch: Terms, centres: Floats) -> tuple[Floats, Floats, Floats]:
+        found = []
+        for b, own in enumerate(centres):
+            terms, about = self._moved_terms(take(batch, b)), torch.tensor(own, device=self.device)
+            parts = (
+                sums(rows, terms, about, terms.whiteners.shape[1]) for rows in self._blocks(terms)
+            )
+            totals = next(parts)
+            for part in parts:
+                totals = list(map(torch.add, totals, part))
+            found.append(tuple(total.contiguous().cpu().numpy()[None] for total in totals))
+        return joined(found)
+
+    def _require_gaussian(self, model: Model) -> None:
+        if not is_gaussian(model, self.parts[0].X.shape[1]):
+            raise ValueError("Only Gaussian mixtures run on a PyTorch device; pass a NumPy array.")
+
+    def scores(self, model: Model, estimate: Estimate, field: str) -> Any:
+        self._require_gaussian(model)
         for block in self.host.blocks:
             check_finite(block.extent.extremes, None)
-        model, home = self._model(terms), self.home or "cpu"
+        terms, home = self._moved_terms(take(Terms.of(model, estimate), 0)), self.home or "cpu"
         # A block at a time, so that a table for the host is never whole on the device.
-        parts = [getattr(expect(rows, model), field).to(home) for rows in self._blocks(model)]
+        parts = [getattr(expect(rows, terms), field).to(home) for rows in self._blocks(terms)]
         return torch.cat(parts) if self.home else torch.cat(parts).numpy()
 
-    def _model(self, terms: Terms) -> TensorTerms:
+    def _moved_terms(self, terms: Terms) -> TensorTerms:
         return TensorTerms(*(torch.tensor(array, device=self.device) for array in terms))
 
-    def _blocks(self, model: TensorTerms) -> Iterator[TensorRows]:
+    def _blocks(self, terms: TensorTerms) -> Iterator[TensorRows]:
         entries = _CPU_ENTRIES if self.device.type == "cpu" else _GPU_ENTRIES
         for part in self.parts:
-            per_row = model.means.numel() * (1 if model.diagonal else max(part.most_gaps, 1))
+            per_row = terms.means.numel() * (1 if terms.diagonal else max(part.most_gaps, 1))
             size = max(entries // per_row, 16)
             for start in range(0, max(len(part.X), 1), size):
                 yield part.cut(slice(start, start + size))

@@ -13,14 +13,17 @@ from mixtura._data.source import LocalSource, Source
 from mixtura._inputs import (
     as_floats,
     as_weights,
+    check_finite,
     column_names,
     is_frame,
     library_of,
     require_columns,
 )
-from mixtura._kernel.block import Block
 from mixtura._limits import check_size
+from mixtura._model.mixture import Mixture
+from mixtura._rows import Block
 from mixtura._sources.extras import require
+from mixtura._wording import counted
 
 
 class Opened(NamedTuple):
@@ -164,3 +167,33 @@ def _unpack(
     if labels is None:
         labels, classes = table.labels_among(classes)
     return X, columns, table.weights if weights is None else weights, labels, classes
+
+
+def rows_for(
+    mixture: Mixture, X: Any, sample_weight: Any = None, labels: Any = None
+) -> Block | None:
+    """The mixture's columns of anything that a fit takes. None if the rows are in a cluster."""
+    if mixture.n_columns == 1:
+        X = as_column_if_flat(X)
+    if mixture.columns and (names := column_names(X)):
+        roles = [role for role in (sample_weight, labels) if isinstance(role, str)]
+        require_columns([*mixture.columns, *roles], names)
+        X = X[[*mixture.columns, *roles]]
+    classes = tuple(name for name in mixture.classes or () if name is not None) or None
+    rows = open_rows(X, sample_weight, labels, classes=classes, wanted=mixture.columns).rows
+    if rows is None:
+        return None
+    if rows.X.shape[1] != mixture.n_columns:
+        raise ValueError(
+            f"The data has {counted(rows.X.shape[1], 'column')}, but the model is expecting "
+            f"{mixture.n_columns} features: shape (n, {mixture.n_columns})."
+        )
+    check_finite(rows.extent.extremes, mixture.columns)
+    if rows.labels is not None and rows.labels.max(initial=0) >= (K := mixture.n_components):
+        raise ValueError(f"The labels are out of range for {counted(K, 'component')}.")
+    return rows
+
+
+def as_column_if_flat(X: Any) -> Any:
+    flat = library_of(X) in ("numpy", "builtins") and not is_path(X) and np.ndim(X) == 1
+    return np.reshape(X, (-1, 1)) if flat else X

@@ -1,0 +1,1 @@
+"""Covariance matrices: their forms, the 14 families, and the floor."""

@@ -1,0 +1,59 @@
+"""Rows in memory that stand for one data set, or for each of several."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from mixtura._arrays import Floats, Integers
+from mixtura._data.dataset import Dataset
+from mixtura._data.resolution import Resolution
+from mixtura._data.source import LocalSource
+from mixtura._data.ties import tie_variances
+from mixtura._rows import Block
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    rows: Block  # A stack of T tables, each sorted and without repeats.
+    resolution: Resolution
+    unit: Floats  # (T,): the weight that counts as one row.
+    n_labelled: int
+    is_whole: bool
+
+    @staticmethod
+    def of(tables: Sequence[Dataset], size: int) -> "Sample":
+        """Several tables must be small enough to be taken whole."""
+        whole = all(data.fits_in(size) for data in tables)
+        rows = replace(Block.stacked([data.sample(size) for data in tables]), reused=True)
+        unit = np.array([data.unit if whole else 1.0 for data in tables])
+        return Sample(rows, Resolution.of(rows), unit, tables[0].n_labelled, whole)
+
+    @staticmethod
+    def of_rows(rows: Block) -> "Sample":
+        """Some distinct rows, to show the resolution of their table."""
+        return Sample(rows.stack, Resolution.of(rows.stack), np.ones(1), 0, False)
+
+    @cached_property
+    def source(self) -> LocalSource:
+        return LocalSource((self.rows,))
+
+    @cached_property
+    def weights(self) -> Floats:
+        """(T, n)"""
+        return self.rows.row_weights
+
+    @cached_property
+    def weight(self) -> Floats:
+        """(T,)"""
+        return self.weights.sum(axis=1)
+
+    @cached_property
+    def lengths(self) -> Integers:
+        """(T,): the rows of each table, without those that pad it."""
+        return np.count_nonzero(self.weights, axis=1)
+
+    @cached_property
+    def tie_variances(self) -> Floats | None:
+        return tie_variances(self.rows, self.resolution, self.unit)

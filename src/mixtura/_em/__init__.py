@@ -1,0 +1,1 @@
+"""The EM loop, its acceleration, and when it stops."""

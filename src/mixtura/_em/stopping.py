@@ -1,0 +1,52 @@
+"""When to stop. A small step is not convergence: what counts is the gain still to come."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from mixtura._arrays import Flags, Floats
+from mixtura._data.dataset import Dataset
+
+MAX_ITER = 10_000
+N_RECENT = 5  # The rules see so many of the last objectives, (B, 5), with NaN before the start.
+
+
+@np.errstate(divide="ignore", invalid="ignore")
+def remaining_gain(recent: Floats) -> Floats:
+    """Aitken's projection, from the gains of the last two iterations and the two before."""
+    late, early = np.abs(recent[:, 4] - recent[:, 2]), np.abs(recent[:, 2] - recent[:, 0])
+    by_last_gain = 1000 * np.abs(recent[:, 4] - recent[:, 3])  # Holds for any rate up to 0.999.
+    return np.fmin(late * early / np.maximum(early - late, 0), by_last_gain)
+
+
+def default_tolerance(data: Dataset) -> float:
+    """Per row: 1e-8 up to 20,000 cells, rising to 1e-6 at two million, where passes are dear."""
+    return min(max(5e-13 * data.n_weighted * data.n_columns, 1e-8), 1e-6) * data.weight
+
+
+@dataclass(frozen=True, eq=False)
+class Stop:
+    """Stop when less than `tolerance` is left to gain. It is one number, or one per candidate."""
+
+    tolerance: Floats | float
+    max_iter: int = MAX_ITER
+
+    def left(self, recent: Floats) -> Floats:
+        """What is compared with the tolerance."""
+        return remaining_gain(recent)
+
+
+@dataclass(frozen=True, eq=False)
+class StopOnChange(Stop):
+    """scikit-learn's rule: the objective changed by less than `tolerance`, one iteration ago."""
+
+    before: float = -math.inf  # The objective that a warm start continues from.
+
+    def left(self, recent: Floats) -> Floats:
+        return np.abs(recent[:, 3] - np.where(np.isnan(recent[:, 2]), self.before, recent[:, 2]))
+
+
+def cannot_reach(recent: Floats, rivals: Floats) -> Flags:
+    """Whether sixteen more iterations at the pace of the last two would still fall short."""
+    return (recent[:, 4] + 8 * (recent[:, 4] - recent[:, 2]) < rivals) & ~np.isnan(recent[:, 0])

@@ -1,0 +1,1 @@
+"""The Gaussian pass in compiled code. Nothing imports Numba but through this package."""

@@ -1,0 +1,48 @@
+"""How functions are compiled and cached."""
+
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Full fastmath would delete the NaN tests.
+# Compiled code allocates nothing, so it need count no references.
+_OPTIONS = {
+    "error_model": "numpy",
+    "fastmath": {"contract"},
+    "no_cfunc_wrapper": True,
+    "_nrt": False,
+}
+
+
+def _source_digest() -> str:
+    sources = [*sorted(Path(__file__).parent.glob("*.py")), Path(__file__).parents[1] / "terms.py"]
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:8]
+
+
+_DIGEST = _source_digest()
+
+
+def compiled(function: Function) -> Function:
+    """Compile for calls from Python, without the GIL, and keep the result on disk."""
+    # Numba notices edits only in the defining file, so the cache's name covers the callees.
+    function.__qualname__ += f"_{_DIGEST}"
+    try:
+        return cast(Function, numba.njit(nogil=True, cache=True, **_OPTIONS)(function))
+    except RuntimeError:  # Neither the install nor the home folder is writable.
+        return cast(Function, numba.njit(nogil=True, **_OPTIONS)(function))
+
+
+def stage(function: Function) -> Function:
+    """Compile for calls from compiled code."""
+    return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
+def inlined(function: Function) -> Function:
+    """A stage so short that the call would cost more than the work."""
+    compile_ = numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)
+    return cast(Function, compile_(function))

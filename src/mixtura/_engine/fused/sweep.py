@@ -1,0 +1,113 @@
+"""The fused pass: every stage, tile after tile, with no n × K table in between."""
+
+from mixtura._arrays import Floats, Integers
+from mixtura._engine.fused.accumulation import accumulate, collect
+from mixtura._engine.fused.compiler import compiled, stage
+from mixtura._engine.fused.expectation import load, log_joint, normalise, rule_out_other_states
+from mixtura._engine.fused.gaps import complete, find_runs, order_by_pattern, shift_log_joint
+from mixtura._engine.fused.layout import Gaps, Outputs, Rows, Sums, Tile
+from mixtura._engine.fused.vector import TILE, keep_loops_rolled, take_ticket
+from mixtura._engine.terms import Terms
+
+
+@compiled
+def sweep(
+    stack: Rows,
+    offsets: Integers,
+    batch: Terms,
+    all_precisions: Floats,
+    all_centres: Floats,
+    scalars: Floats,
+    first: Floats,
+    second: Floats,
+    outputs: Outputs,
+    chunk_rows: int,
+    tickets: Integers,
+    tile: Tile,
+    sums: Sums,
+    gaps: Gaps | None,
+) -> None:
+    """Take jobs until none is left. Threads share all but the last three arguments.
+
+    A job is one chunk of rows for one candidate b, whose cells, weights and labels start at
+    offsets[b]. It adds to scalars[job] (counts, log-likelihood, entropy), first[job] and
+    second[job]. Without centres no moments are summed. When `gaps` is None, precisions are not
+    read and the code for missing values is not compiled.
+    """
+    keep_loops_rolled()
+    n_states, K, diagonal = batch.constants.shape[1], first.shape[1], second.shape[2] == 1
+    n_chunks = len(scalars) // len(offsets)
+    while True:
+        job = take_ticket(tickets)
+        if job >= len(scalars):
+            return
+        b, start = job // n_chunks, job % n_chunks * chunk_rows
+        rows = Rows(
+            stack.cells[offsets[b, 0] :],
+            stack.n_rows,
+            stack.row_step,
+            stack.column_step,
+            stack.weights[offsets[b, 1] :],
+            stack.labels[offsets[b, 2] :],
+        )
+        terms = Terms(batch[0][b], batch[1][b], batch[2][b], batch[3][b])
+        precisions, centres = all_precisions[b], all_centres[b]
+        n_rows = min(chunk_rows, rows.n_rows - start)
+        if gaps is not None:
+            order_by_pattern(rows, start, n_rows, gaps)
+
+        for top in range(0, n_rows, TILE):
+            n = min(TILE, n_rows - top)
+            for t in range(n):
+                tile.places[t] = start + top + t
+                if gaps is not None:
+                    tile.places[t] = start + gaps.order[top + t]
+            load(rows, tile, n)
+
+            # A tile with gaps is completed anew for each component; any other is done at once.
+            n_runs = 0
+            if gaps is not None:
+                n_runs = find_runs(tile, n, gaps)
+            width = 1 if n_runs else n_states
+            for k in range(0, n_states, width):
+                if gaps is not None:
+                    complete(terms, precisions, tile, gaps, n_runs, k, second[job][:0])
+                log_joint(terms, tile, n, k, k + width)
+                if gaps is not None:
+                    shift_log_joint(tile, gaps, k)
+            if len(rows.labels):
+                rule_out_other_states(rows, tile, n)
+
+            _copy_out(tile, n, outputs.joint[b])
+            _note_most_likely(tile, n, outputs.most_likely[b])
+            normalise(tile, n, sums.scalars)
+            _copy_out(tile, n, outputs.responsibilities[b])
+            for t in range(n if outputs.log_density.shape[1] else 0):
+                outputs.log_density[b, tile.places[t]] = tile.log_density[0, t]
+
+            for k in range(0, K, width):
+                if gaps is not None:
+                    complete(terms, precisions, tile, gaps, n_runs, k, second[job])
+                accumulate(tile, centres, diagonal, sums, k, min(k + width, K))
+
+        collect(sums, scalars[job], first[job], second[job])
+
+
+@stage
+def _copy_out(tile: Tile, n: int, table: Floats) -> None:
+    keep_loops_rolled()
+    for t in range(n if len(table) else 0):
+        row = tile.places[t]
+        for k in range(len(tile.states)):
+            table[row, k] = tile.states[k, t]
+
+
+@stage
+def _note_most_likely(tile: Tile, n: int, most_likely: Integers) -> None:
+    keep_loops_rolled()
+    for t in range(n if len(most_likely) else 0):
+        best, peak = 0, tile.states[0, t]
+        for k in range(len(tile.states)):
+            best = k if tile.states[k, t] > peak else best
+            peak = max(peak, tile.states[k, t])
+        most_likely[tile.places[t]] = best

@@ -1,0 +1,52 @@
+"""A pass over rows in memory, by the engine that suits their shape.
+
+Loading the compiled pass takes most of a second, and compiling it ten, so small jobs go without.
+The choice never depends on a clock or on what is loaded, so that a seed fixes the result.
+"""
+
+import functools
+from collections.abc import Collection
+
+from mixtura._engine import arrays
+from mixtura._engine.results import Scores, Totals
+from mixtura._engine.terms import Terms, is_gaussian, totals_from
+from mixtura._parts.model import Estimate, Model
+from mixtura._rows import Block
+from mixtura._threads import stop_if_abandoned
+
+# In multiply-adds, from where the compiled pass repays its loading: for one candidate that will
+# have many passes, for a batch of them, and for a pass that may be the only one.
+_LARGE_FIT, _LARGE_BATCH, _LARGE_PASS = 8e5, 2e7, 2e7
+_FEWEST_ROWS_OF_A_BATCH = 500  # On fewer, NumPy's products over all candidates are as fast.
+_COST_OF_GAPS = 4  # In NumPy, against complete rows.
+
+
+def expect(rows: Block, model: Model, estimate: Estimate, statistics: bool = True) -> Totals:
+    stop_if_abandoned()
+    if not _is_large(rows, model, once=not statistics):
+        return arrays.expect(rows.stack, model, estimate, statistics)
+    from mixtura._engine.fused import passes
+
+    sums = functools.partial(passes.sums, rows.stack, model.tables)
+    return totals_from(sums, model, estimate, statistics)
+
+
+def scores(rows: Block, model: Model, estimate: Estimate, wanted: Collection[str]) -> Scores:
+    if not _is_large(rows, model, once=not rows.reused):
+        return arrays.scores(rows.stack, model, estimate, wanted)
+    from mixtura._engine.fused import passes
+
+    unweighted = (
+        rows.kept("unweighted", lambda: rows.unweighted) if rows.weights is not None else rows
+    )
+    return passes.scores(unweighted.stack, model.tables, Terms.of(model, estimate), wanted)
+
+
+def _is_large(rows: Block, model: Model, once: bool) -> bool:
+    if not is_gaussian(model, rows.X.shape[-1]):
+        return False
+    work = len(rows) * model.work * (_COST_OF_GAPS if rows.has_gaps else 1)
+    if once:
+        return len(model) * work > _LARGE_PASS
+    slow_in_numpy = rows.has_gaps or len(rows) >= _FEWEST_ROWS_OF_A_BATCH
+    return work > _LARGE_FIT or (slow_in_numpy and len(model) * work > _LARGE_BATCH)

@@ -1,0 +1,276 @@
+"""What every estimator does: hand its data to the one `fit`, and score by the result."""
+
+import copy
+import warnings
+from collections.abc import Iterable
+from dataclasses import replace
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, DensityMixin, clone
+from sklearn.utils import check_random_state
+from sklearn.utils._param_validation import validate_parameter_constraints
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from mixtura._arrays import Floats, Integers
+from mixtura._data.dataset import Dataset
+from mixtura._fit.entry import fit, fit_each
+from mixtura._fit.result import Result
+from mixtura._fit.specification import Procedure, Specification
+from mixtura._inputs import as_floats, column_names, is_frame, library_of
+from mixtura._model.mixture import Mixture, as_z
+from mixtura._search.criteria import Criteria
+from mixtura._sources.checkpoint import resumable
+from mixtura._sources.opening import Opened, is_lazy_frame, is_path, is_table, open_rows
+from mixtura._threads import thread_pool
+
+_FLOATS = [np.float64, np.float32]
+
+
+class MixtureEstimator(DensityMixin, BaseEstimator):
+    """X may be an array, a frame, a `Table`, a path, a memory map, Dask or a tensor."""
+
+    random_state: Any
+    device: Any
+    checkpoint: Any
+
+    def __mixtura_result__(self) -> Result:
+        """The fit, as the fitted attributes now describe it."""
+        raise NotImplementedError
+
+    def _specification(self, n_columns: int) -> Specification:
+        raise NotImplementedError
+
+    def _procedure(self, n_columns: int, random_state: Any) -> Procedure:
+        return Procedure(draw_seed(random_state))
+
+    def _adopt(self, result: Result) -> None:
+        """Set the fitted attributes."""
+        raise NotImplementedError
+
+    def _warnings(self, result: Result) -> list[Warning]:
+        raise NotImplementedError
+
+    @property
+    def mixture_(self) -> Mixture:
+        """The fitted distribution."""
+        return self.__mixtura_result__().mixture
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, labels: Any = None) -> Self:
+        """Fit the model. `y` is ignored.
+
+        `sample_weight` counts each row so many times. `labels` gives z where it is known: component
+        indices with −1 for unknown, or class names with None or NaN. For a table with named
+        columns, either may be the name of a column.
+        """
+        self._open_and_fit(X, sample_weight, labels)
+        return self
+
+    def fit_predict(
+        self, X: Any, y: Any = None, sample_weight: Any = None, *, labels: Any = None
+    ) -> Any:
+        """Fit, and return each row's component. Labelled rows keep theirs."""
+        opened, result = self._open_and_fit(X, sample_weight, labels)[0], self.__mixtura_result__()
+        return as_z(result.mixture, opened.source.scores(*result.density, "most_likely"))
+
+    def predict(self, X: Any) -> Any:
+        """The most likely component of each row, or −1 for noise."""
+        opened, result = self._open_fitted(X)
+        return as_z(result.mixture, opened.source.scores(*result.density, "most_likely"))
+
+    def predict_proba(self, X: Any) -> Any:
+        """The responsibilities p(z_k = 1 | x), with a last column for noise if there is any."""
+        opened, result = self._open_fitted(X)
+        return opened.source.scores(*result.density, "responsibilities")
+
+    def score_samples(self, X: Any) -> Any:
+        """log p(x) for each row."""
+        opened, result = self._open_fitted(X)
+        return opened.source.scores(*result.density, "log_density")
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """The mean of log p(x)."""
+        criteria = self._criteria(X, sample_weight, None)
+        return criteria.log_likelihood / criteria.n
+
+    def sample(self, n_samples: int = 1) -> tuple[Floats, Integers]:
+        """Rows and their components, in random order."""
+        check_is_fitted(self)
+        if n_samples < 1:
+            raise ValueError(f"Invalid value for 'n_samples': {n_samples}; draw at least one row.")
+        return self.mixture_.sample(n_samples, as_random_state(self.random_state).randint(2**31))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "means_") or hasattr(self, "best_estimator_")
+
+    def _validate_params(self) -> None:
+        """As scikit-learn's, without its look at the signature, which a small fit would notice."""
+        constraints = self._parameter_constraints
+        values = {name: value for name, value in vars(self).items() if name in constraints}
+        validate_parameter_constraints(constraints, values, type(self).__name__)
+
+    def _criteria(self, X: Any, sample_weight: Any, labels: Any) -> Criteria:
+        opened, result = self._open_fitted(X, sample_weight, labels)
+        data = Dataset.of(opened.source, opened.columns, partial=True)
+        if data.n_labelled > (K := result.cell.n_components):
+            raise ValueError(f"The labels are out of range for {K} components.")
+        with thread_pool():
+            _, (log_likelihood,), (entropy,) = data.source.expect(*result.density, statistics=False)
+        return Criteria(float(log_likelihood), float(entropy), result.n_parameters, data.weight)
+
+    def _open_and_fit(
+        self, X: Any, sample_weight: Any, labels: Any, classes: Any = None
+    ) -> tuple[Opened, Dataset]:
+        self._validate_params()
+        opened = self._open(X, sample_weight, labels, classes=classes)
+        whole = Dataset.of(opened.source, opened.columns, opened.classes)
+        with resumable(whole, self.checkpoint, self.random_state) as (data, random_state):
+            result = self._fitted(data, self._procedure(data.n_columns, random_state))
+        self._adopt(self._with_seed(result))
+        for warning in self._warnings(result):
+            warnings.warn(warning, stacklevel=3)
+        return opened, whole
+
+    def _fitted(self, data: Dataset, procedure: Procedure) -> Result:
+        return fit(data, self._specification(data.n_columns), procedure)
+
+    def _with_seed(self, result: Result) -> Result:
+        known = isinstance(self.random_state, Integral)
+        return replace(result, seed=int(self.random_state)) if known else result
+
+    def _open_fitted(
+        self, X: Any, sample_weight: Any = None, labels: Any = None
+    ) -> tuple[Opened, Result]:
+        check_is_fitted(self)
+        result = self.__mixtura_result__()
+        opened = self._open(X, sample_weight, labels, result)
+        if opened.n_columns != (
+            d := result.mixture.n_columns
+        ):  # If its attributes were set by hand.
+            raise ValueError(
+                f"X has {opened.n_columns} features, but {type(self).__name__} is expecting {d} "
+                "features as input."
+            )
+        return opened, result
+
+    def _open(
+        self,
+        X: Any,
+        sample_weight: Any,
+        labels: Any,
+        fitted: Result | None = None,
+        classes: Any = None,
+    ) -> Opened:
+        """Open the rows, and set or check the columns in scikit-learn's way."""
+        roles, wanted = {role for role in (sample_weight, labels) if isinstance(role, str)}, None
+        if reset := fitted is None:
+            self._role_columns = roles
+        else:
+            wanted, classes = fitted.columns, fitted.classes
+            fitted_roles: set[str] = getattr(self, "_role_columns", set())
+            if unused := (fitted_roles - roles) & set(column_names(X) or ()):
+                X = X[[name for name in X.columns if name not in unused]]
+
+        if ready := type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in _FLOATS:
+            self._check_columns(X, reset)
+        elif ready := _is_array_like(X):
+            X = as_floats(X) if isinstance(X, np.ma.MaskedArray) else X
+            X = validate_data(self, X, reset=reset, dtype=_FLOATS, ensure_all_finite=False)
+        opened = open_rows(
+            X, sample_weight, labels, classes=classes, wanted=wanted, device=self.device, keep=reset
+        )
+        if not ready:
+            validate_data(self, _stand_in(opened), reset=reset, skip_check_array=True)
+        return opened
+
+    def _check_columns(self, X: Floats, reset: bool) -> None:
+        if reset and not hasattr(self, "feature_names_in_"):
+            self.n_features_in_ = X.shape[1]
+        else:
+            validate_data(self, X, reset=reset, skip_check_array=True)
+
+
+class WithCriteria(MixtureEstimator):
+    """Information criteria. Smaller is better; n is the total weight."""
+
+    def bic(self, X: Any, sample_weight: Any = None, *, labels: Any = None) -> float:
+        """−2 log L + p log n."""
+        return self._criteria(X, sample_weight, labels).bic
+
+    def aic(self, X: Any, sample_weight: Any = None, *, labels: Any = None) -> float:
+        """−2 log L + 2 p."""
+        return self._criteria(X, sample_weight, labels).aic
+
+    def icl(self, X: Any, sample_weight: Any = None, *, labels: Any = None) -> float:
+        """The BIC plus twice the entropy of the responsibilities. It favours separated groups."""
+        return self._criteria(X, sample_weight, labels).icl
+
+
+def fitted_clones(
+    estimator: MixtureEstimator, jobs: Iterable[tuple[Any, Any, Any]]
+) -> list[tuple[Any, list[Warning]]]:
+    """For each table with its weights and labels: a fitted clone or an error, and any warnings."""
+    template = clone(estimator)
+    template._validate_params()
+    outcomes: list[tuple[Any, list[Warning]]] = []
+    by_width: dict[int, dict[int, Dataset]] = {}
+    for place, (X, sample_weight, labels) in enumerate(jobs):
+        own = object.__new__(type(template))
+        vars(own).update(vars(template))
+        try:
+            opened = own._open(X, sample_weight, labels)
+            data = Dataset.of(opened.source, opened.columns, opened.classes)
+            by_width.setdefault(data.n_columns, {})[place] = data
+            outcomes.append((own, []))
+        except (ValueError, TypeError, OSError) as error:
+            outcomes.append((error, []))
+
+    for d, tables in by_width.items():
+
+        def procedure(d: int = d) -> Procedure:
+            return template._procedure(d, copy.deepcopy(template.random_state))
+
+        results = fit_each([*tables.values()], template._specification(d), procedure)
+        for place, result in zip(tables, results, strict=True):
+            if isinstance(result, Exception):
+                outcomes[place] = result, []
+            else:
+                own = outcomes[place][0]
+                own._adopt(own._with_seed(result))
+                outcomes[place] = own, own._warnings(result)
+    return outcomes
+
+
+def as_random_state(seed: Any) -> np.random.RandomState:
+    if isinstance(seed, np.random.Generator):
+        return np.random.RandomState(seed.bit_generator)
+    return check_random_state(seed)
+
+
+def draw_seed(random_state: Any) -> int:
+    """A number is its own seed, so that the command line's --seed gives the same fit."""
+    if isinstance(random_state, Integral):
+        return int(random_state)
+    return int(as_random_state(random_state).randint(2**31))
+
+
+def _is_array_like(X: Any) -> bool:
+    tabular = is_frame(X) or is_path(X) or is_lazy_frame(X) or is_table(X)
+    return not (tabular or library_of(X) in ("dask", "torch") or isinstance(X, np.memmap))
+
+
+def _stand_in(opened: Opened) -> Any:
+    """Something with the table's columns, for scikit-learn to look at."""
+    if opened.columns is None:
+        return np.empty((1, opened.n_columns))
+    import polars
+
+    if len(set(opened.columns)) < len(opened.columns):
+        raise ValueError("The data has columns of the same name; rename them.")
+    return polars.DataFrame({name: [0.0] for name in opened.columns})

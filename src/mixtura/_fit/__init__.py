@@ -1,0 +1,1 @@
+"""From data and a specification to a `Result`."""

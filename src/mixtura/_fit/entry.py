@@ -1,0 +1,90 @@
+"""The one `fit`."""
+
+from collections.abc import Callable, Hashable, Sequence
+
+from mixtura import _progress
+from mixtura._batch import slices
+from mixtura._data.dataset import Dataset
+from mixtura._fit.plan import plan_of
+from mixtura._fit.problem import Problem
+from mixtura._fit.result import Result
+from mixtura._fit.selection import select
+from mixtura._fit.single import fit_model
+from mixtura._fit.specification import Procedure, Specification
+from mixtura._search import policy
+from mixtura._threads import thread_pool
+
+
+def fit(data: Dataset, specification: Specification, procedure: Procedure = Procedure()) -> Result:  # noqa: B008
+    (outcome,) = _together([data], specification, procedure)
+    if isinstance(outcome, Exception):
+        raise outcome
+    return outcome
+
+
+def fit_each(
+    tables: Sequence[Dataset], specification: Specification, new_procedure: Callable[[], Procedure]
+) -> list[Result | Exception]:
+    """For each table what `fit` gives or raises. Small tables that are alike run as one batch.
+
+    A procedure may use up random numbers, so each batch gets a new one.
+    """
+    procedure = new_procedure()
+    outcomes: dict[int, Result | Exception] = {}
+    groups: dict[Hashable, list[int]] = {}
+    for t, data in enumerate(tables):
+        try:
+            groups.setdefault(_likeness(data, specification, procedure) or t, []).append(t)
+        except ValueError as error:
+            outcomes[t] = error
+    for group in groups.values():
+        data = tables[group[0]]
+        entries = data.n_weighted * sum(K for K, _ in specification.cells(data.n_columns))
+        for some in slices(len(group), policy.ENTRIES_OF_A_STACK // entries):
+            outcomes |= zip(
+                group[some],
+                _or_apart([tables[t] for t in group[some]], specification, new_procedure()),
+                strict=True,
+            )
+            _progress.report("Fitting tables", len(outcomes), len(tables))
+    return [outcomes[t] for t in range(len(tables))]
+
+
+def _together(
+    tables: Sequence[Dataset], specification: Specification, procedure: Procedure
+) -> list[Result | Exception]:
+    with thread_pool():
+        if specification.criterion is None:
+            problem = Problem.of(
+                tables, specification, exact_m_step=procedure.textbook or bool(procedure.start)
+            )
+            return fit_model(problem, procedure)
+        return select(tables, specification, plan_of(specification, tables[0]), procedure.seed)
+
+
+def _or_apart(
+    tables: Sequence[Dataset], specification: Specification, procedure: Procedure
+) -> list[Result | Exception]:
+    """So that a table that fails does not lose the others."""
+    try:
+        with _progress.listening(None):
+            return _together(tables, specification, procedure)
+    except ValueError as error:
+        if len(tables) == 1:
+            return [error]
+        return [_or_apart([data], specification, procedure)[0] for data in tables]
+
+
+def _likeness(data: Dataset, specification: Specification, procedure: Procedure) -> Hashable | None:
+    """Equal for tables that get the same treatment, and of about the same length."""
+    cells = specification.cells(data.n_columns)
+    if specification.criterion is None:
+        specification.check(cells[0], data)
+    special = specification.priors or procedure.start or procedure.partition
+    if special or not data.is_local or not data.fits_in(policy.MOST_ROWS_IN_A_STACK):
+        return None
+    rows, plan = data.distinct_rows, specification.criterion and plan_of(specification, data)[:2]
+    shape = data.n_columns, rows.X.dtype, len(rows).bit_length(), data.has_gaps, data.n_labelled
+    # Effort goes by the work of a pass, which is that of either form of covariance.
+    efforts = [policy.effort(len(rows) * work) for work in specification.works(data.n_columns)]
+    return shape, plan, tuple(efforts)

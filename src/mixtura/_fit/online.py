@@ -1,0 +1,169 @@
+"""Stepwise online EM (Cappé and Moulines 2009): blend each batch's statistics into running ones."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from mixtura._batch import take
+from mixtura._data.dataset import Dataset
+from mixtura._data.sample import Sample
+from mixtura._data.sampling import distinct
+from mixtura._em.loop import Step
+from mixtura._fit.result import Result
+from mixtura._fit.specification import Specification
+from mixtura._fit.warmup import WarmUp
+from mixtura._model.density import Density
+from mixtura._model.mixture import density_of, matrices_of
+from mixtura._model.noise import Noise, log_widths
+from mixtura._parts.gaussian import Gaussian
+from mixtura._parts.model import Estimate, Model, Statistics
+from mixtura._rows import Block
+from mixtura._search.degeneracy import Diagnosis, variance_floor
+
+# The first n of N rows keep the share (n / N) ** _POWER, however they came in batches. 1 is the
+# plain average; a higher power forgets the poor early responsibilities, and averages fewer rows.
+_POWER = 4
+_ROWS_TO_SHOW_RESOLUTION = 512
+
+
+@dataclass(frozen=True, eq=False)
+class Stream:
+    """All that is kept of the rows seen so far."""
+
+    model: Model
+    box: Noise | None
+    statistics: Statistics  # Their counts sum to the weight of all those rows.
+    n_rows: int
+    unit: float
+    recent: Block | None = None  # Rows that show the resolution.
+    pending: Block | None = None  # Later ones, still too few to show theirs.
+    warm_up: WarmUp | None = None
+
+    @staticmethod
+    def after(result: Result, first: Dataset | None = None, searches: bool = False) -> "Stream":
+        """`first` is the data of the result, if that is at hand."""
+        assert result.statistics is not None
+        unit = min(1.0, float(result.statistics.counts.sum()) / result.n_rows)
+        stream = Stream(result.fitted_model, result.box, result.statistics, result.n_rows, unit)
+        if first is None:
+            return stream
+        warm_up = WarmUp.after(first, result.specification) if searches else None
+        return replace(stream, recent=first.sample(_ROWS_TO_SHOW_RESOLUTION), warm_up=warm_up)
+
+
+def check(known: Result, specification: Specification, batch: Dataset) -> None:
+    """Refuse a batch, or settings, that cannot continue this stream."""
+    if specification != known.specification:
+        raise ValueError(
+            "n_components, covariance_type, reg_covar and noise cannot change between batches; "
+            "restore them, or start anew with fit."
+        )
+    if batch.classes and not known.classes:
+        raise ValueError(
+            "The labels are class names, but the components have none; "
+            "give the first partial_fit all the names as classes."
+        )
+    if batch.n_labelled > (K := known.cell.n_components):
+        raise ValueError(f"The labels are out of range for {K} components.")
+
+
+def update(
+    stream: Stream, known: Result, batch: Dataset, forgetting_rate: float
+) -> tuple[Stream, Result]:
+    """s ← (1 − η) s + η s_batch, then the M step. The result's likelihood is that of the batch."""
+    stream = _with_resolution(stream, batch)
+    if known.specification.noise is True:
+        stream = _with_larger_box(stream, batch)
+    stream, searched = _warmed(stream, known.specification, batch)
+    model, current = stream.model, searched or _as_estimate(known, stream.model)
+    own = batch.source.expect(model, current).statistics
+    statistics = _blended(model, stream.statistics, own, forgetting_rate)
+
+    estimate = model.maximise(statistics, current)
+    _, log_likelihood, entropy = batch.source.expect(model, estimate, statistics=False)
+    if np.isnan(log_likelihood[0]):
+        raise ValueError(
+            "A covariance became singular; leave reg_covar at its default, or raise it."
+        )
+    step = Step(estimate, statistics, log_likelihood, entropy, log_likelihood)
+    rows = next(rows for rows in (stream.recent, stream.pending) if rows is not None)
+    diagnosis = Diagnosis(Sample.of_rows(rows), model, step, np.array([stream.unit]))
+    stream = replace(stream, statistics=statistics, n_rows=stream.n_rows + batch.n_weighted)
+    return stream, replace(
+        known,
+        density=Density(model, estimate),
+        statistics=statistics,
+        log_likelihood=float(log_likelihood[0]),
+        box=stream.box,
+        causes=diagnosis.causes(0, batch.columns),
+    )
+
+
+def _as_estimate(known: Result, model: Model) -> Estimate:
+    """From the mixture, which the user may have edited."""
+    mixture, part = known.mixture, _gaussian(model)
+    normal = part.given(mixture.means[None], take(matrices_of(mixture), None))
+    return Estimate.of(density_of(mixture).estimate.weights, (normal,))
+
+
+def _blended(model: Model, old: Statistics, new: Statistics, forgetting_rate: float) -> Statistics:
+    before, added = old.counts.sum(), new.counts.sum()
+    eta = max(-np.expm1(-_POWER * np.log1p(added / before)), forgetting_rate)
+    seen = before + added
+    return model.pooled(old.scaled_to((1 - eta) * seen), new.scaled_to(eta * seen))
+
+
+def _warmed(
+    stream: Stream, specification: Specification, batch: Dataset
+) -> tuple[Stream, Estimate | None]:
+    """The stream with the batch among its first rows, and a new estimate if a search was due."""
+    if stream.warm_up is None:
+        return stream, None
+    warm_up = stream.warm_up.extended(batch)
+    if not warm_up.is_due:
+        return replace(stream, warm_up=warm_up), None
+    problem, found = warm_up.search(specification, stream.statistics)
+    statistics = found.scaled_to(stream.statistics.counts.sum())
+    recent = problem.tables[0].sample(_ROWS_TO_SHOW_RESOLUTION)
+    stream = replace(stream, model=problem.model, box=problem.boxes[0], statistics=statistics)
+    return replace(stream, recent=recent, warm_up=warm_up.after_search()), problem.model.maximise(
+        statistics
+    )
+
+
+def _with_resolution(stream: Stream, batch: Dataset) -> Stream:
+    """Lower the floor where new rows are recorded more finely than the first were.
+
+    A handful of rows would hide the grid that they lie on, so small batches wait for more.
+    """
+    rows = batch.sample(_ROWS_TO_SHOW_RESOLUTION)
+    rows = rows if stream.pending is None else distinct(Block.joined([stream.pending, rows]))
+    too_few = len(rows) < min(stream.n_rows, _ROWS_TO_SHOW_RESOLUTION // 2)
+    low, high = rows.extent.extremes
+    if too_few or (low > high).any():
+        return replace(stream, pending=rows[: 2 * _ROWS_TO_SHOW_RESOLUTION])
+    model, part = stream.model, _gaussian(stream.model)
+    if part.floor is not None and part.constraints is not None:
+        floor = variance_floor(Sample.of_rows(rows).resolution, part.constraints, model.tables)
+        floor = np.where(low == high, part.floor, np.minimum(part.floor, floor))
+        if part.constraints.of_each(lambda family: family.shape == "I")[0]:
+            floor = np.full_like(floor, floor.max())
+        model = replace(model, parts=(replace(part, floor=floor),))
+    return replace(stream, model=model, recent=rows, pending=None)
+
+
+def _with_larger_box(stream: Stream, batch: Dataset) -> Stream:
+    """A noise box that came from the data grows with it."""
+    assert stream.box is not None
+    low, high = (
+        np.minimum(stream.box.low, batch.extremes[0]),
+        np.maximum(stream.box.high, batch.extremes[1]),
+    )
+    box = Noise(stream.box.weight, low, high)
+    return replace(stream, box=box, model=replace(stream.model, noise=log_widths(box)[None]))
+
+
+def _gaussian(model: Model) -> Gaussian:
+    (part,) = model.parts
+    assert isinstance(part, Gaussian)
+    return part

@@ -1,0 +1,160 @@
+"""A specification with its data: the batch of models, and the last passes over every row."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from mixtura._arrays import Floats, Integers
+from mixtura._batch import leaves, take
+from mixtura._covariance.constraints import Constraints
+from mixtura._covariance.forms import Dense, Diagonal
+from mixtura._data.dataset import Dataset
+from mixtura._data.sample import Sample
+from mixtura._data.source import Source
+from mixtura._em.loop import Step
+from mixtura._em.run import Fit, run
+from mixtura._em.stopping import Stop, default_tolerance
+from mixtura._fit.noise import noise_box
+from mixtura._fit.specification import Specification
+from mixtura._model.noise import Noise, log_widths
+from mixtura._parts.gaussian import Gaussian
+from mixtura._parts.model import Estimate, Model
+from mixtura._search import policy
+from mixtura._search.criteria import Cell
+from mixtura._search.degeneracy import Diagnosis, variance_floor
+from mixtura._search.driver import Driver
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """Candidate t × len(cells) + c is cell c on table t. Several tables are small and local."""
+
+    tables: Sequence[Dataset]
+    specification: Specification
+    cells: Sequence[Cell]
+    sample_size: int
+    exact_m_step: bool = False  # Solve the covariance rules that have no closed form to the end.
+
+    @staticmethod
+    def of(tables: Sequence[Dataset], specification: Specification, **options: Any) -> "Problem":
+        """One model, or a few, on a first sample."""
+        data, cells = tables[0], specification.cells(tables[0].n_columns)
+        for table in tables:
+            specification.check(cells[-1], table)
+        needed = specification.family(cells[-1], data.n_columns).rows_needed(data.n_columns)
+        size = policy.first_sample_size(data.n_weighted, cells[-1].n_components, needed)
+        return Problem(tables, specification, cells, size, **options)
+
+    @cached_property
+    def sample(self) -> Sample:
+        return Sample.of(self.tables, self.sample_size)
+
+    @cached_property
+    def variants(self) -> Integers:
+        """For each candidate, the place of its covariance type."""
+        return np.array([self._names.index(name) for _, name in self.cells] * len(self.tables))
+
+    @cached_property
+    def boxes(self) -> list[Noise | None]:
+        finest = self.sample.resolution.finest
+        return [
+            noise_box(self.specification.noise, *own)
+            for own in zip(self.tables, finest, strict=True)
+        ]
+
+    @cached_property
+    def model(self) -> Model:
+        specification = self.specification
+        sizes = np.array([K for K, _ in self.cells] * len(self.tables))
+        tables = np.arange(len(sizes)) // len(self.cells)
+        noise = (
+            np.array([log_widths(box) for box in self.boxes if box])[tables]
+            if specification.noise
+            else None
+        )
+        parts = (*self._gaussian(tables), *specification.parts)
+        model = Model(
+            parts, sizes, int(sizes.max()), tables, noise, monotone=not specification.ridge
+        )
+        if specification.priors is None:
+            return model
+        from mixtura._fit.priors import variational_model  # It needs SciPy, which is slow to load.
+
+        return variational_model(self.tables[0], self.sample, model, specification)
+
+    @property
+    def source(self) -> Source:
+        """All the rows. A whole sample is those, already prepared."""
+        own = self.sample.is_whole and self.tables[0].is_local
+        return self.sample.source if own else self.tables[0].source
+
+    @cached_property
+    def weight(self) -> Floats:
+        """For each candidate, that of all its rows."""
+        return np.array([data.weight for data in self.tables])[self.model.tables]
+
+    @cached_property
+    def tolerance(self) -> Floats:
+        return np.array([*map(default_tolerance, self.tables)])[self.model.tables]
+
+    def driver(self, *seed: int) -> Driver:
+        return Driver(self.sample, self.model, self.variants, seed)
+
+    def with_large_sample(self) -> "Problem":
+        """The same, on a sample for overlapping components or for many models."""
+        data = self.tables[0]
+        n_parameters = self.specification.n_parameters(self.cells[-1], data.n_columns)
+        size = policy.large_sample_size(data.n_weighted, data.n_columns, n_parameters)
+        return replace(self, sample_size=size) if size > self.sample_size else self
+
+    def run(self, model: Model, start: Estimate, stop: Stop, **options: Any) -> Fit:
+        """EM over every row."""
+        return run(self.source, model, start, stop, n_rows=self.tables[0].n_weighted, **options)
+
+    def next_estimate(self, model: Model, step: Step) -> Estimate:
+        """The M step, as if the step's statistics were those of all rows."""
+        weight = np.array([data.weight for data in self.tables])[model.tables]
+        return model.maximise(step.statistics.scaled_to(weight), step.estimate)
+
+    def diagnosis(self, model: Model, step: Step) -> Diagnosis:
+        return Diagnosis(self.sample, model, step, np.array([data.unit for data in self.tables]))
+
+    def largest_first(self, model: Model, step: Step) -> Step:
+        """Labelled classes keep their places. Equal weights go by the first parameter, a mean."""
+        weights, places = step.estimate.weights[:, : model.K], np.arange(model.K)
+        keys = np.where(places < self.sample.n_labelled, places - model.K - 1.0, -weights)
+        order = np.argsort(np.where(model.used, keys, places + 1.0), kind="stable")
+        rows = np.arange(len(model))[:, None]
+        apart = np.diff(keys[rows, order], prepend=-np.inf) > policy.EQUAL_WEIGHTS
+        if not (apart := apart | ~model.used).all():
+            firsts = leaves(step.estimate.parts)[0].reshape(len(model), model.K, -1)[rows, order]
+            order = order[rows, np.lexsort([*firsts.T[::-1].mT, np.cumsum(apart, axis=1)])]
+        return step if (order == places).all() else step.components(order, model.has_noise)
+
+    def alone(self, model: Model, step: Step, b: int) -> tuple[Model, Step]:
+        """One candidate, without unused places."""
+        if len(model) > 1:
+            model, step = model.take(slice(b, b + 1)), take(step, slice(b, b + 1))
+        if (K := int(model.sizes[0])) < model.K:
+            model, step = replace(model, K=K), step.components(np.arange(K)[None], model.has_noise)
+        return model, step
+
+    def _gaussian(self, tables: Integers) -> tuple[Gaussian, ...]:
+        specification, n_columns = self.specification, self.tables[0].n_columns
+        if not (columns := specification.gaussian_columns(n_columns)):
+            return ()
+        families = [specification.family(Cell(1, name), n_columns) for name in self._names]
+        dense = any(family.form(len(columns)) is Dense for family in families)
+        cycles = policy.m_step_cycles(self.tables[0].n_weighted, len(columns), self.exact_m_step)
+        constraints, floor = Constraints(families, self.variants, cycles), None
+        if specification.ridge is None:
+            floor = variance_floor(self.sample.resolution.restricted(columns), constraints, tables)
+        form = Dense if dense else Diagonal
+        return (Gaussian(columns, form, constraints, floor, specification.ridge or 0.0),)
+
+    @cached_property
+    def _names(self) -> list[str]:
+        return list(dict.fromkeys(name for _, name in self.cells))

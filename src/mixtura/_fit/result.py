@@ -1,0 +1,121 @@
+"""What a fit gives. The estimators, the command line, figures, the report and inference read it."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from mixtura._arrays import Flags, Floats, Integers
+from mixtura._covariance.forms import as_stack
+from mixtura._data.labels import Classes
+from mixtura._fit.specification import Specification
+from mixtura._model.density import Density
+from mixtura._model.mixture import Mixture, density_of
+from mixtura._model.noise import Noise
+from mixtura._parts.model import Model, Statistics
+from mixtura._search.criteria import Cell, Selection
+from mixtura._wording import listed
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    specification: Specification  # Of the one model, even if a search chose it.
+    density: Density  # By which it predicts. For variational Bayes, the expected log joint.
+    fitted_model: Model  # With the settings of its M step.
+    statistics: Statistics | None  # Of the last E step. None if the parameters were given.
+    log_likelihood: float
+    n_rows: int = 0  # Of those that have weight.
+    columns: tuple[str, ...] | None = None
+    classes: Classes = None
+    box: Noise | None = None
+    history: Floats = field(default_factory=lambda: np.empty(0))  # The objective in the last run.
+    approach: Floats = field(
+        default_factory=lambda: np.empty(0)
+    )  # In the run that led to that one.
+    bound_scale: float = 1.0  # The objective over this is scikit-learn's lower bound.
+    converged: bool = True
+    causes: dict[int, str] = field(default_factory=dict)  # Of each degenerate component.
+    selection: Selection | None = None
+    seed: int | None = None  # The user's own, if it was a number.
+
+    @staticmethod
+    def given(mixture: Mixture, specification: Specification) -> "Result":
+        """For parameters that no fit of ours has found."""
+        density = density_of(mixture)
+        result = Result(
+            specification, density, density.model, None, np.nan, columns=mixture.columns
+        )
+        return result.with_mixture(mixture)
+
+    def with_mixture(self, mixture: Mixture, density: Density | None = None) -> "Result":
+        changed = replace(self, density=density or density_of(mixture))
+        vars(changed)["mixture"] = mixture
+        return changed
+
+    @cached_property
+    def mixture(self) -> Mixture:
+        return as_mixture(self.density, self.box, self.columns, self.classes)
+
+    @property
+    def cell(self) -> Cell:
+        assert self.specification.covariance_types is not None
+        return Cell(self.density.model.K, self.specification.covariance_types[0])
+
+    @property
+    def is_bayesian(self) -> bool:
+        return self.specification.priors is not None
+
+    @property
+    def used(self) -> Integers:
+        """The components, but for those that variational Bayes emptied or that have no weight."""
+        if self.is_bayesian and (origin := self.density.estimate.origin) is not None:
+            return np.flatnonzero(origin.counts[0] >= min(0.5, 0.01 * origin.counts.max()))
+        return self.density.used
+
+    @property
+    def n_parameters(self) -> int:
+        """A variational fit has none of its own, and is counted as its components in use would be."""
+        cell = self.cell._replace(n_components=len(self.used)) if self.is_bayesian else self.cell
+        n_columns = sum(len(part.columns) for part in self.density.model.parts)
+        return self.specification.n_parameters(cell, n_columns)
+
+    @property
+    def trace(self) -> Floats:
+        return np.append(self.approach, self.history)
+
+    @property
+    def degenerate(self) -> Flags:
+        return np.array([k in self.causes for k in range(self.density.model.K)])
+
+    @property
+    def cautions(self) -> list[str]:
+        causes = [f"component {k} {cause}" for k, cause in self.causes.items()]
+        return [f"The fit is degenerate: {listed(causes, 4, '; ')}."] if causes else []
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What qualifies the choice of model."""
+        return self.selection.notes if self.selection else ()
+
+
+def result_of(fitted: Any) -> Result | None:
+    """The result that a fitted estimator holds, or the result itself. None for anything else."""
+    if isinstance(fitted, Result):
+        return fitted
+    holds_one = hasattr(fitted, "__mixtura_result__") and fitted.__sklearn_is_fitted__()
+    return fitted.__mixtura_result__() if holds_one else None
+
+
+def as_mixture(
+    density: Density, box: Noise | None, columns: tuple[str, ...] | None, classes: Classes
+) -> Mixture:
+    K, weights, (normal,) = density.model.K, density.estimate.weights[0], density.estimate.parts
+    return Mixture(
+        weights[:K],
+        normal.means[0],
+        as_stack(normal.covariances.matrices)[0],
+        columns=columns,
+        classes=classes and classes + (None,) * (K - len(classes)),
+        noise=box and Noise(weights[K], box.low, box.high),
+    )

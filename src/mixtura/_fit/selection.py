@@ -1,0 +1,253 @@
+"""Fit every cell of a grid of K and family, and choose among them."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from mixtura import _progress
+from mixtura._arrays import Floats, Integers
+from mixtura._batch import put, take
+from mixtura._data.dataset import Dataset
+from mixtura._em.loop import Step, expect
+from mixtura._em.run import Fit
+from mixtura._em.sizes import by_size
+from mixtura._em.stopping import Stop
+from mixtura._fit.plan import Plan
+from mixtura._fit.problem import Problem
+from mixtura._fit.result import Result
+from mixtura._fit.single import result_at
+from mixtura._fit.specification import Specification
+from mixtura._parts.model import Estimate, Model
+from mixtura._search import moves, policy
+from mixtura._search.components import Components
+from mixtura._search.criteria import Cell, Criteria, Entry, judge
+from mixtura._search.degeneracy import Diagnosis
+from mixtura._search.driver import Driver
+from mixtura._search.unlikely import with_unlikely_rows
+
+
+class _Fitted(NamedTuple):
+    """The cells of one batch, on all their rows."""
+
+    problem: Problem
+    fit: Fit
+    approach: np.ndarray
+    diagnosis: Diagnosis
+    scores: Floats
+
+
+def select(
+    tables: Sequence[Dataset], specification: Specification, plan: Plan, seed: int
+) -> list[Result | Exception]:
+    """For each table, the result of its best model or why it has none."""
+    batches = [
+        _fitted(Problem(tables, specification, cells, plan.sample_size), seed)
+        for cells in plan.groups
+    ]
+    return [_chosen(batches, plan, t) for t in range(len(tables))]
+
+
+def _fitted(problem: Problem, seed: int) -> _Fitted:
+    driver, model = problem.driver(seed), problem.model
+    several = problem.variants.max() + 1 >= policy.MANY_VARIANTS
+    driver.start(policy.STARTS_OF_MANY_VARIANTS if several else None)
+    driver.exchange()
+    on_sample = _scores_on_sample(problem, driver)
+    before, leaders = driver.merit, _best(on_sample, model, policy.N_CONTENDERS)
+    driver.improve(leaders)
+    driver.exchange(1, changed=driver.merit > before)
+
+    # All cells of a whole sample converge. The others are only scored on every row.
+    _progress.report("Converging", 0)
+    unit, everyone = problem.sample.unit[model.tables], np.arange(len(model))
+    loose = policy.TOLERANCE_OF_OTHERS * unit
+    n_iterations = policy.MOST_ITERATIONS_OF_OTHERS if problem.sample.is_whole else 0
+    fit = _continued(problem, driver.best.step, everyone, Stop(loose, n_iterations))
+    fit = _with_leaders_converged(problem, fit, on_sample)
+    if not problem.sample.is_whole:
+        fit = _with_rare_cluster(problem, driver, fit)
+    fit = _rising_with_size(problem, fit)
+    fit = fit._replace(step=problem.largest_first(model, fit.step))
+    diagnosis = problem.diagnosis(model, fit.step)
+    return _Fitted(problem, fit, driver.best.history, diagnosis, _scores(problem, diagnosis))
+
+
+def _continued(problem: Problem, step: Step, cells: Integers, stop: Stop) -> Fit:
+    """EM over every row for these cells, from the step's statistics for each."""
+
+    def of_some(some: Integers, model: Model, step: Step) -> tuple[Fit]:
+        own = replace(stop, tolerance=(stop.tolerance * np.ones(len(cells)))[some])
+        return (problem.run(model, problem.next_estimate(model, step), own),)
+
+    return by_size(problem.model.take(cells), step, problem.tables[0].n_weighted, of_some)[0]
+
+
+def _with_leaders_converged(problem: Problem, fit: Fit, on_sample: Floats) -> Fit:
+    model = problem.model
+    scores = _scores(problem, problem.diagnosis(model, fit.step))
+    leaders = _best(scores, model, policy.N_CONTENDERS)
+    if not problem.sample.is_whole:  # One that fitted the sample's noise may yet recover.
+        leaders = np.union1d(leaders[:-1], _best(on_sample, model, 3))
+    stop = Stop(problem.tolerance[leaders], policy.MOST_ITERATIONS_OF_LEADERS)
+    return put(fit, leaders, _continued(problem, take(fit.step, leaders), leaders, stop))
+
+
+def _with_rare_cluster(problem: Problem, driver: Driver, fit: Fit) -> Fit:
+    """Offer the winner, with one more component on its unlikely rows, to the next size."""
+    for _ in range(problem.model.K):
+        scores = _scores(problem, problem.diagnosis(problem.model, fit.step))
+        winner = _best(scores, problem.model, 1)
+        larger, model, step = (
+            driver.neighbours(1)[winner],
+            problem.model.take(winner),
+            take(fit.step, winner),
+        )
+        sample = larger[0] >= 0 and with_unlikely_rows(
+            problem.tables[0], problem.sample, model, step.estimate
+        )
+        if not sample:
+            break
+        only = np.zeros(1, int)
+        fits = Components(sample, driver.on(sample).Z, model, step)
+        grown = moves.insert(fits, only, np.array([[0.5, 0.0]]), np.zeros(1, bool), model.K)
+        model = problem.model.take(larger)
+        start = model.maximise(grown.scaled_to(problem.weight[larger]))
+        found = problem.run(model, start, Stop(problem.tolerance[larger], policy.MOST_ITERATIONS))
+        if not _scores(problem, problem.diagnosis(model, found.step))[0] < scores[winner[0]]:
+            break
+        fit = put(fit, larger, found)
+    return fit
+
+
+def _rising_with_size(problem: Problem, fit: Fit) -> Fit:
+    """A model holds every smaller one of its family, so its likelihood must not be lower.
+
+    Where it is, the smaller fit takes its place, with its largest component cut in equal halves.
+    A contender keeps its own, if all that the smaller one has more is unearned.
+    """
+    model = problem.model
+    scores = _scores(problem, problem.diagnosis(model, fit.step))
+    likelihood, donors = np.nan_to_num(fit.step.log_likelihood, nan=-np.inf), np.arange(len(model))
+    merit = problem.diagnosis(model, fit.step).merit(in_search=True)
+    lowest = np.full(len(problem.tables), np.inf)
+    np.minimum.at(lowest, model.tables, scores)
+    contends = scores < lowest[model.tables] + policy.DECISIVE
+    order = np.lexsort([model.sizes, problem.variants, model.tables])
+    for smaller, larger in itertools.pairwise(order.tolist()):
+        donor = donors[smaller]
+        related = model.sizes[smaller] < model.sizes[larger] and (
+            problem.variants[smaller],
+            model.tables[smaller],
+        ) == (problem.variants[larger], model.tables[larger])
+        if (
+            related
+            and likelihood[donor] > likelihood[larger]
+            and not (contends[larger] and merit[larger] > merit[donor])
+        ):
+            donors[larger] = donor
+    if not len(cells := np.flatnonzero(donors != np.arange(len(model)))):
+        return fit
+    start = _with_copies(
+        take(fit.step, donors[cells]), model.sizes[donors[cells]], model.take(cells)
+    )
+    found = problem.run(model.take(cells), start, Stop(0.0, 0))
+    return put(fit, cells, found._replace(converged=fit.converged[donors[cells]]))
+
+
+def _with_copies(step: Step, sizes: Integers, model: Model) -> Estimate:
+    """The same density, with the largest component repeated to fill the model's sizes."""
+    places, largest = (
+        np.arange(model.K),
+        step.estimate.weights[:, : model.K].argmax(axis=1)[:, None],
+    )
+    chosen = np.where(places < sizes[:, None], places, largest)
+    weights, _, parts, origin = step.components(chosen, model.has_noise).estimate
+    weights[:, : model.K] *= model.used / np.where(
+        chosen == largest, 1 + model.sizes[:, None] - sizes[:, None], 1
+    )
+    return Estimate.of(weights, parts, origin)
+
+
+def _scores_on_sample(problem: Problem, driver: Driver) -> Floats:
+    step, sample = driver.best.step, problem.sample
+    if problem.specification.criterion == "icl":  # The search's passes leave out the entropy.
+        step = expect(sample.source, problem.model, step.estimate)
+    return _scores(problem, Diagnosis(sample, problem.model, step, sample.unit))
+
+
+def _scores(problem: Problem, diagnosis: Diagnosis) -> Floats:
+    """The criterion, less the credit that is owed to tied values or to suspect components."""
+    merit, step, n_parameters = (
+        diagnosis.merit(in_search=True),
+        diagnosis.step,
+        diagnosis.model.n_parameters(),
+    )
+    n_parameters = n_parameters + problem.specification.n_noise_parameters
+    criterion = problem.specification.criterion
+    charge = 2 if criterion == "aic" else np.log(step.statistics.counts.sum(axis=1))
+    scores = -2 * merit + charge * n_parameters + (2 * step.entropy if criterion == "icl" else 0)
+    return np.nan_to_num(scores, nan=np.inf, posinf=np.inf)
+
+
+def _best(scores: Floats, model: Model, n: int) -> Integers:
+    """The n cells of each table with the lowest scores."""
+    by_table = scores.reshape(model.tables[-1] + 1, -1)
+    ranked = np.argsort(by_table.round(5), kind="stable")[:, :n]
+    return (ranked + by_table.shape[1] * np.arange(len(by_table))[:, None]).ravel()
+
+
+def _chosen(batches: Sequence[_Fitted], plan: Plan, t: int) -> Result | Exception:
+    specification, data = batches[0].problem.specification, batches[0].problem.tables[t]
+    places = {
+        cell: (batch, t * len(batch.problem.cells) + c)
+        for batch in batches
+        for c, cell in enumerate(batch.problem.cells)
+    }
+    places = {cell: (batch, b) for cell, (batch, b) in places.items() if batch.scores[b] < np.inf}
+    if not places:
+        return ValueError("Every model collapsed; leave reg_covar at its default, or raise it.")
+    obstacles = dict(plan.obstacles)
+
+    def entry(cell: Cell) -> Entry:
+        n_parameters = specification.n_parameters(cell, data.n_columns)
+        if cell in places:
+            return _entry(*places[cell], n_parameters, data)
+        reason = obstacles.get(cell, "a covariance became singular").rstrip(".")
+        criteria = Criteria(math.nan, math.nan, n_parameters, data.weight)
+        return Entry(criteria, math.inf, math.nan, f"not fitted: {reason}")
+
+    assert specification.criterion is not None
+    entries = {cell: entry(cell) for cell in specification.cells(data.n_columns)}
+    selection = judge(entries, specification.criterion, data)
+    batch, b = places[selection.winner]
+    return replace(
+        result_at(batch.problem, batch.diagnosis, batch.fit, batch.approach, b),
+        specification=specification.of_cell(selection.winner),
+        selection=selection._replace(notes=(*selection.notes, *plan.notes)),
+    )
+
+
+def _entry(batch: _Fitted, b: int, n_parameters: int, data: Dataset) -> Entry:
+    diagnosis, step = batch.diagnosis, batch.fit.step
+    degenerate, size = diagnosis.degenerate[b], diagnosis.model.sizes[b]
+    criteria = Criteria(
+        float(step.log_likelihood[b]), float(step.entropy[b]), n_parameters, data.weight
+    )
+    fault = None
+    if degenerate.any():
+        k = int(degenerate.argmax())
+        fault = f"component {k} {diagnosis.cause(b, k, data.columns)}"
+    unearned = (batch.scores[b] - getattr(criteria, str(batch.problem.specification.criterion))) / 2
+    by_ties = 2 * diagnosis.owed_to_ties[b] >= unearned
+    return Entry(
+        criteria,
+        float(batch.scores[b]),
+        float(step.statistics.counts[b, :size].min()),
+        fault,
+        excusable=bool(fault and (diagnosis.piles | diagnosis.on_ties)[b, degenerate].all()),
+        doubt="the rounding of the data" if by_ties else "a narrow component of very few rows",
+    )

@@ -1,0 +1,117 @@
+"""What to fit, and how."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+from mixtura._arrays import Floats
+from mixtura._covariance.families import MCLUST_NAMES, ONE_COLUMN_NAMES, Family, family_named
+from mixtura._covariance.forms import Dense, Diagonal, Matrices
+from mixtura._data.dataset import Dataset
+from mixtura._em.stopping import MAX_ITER
+from mixtura._limits import check_size
+from mixtura._parts.gaussian import Gaussian
+from mixtura._parts.model import Estimate, Model, Statistics, work_of
+from mixtura._parts.part import Part
+from mixtura._rows import Block
+from mixtura._search.criteria import Cell
+from mixtura._wording import counted
+
+
+@dataclass(frozen=True, eq=False)
+class Priors:
+    """For variational Bayes. What is None comes from the data, as in scikit-learn."""
+
+    stick_breaking: bool = True
+    concentration: float | None = None
+    mean_precision: float | None = None
+    mean: Floats | None = None
+    degrees_of_freedom: float | None = None
+    scale: Matrices | None = None
+
+
+@dataclass(frozen=True)
+class Specification:
+    """One model, or with a `criterion` the grid of sizes and families to choose from."""
+
+    sizes: tuple[int, ...]
+    covariance_types: tuple[str, ...] | None = ("full",)  # None: all that the rows can support.
+    criterion: str | None = None
+    ridge: float | None = None  # None: add nothing, and hold covariances at the data's resolution.
+    noise: bool | float = False  # True, or its density.
+    parts: tuple[Part[Any, Any], ...] = ()  # For columns that are not Gaussian.
+    priors: Priors | None = None
+
+    def cells(self, n_columns: int) -> list[Cell]:
+        d = len(self.gaussian_columns(n_columns))
+        names = self.covariance_types or (MCLUST_NAMES if d > 1 else tuple(ONE_COLUMN_NAMES))
+        return [Cell(K, name) for K in self.sizes for name in names[: None if d else 1]]
+
+    def of_cell(self, cell: Cell) -> "Specification":
+        return replace(self, sizes=cell[:1], covariance_types=cell[1:], criterion=None)
+
+    def gaussian_columns(self, n_columns: int) -> tuple[int, ...]:
+        others = {j for part in self.parts for j in part.columns}
+        return tuple(j for j in range(n_columns) if j not in others)
+
+    def family(self, cell: Cell, n_columns: int) -> Family:
+        return family_named(cell.covariance_type, len(self.gaussian_columns(n_columns)))
+
+    def works(self, n_columns: int) -> list[int]:
+        """`Model.work` for the largest size, with diagonal covariances and with dense ones."""
+        columns, K = self.gaussian_columns(n_columns), max(self.sizes)
+        return [work_of((Gaussian(columns, form), *self.parts), K) for form in (Diagonal, Dense)]
+
+    @property
+    def n_noise_parameters(self) -> int:
+        """Its weight counts, and so does its density if that came from the data."""
+        return 2 if self.noise is True else 1 if self.noise else 0
+
+    def n_parameters(self, cell: Cell, n_columns: int) -> int:
+        K, d = cell.n_components, len(self.gaussian_columns(n_columns))
+        gaussian = K * d + self.family(cell, n_columns).n_parameters(K, d) if d else 0
+        return int(
+            K
+            - 1
+            + gaussian
+            + sum(part.n_parameters(K) for part in self.parts)
+            + self.n_noise_parameters
+        )
+
+    def check(self, cell: Cell, data: Dataset) -> None:
+        K = cell.n_components
+        check_size(K, data.n_columns, self.family(cell, data.n_columns).is_diagonal)
+        if data.n_weighted < K:
+            raise ValueError(
+                f"Expected n_samples >= n_components: {counted(K, 'component')} cannot be fitted "
+                f"to {counted(data.n_weighted, 'row')}; ask for fewer."
+            )
+        if data.n_labelled > K:
+            raise ValueError(
+                f"The labels are out of range: they need {counted(data.n_labelled, 'component')}, "
+                f"but n_components is {K}."
+            )
+
+
+class Start(NamedTuple):
+    """A user's start. What it lacks comes from a partition."""
+
+    weights: Floats | None = None
+    means: Floats | None = None
+    covariances: Matrices | None = None
+    noise_share: float | None = None
+    estimate: Estimate | None = None  # In the place of all those, from an earlier fit.
+
+
+@dataclass(frozen=True, eq=False)
+class Procedure:
+    seed: int = 0
+    textbook: bool = False  # Plain EM from one start: no acceleration, no other starts, no moves.
+    tol: float | None = None  # scikit-learn's rule, on the change of its lower bound.
+    bound_before: float = -math.inf  # The lower bound that a warm start continues from.
+    max_iter: int = MAX_ITER
+    n_init: int = 1
+    start: Start | None = None  # EM stays with the optimum that it leads to.
+    # In the place of the first partition by k-means. It gets a stack of one table without gaps.
+    partition: Callable[[Block, Model], Statistics] | None = None

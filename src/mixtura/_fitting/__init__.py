@@ -1,1 +1,0 @@
-"""From rows to a fitted mixture: one loop, and the strategies that call it."""

@@ -1,1 +1,0 @@
-"""Compiled code. It depends on arrays alone and knows nothing of the layers above."""

@@ -1,0 +1,46 @@
+"""One mixture with its parameters, in the form that the engine takes."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mixtura._arrays import Floats, Integers
+from mixtura._batch import mapped, take
+from mixtura._engine import passes
+from mixtura._engine.results import Scores
+from mixtura._model.noise import Noise
+from mixtura._parts.model import Estimate, Model
+from mixtura._rows import Block
+
+
+class Density(NamedTuple):
+    """A batch of one candidate."""
+
+    model: Model
+    estimate: Estimate
+
+    @property
+    def n_states(self) -> int:
+        return self.model.K + self.model.has_noise
+
+    @property
+    def used(self) -> Integers:
+        """The components that have any weight."""
+        weights = self.estimate.weights[0, : self.model.K]
+        return np.flatnonzero(weights >= 1e-12 * weights.max())
+
+    def scores(self, rows: Block, *wanted: str) -> Scores:
+        """With no batch axis, and the rows first."""
+        found = passes.scores(rows, self.model, self.estimate, wanted)
+        return mapped(lambda table: np.ascontiguousarray(table[0].T), found)
+
+    def draw(self, z: Integers, box: Noise | None, rng: np.random.Generator) -> Floats:
+        """A row from each of the states z, of which the last is the noise if there is a box."""
+        components = np.minimum(z, self.model.K - 1)
+        X = np.empty((len(z), sum(len(part.columns) for part in self.model.parts)))
+        for part, parameters in zip(self.model.parts, take(self.estimate.parts, 0), strict=True):
+            X[:, part.columns] = part.sample(parameters, components, rng)
+        if box:
+            stray = np.flatnonzero(z == self.model.K)
+            X[stray] = rng.uniform(box.low, box.high, (len(stray), X.shape[1]))
+        return X

@@ -1,0 +1,78 @@
+"""The Gaussian pass as two matrix products, for rows that many passes go over.
+
+With y = x − c about the table's centre, log N(x | μ, Σ) is linear in t(y) = (1, y, y yᵀ), and the
+moments are averages of t(y). Both lose digits for a component that is narrow and far from the
+centre, so such a component is computed from its own residuals instead.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mixtura._arrays import Floats
+from mixtura._batch import put, take
+from mixtura._covariance.forms import Diagonal, Matrices
+from mixtura._parts.normal import Moments, Normal
+
+_MOST_DENSE_COLUMNS = 12  # Beyond this, t(y) is too long to keep.
+_LARGEST_VALUE = 1e50  # Its square times a precision must stay finite.
+# In squared standard deviations, how far from the centre a mean may lie. A log density then keeps
+# eleven digits, and a scatter thirteen.
+_FAR_FOR_DENSITY, _FAR_FOR_MOMENTS = 1e5, 1e3
+
+
+class Expanded(NamedTuple):
+    centre: Floats  # (T, 1, d)
+    terms: Floats  # (T, 1 + d + d², n), or 1 + 2d for diagonal covariances: t(y).
+
+
+def expand(X: Floats, weights: Floats | None, form: type[Matrices]) -> Expanded | None:
+    """From X of shape (T, d, n). None if that would not pay, or could overflow."""
+    T, d, n = X.shape
+    if weights is None or len(weights) > T:
+        centre = X.sum(axis=2) / n
+    else:
+        centre = (X @ weights[..., None])[..., 0] / weights.sum(axis=1)[:, None]
+    y = X - centre[..., None]
+    if (form is not Diagonal and d > _MOST_DENSE_COLUMNS) or np.abs(y).max() > _LARGEST_VALUE:
+        return None
+    squares = y * y if form is Diagonal else (y[:, :, None] * y[:, None]).reshape(T, -1, n)
+    return Expanded(centre[:, None], np.concatenate([np.ones((T, 1, n)), y, squares], axis=1))
+
+
+def log_density(normal: Normal, rows: Expanded, X: Floats) -> Floats:
+    """With m = μ − c: log N = log N(μ) − ½ mᵀ Λ m + (Λ m)ᵀ y − ½ tr(Λ y yᵀ)."""
+    precisions, m = normal.precisions, normal.means - rows.centre
+    pull = precisions.times(m[..., None])[..., 0]
+    constant = normal.log_peak - 0.5 * np.vecdot(m, pull)
+    quadratic = -0.5 * precisions.values.reshape(*constant.shape, -1)
+    found = _product(np.concatenate([constant[..., None], pull, quadratic], axis=2), rows.terms)
+
+    far = np.vecdot(m * m, precisions.diagonal) > _FAR_FOR_DENSITY
+    if far.any():
+        b, k = far.nonzero()
+        found[b, k] = take(normal, (b, k)).log_density(X[b % len(X), 0])
+    return found
+
+
+def moments(rows: Expanded, X: Floats, gamma: Floats, N: Floats, form: type[Matrices]) -> Moments:
+    """x̄ = c + E[y], and S = E[y yᵀ] − E[y] E[y]ᵀ."""
+    d = X.shape[2]
+    averages = _product(gamma, rows.terms.mT) / N[..., None]
+    m = averages[..., 1 : 1 + d]
+    (squared_mean,) = form.outer(m)
+    S = form(averages[..., 1 + d :].reshape(squared_mean.shape) - squared_mean)
+    found = Moments(rows.centre + m, S)
+
+    far = m * m > _FAR_FOR_MOMENTS * S.diagonal
+    if not far.any():
+        return found
+    b, k = far.any(axis=2).nonzero()
+    return put(found, (b, k), Moments.of(gamma[b, k], X[b % len(X), 0], N[b, k], form))
+
+
+def _product(left: Floats, right: Floats) -> Floats:
+    """left @ right. Candidates that share their table share one call to BLAS."""
+    if len(right) > 1:
+        return left @ right
+    return (left.reshape(-1, left.shape[2]) @ right[0]).reshape(*left.shape[:2], -1)

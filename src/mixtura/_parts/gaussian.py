@@ -1,0 +1,109 @@
+"""Columns that are jointly Gaussian given z."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from mixtura._arrays import Floats, Integers
+from mixtura._batch import take
+from mixtura._covariance.constraints import Constraints
+from mixtura._covariance.floor import Factored
+from mixtura._covariance.forms import Diagonal, Matrices
+from mixtura._parts import expansion, gaps
+from mixtura._parts.normal import Moments, Normal
+from mixtura._parts.part import Part
+from mixtura._rows import Block
+
+
+class Encoded(NamedTuple):
+    X: Floats  # (T, 1, d, n)
+    expanded: expansion.Expanded | None  # For complete rows that many passes will go over.
+
+
+@dataclass(frozen=True, eq=False)
+class Gaussian(Part[Normal, Moments]):
+    """x | z_k ~ N(μ_k, Σ_k). Only the M step needs the settings that may be None."""
+
+    form: type[Matrices]
+    constraints: Constraints | None = None
+    floor: Floats | None = None  # (B, 1, d): Σ_k ⪰ diag(floor).
+    ridge: float = 0.0  # Added to the diagonal of each scatter.
+
+    def encode(self, rows: Block) -> Encoded:
+        X = super().encode(rows)
+        pays = rows.reused and not rows.has_gaps
+        return Encoded(X[:, None], expansion.expand(X, rows.weights, self.form) if pays else None)
+
+    @property
+    def encoding(self) -> Hashable:
+        return self.form, self.columns
+
+    def log_density(self, parameters: Normal, x: Encoded) -> Floats:
+        if x.expanded is not None:
+            return expansion.log_density(parameters, x.expanded, x.X)
+        if np.isnan(x.X).any():
+            return gaps.log_density(parameters, x.X[0, 0])
+        return parameters.log_density(x.X)
+
+    def statistics(self, given: Normal | None, x: Encoded, gamma: Floats, N: Floats) -> Moments:
+        if x.expanded is not None:
+            return expansion.moments(x.expanded, x.X, gamma, N, self.form)
+        if np.isnan(x.X).any():
+            return gaps.moments(given, x.X[0, 0], gamma, N, self.form)
+        return Moments.of(gamma, x.X, N, self.form)
+
+    def maximise(self, averages: Moments, N: Floats, previous: Normal | None) -> Normal:
+        assert self.constraints is not None
+        means, S = averages
+        if self.ridge:
+            S = S.plus(S.of_diagonal(np.full(len(self.columns), self.ridge)))
+        before = previous and previous.covariances
+        return Normal(means, self.constraints.maximise(S, N, self.floor, before))
+
+    def sample(self, parameters: Normal, z: Integers, rng: np.random.Generator) -> Floats:
+        X = rng.standard_normal((len(z), len(self.columns)))
+        factors = parameters.covariances.matrices.cholesky()
+        for k, mean in enumerate(parameters.means):
+            rows = np.flatnonzero(z == k)
+            X[rows] = mean + take(factors, k).times(X[rows].T).T
+        return X
+
+    def n_parameters(self, K: Integers) -> Integers:
+        assert self.constraints is not None
+        d = len(self.columns)
+        shared = self.constraints.of_each(lambda family: family.n_parameters(0, d))
+        own = self.constraints.of_each(lambda family: family.n_parameters(1, d)) - shared
+        return shared + K * (d + own)
+
+    def pooled(self, mine: Moments, theirs: Moments, share: Floats) -> Moments:
+        return mine.pooled(theirs, share)
+
+    def scales(self, averages: Moments) -> Moments:
+        """σ_i for a mean, and √2 σ_i σ_j for a covariance: their standard errors from one row."""
+        variances = averages.scatter.diagonal + (0 if self.floor is None else self.floor)
+        sigma = np.sqrt(variances)
+        return Moments(sigma, self.form.outer(2**0.25 * sigma))
+
+    def restrained(self, leap: Moments, step: Moments) -> Moments:
+        """A dense scatter that is not positive gives no likelihood, so its leap is refused."""
+        if self.form is not Diagonal:
+            return leap
+        return leap._replace(scatter=Diagonal(np.maximum(leap.scatter[0], step.scatter[0] / 10)))
+
+    def take(self, candidates: Any) -> Self:
+        constraints = self.constraints and self.constraints.take(candidates)
+        return replace(self, constraints=constraints, floor=take(self.floor, candidates))
+
+    def rows_needed(self) -> Floats:
+        assert self.constraints is not None
+        return self.constraints.of_each(lambda family: family.rows_needed(len(self.columns)))
+
+    def work(self) -> int:
+        d = len(self.columns)
+        return d * (3 if self.form is Diagonal else d + 3)
+
+    def given(self, means: Floats, covariances: Matrices) -> Normal:
+        """The parameters with just these values."""
+        return Normal(means, Factored.of(self.form.like(covariances)))

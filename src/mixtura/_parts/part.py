@@ -1,0 +1,88 @@
+"""What the distribution of some columns must offer, to be a part of a mixture."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Any, Generic, Self, TypeVar
+
+import numpy as np
+
+from mixtura._arrays import Floats, Integers
+from mixtura._batch import along, mapped
+from mixtura._rows import Block
+
+Parameters = TypeVar("Parameters")
+Averages = TypeVar("Averages")
+
+
+@dataclass(frozen=True, eq=False)
+class Part(ABC, Generic[Parameters, Averages]):
+    """Given z, the parts of a row are independent, so log p(x | z) is the sum of theirs.
+
+    A part's parameters and its statistics are arrays of shape (B, K, …), or named tuples of them.
+    Statistics are averages over a component's rows. `x` is what `encode` returned, and γ is
+    (B, K, n), with the rows' weights and labels already in it.
+    """
+
+    columns: tuple[int, ...]
+
+    @abstractmethod
+    def log_density(self, parameters: Parameters, x: Any) -> Floats:
+        """(B, K, n): log p(x | z_k = 1), over the cells of each row that are observed."""
+
+    @abstractmethod
+    def statistics(self, given: Parameters | None, x: Any, gamma: Floats, N: Floats) -> Averages:
+        """1/N_k Σ_n γ_nk E[t(x_n)], for the sufficient statistics t.
+
+        `given` are the parameters that γ came from, or None if it came from a partition.
+        """
+
+    @abstractmethod
+    def maximise(self, averages: Averages, N: Floats, previous: Parameters | None) -> Parameters:
+        """The M step."""
+
+    @abstractmethod
+    def sample(self, parameters: Parameters, z: Integers, rng: np.random.Generator) -> Floats:
+        """(n, columns): a row from each of the components z. The parameters have no batch axis."""
+
+    @abstractmethod
+    def n_parameters(self, K: Integers) -> Integers:
+        """(B,): the free parameters of each candidate's K components."""
+
+    def encode(self, rows: Block) -> Any:
+        """The form in which the methods above get a stack of tables: by default (T, columns, n).
+
+        It may be any named tuple of arrays over the tables. It is made once for rows in memory.
+        """
+        return np.array(rows.X[..., self.columns].mT, np.float64, order="C")
+
+    @property
+    def encoding(self) -> Hashable:
+        """All that `encode` depends on besides the rows."""
+        return type(self), self.columns
+
+    def pooled(self, mine: Averages, theirs: Averages, share: Floats) -> Averages:
+        """The statistics of two sets of rows together, of which the second holds this share."""
+        return mapped(lambda a, b: a + along(share, a) * (b - a), mine, theirs)
+
+    def scales(self, averages: Averages) -> Averages:
+        """For each statistic, a change that is large for one row. Acceleration measures by it."""
+        return mapped(lambda values: np.sqrt(np.abs(values)) + 1e-3, averages)
+
+    def restrained(self, leap: Averages, step: Averages) -> Averages:
+        """Statistics that were extrapolated beyond an EM step, kept where the M step is defined."""
+        return mapped(
+            lambda far, near: np.where(far * near > near**2 / 10, far, near / 10), leap, step
+        )
+
+    def take(self, candidates: Any) -> Self:
+        """The part for some candidates of the batch, if it has settings for each."""
+        return self
+
+    def rows_needed(self) -> Floats | float:
+        """The fewest rows that determine a component's own parameters."""
+        return 0.5
+
+    def work(self) -> int:
+        """Roughly, the multiply-adds that a pass spends on one row and one component."""
+        return 4 * len(self.columns)

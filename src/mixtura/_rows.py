@@ -1,0 +1,180 @@
+"""Some rows in memory, with what is known of each."""
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from mixtura._arrays import Flags, Floats, Integers
+from mixtura._batch import slices
+
+Value = TypeVar("Value")
+
+UNKNOWN = -1  # The label of a row whose z is not known.
+
+# The arrays that a block may carry beside X, each with the value that a row has without it, and
+# the value for a row that only pads a table.
+_EXTRAS: dict[str, tuple[Any, Any]] = {
+    "weights": (1.0, 0.0),
+    "labels": (np.int32(UNKNOWN), np.int32(UNKNOWN)),
+}
+_SCANNED_CELLS = 1 << 17  # At once, so that the second look at them finds them in the cache.
+
+
+class Extent(NamedTuple):
+    """Per column, over the rows that have weight."""
+
+    extremes: Floats  # (2, d): the lowest and the highest value.
+    has_gaps: Flags
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """Rows of float32 or float64, in any strides. NaN is a missing value.
+
+    X is (n, d). In a stack of T tables it is (T, n, d) and the extras are (T, n); there, an array
+    whose first axis has length 1 serves every table.
+    """
+
+    X: Floats
+    weights: Floats | None = None
+    labels: Integers | None = None
+    reused: bool = False  # Whether many passes will follow, so that it pays to prepare the rows.
+
+    def __len__(self) -> int:
+        return self.X.shape[-2]
+
+    def __getitem__(self, rows: slice | Integers) -> "Block":
+        index = (slice(None), rows) if self.is_stack else rows
+        return self._mapped(lambda array: array[index])
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Block, tuple(self.arrays.values())  # What is cached would only be copies.
+
+    def __sizeof__(self) -> int:
+        return self.X.nbytes  # So that a cluster's scheduler knows what moving it would cost.
+
+    @staticmethod
+    def joined(blocks: Sequence["Block"]) -> "Block":
+        """The rows of all, one after another."""
+        if len(blocks) == 1:
+            return blocks[0]
+        extras = {
+            name: np.concatenate([block._extra(name) for block in blocks])
+            for name in _EXTRAS
+            if any(getattr(block, name) is not None for block in blocks)
+        }
+        return Block(np.concatenate([block.X for block in blocks]), **extras)
+
+    @staticmethod
+    def stacked(blocks: Sequence["Block"]) -> "Block":
+        """A stack of the tables. Short ones are padded with copies of a row, of no weight."""
+        if len(blocks) == 1:
+            return blocks[0].stack
+        n = max(map(len, blocks))
+        rows = Block.joined([block._padded(n) for block in blocks])
+        return rows._mapped(lambda array: array.reshape(len(blocks), n, *array.shape[1:]))
+
+    @property
+    def is_stack(self) -> bool:
+        return self.X.ndim == 3
+
+    @cached_property
+    def n_tables(self) -> int:
+        return max(len(array) for array in self.stack.arrays.values() if array is not None)
+
+    @property
+    def stack(self) -> "Block":
+        """These rows as a stack, of one table if they are no stack already."""
+        return self if self.is_stack else self.kept("stack", self._as_stack)
+
+    def part(self, rows: slice) -> "Block":
+        """Some of these rows, with the extent of all: a bound that spares another scan."""
+        part = self[rows]
+        vars(part)["extent"] = self.extent
+        return part
+
+    def table(self, t: int) -> "Block":
+        """One table of a stack."""
+        return self.kept(("table", t), lambda: self._mapped(lambda a: a[t % len(a)], self.reused))
+
+    @property
+    def unweighted(self) -> "Block":
+        return self if self.weights is None else replace(self, weights=None)
+
+    @property
+    def unlabelled(self) -> "Block":
+        return self if self.labels is None else replace(self, labels=None)
+
+    @property
+    def row_weights(self) -> Floats:
+        return self._extra("weights")
+
+    @property
+    def row_labels(self) -> Integers:
+        return self._extra("labels")
+
+    @cached_property
+    def extent(self) -> Extent:
+        X = self.X.reshape(-1, self.X.shape[-1]) if self.is_stack else self.X
+        masked = not self.is_stack and self.weights is not None and not self.weights.all()
+        parts = [
+            _extent(X[rows][self.row_weights[rows] > 0] if masked else X[rows])
+            for rows in slices(len(X), _SCANNED_CELLS // X.shape[1])
+        ]
+        return whole_extent(parts)
+
+    @cached_property
+    def has_gaps(self) -> bool:
+        return bool(self.extent.has_gaps.any())
+
+    def kept(self, key: Hashable, make: Callable[[], Value]) -> Value:
+        """Something that is derived from these rows, made once."""
+        kept = vars(self).setdefault("_kept", {})
+        if key not in kept:
+            kept[key] = make()
+        return kept[key]
+
+    @property
+    def arrays(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ("X", *_EXTRAS)}
+
+    def _mapped(self, function: Callable[[Any], Any], reused: bool = False) -> "Block":
+        arrays = {name: function(a) for name, a in self.arrays.items() if a is not None}
+        return Block(**arrays, reused=reused)
+
+    def _as_stack(self) -> "Block":
+        stack = self._mapped(lambda array: array[None], self.reused)
+        vars(stack)["extent"] = self.extent
+        return stack
+
+    def _extra(self, name: str) -> Any:
+        values = getattr(self, name)
+        return np.full(self.X.shape[:-1], _EXTRAS[name][0]) if values is None else values
+
+    def _padded(self, n: int) -> "Block":
+        if len(self) == n:
+            return self
+        extras = {name: np.full(n - len(self), padding) for name, (_, padding) in _EXTRAS.items()}
+        needed = {k: v for k, v in extras.items() if k == "weights" or self.arrays[k] is not None}
+        return Block.joined([self, replace(self[np.zeros(n - len(self), int)], **needed)])
+
+
+def whole_extent(parts: Sequence[Extent]) -> Extent:
+    if len(parts) == 1:
+        return parts[0]
+    boxes, gaps = map(np.array, zip(*parts, strict=True))
+    return Extent(np.array([boxes[:, 0].min(axis=0), boxes[:, 1].max(axis=0)]), gaps.any(axis=0))
+
+
+def _extent(X: Floats) -> Extent:
+    # NumPy reduces quickly only along long runs of memory.
+    columns = X.T if X.shape[1] > 32 else np.ascontiguousarray(X.T)
+    low = columns.min(axis=1, initial=np.inf)
+    if (has_gaps := np.isnan(low)).any():
+        low = np.fmin.reduce(columns, axis=1, initial=np.inf)
+    return Extent(
+        np.array([low, np.fmax.reduce(columns, axis=1, initial=-np.inf)], float), has_gaps
+    )

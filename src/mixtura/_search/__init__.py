@@ -1,0 +1,1 @@
+"""The search for the best optimum of each model, and for the best of the models."""

@@ -1,0 +1,174 @@
+"""How the rows of each component lie: where a fit looks wrong, and which components are redundant.
+
+All of it comes from the responsibilities and the coordinates, so it serves any part.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from mixtura._arrays import Flags, Floats, Integers
+from mixtura._batch import each, take
+from mixtura._covariance.forms import Dense
+from mixtura._data.sample import Sample
+from mixtura._em.loop import Step
+from mixtura._engine import passes
+from mixtura._equations import effective_counts
+from mixtura._parts.model import Model
+from mixtura._parts.normal import Moments
+from mixtura._search import policy
+
+# The entropy between two components is about this many times Σ γ_i γ_j.
+_ENTROPY_PER_OVERLAP = 3.3
+_MOST_PRODUCTS = 1 << 21
+
+
+class Shapes(NamedTuple):
+    """Of each component's rows, along a few of its principal axes: (B, K, axes)."""
+
+    directions: Floats  # (B, K, axes, q), scaled so that the rows have unit variance along them.
+    excess: Floats  # That variance, against the one within components on average.
+    skewness: Floats
+    kurtosis: Floats  # Beyond a Gaussian's.
+
+
+@dataclass(frozen=True, eq=False)
+class Components:
+    sample: Sample
+    all_Z: Floats  # (T, q, n)
+    model: Model
+    step: Step
+
+    @cached_property
+    def Z(self) -> Floats:
+        """(B or 1, q, n)"""
+        return self.all_Z if len(self.all_Z) == 1 else self.all_Z[self.model.tables]
+
+    @cached_property
+    def weights(self) -> Floats:
+        """(B, n)"""
+        return self.sample.weights[self.model.tables]
+
+    @property
+    def gamma(self) -> Floats:
+        """(B, K, n), without the rows' weights."""
+        return self._scores[0]
+
+    @property
+    def log_density(self) -> Floats:
+        """(B, n)"""
+        return self._scores[1]
+
+    @cached_property
+    def weighted(self) -> Floats:
+        return (
+            self.gamma if self.sample.rows.weights is None else self.gamma * self.weights[:, None]
+        )
+
+    @cached_property
+    def N(self) -> Floats:
+        return effective_counts(self.weighted)
+
+    @cached_property
+    def overlaps(self) -> Floats:
+        """(B, K, K): Σ_n γ_ni γ_nj"""
+        return self.weighted @ self.gamma.mT
+
+    @property
+    def confusion(self) -> Floats:
+        """(B,): the expected share of rows that a draw from γ would give to another component."""
+        return 1 - self.overlaps.trace(axis1=1, axis2=2) / self.overlaps.sum(axis=(1, 2))
+
+    @cached_property
+    def moments(self) -> Moments:
+        Z, q = self.Z, self.Z.shape[1]
+        means = self.weighted @ Z.mT / self.N[..., None]
+        if q <= 2 * self.model.K and Z.size * q < _MOST_PRODUCTS:
+            products = (Z[:, :, None] * Z[:, None]).reshape(len(Z), q * q, -1)
+            squares = (self.weighted @ products.mT).reshape(*means.shape, q)
+        else:
+            squares = np.stack([(g[:, None] * Z) @ Z.mT for g in self.weighted.swapaxes(0, 1)], 1)
+        squares /= self.N[..., None, None]
+        # The ridge covers the rounding of the difference, and components that are flat.
+        ridge = Dense.of_diagonal(1e-12 * squares.diagonal(0, -2, -1) + 1e-9).values
+        return Moments(means, Dense(squares - Dense.outer(means).values + ridge))
+
+    @cached_property
+    def shapes(self) -> Shapes:
+        means, S = self.moments
+        within = S.pooled(self.N)
+        scale = np.sqrt(within.diagonal)[..., None, :]
+        variances, axes = np.linalg.eigh(S.values / (scale * scale.mT))
+        q = means.shape[2]
+        chosen = np.unique([0, *range(max(q - policy.N_LONG_AXES, 0), q)])
+        directions = (axes.mT / (scale * np.sqrt(np.abs(variances))[..., None]))[:, :, chosen]
+
+        t = self.along(directions, means)
+        squares = t * t
+        cubes = squares * t
+        skewness = (cubes @ self.weighted[..., None])[..., 0] / self.N[..., None]
+        kurtosis = (np.square(squares) @ self.weighted[..., None])[..., 0] / self.N[..., None] - 3
+        excess = 1 / np.vecdot(directions @ within.values, directions)
+        spread = (variances[..., chosen] > 1e-6) & self.model.used[
+            ..., None
+        ]  # Else nothing to split.
+        return Shapes(
+            directions, np.where(spread, excess, 0), *np.where(spread, [skewness, kurtosis], 0)
+        )
+
+    def along(self, directions: Floats, means: Floats) -> Floats:
+        """(B, K, axes, n): the rows' distances from the (B, K, q) means, in these directions."""
+        B, _, _, q = directions.shape
+        t = (directions.reshape(B, -1, q) @ self.Z).reshape(*directions.shape[:3], -1)
+        t -= directions @ means[..., None]
+        return t
+
+    def look_wrong(self) -> Flags:
+        """(B,): whether some component is far from Gaussian."""
+        _, _, skewness, kurtosis = self.shapes
+        rows = self.N / self.sample.unit[self.model.tables, None]
+        jarque_bera = rows[..., None] * (skewness**2 / 6 + kurtosis**2 / 24)
+        return (jarque_bera > policy.MISFIT).any(axis=(1, 2))
+
+    @cached_property
+    def merging_losses(self) -> tuple[Integers, Integers, Floats]:
+        """(B, pairs) each: neighbours i < j, and about what likelihood merging them would lose.
+
+        The loss is infinite for a pair that must not be merged, such as two labelled classes.
+        """
+        i, j = self._neighbours()
+        N, moments = self.N, self.moments
+        both = N[each(i)] + N[each(j)]
+        merged = take(moments, each(i)).pooled(take(moments, each(j)), N[each(j)] / both)
+
+        def expected_log_joint(N: Floats, of: Moments) -> Floats:
+            return N * (np.log(N) - of.scatter.whitener()[1] / 2)  # Up to a constant for each row.
+
+        apart = expected_log_joint(N, moments)
+        entropy = _ENTROPY_PER_OVERLAP * self.overlaps[each(i)[0], i, j]
+        losses = apart[each(i)] + apart[each(j)] - expected_log_joint(both, merged) + entropy
+        allowed = (i < j) & (j >= self.sample.n_labelled) & (j < self.model.sizes[:, None])
+        return i, j, np.where(allowed, np.nan_to_num(losses, nan=1e300), np.inf)
+
+    def _neighbours(self) -> tuple[Integers, Integers]:
+        (B, K), n_labelled = self.N.shape, self.sample.n_labelled
+        if K <= 2 * policy.N_NEIGHBOURS + 1:
+            i, j = np.triu_indices(K, 1)
+            return np.broadcast_to(i, (B, len(i))), np.broadcast_to(j, (B, len(j)))
+        means, S = self.moments
+        points = S.pooled(self.N).whitener()[0].times(means[..., None])[..., 0]
+        distances = np.vecdot(points, points)[:, None] - 2 * points @ points.mT
+        distances[:, :n_labelled, :n_labelled] = distances[:, *np.diag_indices(K)] = np.inf
+        distances = np.where(self.model.used[:, None], distances, np.inf)
+        nearest = np.argpartition(distances, policy.N_NEIGHBOURS)[..., : policy.N_NEIGHBOURS]
+        own = np.arange(K)[:, None]
+        return np.minimum(own, nearest).reshape(B, -1), np.maximum(own, nearest).reshape(B, -1)
+
+    @cached_property
+    def _scores(self) -> tuple[Floats, Floats]:
+        wanted = "responsibilities", "log_density"
+        scores = passes.scores(self.sample.rows, self.model, self.step.estimate, wanted)
+        gamma = np.ascontiguousarray(scores.responsibilities[:, : self.model.K])
+        return gamma, scores.log_density

@@ -1,0 +1,141 @@
+"""Information criteria, and the choice that they lead to. Smaller is better throughout."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mixtura._data.dataset import Dataset
+from mixtura._search.policy import CLOSE, DECISIVE
+
+CRITERIA = ("bic", "icl", "aic")
+OK = "ok"
+
+_REPORTED = ("log_likelihood", "n_parameters", "bic", "aic", "icl", "entropy")
+
+
+class SelectionWarning(UserWarning):
+    """The choice of model is less clear than its winner suggests."""
+
+
+class Cell(NamedTuple):
+    n_components: int
+    covariance_type: str
+
+
+class Criteria(NamedTuple):
+    log_likelihood: float
+    entropy: float
+    n_parameters: int
+    n: float
+
+    @property
+    def bic(self) -> float:
+        return -2 * self.log_likelihood + self.n_parameters * math.log(self.n)
+
+    @property
+    def aic(self) -> float:
+        return -2 * self.log_likelihood + 2 * self.n_parameters
+
+    @property
+    def icl(self) -> float:
+        return self.bic + 2 * self.entropy
+
+
+class Entry(NamedTuple):
+    """One cell's fit, as far as the choice needs it."""
+
+    criteria: Criteria
+    score: float  # The criterion without unearned credit.
+    smallest: float
+    fault: str | None = None
+    excusable: bool = False  # Its degenerate components all sit on tied values or on lone rows.
+    doubt: str = ""  # What its unearned credit is owed to.
+
+
+class Selection(NamedTuple):
+    criterion: str
+    entries: Mapping[Cell, Entry]
+    winner: Cell
+    statuses: Mapping[Cell, str]
+    notes: tuple[str, ...]
+
+    def rows(self) -> list[dict[str, Any]]:
+        """One for each cell, with the columns of `GaussianMixtureSearch.results_`."""
+        return [
+            cell._asdict()
+            | {name: getattr(entry.criteria, name) for name in _REPORTED}
+            | {"smallest_component": entry.smallest, "status": self.statuses[cell]}
+            for cell, entry in self.entries.items()
+        ]
+
+    def columns(self) -> dict[str, np.ndarray]:
+        rows = self.rows()
+        return {name: np.array([row[name] for row in rows]) for name in rows[0]}
+
+    def ranking(self) -> list[dict[str, Any]]:
+        """The rows in order: the winner, then its rivals, then the excluded."""
+
+        def rank(row: dict[str, Any]) -> tuple[bool, bool, float]:
+            value, lost = row[self.criterion], not self.winner._asdict().items() <= row.items()
+            return lost, row["status"] != OK, math.inf if math.isnan(value) else value
+
+        return sorted(self.rows(), key=rank)
+
+
+def judge(entries: Mapping[Cell, Entry], criterion: str, data: Dataset) -> Selection:
+    """Choose by score. Whatever has a lower criterion than the winner is told why it lost."""
+    value = {cell: getattr(entry.criteria, criterion) for cell, entry in entries.items()}
+
+    def rank(cell: Cell) -> tuple[bool, float]:
+        entry = entries[cell]
+        # A real pile or a gross outlier needs a component, or it would distort all the others.
+        handicap = DECISIVE if entry.fault else 0
+        return bool(entry.fault) and not entry.excusable, round(entry.score + handicap, 5)
+
+    winner = min((cell for cell in entries if not math.isnan(value[cell])), key=rank)
+    statuses = {cell: entry.fault or OK for cell, entry in entries.items()} | {winner: OK}
+    ahead = sorted(
+        (cell for cell in entries if value[cell] < value[winner] - 1e-4), key=value.__getitem__
+    )
+    for cell in ahead:
+        statuses[cell] = entries[cell].fault or f"its lead is owed to {entries[cell].doubt}"
+
+    name, notes = criterion.upper(), _edge_notes(entries, winner, data)
+    rivals = [
+        cell
+        for cell in entries
+        if statuses[cell] == OK and 1e-4 < value[cell] - value[winner] < CLOSE
+    ]
+    if rivals:
+        rival = min(rivals, key=value.__getitem__)
+        gap = value[rival] - value[winner]
+        notes.append(
+            f"A close rival, {_title(rival)}, is within 2 of the winner ({name} {gap:+.2f}), "
+            "so the data hardly favour one over the other."
+        )
+    if ahead:
+        notes.append(
+            f"An excluded fit, {_title(ahead[0])}, would have won by {name}, "
+            f"but {statuses[ahead[0]]}."
+        )
+    if not 0.99 < data.weight / data.n_weighted < 50:
+        notes.append(
+            f"The weights count as {data.weight:,.6g} observations from {data.n_weighted:,} rows. "
+            "If they are not counts, rescale them to sum to the number of rows before choosing K."
+        )
+    return Selection(criterion, entries, winner, statuses, tuple(notes))
+
+
+def _edge_notes(entries: Mapping[Cell, Entry], winner: Cell, data: Dataset) -> list[str]:
+    sizes, K = {cell.n_components for cell in entries}, winner.n_components
+    if len(sizes) > 1 and max(sizes) == K:
+        return [f"The winner is at the upper edge of the range (K = {K}); try more components."]
+    if len(sizes) > 1 and K == min(sizes) > max(data.n_labelled, 1):
+        return [f"The winner is at the lower edge of the range (K = {K}); try fewer components."]
+    return []
+
+
+def _title(cell: Cell) -> str:
+    return f"{cell.covariance_type} with K = {cell.n_components}"

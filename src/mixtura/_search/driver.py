@@ -1,0 +1,326 @@
+"""The one search driver. It keeps the best optimum of each of its cells, and challenges them.
+
+A cell is a model to fit: a table, a number of components and a variant, such as a covariance
+family. A single fit has one cell, a search has many variants and sizes, and a bootstrap has many
+tables. Challengers come from starts, from moves, and from neighbouring cells, and all those of a
+round run as one batch. What a cell is offered never depends on the cells of other tables.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from mixtura import _progress
+from mixtura._arrays import Flags, Floats, Integers
+from mixtura._batch import first_of_each, joined, put, slices, take
+from mixtura._data.dataset import Dataset
+from mixtura._data.sample import Sample
+from mixtura._em.loop import Step
+from mixtura._em.run import Fit, run
+from mixtura._em.sizes import by_size
+from mixtura._em.stopping import Stop
+from mixtura._parts.model import Model, Statistics
+from mixtura._search import moves, policy, starts
+from mixtura._search.components import Components
+from mixtura._search.coordinates import coordinates
+from mixtura._search.degeneracy import Diagnosis
+from mixtura._search.starts import ONE_COLUMN, STANDARDISED, UNREFINED, WHITENED
+
+# The cells that some statistics are offered to, and those statistics.
+Offers = tuple[Integers, Statistics]
+
+_METRICS = np.array([STANDARDISED, WHITENED, ONE_COLUMN, UNREFINED, ONE_COLUMN, UNREFINED])
+_STARTS, _EXCHANGES, _MOVES = range(3)  # Each stage has its own random numbers.
+
+
+class Driver:
+    """`best` and `merit` run over the cells, once any have been offered something."""
+
+    best: Fit
+
+    def __init__(
+        self,
+        sample: Sample,
+        cells: Model,
+        variants: Integers,
+        seed: Sequence[int],
+        data: Dataset | None = None,
+    ) -> None:
+        """EM runs on the sample, or on all of its `data` if that is given."""
+        self.sample, self.cells, self.variants = sample, replace(cells, rough=True), variants
+        self.merit = np.full(len(cells), np.nan)
+        self._seed, self._all = seed, np.arange(len(cells))
+        self._agreed = np.zeros(len(cells), bool)
+        self._n_rows, self._source = len(sample.rows), data.source if data else sample.source
+        self.effort = policy.effort((data.n_weighted if data else self._n_rows) * cells.work)
+        weight = np.array([data.weight]) if data else sample.weight
+        tolerance = policy.ranking_tolerance(weight, sample.unit, sample.is_whole or bool(data))
+        self._weight, self.tolerance = weight[cells.tables], tolerance[cells.tables]
+
+    def on(self, sample: Sample, data: Dataset | None = None) -> "Driver":
+        """A new driver for the same cells."""
+        return Driver(sample, self.cells, self.variants, [*self._seed, 1], data)
+
+    def start(
+        self,
+        n_starts: int | None = None,
+        cells: Integers | None = None,
+        besides: Statistics | None = None,
+    ) -> None:
+        """Run from k-means partitions. Cells of one table and size share them."""
+        _progress.report("Trying starts", 0)
+        model, cells = self.cells, self._all if cells is None else cells
+        n_partitions = (n_starts or self.effort.n_partitions) if model.K > 1 else 1
+        choosing = n_starts is None and self.effort.n_starts < n_partitions
+        metrics = np.full(n_partitions, STANDARDISED) if choosing else _METRICS[:n_partitions]
+        _, firsts, row = np.unique(self._row_keys[cells], return_index=True, return_inverse=True)
+        owners = cells[firsts].repeat(n_partitions)
+        kinds = starts.Kinds(
+            model.tables[owners], model.sizes[owners], np.arange(len(owners)) % n_partitions
+        )
+        rng = self.rng(_STARTS, n_partitions)
+        z, inertia = starts.k_means(self.sample, self.Z, kinds, metrics, model.K, rng)
+
+        votes = _votes(z, model.K, n_partitions)
+        if choosing:
+            votes = np.arange(n_partitions) == inertia.reshape(votes.shape).argmin(
+                axis=1, keepdims=True
+            )
+        distinct = votes.ravel().nonzero()[0]
+        statistics = starts.from_partition(self.sample, model.take(owners[distinct]), z[distinct])
+        place, attempt = votes[row].nonzero()
+        chosen, offered = (
+            np.searchsorted(distinct, row[place] * n_partitions + attempt),
+            cells[place],
+        )
+        offers = [(offered, take(statistics, chosen)), *([(cells, besides)] if besides else [])]
+        reached = self.offer(*joined(offers))[: len(offered)]
+
+        near = reached > self.merit[offered] - policy.AGREEMENT * self._weight[offered]
+        n_agreeing = np.bincount(place, votes[row[place], attempt] * near)
+        self._agreed[cells] = n_agreeing >= max(policy.AGREEING_SHARE * n_partitions, 2)
+
+    def offer(self, cells: Integers, statistics: Statistics) -> Floats:
+        """Run EM from each of the statistics for as long as it might win its cell. Returns merits."""
+        held = np.where(np.isnan(self.merit), -np.inf, self.merit)
+        latest = np.full(len(cells), -np.inf)
+
+        def of_some(some: Integers, model: Model, start: Statistics) -> tuple[Fit, Floats]:
+            def rivals(places: Integers, model: Model, step: Step) -> Floats:
+                latest[some[places]], bar = self._merit(model, step), held.copy()
+                np.maximum.at(bar, cells, latest)
+                return bar[cells[some[places]]] + step.objective - latest[some[places]]
+
+            stop = Stop(self.tolerance[cells[some]], policy.MOST_ITERATIONS)
+            contest = rivals if len(cells) > 1 or held[cells[0]] > -np.inf else None
+            fit = run(
+                self._source,
+                model,
+                model.maximise(start),
+                stop,
+                n_rows=self._n_rows,
+                rivals=contest,
+            )
+            return fit, self._merit(model, fit.step)
+
+        statistics = statistics.scaled_to(self._weight[cells])
+        fit, merit = by_size(self.cells.take(cells), statistics, self._n_rows, of_some)
+        leaders = first_of_each(cells, merit)
+        if np.isnan(self.merit).all():
+            self.best, self.merit = take(fit, leaders), merit[leaders]
+        else:
+            own = cells[leaders]
+            winners = leaders[merit[leaders] > self.merit[own] + self.tolerance[own]]
+            if len(winners):
+                new = take((fit, merit), winners)
+                self.best, self.merit = put((self.best, self.merit), cells[winners], new)
+        return merit
+
+    def exchange(self, n_rounds: int = policy.N_EXCHANGES, changed: Flags | None = None) -> None:
+        """Each cell that has changed offers a split upward, a merge downward, and itself across."""
+        changed = np.ones(len(self.cells), bool) if changed is None else changed
+        for turn in _progress.tracked("Passing fits between models", range(n_rounds), n_rounds):
+            before, rng = self.merit, self.rng(_EXCHANGES, turn)
+            chance = min(turn / 2, 1.5) * rng.normal(
+                size=(self.variants.max() + 1, self.cells.K, self.n_axes)
+            )
+            draws = rng.random((self.variants.max() + 1, self.cells.K + 1, 2))
+            offers = [*self._to_relatives(changed, draws)]
+            for cells, fits in self._components(self._all[changed]):
+                offers += self._to_neighbours(cells, fits, chance, draws, turn)
+            if not (offers := [offer for offer in offers if len(offer[0])]):
+                return
+            self.offer(*joined(offers))
+            changed = self.merit > before + 3 * self.tolerance
+
+    def doubtful(self, cells: Integers) -> tuple[Flags, Floats]:
+        """Which of these cells moves might improve, and how much their components overlap."""
+        found = [(fits.look_wrong(), fits.confusion) for _, fits in self._components(cells)]
+        if not found:
+            return np.zeros(len(cells), bool), np.zeros(len(cells))
+        wrong, confusion = joined(found)
+        wrong |= (
+            self._diagnosis(self.cells.take(cells), take(self.best.step, cells))
+            .suspect()
+            .any(axis=1)
+        )
+        return wrong | ((confusion > policy.OVERLAP) & ~self._agreed[cells]), confusion
+
+    def improve(self, cells: Integers, at_unlikely_rows: bool = False) -> None:
+        """Add components, let them settle, and merge as many away, until that stops paying.
+
+        With `at_unlikely_rows`, all are inserted there, and the first round's best is kept even if
+        it is worse than the cell's own fit.
+        """
+        cells = cells[(self.cells.sizes[cells] > 1) | self.cells.has_noise]
+        failures = np.zeros(len(cells), int)
+        for turn in range(self.effort.patience * (4 + self.cells.K // 4)):
+            if not len(cells):
+                return
+            _progress.report("Splitting and merging", turn)
+            before, offers = self.merit[cells], []
+            for n_failed in np.unique(failures).tolist():
+                for some, fits in self._components(cells[failures == n_failed]):
+                    offers += self._exchanged(some, fits, turn, n_failed, at_unlikely_rows)
+            if offers:
+                if at_unlikely_rows and not turn:
+                    self.merit = put(self.merit, cells, np.full(len(cells), -np.inf))
+                self.offer(*joined(offers))
+            gained = self.merit[cells] > before + 3 * self.tolerance[cells]
+            failures = np.where(gained, 0, failures + 1)
+            cells, failures = take((cells, failures), failures < self.effort.patience)
+
+    @cached_property
+    def Z(self) -> Floats:
+        return coordinates(self.sample, self.cells.K)
+
+    def _exchanged(
+        self, cells: Integers, fits: Components, turn: int, n_failed: int, at_unlikely_rows: bool
+    ) -> list[Offers]:
+        """The first attempts follow the diagnostics. Later ones leave more to chance."""
+        K, n_moves, rng = self.cells.K, self.effort.n_moves, self.rng(_MOVES, turn)
+        attempts = n_failed * n_moves + np.arange(n_moves)
+        chance = np.minimum(attempts / 2, 2)[:, None, None] * rng.normal(
+            size=(n_moves, K, self.n_axes)
+        )
+        draws, offers = rng.random((n_moves, 2)), []
+        draws[attempts < 2, 1] = 0  # The first insertions are the smallest.
+        many = max(int(fits.model.sizes.min()) // 4 >> n_failed, 1)
+        inserts = (attempts % 3 == 1) | at_unlikely_rows
+        n_new = np.where(inserts | (attempts > 3 * n_failed), 1, many)
+        for m in np.unique(n_new).tolist():
+            grown = []
+            for chosen, inserting in (
+                ((n_new == m) & ~inserts, False),
+                ((n_new == m) & inserts, True),
+            ):
+                b, move = np.nonzero(np.broadcast_to(chosen, (len(cells), n_moves)))
+                if len(b) and inserting:
+                    anywhere = (attempts[move] % 2 == 0) & (not at_unlikely_rows)
+                    grown.append(
+                        (b, attempts[move], moves.insert(fits, b, draws[move], anywhere, K + m))
+                    )
+                elif len(b):
+                    grown.append((b, attempts[move], moves.split(fits, b, m, chance[move], K + m)))
+            b, attempt, statistics = joined(grown)
+            offers.append((cells[b], self._shrunk(fits.model.take(b), statistics, m, attempt)))
+        return offers
+
+    def _shrunk(
+        self, model: Model, grown: Statistics, n_new: int, attempts: Integers
+    ) -> Statistics:
+        larger = replace(model, sizes=model.sizes + n_new, K=model.K + n_new)
+        stop = Stop(0.0, policy.SETTLING_ITERATIONS)
+        step = run(
+            self.sample.source, larger, larger.maximise(grown), stop, n_rows=self._n_rows
+        ).step
+        fits = Components(self.sample, self.Z, larger, step)
+        # Suspects go first. After the first attempts, the new components go last: it would only
+        # undo the move.
+        weight = self.sample.weight[model.tables, None]
+        new = (np.arange(larger.K) >= model.sizes[:, None]) & (attempts[:, None] > 0)
+        handicap = weight * (10 * new - 100 * self._diagnosis(larger, step).suspect() * ~new)
+        return moves.merge(fits, np.arange(len(model)), n_new, handicap, model.K)
+
+    def _to_neighbours(
+        self, cells: Integers, fits: Components, chance: Floats, draws: Floats, turn: int
+    ) -> Iterator[Offers]:
+        K, larger, smaller = self.cells.K, self.neighbours(1)[cells], self.neighbours(-1)[cells]
+        variants, sizes = self.variants[cells], self.cells.sizes[cells]
+        inserts = (turn + sizes) % 3 == 2
+        if len(b := np.flatnonzero((larger >= 0) & ~(inserts & (turn > 0)))):
+            yield larger[b], moves.split(fits, b, 1, chance[variants[b]], K)
+        if len(b := np.flatnonzero((larger >= 0) & inserts & (turn > 0))):
+            yield (
+                larger[b],
+                moves.insert(fits, b, draws[variants[b], sizes[b]], np.zeros(len(b), bool), K),
+            )
+        if len(b := np.flatnonzero((smaller >= 0) & ((sizes > 2) | self.cells.has_noise))):
+            suspect = self._diagnosis(fits.model, fits.step).suspect()[b]
+            handicap = -100 * self.sample.weight[fits.model.tables[b], None] * suspect
+            yield smaller[b], moves.merge(fits, b, 1, handicap, K)
+
+    def _to_relatives(self, changed: Flags, draws: Floats) -> Iterator[Offers]:
+        """To each cell, the fit of another variant with as many components: often the best one."""
+        cells, rows = self.cells, self._row_keys
+        if not self.variants.any():
+            return
+        penalty = cells.n_parameters() * np.log(self.sample.weight[cells.tables]) / 2
+        order = np.lexsort([penalty - self.merit, ~changed, rows])
+        first, n_changed = np.searchsorted(rows[order], rows), np.bincount(rows, changed)[rows]
+        donors = order[first + (draws[self.variants, cells.sizes, 0] ** 2 * n_changed).astype(int)]
+        offered = np.flatnonzero((n_changed > 0) & (donors != self._all) & (cells.sizes > 1))
+        yield offered, take(self.best.step.statistics, donors[offered])
+
+    def _components(self, cells: Integers) -> Iterator[tuple[Integers, Components]]:
+        entries = self._n_rows * self.cells.K
+        if entries <= policy.MOST_RESPONSIBILITIES and len(cells):
+            for some in slices(
+                len(cells), policy.RESPONSIBILITIES_AT_ONCE // (entries * self.n_axes)
+            ):
+                step = take(self.best.step, cells[some])
+                yield (
+                    cells[some],
+                    Components(self.sample, self.Z, self.cells.take(cells[some]), step),
+                )
+
+    def _merit(self, model: Model, step: Step) -> Floats:
+        return self._diagnosis(model, step).merit()
+
+    def _diagnosis(self, model: Model, step: Step) -> Diagnosis:
+        return Diagnosis(self.sample, model, step, self.sample.unit)
+
+    def neighbours(self, change: int) -> Integers:
+        """The cell with so many more components and all else equal, or −1."""
+        keys = (self.cells.tables * (self.variants.max() + 1) + self.variants) * (self.cells.K + 2)
+        keys = keys + self.cells.sizes
+        order = np.argsort(keys)
+        found = order[np.searchsorted(keys[order], keys + change) % len(keys)]
+        return np.where(keys[found] == keys + change, found, -1)
+
+    @property
+    def _row_keys(self) -> Integers:
+        """Equal for the cells that differ only in their variant."""
+        return self.cells.tables * (self.cells.K + 1) + self.cells.sizes
+
+    @property
+    def n_axes(self) -> int:
+        return min(self.Z.shape[1], policy.N_LONG_AXES + 1)
+
+    def rng(self, *stage: int) -> np.random.Generator:
+        return np.random.default_rng([*self._seed, *stage])
+
+
+def _votes(z: Integers, K: int, n_partitions: int) -> Integers:
+    """(rows of cells, partitions): how often each occurs, or 0 for one that has occurred before.
+
+    Two partitions count as the same if their parts have the same sums of row numbers.
+    """
+    M, n = z.shape
+    places = (z + K * np.arange(M)[:, None]).ravel()
+    sums = np.bincount(places, np.arange(M * n) % n + 1.0, M * K).reshape(-1, n_partitions, K)
+    sums.sort()
+    same = (sums[:, :, None] == sums[:, None]).all(axis=3)
+    return same.sum(axis=2) * (same.argmax(axis=2) == np.arange(n_partitions))

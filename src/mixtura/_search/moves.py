@@ -1,0 +1,108 @@
+"""Moves that add a component, or remove one (after Ueda et al. 2000).
+
+Each takes, for every proposal, the place b of the fit that it changes, and gives statistics to
+start EM from. Its random draws are the caller's, so that they need not depend on the batch.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from mixtura._arrays import Flags, Floats, Integers
+from mixtura._batch import each, put, take
+from mixtura._engine.arrays import statistics_of
+from mixtura._parts.model import Statistics
+from mixtura._search.components import Components
+
+_NEGLIGIBLE = 0.01  # A responsibility. Such rows have no say in a new component.
+
+
+def split(fits: Components, b: Integers, n_new: int, chance: Floats, K: int) -> Statistics:
+    """Halve the n_new components that fit worst, each across its least Gaussian axis.
+
+    `chance`, of shape (proposals, K, axes), is added to the logarithms of the misfits.
+    """
+    directions, excess, skewness, kurtosis = take(fits.shapes, b)
+    # To second order, the likelihood that a Gaussian leaves unexplained. Where covariances are
+    # shared, so does one that is wider than the others.
+    wider = np.maximum(excess, 1)
+    misfit = skewness**2 / 12 + np.minimum(kurtosis, 0) ** 2 / 16 + (wider - 1 - np.log(wider)) / 8
+    misfit = np.minimum(misfit + 1e-3 * (excess > 0), 1) * fits.N[b, :, None] * np.exp(chance)
+    parents = np.argsort(-misfit.max(axis=2), kind="stable")[:, :n_new]
+    axes = (*each(parents), misfit.argmax(axis=2)[each(parents)])
+
+    means, Z = fits.moments.means[b[:, None], parents], fits.Z[b % len(fits.Z)]
+    t = directions[axes] @ Z - np.vecdot(directions[axes], means)[..., None]
+    # Two clusters of unequal size meet towards the long tail. The new component takes that side.
+    lean = skewness[axes][..., None]
+    beyond = np.where(lean < 0, -t, t) > np.minimum(np.abs(lean) / 2, 1.5)
+    gamma = np.where(
+        fits.gamma[b[:, None], parents] > _NEGLIGIBLE, fits.weighted[b[:, None], parents], 0
+    )
+    if (labels := fits.sample.rows.labels) is not None:  # A class keeps its labels' side.
+        known = labels[fits.model.tables[b], None] == parents[..., None]
+        beyond ^= (np.vecdot(known * gamma, beyond - 0.5) > 0)[..., None]
+
+    halves = statistics_of(
+        fits.sample.rows, fits.model.take(b), np.hstack([gamma * ~beyond, gamma * beyond])
+    )
+    children = fits.model.sizes[b, None] + np.arange(n_new)
+    return _with(fits, b, np.hstack([parents, children]), halves, K)
+
+
+def insert(fits: Components, b: Integers, draws: Floats, anywhere: Flags, K: int) -> Statistics:
+    """Add a small component around one of the least likely rows, or around any row.
+
+    `draws` are two uniform numbers for each proposal: for the row, and for the size.
+    """
+    weights, log_density, Z = fits.weights[b], fits.log_density[b], fits.Z[b % len(fits.Z)]
+    q, sample, tables = Z.shape[1], fits.sample, fits.model.tables[b]
+    lowest = log_density.min(axis=1, where=weights > 0, initial=np.inf)[:, None]
+    surprise = ~anywhere[:, None] * np.minimum(lowest - log_density, 0) / max(q / 2, 2)
+    odds = np.cumsum(
+        np.minimum(weights, 1e9 * anywhere[:, None] + sample.unit[tables, None]) * np.exp(surprise),
+        axis=1,
+    )
+    row = (odds < draws[:, :1] * odds[:, -1:]).sum(axis=1)
+
+    scale = np.sqrt(fits.moments.scatter.pooled(fits.N).diagonal[b]).mT
+    offsets = (Z - Z[np.arange(len(b)), :, row][..., None]) / scale
+    distances = np.where(weights > 0, np.einsum("bqn,bqn->bn", offsets, offsets), np.inf)
+    most = np.maximum(sample.lengths[tables] / (2 * fits.model.sizes[b] + 1), 1)
+    least = np.minimum(sample.rows.X.shape[2] + 3, most)
+    n_rows = np.rint(least * (most / least) ** draws[:, 1]).astype(int)
+    radius = np.sort(distances)[np.arange(len(b)), n_rows - 1]
+    # A row that is far from all others, or one of a few such, gets a component without them.
+    gap = (distances <= radius[:, None]) & (distances < 1e3 * q)
+
+    new = statistics_of(sample.rows, fits.model.take(b), (weights * gap)[:, None])
+    return _with(fits, b, fits.model.sizes[b, None], new, K)
+
+
+def merge(fits: Components, b: Integers, n_pairs: int, handicap: Floats, K: int) -> Statistics:
+    """Pool the most redundant pairs that share no component.
+
+    `handicap` is (proposals, components): it is added to the loss of a pair for each of the two.
+    """
+    i, j, losses = take(fits.merging_losses, b)
+    losses = losses + handicap[each(i)] + handicap[each(j)]
+    statistics, model = take(fits.step.statistics, b), fits.model.take(b)
+    proposal, gone = np.arange(len(b))[:, None], np.zeros((len(b), model.K), bool)
+    for _ in range(n_pairs):
+        best = losses.argmin(axis=1)[:, None]
+        kept, other = i[proposal, best], j[proposal, best]
+        one, two = (statistics.components(k, noise=False) for k in (kept, other))
+        statistics = put(statistics, each(kept), replace(model, K=1).pooled(one, two))
+        gone[proposal, other] = True
+        # A pair with a component that is gone is out. One that has just grown is a last resort.
+        losses = np.where(
+            (i == other) | (j == other), np.inf, losses + 1e200 * ((i == kept) | (j == kept))
+        )
+    return statistics.components(np.argsort(gone, kind="stable")[:, :K], model.has_noise)
+
+
+def _with(fits: Components, b: Integers, places: Integers, new: Statistics, K: int) -> Statistics:
+    """The statistics of the fits in room for K components, with new ones in these places."""
+    room = np.minimum(np.arange(K), np.full((len(b), 1), fits.model.K - 1))
+    own = take(fits.step.statistics, b).scaled_to(fits.sample.weight[fits.model.tables[b]])
+    return put(own.components(room, fits.model.has_noise), each(places), new)

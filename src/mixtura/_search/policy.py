@@ -1,0 +1,167 @@
+"""Every threshold of the search, each with its reason.
+
+Effort is counted in work, the multiply-adds of one pass, which follows from the shape alone. No
+clock is read, so a seed fixes the result.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from mixtura._arrays import Floats
+from mixtura._covariance.families import Family
+
+# The sample.
+
+# Each component should have this many rows, and eight times those that just determine it.
+_ROWS_PER_COMPONENT, _TIMES_NEEDED = 150, 8
+# A first sample shows a cluster of 1% by 20 rows. A large one shows it by 80, and any smaller one
+# is found through the unlikely rows. A table that dwarfs both can afford a fiftieth of itself.
+_FIRST_SAMPLE, LARGE_SAMPLE, _SAMPLE_OF_HUGE_TABLE = 2_000, 8_000, 20_000
+# Overlapping components say less per row, and on a small sample would fit its noise.
+_ROWS_PER_PARAMETER, _MOST_SAMPLE_CELLS = 20, 1 << 20
+# The expected share of rows in the wrong component from which components count as overlapping.
+OVERLAP = 0.05
+# So many of a large table's least likely rows may join its sample: enough to place a component.
+N_UNLIKELY = 200
+
+
+def first_sample_size(n_rows: int, K: int, rows_needed: float) -> int:
+    each = max(_ROWS_PER_COMPONENT, math.ceil(_TIMES_NEEDED * rows_needed))
+    return max(_FIRST_SAMPLE, K * each, min(n_rows // 100, _SAMPLE_OF_HUGE_TABLE))
+
+
+def large_sample_size(n_rows: int, n_columns: int, n_parameters: int) -> int:
+    wanted = min(_ROWS_PER_PARAMETER * n_parameters, n_rows // 4, _MOST_SAMPLE_CELLS // n_columns)
+    return max(
+        min(LARGE_SAMPLE, 4 * _MOST_SAMPLE_CELLS // n_columns),
+        wanted,
+        min(n_rows // 50, _SAMPLE_OF_HUGE_TABLE),
+    )
+
+
+def surprising_depth(n_rows: int) -> float:
+    """How far below the lowest percentile of log p(x) a row must lie to ask for a component.
+
+    A Gaussian's log density has an exponential tail, whose mean is 1 in two columns and grows
+    slowly with more. So the deepest of n rows lies about log(n / 100) below; this allows thrice it.
+    """
+    return 3 * math.log(max(n_rows / 100, 1)) + 8
+
+
+# Starts and moves.
+
+# Starts and moves see wider tables in their leading principal components. K means span K − 1
+# dimensions, and a few more allow for noise.
+MOST_PLAIN_COLUMNS, SPARE_COORDINATES, MOST_COORDINATES = 24, 6, 40
+# The partition has settled enough for EM to take over.
+LLOYD_ITERATIONS = 10
+# Of the rows, at the start. Noise that starts small cannot win rows back from a stretched Gaussian.
+NOISE_SHARE = 0.15
+# A component is split across one of its longest axes, or across its shortest, which is where
+# parallel clusters show.
+N_LONG_AXES = 3
+# The pairs that are considered for merging are each component with so many of its nearest.
+N_NEIGHBOURS = 3
+# Between adding components and merging as many away, so that the new ones can show their worth.
+SETTLING_ITERATIONS = 4
+# A component looks wrong beyond this Jarque–Bera statistic. It is χ² with two degrees of freedom,
+# with a longer tail on few rows: a Gaussian exceeds 25 on about one axis in 500.
+MISFIT = 25.0
+# Starts agree if this share of them end within this log-likelihood per row of the best.
+AGREEING_SHARE, AGREEMENT = 0.6, 2e-3
+# A run that is only being ranked stops here, even if it still creeps upward.
+MOST_ITERATIONS = 100
+# Entries of γ that moves hold at once. A single candidate with more is left as its starts found it.
+MOST_RESPONSIBILITIES = 1 << 25
+RESPONSIBILITIES_AT_ONCE = 1 << 20
+# Tables that are fitted together have at most so many rows each, and so many entries of γ in all.
+MOST_ROWS_IN_A_STACK, ENTRIES_OF_A_STACK = 1_300, 1 << 17
+
+
+class Effort(NamedTuple):
+    n_partitions: int  # By k-means.
+    n_starts: int  # The partitions that EM runs from.
+    n_moves: int  # In a round.
+    patience: int  # Rounds in a row that may fail.
+
+
+def effort(work: float) -> Effort:
+    """While the interpreter takes most of an iteration, more candidates cost next to nothing."""
+    if work < 2e5:
+        return Effort(6, 6, 6, 1)
+    if work < 2e6:
+        return Effort(4, 4, 3, 2)
+    if work < 2e7:
+        return Effort(3, 3, 2, 2)
+    return Effort(4, 1, 1, 3 if work < 1e8 else 2)
+
+
+def ranking_tolerance(weight: Floats, unit: Floats, whole: bool) -> Floats:
+    """Enough to rank optima. A sample's own noise makes finer differences meaningless."""
+    return np.maximum(weight * (2e-5 if whole else 1e-4), 0.02 * unit)
+
+
+# Components that may be spurious.
+
+# So few rows can look narrow by chance in any number of columns.
+FEW_ROWS = 10
+# A component with too few rows for its covariance is flat in some directions, at no cost. It is
+# widened until it gains only this share of what the BIC charges for it, so that it cannot win one.
+STARVED_GAIN = 0.5
+
+# The choice of model.
+
+# Up to here the diagonal families run in one batch with the others, in the dense form, so that they
+# can pass fits to them. On more columns that would multiply their cost.
+MOST_COLUMNS_OF_ONE_BATCH = 12
+# So many families find much for each other, so each needs only a few starts of its own.
+MANY_VARIANTS, STARTS_OF_MANY_VARIANTS = 5, 3
+# Each replicate of a bootstrap test has this many. A split of its smaller model adds one more.
+STARTS_OF_A_TEST = 3
+# Rounds in which the cells of a search pass their fits to their neighbours.
+N_EXCHANGES = 4
+# The best cells get the moves and the tolerance of a single fit.
+N_CONTENDERS, MOST_ITERATIONS_OF_LEADERS = 6, 1_000
+# The others stop within this log-likelihood of their optimum, far below any gap that matters.
+TOLERANCE_OF_OTHERS, MOST_ITERATIONS_OF_OTHERS = 5e-3, 40
+# Differences of a criterion (Kass and Raftery 1995): hardly worth a mention, and very strong.
+CLOSE, DECISIVE = 2.0, 10.0
+# The work that a default search may spend on one pass over all its cells. It makes about a hundred.
+SEARCH_BUDGET = 3e9
+# The families that a short budget is spent on: the diagonal ones, the most general, then the rest.
+_PRIORITIES = "VVI VII EEI EII VEI EVI EEE VVV VEE EVV VEV EEV VVE EVE".split()
+
+
+def priority(name: str) -> int:
+    return _PRIORITIES.index(name) if name in _PRIORITIES else 0
+
+
+def work_of_component(family: Family, n_rows: int, d: int) -> float:
+    """In a pass and its M step. A factorisation runs some ten times slower than the pass does, an
+    eigendecomposition has ten times its work, and shared axes take d matrix products."""
+    if family.is_diagonal:
+        return n_rows * (30 + 3 * d)
+    cubes = {"EEV": 30, "VEV": 30, "EVE": 4 * d, "VVE": 4 * d}.get(family.name, 4)
+    return n_rows * (30 + d * (d + 3)) + cubes * d**3
+
+
+def search_sample_size(n_rows: int, n_columns: int, K: int) -> int:
+    return max(large_sample_size(n_rows // 2, n_columns, 0), K * _ROWS_PER_COMPONENT)
+
+
+# The last passes.
+
+# Weights this close are equal, up to what convergence leaves, and must not decide the order.
+EQUAL_WEIGHTS = 1e-6
+# A smaller max_iter asks for just those few steps, as in a loop of warm starts.
+ENOUGH_TO_EXPLORE = 20
+# An early leap can cross to another optimum. Where passes are cheap, a given start goes without.
+PLAIN_ITERATIONS_FROM_A_START, FEW_ROWS_FOR_A_START = 50, 10_000
+
+
+def m_step_cycles(n_rows: int, n_columns: int, exact: bool) -> int:
+    """Of the covariance rules that have no closed form. One costs as much as a pass over about
+    100 rows per column, and EM goes on from where it stops, so only long passes wait for more."""
+    return 12 if exact else min(1 + n_rows // (1000 * n_columns), 12)

@@ -1,0 +1,138 @@
+"""First partitions: k-means++ and k-means, under several metrics, since each is blind to something."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from mixtura._arrays import Floats, Integers
+from mixtura._batch import slices
+from mixtura._covariance.forms import Dense
+from mixtura._data.sample import Sample
+from mixtura._engine.arrays import statistics_of_partition
+from mixtura._equations import TINY_COUNT
+from mixtura._parts.model import Model, Statistics
+from mixtura._rows import UNKNOWN
+from mixtura._search import policy
+
+STANDARDISED, WHITENED, ONE_COLUMN, UNREFINED = range(4)
+_MOST_DISTANCES = 1 << 18  # At once.
+
+
+class Kinds(NamedTuple):
+    """For each of M partitions, what to make."""
+
+    tables: Integers
+    sizes: Integers
+    attempts: Integers  # Which of the metrics, and of the random draws, it uses.
+
+
+class Partitions(NamedTuple):
+    z: Integers  # (M, n)
+    inertia: Floats  # (M,): the sum of squared distances, in the partition's own metric.
+
+
+def k_means(
+    sample: Sample, Z: Floats, kinds: Kinds, metrics: Integers, K: int, rng: np.random.Generator
+) -> Partitions:
+    """Attempt a uses `metrics[a]`. A labelled row stays with its class."""
+    Y, weights = (
+        _measured(Z, sample.weights, metrics)[kinds.tables, kinds.attempts],
+        sample.weights[kinds.tables],
+    )
+    labels = None if sample.rows.labels is None else sample.rows.labels[kinds.tables]
+    draws = rng.random((K, len(metrics), 2 + int(math.log(K))))[:, kinds.attempts]
+    refined = metrics[kinds.attempts] != UNREFINED
+    draws[:, ~refined] = draws[:, ~refined, :1]  # One candidate for each seed, so no greed.
+    centres = _seeds(Y, weights, labels, draws)
+    unused = np.where(np.arange(K) < kinds.sizes[:, None], 0, np.inf)
+
+    z = _nearest(Y, centres, unused, labels)
+    for _ in range(policy.LLOYD_ITERATIONS if K > 1 else 0):
+        centres = np.where(refined[:, None, None], _means(Y, weights, z, centres), centres)
+        before, z = z, _nearest(Y, centres, unused, labels)
+        if (z == before).all():
+            break
+    residuals = Y - centres[np.arange(len(Y))[:, None], z].mT
+    return Partitions(z, np.vecdot(np.einsum("mqn,mqn->mn", residuals, residuals), weights))
+
+
+def from_partition(sample: Sample, model: Model, z: Integers) -> Statistics:
+    """The statistics of the (B, n) partitions, with the first share of the noise if there is any."""
+    return with_noise(statistics_of_partition(sample.rows, model, z), model)
+
+
+def with_noise(statistics: Statistics, model: Model) -> Statistics:
+    if not model.has_noise:
+        return statistics
+    N, share = statistics.counts, policy.NOISE_SHARE
+    noise = share * N.sum(axis=1, keepdims=True) + TINY_COUNT
+    return statistics._replace(counts=np.hstack([(1 - share) * N, noise]))
+
+
+def nearest_to(sample: Sample, means: Floats) -> Integers:
+    """(1, n): the nearest of the given (K, d) means to each row, in standardised columns."""
+    centre, scale = sample.resolution.centre[0], sample.resolution.scale[0]
+    Y = np.nan_to_num((sample.rows.X - centre) / scale).mT
+    return _nearest(Y, ((means - centre) / scale)[None], np.zeros((1, 1)), sample.rows.labels)
+
+
+def _measured(Z: Floats, weights: Floats, metrics: Integers) -> Floats:
+    """(T, attempts, q, n): the points, changed so that each metric is the Euclidean one."""
+    Y = Z[:, None].repeat(len(metrics), axis=1)
+    T, q, _ = Z.shape
+    single = np.flatnonzero(metrics == ONE_COLUMN)
+    if q == 1 or not (len(single) or WHITENED in metrics):
+        return Y
+    shares = (weights / weights.sum(axis=1, keepdims=True))[:, None]
+    R = Z - np.vecdot(shares, Z)[..., None]
+    S = (shares * R) @ R.mT
+    S += np.eye(q) * (1e-9 * S + 1e-9)  # A column may be constant, or the sum of others.
+    Y[:, metrics == WHITENED] = Dense(S).whitener()[0].times(R)[:, None]
+    if len(single):
+        # Kurtosis less squared skewness is at least 1, and the nearer to it the clearer the levels.
+        R /= np.sqrt(S.diagonal(0, 1, 2))[..., None]
+        cubes = shares * R * R * R
+        by_levels = np.argsort(
+            np.vecdot(cubes, R) - cubes.sum(axis=2) ** 2 + 9 * (R == 0).all(axis=2)
+        )
+        Y[:, single] *= (by_levels[:, np.arange(len(single)) % q, None] == np.arange(q))[..., None]
+    return Y
+
+
+def _seeds(Y: Floats, weights: Floats, labels: Integers | None, draws: Floats) -> Floats:
+    """Greedy k-means++ (Arthur and Vassilvitskii 2007). A labelled class is seeded at its mean."""
+    (M, q, n), K = Y.shape, len(draws)
+    each, norms = np.arange(M), np.einsum("mqn,mqn->mn", Y, Y)[:, None]
+    centres, closest = np.zeros((M, K, q)), np.full((M, 1, n), np.inf)
+    known = np.zeros((M, K), bool)
+    if labels is not None:
+        centres = _means(Y, weights * (labels != UNKNOWN), labels % K, np.full((M, K, q), np.nan))
+        known = ~np.isnan(centres[..., 0])
+    for step, k in enumerate(np.argsort(~known.all(axis=0), kind="stable")):
+        odds = np.cumsum(weights * (closest[:, 0] + 1e-9) if step else weights, axis=1)
+        places = draws[k, :, : None if step else 1] * odds[:, -1:]
+        candidates = Y[each[:, None], :, (odds[:, None] < places[..., None]).sum(axis=2)]
+        if labels is not None:
+            candidates = np.where(known[:, k, None, None], centres[:, k, None], candidates)
+        distances = norms - 2 * candidates @ Y + np.vecdot(candidates, candidates)[..., None]
+        trials = np.minimum(closest, np.maximum(distances, 0))
+        best = np.vecdot(trials, weights[:, None]).argmin(axis=1)
+        centres[:, k], closest = candidates[each, best], trials[each, best, None]
+    return centres
+
+
+def _nearest(Y: Floats, centres: Floats, unused: Floats, labels: Integers | None) -> Integers:
+    M, K, _ = centres.shape
+    offsets = (np.vecdot(centres, centres) / 2 + unused)[:, None]
+    pieces = slices(Y.shape[2], _MOST_DISTANCES // (M * K))
+    z = np.hstack([(offsets - Y[..., some].mT @ centres.mT).argmin(axis=2) for some in pieces])
+    return z if labels is None else np.where(labels == UNKNOWN, z, labels)
+
+
+def _means(Y: Floats, weights: Floats, z: Integers, otherwise: Floats) -> Floats:
+    M, K, q = otherwise.shape
+    places = (z + K * np.arange(M)[:, None]).ravel()
+    sums = [np.bincount(places, (weights * Y[:, j]).ravel(), M * K) for j in range(q)]
+    counts = np.bincount(places, weights.ravel(), M * K).reshape(M, K, 1)
+    return np.divide(np.array(sums).T.reshape(M, K, q), counts, otherwise.copy(), where=counts > 0)
