@@ -95,3 +95,8 @@ def test_every_route_gives_the_fit_of_the_arrays(tmp_path):
         assert_array_equal(
             model.predict(read_table(text, columns=["b", "w", "a"])), expected.predict(X)
         )
+
+
+def test_a_late_letter_in_a_file_that_starts_as_ascii(read):
+    table = read([f"{row},{'café' if i == 300 else 'bar'}" for i, row in enumerate(ROWS)])
+    assert pl.concat(table.cells())["bar"][-1] == "café"

@@ -24,7 +24,7 @@ _MOST_BATCH_LINES = 1 << 16
 _LEAST_BATCH_LINES = 8
 # A table has few letters to judge by, so rare encodings would often win by chance.
 _ENCODINGS = [
-    *("utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32"),
+    *("ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32"),
     *("cp1252", "cp1250", "cp1251", "cp949", "cp932", "gb18030"),
 ]
 _OTHER_FORMAT = re.compile(r'\s*(\{\s*["\n]|\[\s*[\[{]|<\?xml|<!doctype|<html|<table|%PDF)', re.I)
@@ -35,7 +35,7 @@ def text_grid(stream: IO[bytes], options: Options) -> Grid:
     encoding = options.encoding or _guess_encoding(stream)
     lines, notes = _lines(stream, encoding), []
     if not options.encoding and not encoding.startswith("utf"):
-        notes.append(f"Read the text as {encoding}; if names look wrong, give --encoding.")
+        notes.append(f"Read the text as {encoding}; if names or signs look wrong, give --encoding.")
 
     # Nothing above a header that the user points to may upset the parsing.
     n_above = (options.header_row or 1) - 1
@@ -51,17 +51,14 @@ def text_grid(stream: IO[bytes], options: Options) -> Grid:
 
 def _guess_encoding(stream: IO[bytes]) -> str:
     sample = stream.read(_SAMPLE_BYTES)
+    sample += b"" if b"\0" in sample else stream.readline(_SAMPLE_BYTES)  # UTF-16 needs no more.
     stream.seek(0)
-    if len(sample) == _SAMPLE_BYTES and (end := sample.rfind(b"\n")) > 0:
-        sample = sample[: end - end % 2 if sample[end - 1] == 0 else end]  # Whole characters only.
-    # Signs such as € and ° look like disorder in prose, but must not count against valid UTF-8.
-    matches = charset_normalizer.from_bytes(sample, cp_isolation=_ENCODINGS, threshold=3.5)
-    match = min(matches, key=lambda m: "utf_8" not in m.could_be_from_charset, default=None)
+    match = charset_normalizer.from_bytes(sample, cp_isolation=_ENCODINGS).best()
     if match is None:
         raise ValueError(
             f"The file is not text in a usual encoding; give --encoding, or {_NO_TABLE}."
         )
-    return match.encoding
+    return match.encoding.replace("ascii", "utf_8")  # Later lines may hold other letters.
 
 
 def _lines(stream: IO[bytes], encoding: str) -> Iterator[str]:
