@@ -4,8 +4,8 @@ import numpy as np
 import polars as pl
 import pytest
 
-from mixtura import Mixture, Noise
-from tests.cli.shell import columns, joint, numbers, refusal, save, succeed
+from mixtura import Mixture, Noise, read_table
+from tests.cli.shell import OUTPUT, columns, fit, joint, numbers, refusal, save, succeed
 
 X = np.random.default_rng(0).normal(1, 2, (50, 2))
 
@@ -114,3 +114,23 @@ def test_sample_names_classes_and_noise():
     table = columns(succeed("sample", "birds.json", "-n", 200, "--seed", 0).stdout)
     pairs = set(zip(table["component"], table["class"], strict=True))
     assert pairs == {("0", "wren"), ("1", ""), ("-1", "")}
+
+
+@pytest.mark.usefixtures("reports")
+@pytest.mark.parametrize("name", ["^cost$", "-ln(q)", "@home", "# of calls", "# calls", "#"])
+@pytest.mark.parametrize("kind", ["csv", "parquet"])
+def test_a_name_comes_through_fit_sample_and_predict(name, kind):
+    frame = pl.DataFrame({name: X[:, 0], "b": X[:, 1]})
+    frame.write_csv("old.csv", quote_style="non_numeric")
+    frame.write_parquet("old.parquet")
+    assert fit(f"old.{kind}", "-k", 2)["columns"] == [name, "b"]
+    succeed("sample", OUTPUT / "model.json", "-n", 30, "-o", "drawn.csv")
+    assert read_table("drawn.csv", exclude=["component"]).columns == (name, "b")
+    again = columns(succeed("predict", OUTPUT / "model.json", OUTPUT / "assignments.csv").stdout)
+    assert again["mixtura_component"] == again["component"]
+
+
+@pytest.mark.usefixtures("model")
+def test_numbers_get_their_point_under_a_name_in_another_letter_case():
+    table = columns(succeed("predict", "model.json", "-", stdin="A;B\n1,5;2\n").stdout)
+    assert table["A"] == ["1.5"]

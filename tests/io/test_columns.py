@@ -109,6 +109,15 @@ def test_repeated_and_awkward_names(read):
     assert table.columns == names
 
 
+@pytest.mark.parametrize("names", [("# of calls", "b", "c"), ("# calls", "# texts", "c")])
+def test_a_hash_that_means_number_stays_in_the_name(read, names):
+    assert read(lines(names=names)).columns == names
+
+
+def test_a_name_is_found_though_its_hash_was_taken_for_a_comment_mark(read):
+    assert_array_equal(read(lines(names=("# calls", "b", "c")), columns=["# calls"]).X, X[:, :1])
+
+
 def test_a_file_with_no_header_stands_in_by_position(read):
     rows = lines(names=None)
     table = read(rows, columns=NAMES)

@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 
 import polars as pl
 
@@ -22,14 +22,18 @@ _cells, _line = pl.col("cells"), pl.col("line")
 
 
 def body_grid(
-    records: Iterator[pl.DataFrame], separator: str | None, ledger: Ledger, options: Options
+    records: Iterator[pl.DataFrame],
+    separator: str | None,
+    ledger: Ledger,
+    options: Options,
+    comments: Container[int] = (),
 ) -> Grid:
-    """`separator` is None for a sheet."""
+    """`separator` is None for a sheet, which has no lines of `comments` either."""
     first = next(records, None)
     if first is None:
         raise ValueError("The file holds no rows.")
     head = _head(first.filter(_line >= (options.header_row or 0)))
-    layout = find_layout(head, options.header_row, ledger.unit)
+    layout = find_layout(head, options.header_row, ledger.unit, comments)
     written = layout.header.cells if layout.header else [""] * layout.width
     names, renamed = distinct_names(written)
     ledger.remarks += [*layout.notes, *renamed]

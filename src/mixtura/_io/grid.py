@@ -1,7 +1,7 @@
 """What every format is reduced to: named columns, and batches of rows that know their place."""
 
 import io
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -16,7 +16,7 @@ NO_ROWS = "The table has no rows of data."
 
 class Batch(NamedTuple):
     lines: Integers  # Where each row is in the file, from 1.
-    cells: pl.DataFrame  # Use columns by position: Polars takes a name like '^a$' for a pattern.
+    cells: pl.DataFrame  # Named by position: Polars takes a name like '^a$' for a pattern.
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +58,12 @@ class Replay:
             self._spool.append(np.frombuffer(packed.getvalue(), np.uint8))
             self._ends.append(len(self._spool))
             yield Batch(lines, cells[:, list(columns)])
+
+
+def by_position(frame: pl.DataFrame, columns: Iterable[int]) -> pl.DataFrame:
+    renamed = frame.clone()
+    renamed.columns = [str(j) for j in columns]
+    return renamed
 
 
 def quoted(text: str, most: int = 40) -> str:

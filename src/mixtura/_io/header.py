@@ -3,7 +3,7 @@
 import itertools
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import NamedTuple
 
 from mixtura._io.numerals import is_word, looks_numeric
@@ -48,7 +48,10 @@ class _Shape(NamedTuple):
         return [row.cells[j] for j in self.numeric if j < len(row.cells) and row.cells[j]]
 
 
-def find_layout(head: Sequence[Row], header_row: int | None, unit: str) -> Layout:
+def find_layout(
+    head: Sequence[Row], header_row: int | None, unit: str, comments: Container[int]
+) -> Layout:
+    """`comments` are the lines of text that start with a '#' outside quotes."""
     rows = [row for row in head if any(row.cells) and row.line >= (header_row or 0)]
     if header_row and (not rows or rows[0].line != header_row):
         raise ValueError(f"--header-row is {header_row}, but that {unit} is empty or past the end.")
@@ -67,7 +70,7 @@ def find_layout(head: Sequence[Row], header_row: int | None, unit: str) -> Layou
     below = [row for row in rows if row.line > header.line]
     for units in itertools.takewhile(lambda row: _is_subheader(row, shape), below[:2]):
         start = units.line + 1
-    cells = _uncommented(header.cells, shape)
+    cells = _uncommented(header.cells, shape) if header.line in comments else header.cells
     if _lacks_row_names(cells, [row for row in below if row.line >= start], shape):
         cells = ["", *cells]
         notes.append("The header is one name short, so the first column holds row names.")
@@ -186,6 +189,8 @@ def _uncommented(cells: list[str], shape: _Shape) -> list[str]:
     """NumPy writes its header as a comment. A lone '#' may also name the row numbers."""
     if cells[0] == "#" and _filled_width(cells) > shape.width:
         return cells[1:]
+    if cells[0].lower().startswith("# of ") or any(cell.startswith("# ") for cell in cells[1:]):
+        return cells  # Here it stands for 'number'.
     return [cells[0].removeprefix("# "), *cells[1:]]
 
 

@@ -1,10 +1,14 @@
 """Give every column a name of its own, and find the columns that a user names."""
 
+import re
 import unicodedata
 from collections.abc import Sequence
 
 from mixtura._inputs import require_columns
 from mixtura._wording import listed
+
+# How a cell starts that a spreadsheet would run. We write it with an apostrophe in front.
+FORMULA = r"^[\t\r]|^\s*[=+\-@＝＋－＠]"  # noqa: RUF001
 
 
 def made_up_name(position: int) -> str:
@@ -13,7 +17,7 @@ def made_up_name(position: int) -> str:
 
 def distinct_names(cells: Sequence[str]) -> tuple[tuple[str, ...], list[str]]:
     """The header's cells as names, and a note on those that were repeated."""
-    tidy = [" ".join(unicodedata.normalize("NFC", cell).split()) for cell in cells]
+    tidy = [" ".join(unicodedata.normalize("NFC", _unguarded(cell)).split()) for cell in cells]
     written, names, renamed = set(tidy), dict[str, None](), []
     for position, cell in enumerate(tidy):
         name, number = cell or made_up_name(position), 1
@@ -30,8 +34,8 @@ def find_columns(wanted: Sequence[str], names: Sequence[str]) -> list[int]:
     """An exact name wins. Otherwise letter case and spacing do not count."""
     exact, loose = {name: j for j, name in enumerate(names)}, dict[str, list[int]]()
     for j, name in enumerate(names):
-        loose.setdefault(folded(name), []).append(j)
-    found = [[exact[name]] if name in exact else loose.get(folded(name), []) for name in wanted]
+        loose.setdefault(_loosely(name), []).append(j)
+    found = [[exact[name]] if name in exact else loose.get(_loosely(name), []) for name in wanted]
     require_columns([name for name, js in zip(wanted, found, strict=True) if not js], names)
     for name, positions in zip(wanted, found, strict=True):
         if len(positions) > 1:
@@ -44,3 +48,12 @@ def find_columns(wanted: Sequence[str], names: Sequence[str]) -> list[int]:
 
 def folded(text: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+
+def _unguarded(name: str) -> str:
+    return name[1:] if name.startswith("'") and re.match(FORMULA, name[1:]) else name
+
+
+def _loosely(name: str) -> str:
+    """Also without what a header may gain or lose in a file: the apostrophe, and NumPy's '#'."""
+    return re.sub("^# (?=.)", "", folded(_unguarded(name)))

@@ -4,13 +4,14 @@ import csv
 import io
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
-from typing import BinaryIO
+from typing import BinaryIO, Literal
 
 import numpy as np
 import polars as pl
 
 from mixtura import _progress
 from mixtura._arrays import Floats, Integers
+from mixtura._io.names import FORMULA
 from mixtura._io.table import Table
 from mixtura._kernel.block import UNKNOWN, Block
 from mixtura._model.mixture import NOISE, Mixture
@@ -19,7 +20,6 @@ _BATCH_CELLS = 1 << 19
 _PREFIX = "mixtura_"
 _BYTE_ORDER_MARK = "\ufeff"  # Without it, Excel reads UTF-8 in the system's old code page.
 _SMALLEST_IN_EXCEL = 1e-307  # It takes a smaller number for text.
-_FORMULA = r"^[\t\r]|^\s*[=+\-@＝＋－＠]"  # noqa: RUF001
 _SIGNED_NUMBER = r"^ *[+-][.,]?[0-9][0-9.,' \u00a0\u202f]*([eE][+-]?[0-9]+)?%? *$"
 
 
@@ -32,8 +32,8 @@ def assignments(
         for own in frame.iter_slices(_batch_rows(frame.width + mixture.n_components)):
             rows = slice(done, done + len(own))
             X, known = table.X[rows], None if labels is None else labels[rows]
-            values = dict(zip(table.columns, X.T, strict=True))
-            cells = [_as_read(c, values[c.name]) if c.name in values else c for c in own]
+            values = dict(zip(table._positions, X.T, strict=True))
+            cells = [_as_read(c, values[j]) if j in values else c for j, c in enumerate(own)]
             yield _beside(pl.DataFrame(cells), _verdicts(mixture, X, known))
             done = rows.stop
             _progress.report("Assigning rows", done, len(table.X))
@@ -70,9 +70,10 @@ def _as_read(cells: pl.Series, values: Floats) -> pl.Series:
     """A number such as 1.234,5 is spelled again, since our own columns have decimal points."""
     if cells.dtype != pl.String:
         return cells
+    text = cells.alias("")  # Polars would take a name such as '^a$' for a pattern.
     numbers = pl.Series(values, nan_to_null=True)
-    plain = cells.cast(pl.Float64, strict=False).eq_missing(numbers) | numbers.is_null()
-    return cells if plain.all() else cells.zip_with(plain, numbers.cast(pl.String))
+    plain = text.cast(pl.Float64, strict=False).eq_missing(numbers) | numbers.is_null()
+    return cells if plain.all() else text.zip_with(plain, numbers.cast(pl.String)).alias(cells.name)
 
 
 def _verdicts(mixture: Mixture, X: Floats, labels: Integers | None) -> dict[str, pl.Series]:
@@ -113,7 +114,10 @@ def _beside(own: pl.DataFrame, ours: dict[str, pl.Series]) -> pl.DataFrame:
 
 def _header(names: Sequence[str]) -> str:
     line = io.StringIO()
-    csv.writer(line).writerow(_inert(pl.Series(names)))  # It quotes what its line ending holds.
+    # Without quotes, a line that starts with '#' passes for a comment.
+    quoting: Literal[0, 1] = csv.QUOTE_ALL if names[0].startswith("#") else csv.QUOTE_MINIMAL
+    # It also quotes what its line ending holds.
+    csv.writer(line, quoting=quoting).writerow(_inert(pl.Series(names)))
     return line.getvalue().removesuffix("\r\n") + "\n"
 
 
@@ -124,5 +128,5 @@ def _inert(column: pl.Series) -> pl.Series:
     if column.dtype.is_numeric() and not column.is_infinite().any():  # Excel would run -inf.
         return column
     text = column.cast(pl.String)
-    runs = text.str.contains(_FORMULA) & ~text.str.contains(_SIGNED_NUMBER)
+    runs = text.str.contains(FORMULA) & ~text.str.contains(_SIGNED_NUMBER)
     return ("'" + text).zip_with(runs, text).alias(column.name) if runs.any() else text

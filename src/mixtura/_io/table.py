@@ -41,6 +41,7 @@ class Table:
     _labels: Labels | None = field(repr=False)
     _grid: Grid = field(repr=False)
     _declined: tuple[str, ...] = field(repr=False)
+    _positions: tuple[int, ...] = field(repr=False)  # Of the columns, in the grid.
 
     def labels_among(self, classes: Classes = None) -> tuple[Integers | None, Classes]:
         """Each row's component (−1 if unknown) or None, and the class names if there are any.
@@ -126,7 +127,14 @@ def _table(grid: Grid, options: Options) -> Table:
     matrix = read_matrix(grid, choice, marks, options)
     notes = (*grid.notes(), *choice.notes, *remarks, *matrix.notes)
     return Table(
-        matrix.X, choice.names, matrix.weights, notes, matrix.labels, grid, choice.declined
+        matrix.X,
+        choice.names,
+        matrix.weights,
+        notes,
+        matrix.labels,
+        grid,
+        choice.declined,
+        choice.columns,
     )
 
 

@@ -44,8 +44,9 @@ def text_grid(stream: IO[bytes], options: Options) -> Grid:
     if _OTHER_FORMAT.match("".join(head[:2])):
         raise ValueError(f"The file is JSON, markup or PDF, not a table; {_NO_TABLE}.")
     separator = options.separator or find_separator(head[:HEAD_ROWS], options.decimal)
-    ledger = Ledger("line", notes)
-    grid = body_grid(_records(above + head, lines, separator, ledger), separator, ledger, options)
+    ledger, head = Ledger("line", notes), above + head
+    comments = {i for i, line in enumerate(head, 1) if line.lstrip().startswith("#")}
+    grid = body_grid(_records(head, lines, separator, ledger), separator, ledger, options, comments)
     return replace(grid, point_is_usual=separator != ";")
 
 

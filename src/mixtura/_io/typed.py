@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from mixtura._io.grid import Batch, Grid
+from mixtura._io.grid import Batch, Grid, by_position
 from mixtura._io.names import made_up_name
 from mixtura._io.spool import batch_rows
 from mixtura._limits import check_size
@@ -111,7 +111,7 @@ def _grid(
     def batches(columns: Sequence[int]) -> Iterator[Batch]:
         done = 0
         for frame in filter(len, frames(columns)):
-            yield Batch(np.arange(done, done + len(frame)) + 1, frame)
+            yield Batch(np.arange(done, done + len(frame)) + 1, by_position(frame, columns))
             done += len(frame)
 
     return Grid(tuple(schema.names()), tuple(schema.dtypes()), batches, n_rows=n_rows)
