@@ -180,12 +180,61 @@ def test_small_and_narrow_tables(read, rows, expected):
     assert_array_equal(read(rows).X, expected)
 
 
-@pytest.mark.parametrize("gap", ["", "NA", "n/a", "NaN", "null", "-", ".", "?", "#N/A", "#DIV/0!"])
+@pytest.mark.parametrize("gap", ["", "NA", "n/a", "NaN", "null", *"-.?*", "#N/A", "#DIV/0!"])
 @pytest.mark.parametrize("line", [2, 41])
 def test_spellings_of_missing(read, gap, line):
     expected = X.copy()
     expected[line - 2, 0] = np.nan
     assert_array_equal(read(with_cell(line, 0, gap)).X, expected)
+
+
+@pytest.mark.parametrize("gap", ["*", ".", "NA"])
+@pytest.mark.parametrize("row", [0, -1])
+@pytest.mark.parametrize("n_gaps", [2, 3])
+def test_gaps_at_either_end_of_a_file_with_no_header(read, gap, row, n_gaps):
+    """Mplus saves its data so, with stars."""
+    expected = X.copy()
+    expected[row, :n_gaps] = np.nan
+    rows = ["".join(f"{value:12.3f}" for value in x).replace("nan", gap) for x in expected]
+    assert_array_equal(read(rows).X, expected)
+
+
+def with_remarks(remarks, separator, place):
+    rows = [line.split(",") for line in CLEAN]
+    for cells, remark in zip(rows, ["remark", *remarks], strict=True):
+        cells.insert(place, remark)
+    return [separator.join(cells) for cells in rows]
+
+
+@pytest.mark.parametrize("place", [0, 1, 3])
+@pytest.mark.parametrize(
+    "odd",
+    [
+        {3: '"wet', 30: 'gap of 2"'},
+        {3: '"', 4: '"'},
+        {0: '"never closed'},
+        {39: '"never closed'},
+        {3: '"big" one', 9: '"so', 12: 'a "b" c'},
+    ],
+)
+def test_a_stray_quote_between_tabs_is_text(read, small_batches, odd, place):
+    remarks = [odd.get(i, "fine") for i in range(len(X))]
+    table = read(with_remarks(remarks, "\t", place))
+    assert_array_equal(table.X, X)
+    assert pl.concat(table.cells())["remark"].to_list() == remarks
+
+
+@pytest.mark.parametrize("separator", [",", ";"])
+def test_two_stray_quotes_swallow_no_rows_between_other_separators(read, separator):
+    remarks = [{3: '"wet', 30: 'gap of 2"'}.get(i, "fine") for i in range(len(X))]
+    with pytest.raises(ValueError, match="Line 5 opens a quotation mark"):
+        read(with_remarks(remarks, separator, 3))
+
+
+@pytest.mark.parametrize("separator", [",", "\t"])
+def test_a_cell_of_several_lines_may_hold_numbers(read, separator):
+    address = f'"Flat 3\n12{separator}Mill Road{separator}Leeds{separator}UK\n2024"'
+    assert_array_equal(read(with_remarks([address] * len(X), separator, 3)).X, X)
 
 
 def test_more_spellings_of_missing_can_be_given(read):

@@ -12,6 +12,7 @@ from mixtura._io.header import HEAD_ROWS, Layout, find_layout
 from mixtura._io.ledger import Ledger
 from mixtura._io.names import distinct_names
 from mixtura._io.options import Options
+from mixtura._io.questionnaires import bookkeeping
 from mixtura._io.records import Row, rows_of
 
 _HEAD_CELLS = 1 << 15
@@ -49,6 +50,7 @@ def body_grid(
         ledger.notes,
         ledger.unit,
         unnamed=frozenset(j for j, cell in enumerate(written) if not cell),
+        aside=bookkeeping(names),
         by_hand=True,
     )
 

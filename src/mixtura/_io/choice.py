@@ -159,7 +159,9 @@ def _notes(
     for reason, columns in groups.items():
         names = listed((repr(grid.names[j]) for j in columns), most=len(columns))
         j, plural = columns[0], "s" * (len(columns) > 1)
-        is_number = j in profiles and profiles[j].n_numbers > profiles[j].n_words
+        is_number = (
+            profiles[j].n_numbers > profiles[j].n_words if j in profiles else j in grid.aside
+        )
         remedy = ""
         if is_number or grid.types[j] == pl.Boolean or grid.types[j].is_numeric():
             remedy = "; --columns chooses what is fitted"

@@ -65,6 +65,8 @@ def _is_summary(row: Row, before: Sequence[Row]) -> bool:
 def _is_footnote(row: Row, previous: Row, layout: Layout) -> bool:
     position, label = _label(row)
     n_numbers = sum(looks_numeric(row.cells[j]) for j in layout.numeric if j < len(row.cells))
+    if not any(map(is_word, row.cells)):  # A lone '*' is a gap.
+        return False
     if _FOOTNOTE.fullmatch(label) and 2 * n_numbers <= len(layout.numeric):
         return True
     if n_numbers or not is_word(label):

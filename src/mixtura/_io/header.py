@@ -7,6 +7,7 @@ from collections.abc import Container, Sequence
 from typing import NamedTuple
 
 from mixtura._io.numerals import is_word, looks_numeric
+from mixtura._io.questionnaires import find_heading
 from mixtura._io.records import Row
 
 HEAD_ROWS = 1000
@@ -58,7 +59,11 @@ def find_layout(
     if not rows:
         raise ValueError("The file holds no rows.")
     shape, notes = _Shape.of(rows[bool(header_row) :] or rows), []
-    if header_row is None:
+    heading = find_heading(rows, shape.numeric)
+    if heading and header_row in (None, heading.names.line):
+        header: Row | None = heading.names
+        start = heading.last.line + 1
+    elif header_row is None:
         header, start = _guess(rows, shape)
         notes += _doubts(header, unit)
     else:
@@ -69,7 +74,7 @@ def find_layout(
 
     below = [row for row in rows if row.line > header.line]
     for units in itertools.takewhile(lambda row: _is_subheader(row, shape), below[:2]):
-        start = units.line + 1
+        start = max(start, units.line + 1)
     cells = _uncommented(header.cells, shape) if header.line in comments else header.cells
     if _lacks_row_names(cells, [row for row in below if row.line >= start], shape):
         cells = ["", *cells]
@@ -130,7 +135,8 @@ def _could_head(row: Row, data: Sequence[Row], shape: _Shape) -> bool:
     """A title has too few cells."""
     cells = _uncommented(row.cells, shape)
     n_filled, n_columns = sum(map(bool, cells)), len(shape.filled)
-    if not any(cell and not looks_numeric(cell) for cell in cells):
+    others = [cell for cell in cells if cell and not looks_numeric(cell)]
+    if not others or _are_gaps(others):
         return False
     if _filled_width(cells) > max(shape.filled, default=0) and not cells[0]:
         return True
@@ -138,6 +144,12 @@ def _could_head(row: Row, data: Sequence[Row], shape: _Shape) -> bool:
         return _lacks_row_names(cells, data, shape) and " " not in cells[0]
     is_adjacent = bool(data) and data[0].line == row.line + 1
     return 2 * n_filled > n_columns or (is_adjacent and not row.cells[0].startswith("#"))
+
+
+def _are_gaps(cells: Sequence[str]) -> bool:
+    """A column may be called 'missing' or 'None', but not twice, and hardly '*'."""
+    is_name = len(set(cells)) == len(cells) and any(map(str.isalpha, "".join(cells)))
+    return not is_name and not any(map(is_word, cells))
 
 
 def _fitness(row: Row, shape: _Shape) -> tuple[int, ...]:

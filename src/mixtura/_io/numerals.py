@@ -14,8 +14,8 @@ from mixtura._arrays import Floats
 # Those that could also be the name of a class.
 MISSING_WORDS = frozenset(["none", "nil", "unknown", "없음"])
 MISSING = MISSING_WORDS | frozenset(
-    r"na n/a n.a. n.a nan -nan null <na> \n missing . .. ... ? - -- --- – — − 결측 #n/a #na "  # noqa: SIM905
-    "#div/0! #value! #null! #num! #ref! #name? #nv".split()
+    r"na n/a n.a. n.a nan -nan null <na> \n missing . .. ... ? * - -- --- – — − 결측 #n/a "  # noqa: SIM905
+    "#na #div/0! #value! #null! #num! #ref! #name? #nv".split()
 )
 
 # Other minus signs, and the full-width forms of East Asian keyboards.

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import polars as pl
 
+from mixtura._io.numerals import is_word, looks_numeric
 from mixtura._io.options import SPACES
 
 WIDE_SPACES = "  "  # As a separator: two spaces or more, so that a cell may hold one.
@@ -14,6 +15,7 @@ _WORDS = {
     SPACES: r'"(?:[^"]|"")*"|[^ \t\n]+',
     WIDE_SPACES: r'"(?:[^"]|"")*"|[^ \t\n]+(?: [^ \t\n]+)*',
 }
+_QUOTED = re.compile(r'"(?:[^"]|"")*"')
 RECORDS = pl.Schema({"line": pl.Int64(), "cells": pl.List(pl.String())})
 
 
@@ -76,17 +78,43 @@ def _quoted_rows(
             odd = is_comment and lines[start].count('"') % 2
             yield lines[start].replace('"', "") if odd else lines[end - 1]
 
-    reader = _reader(feed(), separator)
+    # Many programs write tabs with no quoting at all, so there a stray mark is only text.
+    is_tabbed = separator == "\t"
+    reader = _reader(feed(), separator, strict=is_tabbed)
     while start < len(lines):
         try:
             cells = next(reader)
-            if end > start + 1:  # A stray quote would swallow rows, so be strict with these.
-                unpadded = (re.sub(r'" +', '"', line) for line in lines[start:end])
-                next(_reader(unpadded, separator, strict=True))
+            if end > start + 1:
+                _check_span(lines[start:end], separator)
         except csv.Error:
-            raise ValueError(
-                f"Line {first + start:,} opens a quotation mark that is not closed at the end of "
-                f"its cell (or within {csv.field_size_limit():,} characters); close or remove it."
-            ) from None
+            if not is_tabbed:
+                raise ValueError(
+                    f"Line {first + start:,} opens a quotation mark that is not closed at the end "
+                    f"of its cell (or within {csv.field_size_limit():,} characters); close the "
+                    "quote, or remove it."
+                ) from None
+            cells, end = _split_bluntly(lines[start], separator), start + 1
+            reader = _reader(feed(), separator, strict=True)
         yield Row(first + start, cells)
         start = end
+
+
+def _check_span(lines: Sequence[str], separator: str) -> None:
+    """A stray quote would swallow rows, so be strict with a record of several lines."""
+    next(_reader((re.sub(r'" +', '"', line) for line in lines), separator, strict=True))
+    first, *others = (_split_bluntly(line, separator) for line in lines if line.strip())
+    numeric = [j for j, cell in enumerate(first) if looks_numeric(cell)]
+
+    def is_a_row(cells: list[str]) -> bool:
+        if len(cells) != len(first) or any(is_word(cells[j]) for j in numeric):
+            return False
+        return any(looks_numeric(cells[j]) for j in numeric or range(len(cells)))
+
+    if 2 * sum(map(is_a_row, others)) >= len(others):
+        raise csv.Error("two stray quotes enclose rows")
+
+
+def _split_bluntly(line: str, separator: str) -> list[str]:
+    """At every separator, inside quotes too."""
+    cells = (cell.strip() for cell in line.split(separator))
+    return [c[1:-1].replace('""', '"') if _QUOTED.fullmatch(c) else c for c in cells]
