@@ -8,6 +8,7 @@ import sys
 import numpy as np
 import polars as pl
 import pytest
+import xlsxwriter
 from numpy.testing import assert_array_equal
 
 from mixtura import read_table
@@ -23,6 +24,45 @@ def test_a_workbook_keeps_every_digit(tmp_path):
     path = save_workbook(tmp_path / "a.xlsx", data=[["a", "b"], *values])
     assert_array_equal(read_table(path).X, values)
     assert_array_equal(read_table(path, decimal=",").X, values)
+
+
+@pytest.mark.parametrize("decimal", [None, ","])
+def test_stored_numbers_are_the_same_beside_numbers_typed_as_text(tmp_path, decimal):
+    rows = [["a", "b", "c"], [3.141, "2,5", 1.5], ["1.020,75", 7.125, 2.5], [40, 8, 0.001]]
+    table = read_table(save_workbook(tmp_path / "a.xlsx", data=rows), decimal=decimal, weights="c")
+    assert table.X.tolist() == [[3.141, 2.5], [1020.75, 7.125], [40, 8]]
+    assert table.weights.tolist() == [1.5, 2.5, 0.001]
+
+
+def with_stray(path, place, value, rows=SHEET):
+    with xlsxwriter.Workbook(path) as book:
+        book.add_worksheet("Cover").write("A1", "Survey")
+        sheet = book.add_worksheet("Data")
+        for index, row in enumerate(rows):
+            sheet.write_row(index, 0, row)
+        sheet.write(place, value, book.add_format({"bold": True}))
+    return path
+
+
+@pytest.mark.parametrize("place", ["XFD1", "ZZ20", "B50000", "KA900"])
+@pytest.mark.parametrize("value", [" ", "x", 7])
+def test_a_stray_cell_is_left_out_and_named_unless_it_is_blank(tmp_path, place, value):
+    table = read_table(with_stray(tmp_path / "a.xlsx", place, value))
+    assert_array_equal(table.X, X)
+    assert next(table.cells()).columns == list(NAMES)
+    assert (f"Left out cell {place}: far" in said(table)) == (value != " ")
+
+
+@pytest.mark.parametrize("place", ["XFD1048576", "XFD3000", "Z1048576"])
+def test_a_stray_cell_that_would_fill_the_memory_is_refused(tmp_path, place):
+    with pytest.raises(ValueError, match=f"'Data' has something.* in cell {place}, so far"):
+        read_table(with_stray(tmp_path / "a.xlsx", place, " "))
+    assert_array_equal(read_table(with_stray(tmp_path / "a.xlsx", place, None)).X, X)
+
+
+def test_rows_after_a_long_gap_are_data(tmp_path):
+    rows = [*SHEET[:35], *[[]] * 300, *SHEET[35:]]
+    assert_array_equal(read_table(save_workbook(tmp_path / "a.xlsx", data=rows)).X, X)
 
 
 def test_a_sheet_as_people_lay_it_out(tmp_path):

@@ -288,6 +288,11 @@ def test_an_ambiguous_number_follows_the_flag_or_the_other_columns(read):
     assert read(["a,b", "1.234,2", "5,1"]).notes == ()
 
 
+def test_a_code_is_compared_with_the_number_under_its_mark(read):
+    table = read(["a;b", "9.999;1,5", "99.000;99", "1.200,5;2"], missing=["9999", "99"])
+    assert_array_equal(table.X, [[np.nan, 1.5], [99000, np.nan], [1200.5, 2]])
+
+
 def test_a_short_row_is_kept_and_named(read):
     table = read([*CLEAN[:5], "170.5,3", *CLEAN[5:]])
     assert_array_equal(table.X[4], [170.5, 3, np.nan])

@@ -16,7 +16,6 @@ from mixtura._io import typed
 from mixtura._io.grid import Grid
 from mixtura._io.options import Options
 from mixtura._io.text import text_grid
-from mixtura._io.workbook import workbook_grid
 
 _GZIP, _NUMPY = b"\x1f\x8b", b"\x93NUMPY"
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
@@ -43,6 +42,8 @@ def _grid(path: Path | None, stream: IO[bytes], name: str, options: Options) -> 
     if not start:
         raise ValueError(f"{'Standard input' if name == '-' else name} is empty.")
     if start.startswith(_WORKBOOKS):
+        from mixtura._io.workbook import workbook_grid
+
         return workbook_grid(stream.read(), options)
     if options.sheet is not None:
         raise ValueError(f"--sheet is for workbooks, and {name} is not one.")

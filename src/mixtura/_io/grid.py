@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from mixtura._arrays import Integers
+from mixtura._arrays import Flags, Integers
 from mixtura._io.spool import Spool
 
 NO_ROWS = "The table has no rows of data."
@@ -17,6 +17,9 @@ NO_ROWS = "The table has no rows of data."
 class Batch(NamedTuple):
     lines: Integers  # Where each row is in the file, from 1.
     cells: pl.DataFrame  # Named by position: Polars takes a name like '^a$' for a pattern.
+
+    def column(self, position: int) -> pl.Series:
+        return self.cells.get_column(str(position))
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,10 +34,17 @@ class Grid:
     aside: Mapping[int, str] = field(default_factory=dict)  # No data, and why not.
     by_hand: bool = False  # Text and sheets, in which people add totals and number their classes.
     point_is_usual: bool = True  # Whether 1.234, with nothing else to go by, raises no doubt.
+    stored: Flags | None = None  # By line and column: the cells that a sheet holds as numbers.
 
     @property
     def has_header(self) -> bool:
         return len(self.unnamed) < len(self.names)
+
+    def stored_in(self, batch: Batch, columns: Sequence[int]) -> Flags | None:
+        """One column after another."""
+        if self.stored is None:
+            return None
+        return self.stored[np.ix_(batch.lines - 1, columns)].ravel("F")
 
     def place(self, line: int, column: int) -> str:
         return f"{self.unit.capitalize()} {line:,}, column {self.names[column]!r}"

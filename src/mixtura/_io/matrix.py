@@ -41,17 +41,16 @@ def read_matrix(grid: Grid, choice: Choice, marks: Mapping[int, str], options: O
     last_line, lowest = 0, np.full(d, np.nan)
 
     for batch in grid.batches([*choice.columns, *roles]):
-        series = batch.cells.get_columns()
-        rows = _floats(series[:d], [marks[j] for j in choice.columns], options.missing, dtype)
+        rows = _floats(grid, batch, choice.columns, marks, options.missing, dtype)
         _refuse(grid, batch, choice.columns, np.isinf(rows), _INFINITE)
         X.append(rows.T)
         if choice.weights is not None:
-            w = _floats(series[d : d + 1], [marks[choice.weights]], options.missing, np.float64)
+            w = _floats(grid, batch, [choice.weights], marks, options.missing, np.float64)
             weights.append(w[0])
             bad = ~((w >= 0) & (w < np.inf))
             _refuse(grid, batch, [choice.weights], bad, _BAD_WEIGHT)
-        if labels:
-            labels.add(series[-1])
+        if labels and choice.labels is not None:
+            labels.add(batch.column(choice.labels))
         last_line, lowest = batch.lines[-1], np.fmin(lowest, np.fmin.reduce(rows, axis=1))
         _progress.report("Reading rows", len(X), grid.n_rows)
     if not len(X):
@@ -76,23 +75,32 @@ def read_matrix(grid: Grid, choice: Choice, marks: Mapping[int, str], options: O
 
 
 def _floats(
-    columns: Sequence[pl.Series], marks: Sequence[str], missing: Sequence[str], dtype: type
+    grid: Grid,
+    batch: Batch,
+    columns: Sequence[int],
+    marks: Mapping[int, str],
+    missing: Sequence[str],
+    dtype: type,
 ) -> Floats:
     """One row for each column."""
-    values: Floats = np.empty((len(columns), len(columns[0])), dtype)
-    texts = []
-    for j, column in enumerate(columns):
-        if not is_number_type(column.dtype):
-            texts.append(j)
+    values: Floats = np.empty((len(columns), len(batch.lines)), dtype)
+    texts = dict[int, int]()
+    for i, j in enumerate(columns):
+        if not is_number_type((column := batch.column(j)).dtype):
+            texts[i] = j
         else:
-            values[j] = (column if column.dtype.is_float() else column.cast(pl.Float64)).to_numpy()
+            values[i] = (column if column.dtype.is_float() else column.cast(pl.Float64)).to_numpy()
             if missing:
                 precision = np.float32 if column.dtype == pl.Float32 else np.float64
-                values[j, np.isin(values[j], missing_codes(missing).astype(precision))] = np.nan
-    if texts:
-        readings = read_cells(stacked_text([columns[j] for j in texts]), missing)
-        point, comma = (part.reshape(len(texts), -1) for part in (readings.point, readings.comma))
-        values[texts] = np.where([[marks[j] == "."] for j in texts], point, comma)
+                values[i, np.isin(values[i], missing_codes(missing).astype(precision))] = np.nan
+    if own := list(texts.values()):
+        cells = stacked_text([batch.column(j) for j in own])
+        readings = read_cells(cells, missing, grid.stored_in(batch, own))
+        point, comma = (part.reshape(len(own), -1) for part in (readings.point, readings.comma))
+        read = np.where([[marks[j] == "."] for j in own], point, comma)
+        if missing:  # Only the mark shows whether 9.999 is the code 9999.
+            read[np.isin(read, missing_codes(missing))] = np.nan
+        values[list(texts)] = read
     return values
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from mixtura._arrays import Floats
+from mixtura._arrays import Flags, Floats
 
 # Those that could also be the name of a class.
 MISSING_WORDS = frozenset(["none", "nil", "unknown", "없음"])
@@ -69,14 +69,19 @@ def units_of(cells: pl.Series) -> pl.Series:
     return cells.str.extract(f"({_UNIT})").fill_null("")
 
 
-def read_cells(cells: pl.Series, missing: Sequence[str]) -> Readings:
-    """`cells` are stripped text. `missing` adds to the usual spellings."""
+def read_cells(cells: pl.Series, missing: Sequence[str], stored: Flags | None = None) -> Readings:
+    """`cells` are stripped text. `missing` adds to the usual spellings.
+
+    The `stored` ones were numbers before we spelled them, so no decimal mark applies to them.
+    """
     point = cells.cast(pl.Float64, strict=False).to_numpy(writable=True)
     dotted = cells.str.contains(".", literal=True).fill_null(False).to_numpy()
     kinds = np.where(dotted, Kind.POINT, Kind.PLAIN).astype(np.uint8)
     readings = Readings(kinds, point, np.where(dotted, np.nan, point))
     either = cells.str.contains(r"^[-+]?[1-9][0-9]{0,2}\.[0-9]{3}$").fill_null(False).to_numpy()
     kinds[either], readings.comma[either] = Kind.EITHER_POINT, np.round(1000 * point[either])
+    if stored is not None:
+        kinds[stored], readings.comma[stored] = Kind.PLAIN, point[stored]
 
     if len(others := np.flatnonzero(np.isnan(point))):
         for whole, part in zip(readings, _read_unusual(cells.gather(others)), strict=True):
@@ -85,6 +90,7 @@ def read_cells(cells: pl.Series, missing: Sequence[str]) -> Readings:
         spelled = cells.str.to_lowercase().is_in([text.strip().lower() for text in missing])
         codes = missing_codes(missing)
         coded = np.where(np.isnan(point), np.isin(readings.comma, codes), np.isin(point, codes))
+        coded &= kinds < Kind.EITHER_POINT  # These wait for their column's mark.
         gaps = spelled.fill_null(False).to_numpy() | coded
         kinds[gaps], point[gaps], readings.comma[gaps] = Kind.EMPTY, np.nan, np.nan
     return readings

@@ -11,7 +11,7 @@ from mixtura import _progress
 from mixtura._arrays import Floats, Integers
 from mixtura._io.grid import NO_ROWS, Batch, Grid
 from mixtura._io.identifiers import WholeNumbers
-from mixtura._io.numerals import Kind, read_cells, units_of
+from mixtura._io.numerals import Kind, Readings, read_cells, units_of
 from mixtura._limits import MAX_COLUMNS, check_size
 
 _UNIT_OR_PADDING = r"^0[0-9]+$|[^-+0-9.,eE]"
@@ -65,9 +65,9 @@ def survey(
     for batch in grid.batches([*texts, *typed]) if texts or typed else ():
         series = batch.cells.get_columns()
         if texts:
-            _add_text(
-                [profiles[j] for j in texts], stacked_text(series[: len(texts)]), batch, missing
-            )
+            cells = stacked_text(series[: len(texts)])
+            readings = read_cells(cells, missing, grid.stored_in(batch, texts))
+            _add_text([profiles[j] for j in texts], cells, readings, batch)
         for j, column in zip(typed, series[len(texts) :], strict=True):
             if profiles[j].whole is not None:
                 _add_values(profiles[j], column.cast(pl.Float64).to_numpy())
@@ -96,10 +96,9 @@ def _add_values(profile: Profile, values: Floats) -> None:
 
 
 def _add_text(
-    profiles: Sequence[Profile], cells: pl.Series, batch: Batch, missing: Sequence[str]
+    profiles: Sequence[Profile], cells: pl.Series, readings: Readings, batch: Batch
 ) -> None:
     n = len(batch.lines)
-    readings = read_cells(cells, missing)
 
     def example(index: int) -> Example:
         return Example(int(batch.lines[index % n]), cells[index] or "")

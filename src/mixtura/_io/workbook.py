@@ -1,10 +1,16 @@
 """Excel and OpenDocument workbooks. A sheet becomes rows of text, and is then read as a CSV is."""
 
-from collections.abc import Iterator
+import io
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
-import fastexcel
+import numpy as np
 import polars as pl
+from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
+from mixtura._arrays import Flags
 from mixtura._io.body import body_grid
 from mixtura._io.grid import Grid
 from mixtura._io.header import HEAD_ROWS
@@ -13,31 +19,41 @@ from mixtura._io.names import folded
 from mixtura._io.numerals import looks_numeric
 from mixtura._io.options import Options
 from mixtura._io.spool import batch_rows
+from mixtura._io.strays import are_stray, named_cells, refuse_sprawl
 from mixtura._wording import listed
 
 _LEAST_NUMBERS = 5  # In one column. A sheet with fewer is a cover or a legend.
+_MOST_STRAYS = 5
+
+
+class _Sheet(NamedTuple):
+    name: str
+    texts: pl.Series  # Row after row, from cell A1.
+    stored: Flags  # By row and column: whether the cell is a number, and not text that spells one.
 
 
 def workbook_grid(content: bytes, options: Options) -> Grid:
-    notes = []
     try:
-        book = fastexcel.read_excel(content)
-        name = _first_table(book) if options.sheet is None else _named(book, options.sheet)
-        cells = _cells(book, name, options.decimal or ".")
-    except fastexcel.FastExcelError:
+        book = CalamineWorkbook.from_filelike(io.BytesIO(content))
+        if options.sheet is None:
+            sheet = _first_table(book, lambda name: _load(book, content, name))
+        else:
+            sheet = _load(book, content, _named(book.sheet_names, options.sheet))
+    except CalamineError as error:
         raise ValueError(
-            "The file cannot be read as a workbook: it is damaged, has a password, or is some "
-            "other archive; save it again as .xlsx or CSV."
+            f"The file cannot be read as a workbook ({error}): it is damaged, has a password, or "
+            "is some other archive; save it again as .xlsx or CSV."
         ) from None
-    if cells.is_empty():
-        raise ValueError(f"The sheet {name!r} is empty; choose another with --sheet.")
-    if options.sheet is None and (others := [repr(s) for s in book.sheet_names if s != name]):
-        notes.append(f"Read the sheet {name!r}, not {listed(others)}; --sheet chooses another.")
-    return body_grid(_records(cells, options.header_row or 0), None, Ledger("row", notes), options)
+    sheet, notes = _cropped(sheet, most_strays=0 if options.keep_rows else _MOST_STRAYS)
+    if options.sheet is None and (others := [repr(s) for s in book.sheet_names if s != sheet.name]):
+        notes.append(
+            f"Read the sheet {sheet.name!r}, not {listed(others)}; --sheet chooses another."
+        )
+    grid = body_grid(_records(sheet, options.header_row or 0), None, Ledger("row", notes), options)
+    return replace(grid, stored=sheet.stored)
 
 
-def _named(book: fastexcel.ExcelReader, sheet: str | int) -> str:
-    names = book.sheet_names
+def _named(names: Sequence[str], sheet: str | int) -> str:
     if isinstance(sheet, str):
         for name in sorted(names, key=lambda name: name != sheet):
             if folded(name) == folded(sheet):
@@ -50,38 +66,59 @@ def _named(book: fastexcel.ExcelReader, sheet: str | int) -> str:
     )
 
 
-def _first_table(book: fastexcel.ExcelReader) -> str:
-    def n_numbers(name: str) -> int:
-        sheet = book.load_sheet(name, header_row=None, dtypes="string")
-        head = sheet.to_polars().head(HEAD_ROWS) if sheet.visible == "visible" else pl.DataFrame()
-        return max((sum(map(looks_numeric, column.drop_nulls())) for column in head), default=0)
+def _first_table(book: CalamineWorkbook, load: Callable[[str], _Sheet]) -> _Sheet:
+    def n_numbers(sheet: _Sheet) -> int:
+        width = sheet.stored.shape[1]
+        head = sheet.texts.head(HEAD_ROWS * width)
+        places = [i % width for i, cell in enumerate(head) if cell and looks_numeric(cell)]
+        return int(np.bincount(places).max()) if places else 0
 
-    counts = {}
-    for name in book.sheet_names if len(book.sheet_names) > 1 else ():
-        counts[name] = n_numbers(name)
-        if counts[name] >= _LEAST_NUMBERS:
-            break
-    return max(counts, key=counts.__getitem__, default=book.sheet_names[0])
-
-
-def _cells(book: fastexcel.ExcelReader, name: str, decimal: str) -> pl.DataFrame:
-    """As text, fastexcel rounds to nine decimals, so the numbers come from a second reading."""
-    texts = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string").to_polars()
-    floats = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="float").to_polars()
-
-    def exact(text: pl.Series, number: pl.Series) -> pl.Series:
-        rounded = text.cast(pl.Float64, strict=False)
-        text = number.cast(pl.String).zip_with((rounded != number).fill_null(False), text)
-        if decimal != ".":  # So that stored numbers agree with those that were typed as text.
-            text = text.str.replace(".", decimal, literal=True).zip_with(
-                rounded.is_not_null(), text
-            )
-        return text.str.replace(r"^(\d{4}-\d\d-\d\d) 00:00:00$", "$1").fill_null("")
-
-    return pl.DataFrame(list(map(exact, texts, floats)))
+    shown = [
+        sheet.name
+        for sheet in book.sheets_metadata
+        if sheet.visible == SheetVisibleEnum.Visible and sheet.typ == SheetTypeEnum.WorkSheet
+    ]
+    covers = []
+    for sheet in map(load, shown or book.sheet_names):
+        if n_numbers(sheet) >= _LEAST_NUMBERS:
+            return sheet
+        covers.append(sheet)
+    return max(covers, key=n_numbers)
 
 
-def _records(cells: pl.DataFrame, header_row: int) -> Iterator[pl.DataFrame]:
-    line = pl.int_range(1, pl.len() + 1)
-    records = cells.select(line=line, cells=pl.concat_list(pl.all()))
-    return records.iter_slices(header_row + max(batch_rows(cells.width), 8))
+def _load(book: CalamineWorkbook, content: bytes, name: str) -> _Sheet:
+    refuse_sprawl(content, name)
+    rows = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+    cells = list(itertools.chain.from_iterable(rows))
+    stored = np.fromiter((type(cell) in (float, int) for cell in cells), bool, len(cells))
+    texts = pl.Series([cell if type(cell) is str else _spelled(cell) for cell in cells], dtype=str)
+    return _Sheet(name, texts, stored.reshape(len(rows), len(rows[0]) if rows else 0))
+
+
+def _spelled(value: object) -> str:
+    """A number keeps every digit."""
+    return str(value).lower() if isinstance(value, bool) else str(value).removesuffix(".0")
+
+
+def _cropped(sheet: _Sheet, most_strays: int) -> tuple[_Sheet, list[str]]:
+    """Without what is blank or stray to the right and below, and a note on what was not blank."""
+    filled = (sheet.texts.str.strip_chars() != "").to_numpy().reshape(sheet.stored.shape)
+    rows, columns = np.nonzero(filled)
+    if not len(rows):
+        raise ValueError(f"The sheet {sheet.name!r} is empty; choose another with --sheet.")
+    far = are_stray(rows, columns, min(most_strays, len(rows) // 4))
+    height, width = rows[~far].max() + 1, columns[~far].max() + 1
+    kept = (np.arange(height)[:, None] * filled.shape[1] + np.arange(width)).ravel()
+    note = (
+        f"Left out {named_cells(rows[far], columns[far])}: far from the table; "
+        "--keep-rows keeps such cells."
+    )
+    cropped = _Sheet(sheet.name, sheet.texts.gather(kept), sheet.stored[:height, :width])
+    return cropped, [note] if far.any() else []
+
+
+def _records(sheet: _Sheet, header_row: int) -> Iterator[pl.DataFrame]:
+    height, width = sheet.stored.shape
+    cells = sheet.texts.reshape((height, width)).arr.to_list()
+    records = pl.DataFrame({"line": np.arange(height) + 1, "cells": cells})
+    return records.iter_slices(header_row + max(batch_rows(width), 8))
