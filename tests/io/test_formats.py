@@ -132,6 +132,43 @@ def test_a_folder_of_parquet_is_read_in_order(tmp_path):
         read_table(tmp_path)
 
 
+@pytest.mark.parametrize("empty", [pl.Null, pl.String, pl.Int32])
+def test_parts_may_differ_in_types_and_order(tmp_path, empty):
+    frame = FRAME.rename({"height": "^h$"})
+    parts = [
+        frame[:10].with_columns(mass=pl.lit(None, empty)),
+        frame[10:20].cast({"age": pl.Int8}),
+        frame[20:30, ::-1],
+        frame[30:],
+    ]
+    for index, part in enumerate(parts):
+        (folder := tmp_path / f"lot={index}").mkdir()
+        part.write_parquet(folder / "part.parquet")
+    expected = X.copy()
+    expected[:10, 1] = np.nan
+    assert_array_equal(read_table(tmp_path).X, expected)
+
+
+@pytest.mark.parametrize(
+    ("log", "kind"),
+    [
+        ("_delta_log/00.json", "Delta"),
+        (".hoodie/hoodie.properties", "Hudi"),
+        ("metadata/v1.metadata.json", "Iceberg"),
+    ],
+)
+def test_a_table_that_keeps_its_old_rows_is_refused(tmp_path, log, kind):
+    table = tmp_path / "sales"
+    for path in (table / log, part := table / "data" / "lot=1" / "a.parquet"):
+        path.parent.mkdir(parents=True)
+        path.touch()
+    FRAME.write_parquet(part)
+    for folder in (tmp_path, table, part.parent):
+        with pytest.raises(ValueError, match=f"{kind} table"):
+            read_table(folder)
+    assert_array_equal(read_table(part).X, X)
+
+
 @pytest.mark.parametrize("dtype", ["f4", ">f8", "i2", "f2", "?"])
 def test_an_array_is_all_data(tmp_path, dtype):
     array = np.column_stack([np.arange(len(X)), X]).astype(dtype)

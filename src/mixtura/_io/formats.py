@@ -15,6 +15,7 @@ from mixtura._files import PathLike
 from mixtura._io import typed
 from mixtura._io.grid import Grid
 from mixtura._io.options import Options
+from mixtura._io.parts import folder_grid
 from mixtura._io.text import text_grid
 
 _GZIP, _NUMPY = b"\x1f\x8b", b"\x93NUMPY"
@@ -26,7 +27,7 @@ def open_grid(source: PathLike, options: Options) -> Iterator[Grid]:
     """The batches must all be read once before the block ends."""
     path = None if source == "-" else Path(source).expanduser()
     if path and path.is_dir():
-        yield typed.parquet_folder(path)
+        yield folder_grid(path)
         return
     with ExitStack() as stack:
         stream: IO[bytes] = stack.enter_context(path.open("rb")) if path else sys.stdin.buffer

@@ -9,7 +9,7 @@ from mixtura._wording import listed
 
 _MOST_SHOWN = 5
 _SENTENCES = {
-    "above": "Left out {rows} above the data, as titles, units or wordings; --header-row places the header.",
+    "above": "Left out {rows} above the data, as titles or units; --header-row places the header.",
     "empty": "Left out {rows}: empty.",
     "rule": "Left out {rows}: ruled lines.",
     "header": "Left out {rows}: the header again.",

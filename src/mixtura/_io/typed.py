@@ -15,7 +15,6 @@ from mixtura._io.grid import Batch, Grid, by_position
 from mixtura._io.names import made_up_name
 from mixtura._io.spool import batch_rows
 from mixtura._limits import check_size
-from mixtura._wording import listed
 
 PARQUET = b"PAR1"
 _BARE_SCAN = re.compile(r"Parquet SCAN .*(\n(PROJECT|ESTIMATED ROWS).*)*\s*")
@@ -23,35 +22,15 @@ _BATCHES_PER_SLICE = 8  # Each slice of a Parquet file has its row group looked 
 
 
 def parquet_file(source: Path | bytes) -> Grid:
-    with _explained("The Parquet file"):
+    with explained("The Parquet file"):
         source = source.absolute() if isinstance(source, Path) else source
-        return _sliced(pl.scan_parquet(source, glob=False, hive_partitioning=False))
-
-
-def parquet_folder(folder: Path) -> Grid:
-    """All Parquet files below the folder, in the order of their names and numbers."""
-    folder = folder.absolute()
-    inside = (path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
-    # Spark and its kin mark their own files, such as _SUCCESS, with a first character.
-    visible = [p for p in inside if all(part[0] not in "._" or "=" in part for part in p.parts)]
-    parts = sorted((path for path in visible if _is_parquet(folder / path)), key=_natural_order)
-    if not parts:
-        raise ValueError(f"The folder {folder} holds no Parquet files; name one file to read.")
-    notes = []
-    if others := sorted(map(str, set(visible) - set(parts))):
-        notes.append(f"Left out {listed(map(repr, others))} in the folder: not Parquet.")
-    with _explained("The Parquet folder"):
-        paths, keyed = [folder / part for part in parts], "=" in str(parts[0].parent)
-        grid = _sliced(pl.scan_parquet(paths, glob=False, hive_partitioning=keyed))
-        stored = parquet_file(paths[0]).names
-    keys = {j: "part of a folder's name" for j, name in enumerate(grid.names) if name not in stored}
-    return replace(grid, aside=keys, notes=lambda: notes)
+        return scans_grid([pl.scan_parquet(source, glob=False, hive_partitioning=False)])
 
 
 def lazy_grid(frame: pl.LazyFrame) -> Grid:
     """Only a bare scan is cheap to start again, and so to read slice by slice."""
     if _BARE_SCAN.fullmatch(frame.explain()):
-        return _sliced(frame)
+        return scans_grid([frame])
 
     def frames(columns: Sequence[int]) -> Iterable[pl.DataFrame]:
         return frame.select(pl.nth(columns)).collect_batches(chunk_size=batch_rows(len(columns)))
@@ -91,18 +70,20 @@ def array_grid(array: NDArray[Any]) -> Grid:
     return grid if fields else replace(grid, unnamed=frozenset(range(len(names))))
 
 
-def _sliced(scan: pl.LazyFrame) -> Grid:
-    """Slices, because the streaming engine reads ahead by hundreds of megabytes."""
-    n_rows = scan.select(pl.len()).collect().item()
+def scans_grid(scans: Sequence[pl.LazyFrame]) -> Grid:
+    """One after another, in slices, because the streaming engine reads far ahead."""
+    heights = [scan.select(pl.len()).collect().item() for scan in scans]
 
     def frames(columns: Sequence[int]) -> Iterable[pl.DataFrame]:
-        size, chosen = batch_rows(len(columns)), scan.select(pl.nth(columns))
-        for start in range(0, n_rows, size * _BATCHES_PER_SLICE):
-            with _explained("The Parquet data"):
-                rows = chosen.slice(start, size * _BATCHES_PER_SLICE).collect()
-            yield from rows.iter_slices(size)
+        size = batch_rows(len(columns))
+        for scan, height in zip(scans, heights, strict=True):
+            chosen = scan.select(pl.nth(columns))
+            for start in range(0, height, size * _BATCHES_PER_SLICE):
+                with explained("The Parquet data"):
+                    rows = chosen.slice(start, size * _BATCHES_PER_SLICE).collect()
+                yield from rows.iter_slices(size)
 
-    return _grid(scan.collect_schema(), frames, n_rows)
+    return _grid(scans[0].collect_schema(), frames, sum(heights))
 
 
 def _grid(
@@ -118,21 +99,9 @@ def _grid(
 
 
 @contextmanager
-def _explained(what: str) -> Iterator[None]:
+def explained(what: str) -> Iterator[None]:
     try:
         yield
     except pl.exceptions.PolarsError as error:
         cause = str(error).splitlines()[0].partition(", hint:")[0].rstrip(".")
         raise ValueError(f"{what} cannot be read as one table: {cause}.") from None
-
-
-def _is_parquet(path: Path) -> bool:
-    if path.suffix.lower() == ".parquet":  # A damaged one is an error, not a file to pass over.
-        return True
-    with path.open("rb") as stream:
-        return stream.read(len(PARQUET)) == PARQUET
-
-
-def _natural_order(path: Path) -> list[str]:
-    """part.2 comes before part.10."""
-    return [re.sub(r"\d+", lambda digits: digits[0].zfill(20), part) for part in path.parts]
