@@ -13,6 +13,7 @@ from typing import IO
 
 from mixtura._files import PathLike
 from mixtura._io import typed
+from mixtura._io.forks import refuse_fork
 from mixtura._io.grid import Grid
 from mixtura._io.options import Options
 from mixtura._io.parts import folder_grid
@@ -27,6 +28,7 @@ def open_grid(source: PathLike, options: Options) -> Iterator[Grid]:
     """The batches must all be read once before the block ends."""
     path = None if source == "-" else Path(source).expanduser()
     if path and path.is_dir():
+        refuse_fork()
         yield folder_grid(path)
         return
     with ExitStack() as stack:
@@ -42,14 +44,15 @@ def _grid(path: Path | None, stream: IO[bytes], name: str, options: Options) -> 
     start = _start(stream)
     if not start:
         raise ValueError(f"{'Standard input' if name == '-' else name} is empty.")
+    if options.sheet is not None and not start.startswith(_WORKBOOKS):
+        raise ValueError(f"--sheet is for workbooks, and {name} is not one.")
+    if start.startswith(_NUMPY):
+        return typed.array_grid(typed.load_array(path or stream))
+    refuse_fork()  # An array alone needs no threads.
     if start.startswith(_WORKBOOKS):
         from mixtura._io.workbook import workbook_grid
 
         return workbook_grid(stream.read(), options)
-    if options.sheet is not None:
-        raise ValueError(f"--sheet is for workbooks, and {name} is not one.")
-    if start.startswith(_NUMPY):
-        return typed.array_grid(typed.load_array(path or stream))
     if start.startswith(typed.PARQUET):
         return typed.parquet_file(path or stream.read())
     return text_grid(stream, options)

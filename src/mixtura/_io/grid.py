@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from mixtura._arrays import Flags, Integers
+from mixtura._io.forks import refuse_fork
 from mixtura._io.spool import Spool
 
 NO_ROWS = "The table has no rows of data."
@@ -58,6 +59,7 @@ class Replay:
         self._spool, self._ends = Spool(np.uint8), [0]
 
     def __call__(self, columns: Sequence[int]) -> Iterator[Batch]:
+        refuse_fork()
         kept = self._spool.array()
         for start, end in zip(self._ends[:-1], self._ends[1:], strict=True):
             frame = pl.read_ipc(kept[start:end].tobytes(), columns=["line", *map(str, columns)])

@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from mixtura._io.forks import refuse_fork
 from mixtura._io.grid import Batch, Grid, by_position
 from mixtura._io.names import made_up_name
 from mixtura._io.spool import batch_rows
@@ -29,6 +30,7 @@ def parquet_file(source: Path | bytes) -> Grid:
 
 def lazy_grid(frame: pl.LazyFrame) -> Grid:
     """Only a bare scan is cheap to start again, and so to read slice by slice."""
+    refuse_fork()
     if _BARE_SCAN.fullmatch(frame.explain()):
         return scans_grid([frame])
 
@@ -75,6 +77,7 @@ def scans_grid(scans: Sequence[pl.LazyFrame]) -> Grid:
     heights = [scan.select(pl.len()).collect().item() for scan in scans]
 
     def frames(columns: Sequence[int]) -> Iterable[pl.DataFrame]:
+        refuse_fork()
         size = batch_rows(len(columns))
         for scan, height in zip(scans, heights, strict=True):
             chosen = scan.select(pl.nth(columns))
