@@ -9,6 +9,7 @@ import polars as pl
 
 from mixtura._arrays import Integers
 from mixtura._data.labels import Classes, as_labels
+from mixtura._io.grid import Batch, Grid, as_text
 from mixtura._io.names import folded
 from mixtura._io.numerals import MISSING, MISSING_WORDS, missing_codes
 from mixtura._io.spool import Spool, batch_rows
@@ -38,11 +39,16 @@ class Labels:
 
 
 class LabelReader:
-    def __init__(self, name: str, missing: Sequence[str], by_hand: bool) -> None:
-        self._name, self._missing, self._by_hand = name, missing, by_hand
+    def __init__(self, grid: Grid, position: int, missing: Sequence[str]) -> None:
+        self._grid, self._position, self._missing = grid, position, missing
+        self._name = grid.names[position]
+        self._by_hand = grid.by_hand or grid.value_labels is not None
         self._codes, self._seen = Spool(np.int32), dict[Any, int]()
 
-    def add(self, column: pl.Series) -> None:
+    def add(self, batch: Batch) -> None:
+        column = batch.column(self._position)
+        if self._grid.value_labels is not None:
+            column = self._in_words(column)
         if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Object):
             raise ValueError(f"Column {self._name!r} holds no labels: give whole numbers or text.")
         if column.dtype.is_float():
@@ -74,6 +80,11 @@ class LabelReader:
         if spelled := [repr(v) for v in seen if v and isinstance(v, str) and self._is_unknown(v)]:
             notes.append(f"In column {self._name!r}, read {listed(spelled)} as an unknown class.")
         return Labels(codes, tuple(values)), notes
+
+    def _in_words(self, codes: pl.Series) -> pl.Series:
+        """--missing may name a code as well as its label."""
+        is_gap = as_text(codes).is_in(self._missing).fill_null(False)
+        return as_text(self._grid.in_words(codes.set(is_gap, None), self._position))
 
     def _is_unknown(self, value: Any) -> bool:
         if not isinstance(value, str):

@@ -2,6 +2,7 @@
 
 import gzip
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -21,6 +22,12 @@ from mixtura._io.text import text_grid
 
 _GZIP, _NUMPY = b"\x1f\x8b", b"\x93NUMPY"
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_LABELLED = {
+    "sav": rb"\$FL[23]@\(#\)",
+    "dta": rb"<stata_dta>|[\x68-\x73][\x01\x02]\x01\x00",  # Since Stata 13, and before.
+    "sas7bdat": rb"\x00{12}\xc2\xea\x81\x60",
+    "xport": rb"HEADER RECORD\*{7}LIB",
+}
 
 
 @contextmanager
@@ -55,11 +62,15 @@ def _grid(path: Path | None, stream: IO[bytes], name: str, options: Options) -> 
         return workbook_grid(stream.read(), options)
     if start.startswith(typed.PARQUET):
         return typed.parquet_file(path or stream.read())
+    if kind := next((k for k, magic in _LABELLED.items() if re.match(magic, start)), None):
+        from mixtura._io.labelled import labelled_grid
+
+        return labelled_grid(kind, path, stream, options.encoding)
     return text_grid(stream, options)
 
 
 def _start(stream: IO[bytes]) -> bytes:
-    start = stream.read(8)
+    start = stream.read(32)
     stream.seek(0)
     return start
 

@@ -3,7 +3,7 @@
 import io
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import polars as pl
@@ -13,6 +13,8 @@ from mixtura._io.forks import refuse_fork
 from mixtura._io.spool import Spool
 
 NO_ROWS = "The table has no rows of data."
+
+ValueLabels: TypeAlias = Mapping[Any, str]  # By code.
 
 
 class Batch(NamedTuple):
@@ -36,6 +38,7 @@ class Grid:
     by_hand: bool = False  # Text and sheets, in which people add totals and number their classes.
     point_is_usual: bool = True  # Whether 1.234, with nothing else to go by, raises no doubt.
     stored: Flags | None = None  # By line and column: the cells that a sheet holds as numbers.
+    value_labels: Mapping[int, ValueLabels] | None = None  # By column, if the format has any.
 
     @property
     def has_header(self) -> bool:
@@ -46,6 +49,14 @@ class Grid:
         if self.stored is None:
             return None
         return self.stored[np.ix_(batch.lines - 1, columns)].ravel("F")
+
+    def in_words(self, cells: pl.Series, column: int) -> pl.Series:
+        """Each code as its label, and as it is if it has none."""
+        if not (labels := (self.value_labels or {}).get(column)):
+            return cells
+        codes = cells.drop_nulls().unique()
+        words = [labels.get(c, t) for c, t in zip(codes, as_text(codes), strict=True)]
+        return cells.replace_strict(codes, words, default=None, return_dtype=pl.String)
 
     def place(self, line: int, column: int) -> str:
         return f"{self.unit.capitalize()} {line:,}, column {self.names[column]!r}"
@@ -76,6 +87,12 @@ def by_position(frame: pl.DataFrame, columns: Iterable[int]) -> pl.DataFrame:
     renamed = frame.clone()
     renamed.columns = [str(j) for j in columns]
     return renamed
+
+
+def as_text(codes: pl.Series) -> pl.Series:
+    """SPSS and SAS store the code 1 as 1.0."""
+    text = codes.cast(pl.String)
+    return text.str.strip_suffix(".0") if codes.dtype.is_float() else text
 
 
 def quoted(text: str, most: int = 40) -> str:

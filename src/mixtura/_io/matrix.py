@@ -36,7 +36,7 @@ def read_matrix(grid: Grid, choice: Choice, marks: Mapping[int, str], options: O
     dtype = np.float32 if single else np.float64
     X, weights, labels = Spool(dtype, d), Spool(np.float64), None
     if choice.labels is not None:
-        labels = LabelReader(grid.names[choice.labels], options.missing, grid.by_hand)
+        labels = LabelReader(grid, choice.labels, options.missing)
     roles = [j for j in (choice.weights, choice.labels) if j is not None]
     last_line, lowest = 0, np.full(d, np.nan)
 
@@ -49,8 +49,8 @@ def read_matrix(grid: Grid, choice: Choice, marks: Mapping[int, str], options: O
             weights.append(w[0])
             bad = ~((w >= 0) & (w < np.inf))
             _refuse(grid, batch, [choice.weights], bad, _BAD_WEIGHT)
-        if labels and choice.labels is not None:
-            labels.add(batch.column(choice.labels))
+        if labels:
+            labels.add(batch)
         last_line, lowest = batch.lines[-1], np.fmin(lowest, np.fmin.reduce(rows, axis=1))
         _progress.report("Reading rows", len(X), grid.n_rows)
     if not len(X):

@@ -51,11 +51,14 @@ class Table:
         return (None, classes) if self._labels is None else self._labels.among(classes)
 
     def cells(self) -> Iterator[pl.DataFrame]:
-        """All of the source's columns for exactly the rows of X, in order and in batches."""
+        """All of the source's columns for exactly the rows of X, in order and in batches.
+
+        A code of SPSS, Stata or SAS comes as its value label.
+        """
         names, n_rows, done = self._grid.names, len(self.X), 0
         for batch in self._grid.batches(range(len(names))):
-            columns = zip(names, batch.cells.head(max(n_rows - done, 0)), strict=True)
-            yield pl.DataFrame({name: _writable(column) for name, column in columns})
+            own = enumerate(batch.cells.head(max(n_rows - done, 0)))
+            yield pl.DataFrame({names[j]: _writable(self._grid.in_words(c, j)) for j, c in own})
             done += len(batch.lines)
         if done != n_rows and not self._grid.by_hand:  # Text was kept, but this is read again.
             raise ValueError("The data has changed since it was read; read it again.")
@@ -76,7 +79,7 @@ def read_table(
     missing: Sequence[str] = (),
     keep_rows: bool = False,
 ) -> Table:
-    """Read delimited or aligned text, a workbook, Parquet or .npy, of any length.
+    """Read delimited or aligned text, a workbook, Parquet, .npy, or a file of SPSS, Stata or SAS.
 
     Parameters
     ----------

@@ -96,8 +96,10 @@ def _load(book: CalamineWorkbook, content: bytes, name: str) -> _Sheet:
 
 
 def _spelled(value: object) -> str:
-    """A number keeps every digit."""
-    return str(value).lower() if isinstance(value, bool) else str(value).removesuffix(".0")
+    """A number keeps every digit, and a date needs no midnight."""
+    if isinstance(value, bool):
+        return str(value).lower()
+    return str(value).removesuffix(".0").removesuffix(" 00:00:00")
 
 
 def _cropped(sheet: _Sheet, most_strays: int) -> tuple[_Sheet, list[str]]:
