@@ -86,16 +86,16 @@ class WholeNumbers(NamedTuple):
 
 
 def named_as_identifier(name: str) -> bool:
-    return bool(_IDENTIFIER.search(_words(name)))
+    return bool(_IDENTIFIER.search(words_of(name)))
 
 
 def named_as_date(name: str) -> bool:
-    return bool(_DATE.search(_words(name)))
+    return bool(_DATE.search(words_of(name)))
 
 
 def why_no_measurement(name: str | None, values: WholeNumbers, is_padded: bool) -> str | None:
     """`name` is None for a first column that the header leaves blank."""
-    words = _words(name or "")
+    words = words_of(name or "")
     is_counter = values.n > 1 and (not values.repeats or not values.falls)
     if values.is_a_range and values.n >= _LEAST_RUN:
         return "row numbers or an identifier"
@@ -124,7 +124,7 @@ def is_doubtful(values: WholeNumbers) -> bool:
     return values.is_monotone or values.n_digits >= 6
 
 
-def _words(name: str) -> str:
+def words_of(name: str) -> str:
     """'sampleID' and 'Sample_Id' both give 'sample id'."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
     return " ".join(re.findall(r"[^\W_]+|^#$", spaced)).lower()

@@ -10,14 +10,13 @@ from mixtura import _progress
 from mixtura._arrays import Flags, Floats
 from mixtura._io.choice import Choice
 from mixtura._io.classes import LabelReader, Labels
+from mixtura._io.doubts import doubts
 from mixtura._io.grid import NO_ROWS, Batch, Grid
 from mixtura._io.numerals import missing_codes, read_cells
 from mixtura._io.options import Options
 from mixtura._io.spool import Spool, batch_rows
 from mixtura._io.survey import is_number_type, stacked_text
-from mixtura._wording import named_columns
 
-_USUAL_CODES = (-999, -9999, -99999)
 _INFINITE = "is infinite; correct it, or mark it as a gap with --missing"
 _BAD_WEIGHT = "has a missing, negative or infinite weight; every weight must be at least 0"
 _LEAST_SUMMED = 5
@@ -38,7 +37,7 @@ def read_matrix(grid: Grid, choice: Choice, marks: Mapping[int, str], options: O
     if choice.labels is not None:
         labels = LabelReader(grid, choice.labels, options.missing)
     roles = [j for j in (choice.weights, choice.labels) if j is not None]
-    last_line, lowest = 0, np.full(d, np.nan)
+    last_line, extremes = 0, np.full((2, d), np.nan)
 
     for batch in grid.batches([*choice.columns, *roles]):
         rows = _floats(grid, batch, choice.columns, marks, options.missing, dtype)
@@ -51,24 +50,20 @@ def read_matrix(grid: Grid, choice: Choice, marks: Mapping[int, str], options: O
             _refuse(grid, batch, [choice.weights], bad, _BAD_WEIGHT)
         if labels:
             labels.add(batch)
-        last_line, lowest = batch.lines[-1], np.fmin(lowest, np.fmin.reduce(rows, axis=1))
+        last_line, extremes = batch.lines[-1], _widened(extremes, rows)
         _progress.report("Reading rows", len(X), grid.n_rows)
     if not len(X):
         raise ValueError(NO_ROWS)
 
     array, notes = X.array(), []
     if grid.by_hand and not options.keep_rows and _ends_in_sums(array):
-        array = array[:-1]
+        array, extremes = array[:-1], np.full((2, d), np.nan)  # They would be the sums.
         notes.append(
             f"Left out {grid.unit} {last_line}: it holds the sums of the rows above; "
             "--keep-rows keeps it."
         )
-    if coded := np.flatnonzero(np.isin(lowest, _USUAL_CODES)).tolist():
-        code = int(lowest[coded[0]])
-        notes.append(
-            f"Read {code} as a number in {named_columns(coded, choice.names)}; "
-            f"if it marks a gap, give --missing={code}."
-        )
+    chosen_by_us = options.columns is None and (grid.has_header or grid.by_hand)
+    notes += doubts(array, extremes, choice.names, chosen_by_us=chosen_by_us)
     known, remarks = labels.finish(len(array)) if labels else (None, [])
     given = None if choice.weights is None else weights.array()[: len(array)]
     return Matrix(array, given, known, (*notes, *remarks))
@@ -102,6 +97,11 @@ def _floats(
             read[np.isin(read, missing_codes(missing))] = np.nan
         values[list(texts)] = read
     return values
+
+
+def _widened(extremes: Floats, rows: Floats) -> Floats:
+    low, high = np.fmin.reduce(rows, axis=1), np.fmax.reduce(rows, axis=1)
+    return np.array([np.fmin(extremes[0], low), np.fmax(extremes[1], high)])
 
 
 def _refuse(grid: Grid, batch: Batch, columns: Sequence[int], wrong: Flags, fault: str) -> None:
