@@ -2,6 +2,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+import pyreadstat
 import pytest
 
 from mixtura import Mixture, Noise, read_table
@@ -134,3 +135,14 @@ def test_a_name_comes_through_fit_sample_and_predict(name, kind):
 def test_numbers_get_their_point_under_a_name_in_another_letter_case():
     table = columns(succeed("predict", "model.json", "-", stdin="A;B\n1,5;2\n").stdout)
     assert table["A"] == ["1.5"]
+
+
+@pytest.mark.usefixtures("reports")
+def test_assignments_of_an_spss_file_have_numbers_where_fitted_and_labels_elsewhere():
+    frame = pl.DataFrame({"a": X[:, 0], "q": np.arange(50) % 3 + 1.0, "town": [1.0, 2.0] * 25})
+    labels = {"q": {1: "least", 3: "most"}, "town": {1: "Ely", 2: "=Hull"}}
+    pyreadstat.write_sav(frame, "old.sav", variable_value_labels=labels)
+    fit("old.sav", "-k", 1)
+    table = columns(OUTPUT / "assignments.csv")
+    assert numbers(table, "q")[:3, 0].tolist() == [1, 2, 3]
+    assert table["town"][:2] == ["Ely", "'=Hull"]

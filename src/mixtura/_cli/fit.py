@@ -19,6 +19,7 @@ from mixtura._estimators.density import MixtureDensity
 from mixtura._io.results import assignments, write_csv
 from mixtura._io.table import Table, read_table
 from mixtura._kernel.block import Block
+from mixtura._model import document
 from mixtura._model.mixture import Mixture
 from mixtura._plots.panels import plot_three_panels
 from mixtura._report.analysis import Analysis
@@ -104,7 +105,7 @@ def _resumable(folder: Path, table: Table) -> Iterator[Path | None]:
 def _write(
     files: Files, analysis: Analysis, saved: Mixture, table: Table, request: Request
 ) -> None:
-    saved.save(files.model)
+    document.write(files.model, saved._arguments(), table._precedent.as_json())
     with files.assignments.open("wb") as stream:
         write_csv(assignments(saved, table, analysis.rows.labels), stream, marked=True)
     _progress.report("Drawing the report and the figure", 0, 2)

@@ -101,7 +101,8 @@ def main() -> None:
 def fit(context: click.Context, /, **options: Any) -> None:
     """Fit a mixture to a table, and write a report.
 
-    DATA is CSV or other delimited text, Excel, Parquet, .npy, or - for standard input.
+    DATA is CSV or other delimited text, Excel, Parquet, .npy, a file of SPSS, Stata or SAS,
+    or - for standard input.
     Writes model.json, assignments.csv, report.html and three-panels.png.
     """
     from mixtura._cli.fit import run
@@ -123,6 +124,7 @@ def predict(
     """Assign rows to the components of a saved model.
 
     MODEL is a model.json. Its columns are found in DATA by name, in any order.
+    DATA is read as the fitted file was, unless flags or its own cells say otherwise.
     """
     from mixtura._cli.saved import predict
 

@@ -10,8 +10,10 @@ import polars as pl
 from mixtura._cli.outputs import STANDARD_STREAM, check_target
 from mixtura._cli.terminal import note, printing, prints_to_file, progress
 from mixtura._files import atomic
+from mixtura._io.alike import read_alike
+from mixtura._io.precedent import Precedent
 from mixtura._io.results import assignments, draws, write_csv
-from mixtura._io.table import read_table
+from mixtura._model import document
 from mixtura._model.mixture import Mixture, load
 from mixtura._plots.palette import column_titles
 from mixtura._wording import counted, listed
@@ -22,11 +24,13 @@ _OTHER_FORMATS = (".xlsx", ".xls", ".ods", ".parquet", ".npy", ".json", ".tsv", 
 def predict(
     model: str, data: str, output: str | None, columns: Sequence[str], reading: Mapping[str, Any]
 ) -> None:
-    mixture, target = load(model), _target(output, [model, data])
+    with document.opened(model) as (arguments, saved):
+        mixture, precedent = Mixture(**arguments), Precedent.from_json(saved)
+    target = _target(output, [model, data])
     if columns:
         _check_count(mixture, columns, "--columns names")
     with progress():
-        table = read_table(data, columns=columns or mixture.columns, **reading)
+        table = read_alike(data, precedent, columns=columns or mixture.columns, **reading)
     for sentence in table.notes:
         note(sentence)
     _check_count(mixture, table.columns, "the data has")

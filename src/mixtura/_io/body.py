@@ -52,6 +52,7 @@ def body_grid(
         unnamed=frozenset(j for j, cell in enumerate(written) if not cell),
         aside=bookkeeping(names),
         by_hand=True,
+        separator=separator,
     )
 
 

@@ -36,7 +36,8 @@ class Grid:
     unnamed: frozenset[int] = frozenset()  # The columns whose names we made up.
     aside: Mapping[int, str] = field(default_factory=dict)  # No data, and why not.
     by_hand: bool = False  # Text and sheets, in which people add totals and number their classes.
-    point_is_usual: bool = True  # Whether 1.234, with nothing else to go by, raises no doubt.
+    separator: str | None = None
+    sheet: str | None = None
     stored: Flags | None = None  # By line and column: the cells that a sheet holds as numbers.
     value_labels: Mapping[int, ValueLabels] | None = None  # By column, if the format has any.
 
@@ -44,11 +45,16 @@ class Grid:
     def has_header(self) -> bool:
         return len(self.unnamed) < len(self.names)
 
+    @property
+    def point_is_usual(self) -> bool:
+        """Whether 1.234, with nothing else to go by, raises no doubt."""
+        return self.separator != ";"
+
     def stored_in(self, batch: Batch, columns: Sequence[int]) -> Flags | None:
         """One column after another."""
         if self.stored is None:
             return None
-        return self.stored[np.ix_(batch.lines - 1, columns)].ravel("F")
+        return self.stored[batch.lines - 1][:, list(columns)].ravel("F")
 
     def in_words(self, cells: pl.Series, column: int) -> pl.Series:
         """Each code as its label, and as it is if it has none."""

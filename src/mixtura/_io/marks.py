@@ -2,9 +2,12 @@
 
 from collections.abc import Mapping
 
+import polars as pl
+
 from mixtura._io.grid import Grid, quoted
 from mixtura._io.numerals import Kind
-from mixtura._io.survey import Example, Profile
+from mixtura._io.options import Options
+from mixtura._io.survey import Example, Profile, survey
 from mixtura._wording import counted, listed, named_columns
 
 _PROOF = {".": (Kind.POINT, Kind.GROUPED_POINT), ",": (Kind.COMMA, Kind.GROUPED_COMMA)}
@@ -39,6 +42,45 @@ def settle_marks(
         for j, cell in doubts[:1]
     ]
     return marks, [*notes, *_signs(grid, profiles), *_gaps(grid, profiles)]
+
+
+def mark_to_remember(profiles: Mapping[int, Profile], marks: Mapping[int, str]) -> str | None:
+    """That of a file with commas in its numbers, of which a few rows alone may not show it."""
+    commas = [Kind.COMMA, Kind.GROUPED_COMMA, Kind.GROUPED_POINT, Kind.EITHER_COMMA]
+    in_file = set(marks.values())
+    has_commas = any(profile.earliest(*commas) for profile in profiles.values())
+    return in_file.pop() if has_commas and len(in_file) == 1 else None
+
+
+def inherited_mark(
+    grid: Grid, profiles: Mapping[int, Profile], options: Options
+) -> tuple[str | None, list[str]]:
+    """The fitted file's mark, if a cell needs one and nothing in this file speaks against it."""
+    mark = options.precedent.decimal
+    unclear = [(cell, j) for j, p in profiles.items() if (cell := p.earliest(*_EITHER.values()))]
+    if mark is None or not unclear:
+        return None, []
+    shown = _marks_in_file(grid, profiles, options)
+    if _OTHER[mark] in shown:
+        return None, []
+    cell, j = min(unclear)
+    # Another separator means another program, so its 1.234 need not be a thousand.
+    if not shown and grid.separator != options.precedent.separator and mark not in cell.text:
+        if grid.separator == mark:
+            return None, []
+        raise ValueError(_ambiguous(grid, j, cell))
+    return mark, [
+        f"{grid.place(cell.line, j)} holds {quoted(cell.text)}; it and its like are read as "
+        f"in the fitted file, as {_shown(cell, mark)}; --decimal overrides that."
+    ]
+
+
+def _marks_in_file(grid: Grid, profiles: Mapping[int, Profile], options: Options) -> set[str]:
+    """Those that any column of numbers proves, fitted or not."""
+    others = [j for j, dtype in enumerate(grid.types) if dtype == pl.String and j not in profiles]
+    every = [*profiles.values(), *survey(grid, others, options.missing, choosing=False).values()]
+    numeric = [profile for profile in every if not profile.n_words]
+    return {mark for mark, kinds in _PROOF.items() if any(p.earliest(*kinds) for p in numeric)}
 
 
 def _refuse_words(grid: Grid, j: int, profile: Profile) -> None:

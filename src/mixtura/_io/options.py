@@ -3,6 +3,9 @@
 import codecs
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
+
+from mixtura._io.precedent import Precedent
 
 SPACES = " "  # As a separator: any run of white space.
 _SEPARATORS = {"tab": "\t", "\\t": "\t", "space": SPACES, "comma": ",", "semicolon": ";"}
@@ -10,7 +13,7 @@ _SEPARATORS = {"tab": "\t", "\\t": "\t", "space": SPACES, "comma": ",", "semicol
 
 @dataclass(frozen=True)
 class Options:
-    """The keywords of `read_table`, checked."""
+    """The keywords of `read_table`, checked, and what to follow where the file leaves a choice."""
 
     columns: tuple[str, ...] | None = None
     exclude: tuple[str, ...] = ()
@@ -23,6 +26,7 @@ class Options:
     header_row: int | None = None
     missing: tuple[str, ...] = ()
     keep_rows: bool = False
+    precedent: Precedent = Precedent()  # noqa: RUF009
 
     def __post_init__(self) -> None:
         if self.separator is not None and (len(self.separator) != 1 or self.separator in '"\r\n'):
@@ -45,10 +49,23 @@ class Options:
                 ) from None
 
 
-def as_separator(name: str | None) -> str | None:
-    return None if name is None else _SEPARATORS.get(name.lower(), name)
+def as_options(
+    *,
+    columns: Iterable[str] | None = None,
+    exclude: Iterable[str] = (),
+    missing: Iterable[str] = (),
+    separator: str | None = None,
+    **others: Any,
+) -> Options:
+    return Options(
+        columns=None if columns is None else _as_texts(columns),
+        exclude=_as_texts(exclude),
+        missing=_as_texts(missing),
+        separator=separator and _SEPARATORS.get(separator.lower(), separator),
+        **others,
+    )
 
 
-def as_texts(values: str | Iterable[object]) -> tuple[str, ...]:
+def _as_texts(values: str | Iterable[object]) -> tuple[str, ...]:
     """One text stands for itself, not for its letters."""
     return (values,) if isinstance(values, str) else tuple(map(str, values))

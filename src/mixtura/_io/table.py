@@ -16,9 +16,10 @@ from mixtura._io.choice import choose
 from mixtura._io.classes import Labels
 from mixtura._io.formats import open_grid
 from mixtura._io.grid import Grid
-from mixtura._io.marks import settle_marks
+from mixtura._io.marks import inherited_mark, mark_to_remember, settle_marks
 from mixtura._io.matrix import read_matrix
-from mixtura._io.options import Options, as_separator, as_texts
+from mixtura._io.options import Options, as_options
+from mixtura._io.precedent import Precedent
 from mixtura._io.typed import lazy_grid
 
 
@@ -42,6 +43,7 @@ class Table:
     _grid: Grid = field(repr=False)
     _declined: tuple[str, ...] = field(repr=False)
     _positions: tuple[int, ...] = field(repr=False)  # Of the columns, in the grid.
+    _precedent: Precedent = field(repr=False)
 
     def labels_among(self, classes: Classes = None) -> tuple[Integers | None, Classes]:
         """Each row's component (−1 if unknown) or None, and the class names if there are any.
@@ -95,21 +97,20 @@ def read_table(
 
     Input that cannot be read with certainty raises a ValueError that names the line and the column.
     """
-    options = Options(
-        columns=None if columns is None else as_texts(columns),
-        exclude=as_texts(exclude),
+    options = as_options(
+        columns=columns,
+        exclude=exclude,
         weights=weights,
         labels=labels,
         sheet=sheet,
         encoding=encoding,
-        separator=as_separator(separator),
+        separator=separator,
         decimal=decimal,
         header_row=header_row,
-        missing=as_texts(missing),
+        missing=missing,
         keep_rows=keep_rows,
     )
-    with open_grid(source, options) as grid:
-        return _table(grid, options)
+    return read_with(source, options)
 
 
 def read_lazy_frame(
@@ -123,21 +124,40 @@ def read_lazy_frame(
     return _table(lazy_grid(frame), Options(columns, weights=weights, labels=labels))
 
 
+def read_with(source: PathLike, options: Options) -> Table:
+    with open_grid(source, options) as grid:
+        return _table(grid, options)
+
+
 def _table(grid: Grid, options: Options) -> Table:
     choice = choose(grid, options)
-    numeric = [j for j in (*choice.columns, choice.weights) if j is not None]
-    marks, remarks = settle_marks(grid, {j: choice.profiles[j] for j in numeric}, options.decimal)
+    profiles = {j: choice.profiles[j] for j in (*choice.columns, choice.weights) if j is not None}
+    decimal, inherited = (
+        (options.decimal, []) if options.decimal else inherited_mark(grid, profiles, options)
+    )
+    marks, remarks = settle_marks(grid, profiles, decimal)
     matrix = read_matrix(grid, choice, marks, options)
-    notes = (*grid.notes(), *choice.notes, *remarks, *matrix.notes)
     return Table(
         matrix.X,
         choice.names,
         matrix.weights,
-        notes,
+        (*grid.notes(), *choice.notes, *inherited, *remarks, *matrix.notes),
         matrix.labels,
         grid,
         choice.declined,
         choice.columns,
+        _precedent(grid, options, decimal or mark_to_remember(profiles, marks)),
+    )
+
+
+def _precedent(grid: Grid, options: Options, decimal: str | None) -> Precedent:
+    return Precedent(
+        missing=options.missing,
+        decimal=decimal,
+        separator=grid.separator if decimal else options.separator,
+        encoding=options.encoding,
+        header_row=options.header_row,
+        sheet=None if options.sheet is None else grid.sheet,
     )
 
 

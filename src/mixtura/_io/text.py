@@ -4,7 +4,6 @@ import io
 import itertools
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import IO
 
 import charset_normalizer
@@ -46,8 +45,7 @@ def text_grid(stream: IO[bytes], options: Options) -> Grid:
     separator = options.separator or find_separator(head[:HEAD_ROWS], options.decimal)
     ledger, head = Ledger("line", notes), above + head
     comments = {i for i, line in enumerate(head, 1) if line.lstrip().startswith("#")}
-    grid = body_grid(_records(head, lines, separator, ledger), separator, ledger, options, comments)
-    return replace(grid, point_is_usual=separator != ";")
+    return body_grid(_records(head, lines, separator, ledger), separator, ledger, options, comments)
 
 
 def _guess_encoding(stream: IO[bytes]) -> str:

@@ -35,7 +35,9 @@ class _Sheet(NamedTuple):
 def workbook_grid(content: bytes, options: Options) -> Grid:
     try:
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))
-        if options.sheet is None:
+        if options.sheet is None and (usual := options.precedent.sheet) in book.sheet_names:
+            sheet = _load(book, content, usual)
+        elif options.sheet is None:
             sheet = _first_table(book, lambda name: _load(book, content, name))
         else:
             sheet = _load(book, content, _named(book.sheet_names, options.sheet))
@@ -50,7 +52,7 @@ def workbook_grid(content: bytes, options: Options) -> Grid:
             f"Read the sheet {sheet.name!r}, not {listed(others)}; --sheet chooses another."
         )
     grid = body_grid(_records(sheet, options.header_row or 0), None, Ledger("row", notes), options)
-    return replace(grid, stored=sheet.stored)
+    return replace(grid, stored=sheet.stored, sheet=sheet.name)
 
 
 def _named(names: Sequence[str], sheet: str | int) -> str:
@@ -91,7 +93,9 @@ def _load(book: CalamineWorkbook, content: bytes, name: str) -> _Sheet:
     rows = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
     cells = list(itertools.chain.from_iterable(rows))
     stored = np.fromiter((type(cell) in (float, int) for cell in cells), bool, len(cells))
-    texts = pl.Series([cell if type(cell) is str else _spelled(cell) for cell in cells], dtype=str)
+    texts = pl.Series(
+        [cell if type(cell) is str else _spelled(cell) for cell in cells], dtype=pl.String
+    )
     return _Sheet(name, texts, stored.reshape(len(rows), len(rows[0]) if rows else 0))
 
 
@@ -105,12 +109,12 @@ def _spelled(value: object) -> str:
 def _cropped(sheet: _Sheet, most_strays: int) -> tuple[_Sheet, list[str]]:
     """Without what is blank or stray to the right and below, and a note on what was not blank."""
     filled = (sheet.texts.str.strip_chars() != "").to_numpy().reshape(sheet.stored.shape)
-    rows, columns = np.nonzero(filled)
+    rows, columns = np.argwhere(filled).T
     if not len(rows):
         raise ValueError(f"The sheet {sheet.name!r} is empty; choose another with --sheet.")
     far = are_stray(rows, columns, min(most_strays, len(rows) // 4))
     height, width = rows[~far].max() + 1, columns[~far].max() + 1
-    kept = (np.arange(height)[:, None] * filled.shape[1] + np.arange(width)).ravel()
+    kept = (np.arange(height)[:, None] * sheet.stored.shape[1] + np.arange(width)).ravel()
     note = (
         f"Left out {named_cells(rows[far], columns[far])}: far from the table; "
         "--keep-rows keeps such cells."

@@ -1,6 +1,8 @@
 """The model file. docs/files.md describes the format; every released version must stay readable."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -13,13 +15,15 @@ _ARRAYS = ("weights", "means", "covariances")
 _FIELDS = ("columns", "classes", *_ARRAYS, "noise")
 
 
-def write(path: PathLike, arguments: dict[str, Any]) -> None:
-    """Save the arguments of a `Mixture`, a field to a line."""
+def write(path: PathLike, arguments: dict[str, Any], reading: dict[str, Any] | None = None) -> None:
+    """Save the arguments of a `Mixture`, and how its data was read, a field to a line."""
     fields = {"format": FORMAT, "format_version": VERSION} | {
         name: arguments[name] for name in _FIELDS
     }
     fields |= {name: arguments[name].tolist() for name in _ARRAYS}
     fields["noise"] = arguments["noise"] and asdict(arguments["noise"])
+    if reading:
+        fields["reading"] = reading
     lines = (
         f'  "{name}": {json.dumps(value, ensure_ascii=False)}' for name, value in fields.items()
     )
@@ -27,8 +31,16 @@ def write(path: PathLike, arguments: dict[str, Any]) -> None:
         draft.write_text("{\n" + ",\n".join(lines) + "\n}\n", encoding="utf-8")
 
 
-def read(path: PathLike) -> dict[str, Any]:
-    """The arguments of a `Mixture`."""
+@contextmanager
+def opened(path: PathLike) -> Iterator[tuple[dict[str, Any], object]]:
+    """The arguments of a `Mixture`, and how its data was read. Faults in either blame the file."""
+    try:
+        yield _read(path)
+    except (ValueError, TypeError) as error:
+        raise ValueError(f"Cannot read the model file {path}: {error}") from None
+
+
+def _read(path: PathLike) -> tuple[dict[str, Any], object]:
     try:
         fields = json.loads(Path(path).read_bytes())
     except (ValueError, RecursionError) as error:
@@ -47,4 +59,4 @@ def read(path: PathLike) -> dict[str, Any]:
         if not isinstance(noise, dict) or set(noise) != {"weight", "low", "high"}:
             raise ValueError('its "noise" must have just the fields "weight", "low" and "high".')
         noise = Noise(**noise)
-    return {name: fields[name] for name in _FIELDS} | {"noise": noise}
+    return {name: fields[name] for name in _FIELDS} | {"noise": noise}, fields.get("reading", {})

@@ -309,7 +309,5 @@ class Mixture:
 
 def load(path: PathLike) -> Mixture:
     """Read a mixture written by `Mixture.save` or `mixtura fit`."""
-    try:
-        return Mixture(**document.read(path))
-    except (ValueError, TypeError) as error:
-        raise ValueError(f"Cannot read the model file {path}: {error}") from None
+    with document.opened(path) as (arguments, _):
+        return Mixture(**arguments)
