@@ -120,7 +120,13 @@ def _catalog_labels(
         return {}
     for catalog in (path.with_suffix(".sas7bcat"), path.with_name("formats.sas7bcat")):
         if catalog.is_file():
-            _, found = pyreadstat.read_sas7bcat(catalog, encoding=encoding, output_format="dict")
+            try:
+                found = pyreadstat.read_sas7bcat(catalog, encoding, output_format="dict")[1]
+            except pyreadstat.ReadstatError as error:
+                raise ValueError(
+                    f"The value labels in {catalog} cannot be read ({error}); move that file "
+                    "away to read the data without them."
+                ) from None
             uses = header.variable_to_label.items()
             return {n: found.value_labels[form] for n, form in uses if form in found.value_labels}
     return {}

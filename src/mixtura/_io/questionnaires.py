@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from mixtura._io.names import folded
 from mixtura._io.numerals import is_word, looks_numeric
 from mixtura._io.records import Row
 
@@ -13,7 +14,7 @@ _IMPORT_ID = re.compile(r"""\{\s*["']ImportId["']""")
 _SENTENCE = re.compile(r"\?|\S+( \S+){3}")
 # What Qualtrics notes about a response, as far as it is numbers.
 _RECORDS = re.compile(
-    r"status|progress|duration \(in seconds\)|finished|location(latitude|longitude|accuracy)"
+    r"status|progress|duration\(inseconds\)|finished|location(latitude|longitude|accuracy)"
     r"|externalreference|q_(recaptcha|relevantid)\w+"
 )
 
@@ -43,7 +44,7 @@ def find_heading(rows: Sequence[Row], numeric: Sequence[int]) -> Heading | None:
 
 def bookkeeping(names: Sequence[str]) -> dict[int, str]:
     """The columns of a Qualtrics export that are no answers."""
-    lowered = [name.lower() for name in names]
+    lowered = [folded(name).replace(" ", "") for name in names]
     if not {"startdate", "responseid"} <= set(lowered):
         return {}
     return {

@@ -22,7 +22,8 @@ _TYPED = re.compile(r"[7-9]|([6-8])\1|(\d)\2\2+|9+[4-9]|99+[0-3]|9+\.9+")
 def find_sentinels(tally: Tally) -> Floats:
     """In rising order."""
     tally = _without_slips(_without_slips(tally.mirrored()).mirrored())
-    return np.union1d(_at_the_ends(tally), _spikes(tally))
+    with np.errstate(over="ignore"):  # The largest float is a code too.
+        return np.union1d(_at_the_ends(tally), _spikes(tally))
 
 
 def spelled(code: float) -> str:
