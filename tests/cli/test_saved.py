@@ -2,10 +2,11 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+import pyreadstat
 import pytest
 
-from mixtura import Mixture, Noise
-from tests.cli.shell import columns, joint, numbers, refusal, save, succeed
+from mixtura import Mixture, Noise, read_table
+from tests.cli.shell import OUTPUT, columns, fit, joint, numbers, refusal, save, succeed
 
 X = np.random.default_rng(0).normal(1, 2, (50, 2))
 
@@ -114,3 +115,34 @@ def test_sample_names_classes_and_noise():
     table = columns(succeed("sample", "birds.json", "-n", 200, "--seed", 0).stdout)
     pairs = set(zip(table["component"], table["class"], strict=True))
     assert pairs == {("0", "wren"), ("1", ""), ("-1", "")}
+
+
+@pytest.mark.usefixtures("reports")
+@pytest.mark.parametrize("name", ["^cost$", "-ln(q)", "@home", "# of calls", "# calls", "#"])
+@pytest.mark.parametrize("kind", ["csv", "parquet"])
+def test_a_name_comes_through_fit_sample_and_predict(name, kind):
+    frame = pl.DataFrame({name: X[:, 0], "b": X[:, 1]})
+    frame.write_csv("old.csv", quote_style="non_numeric")
+    frame.write_parquet("old.parquet")
+    assert fit(f"old.{kind}", "-k", 2)["columns"] == [name, "b"]
+    succeed("sample", OUTPUT / "model.json", "-n", 30, "-o", "drawn.csv")
+    assert read_table("drawn.csv", exclude=["component"]).columns == (name, "b")
+    again = columns(succeed("predict", OUTPUT / "model.json", OUTPUT / "assignments.csv").stdout)
+    assert again["mixtura_component"] == again["component"]
+
+
+@pytest.mark.usefixtures("model")
+def test_numbers_get_their_point_under_a_name_in_another_letter_case():
+    table = columns(succeed("predict", "model.json", "-", stdin="A;B\n1,5;2\n").stdout)
+    assert table["A"] == ["1.5"]
+
+
+@pytest.mark.usefixtures("reports")
+def test_assignments_of_an_spss_file_have_numbers_where_fitted_and_labels_elsewhere():
+    frame = pl.DataFrame({"a": X[:, 0], "q": np.arange(50) % 3 + 1.0, "town": [1.0, 2.0] * 25})
+    labels = {"q": {1: "least", 3: "most"}, "town": {1: "Ely", 2: "=Hull"}}
+    pyreadstat.write_sav(frame, "old.sav", variable_value_labels=labels)
+    fit("old.sav", "-k", 1)
+    table = columns(OUTPUT / "assignments.csv")
+    assert numbers(table, "q")[:3, 0].tolist() == [1, 2, 3]
+    assert table["town"][:2] == ["Ely", "'=Hull"]

@@ -18,7 +18,8 @@ from mixtura._cli.terminal import note, progress, show
 from mixtura._fit.result import Result
 from mixtura._io.results import assignments, write_csv
 from mixtura._io.table import Table, read_table
-from mixtura._model.mixture import Mixture
+from mixtura._model import document
+from mixtura._model.mixture import Mixture, arguments_of
 from mixtura._plots.panels import plot_three_panels
 from mixtura._report.analysis import Analysis
 from mixtura._report.page import write_report
@@ -105,7 +106,7 @@ def _resumable(folder: Path, table: Table) -> Iterator[Path | None]:
 def _write(
     files: Files, analysis: Analysis, saved: Mixture, table: Table, request: Request
 ) -> None:
-    saved.save(files.model)
+    document.write(files.model, arguments_of(saved), table._precedent.as_json())
     with files.assignments.open("wb") as stream:
         write_csv(assignments(saved, table, analysis.rows.labels), stream, marked=True)
     _progress.report("Drawing the report and the figure", 0, 2)

@@ -37,6 +37,11 @@ class MixtureEstimator(DensityMixin, BaseEstimator):
 
     def __mixtura_result__(self) -> Result:
         """The fit, as the fitted attributes now describe it."""
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)
+        return self._current_result()
+
+    def _current_result(self) -> Result:
         raise NotImplementedError
 
     def _specification(self, n_columns: int) -> Specification:
@@ -96,10 +101,10 @@ class MixtureEstimator(DensityMixin, BaseEstimator):
 
     def sample(self, n_samples: int = 1) -> tuple[Floats, Integers]:
         """Rows and their components, in random order."""
-        check_is_fitted(self)
+        mixture = self.mixture_
         if n_samples < 1:
             raise ValueError(f"Invalid value for 'n_samples': {n_samples}; draw at least one row.")
-        return self.mixture_.sample(n_samples, as_random_state(self.random_state).randint(2**31))
+        return mixture.sample(n_samples, as_random_state(self.random_state).randint(2**31))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -147,7 +152,6 @@ class MixtureEstimator(DensityMixin, BaseEstimator):
     def _open_fitted(
         self, X: Any, sample_weight: Any = None, labels: Any = None
     ) -> tuple[Opened, Result]:
-        check_is_fitted(self)
         result = self.__mixtura_result__()
         opened = self._open(X, sample_weight, labels, result)
         if opened.n_columns != (

@@ -70,7 +70,7 @@ class IterativeMixture(MixtureEstimator):
     _result: Result | None = None
     _published: dict[str, Any]
 
-    def __mixtura_result__(self) -> Result:
+    def _current_result(self) -> Result:
         known, published = self._result, getattr(self, "_published", {})
         now = {name: getattr(self, name) for name in self._PARAMETERS if hasattr(self, name)}
         edited = {name for name in now if not np.array_equal(now[name], published.get(name))}

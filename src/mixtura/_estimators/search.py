@@ -72,7 +72,7 @@ class GaussianMixtureSearch(WithCriteria):
         self.checkpoint = checkpoint
         self.verbose = verbose
 
-    def __mixtura_result__(self) -> Result:
+    def _current_result(self) -> Result:
         best = self.best_estimator_.__mixtura_result__()
         return replace(best, selection=self._selection).with_mixture(best.mixture, best.density)
 

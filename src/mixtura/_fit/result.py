@@ -107,6 +107,15 @@ def result_of(fitted: Any) -> Result | None:
     return fitted.__mixtura_result__() if holds_one else None
 
 
+def required_result(fitted: Any, caller: str) -> Result:
+    """The same, or an error. That of an estimator which is not fitted is scikit-learn's."""
+    if isinstance(fitted, Result):
+        return fitted
+    if not hasattr(fitted, "__mixtura_result__"):
+        raise TypeError(f"{caller} takes a fitted estimator of mixtura's.")
+    return fitted.__mixtura_result__()
+
+
 def as_mixture(
     density: Density, box: Noise | None, columns: tuple[str, ...] | None, classes: Classes
 ) -> Mixture:

@@ -14,7 +14,7 @@ from mixtura._data.source import LocalSource
 from mixtura._em.run import run
 from mixtura._em.stopping import Stop
 from mixtura._fit.problem import Problem
-from mixtura._fit.result import result_of
+from mixtura._fit.result import required_result
 from mixtura._fit.specification import Procedure, Start
 from mixtura._fit.starting import first_estimate, start_at
 from mixtura._inference.replicates import batch_size, check_count, draw_entropy, replicate
@@ -59,8 +59,7 @@ def standard_errors(
     check_count(n_boot, 2)
     if not 0 < level < 1:
         raise ValueError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
-    if (result := result_of(estimator)) is None:
-        raise TypeError("standard_errors takes a fitted estimator of mixtura's.")
+    result = required_result(estimator, "standard_errors")
     if (rows := rows_for(result.mixture, X, sample_weight, labels)) is None:
         raise ValueError("The bootstrap runs in one process; pass an array or a file, not Dask.")
     problem = Problem.of([data := Dataset.in_memory(rows)], result.specification)

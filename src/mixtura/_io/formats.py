@@ -2,6 +2,7 @@
 
 import gzip
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -13,13 +14,20 @@ from typing import IO
 
 from mixtura._files import PathLike
 from mixtura._io import typed
+from mixtura._io.forks import refuse_fork
 from mixtura._io.grid import Grid
 from mixtura._io.options import Options
+from mixtura._io.parts import folder_grid
 from mixtura._io.text import text_grid
-from mixtura._io.workbook import workbook_grid
 
 _GZIP, _NUMPY = b"\x1f\x8b", b"\x93NUMPY"
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_LABELLED = {
+    "sav": rb"\$FL[23]@\(#\)",
+    "dta": rb"<stata_dta>|[\x68-\x73][\x01\x02]\x01\x00",  # Since Stata 13, and before.
+    "sas7bdat": rb"\x00{12}\xc2\xea\x81\x60",
+    "xport": rb"HEADER RECORD\*{7}LIB",
+}
 
 
 @contextmanager
@@ -27,7 +35,8 @@ def open_grid(source: PathLike, options: Options) -> Iterator[Grid]:
     """The batches must all be read once before the block ends."""
     path = None if source == "-" else Path(source).expanduser()
     if path and path.is_dir():
-        yield typed.parquet_folder(path)
+        refuse_fork()
+        yield folder_grid(path)
         return
     with ExitStack() as stack:
         stream: IO[bytes] = stack.enter_context(path.open("rb")) if path else sys.stdin.buffer
@@ -42,19 +51,26 @@ def _grid(path: Path | None, stream: IO[bytes], name: str, options: Options) -> 
     start = _start(stream)
     if not start:
         raise ValueError(f"{'Standard input' if name == '-' else name} is empty.")
-    if start.startswith(_WORKBOOKS):
-        return workbook_grid(stream.read(), options)
-    if options.sheet is not None:
+    if options.sheet is not None and not start.startswith(_WORKBOOKS):
         raise ValueError(f"--sheet is for workbooks, and {name} is not one.")
     if start.startswith(_NUMPY):
         return typed.array_grid(typed.load_array(path or stream))
+    refuse_fork()  # An array alone needs no threads.
+    if start.startswith(_WORKBOOKS):
+        from mixtura._io.workbook import workbook_grid
+
+        return workbook_grid(stream.read(), options)
     if start.startswith(typed.PARQUET):
         return typed.parquet_file(path or stream.read())
+    if kind := next((k for k, magic in _LABELLED.items() if re.match(magic, start)), None):
+        from mixtura._io.labelled import labelled_grid
+
+        return labelled_grid(kind, path, stream, options.encoding)
     return text_grid(stream, options)
 
 
 def _start(stream: IO[bytes]) -> bytes:
-    start = stream.read(8)
+    start = stream.read(32)
     stream.seek(0)
     return start
 

@@ -1,22 +1,28 @@
 """What every format is reduced to: named columns, and batches of rows that know their place."""
 
 import io
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import polars as pl
 
-from mixtura._arrays import Integers
+from mixtura._arrays import Flags, Integers
+from mixtura._io.forks import refuse_fork
 from mixtura._io.spool import Spool
 
 NO_ROWS = "The table has no rows of data."
 
+ValueLabels: TypeAlias = Mapping[Any, str]  # By code.
+
 
 class Batch(NamedTuple):
     lines: Integers  # Where each row is in the file, from 1.
-    cells: pl.DataFrame  # Use columns by position: Polars takes a name like '^a$' for a pattern.
+    cells: pl.DataFrame  # Named by position: Polars takes a name like '^a$' for a pattern.
+
+    def column(self, position: int) -> pl.Series:
+        return self.cells.get_column(str(position))
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,11 +36,33 @@ class Grid:
     unnamed: frozenset[int] = frozenset()  # The columns whose names we made up.
     aside: Mapping[int, str] = field(default_factory=dict)  # No data, and why not.
     by_hand: bool = False  # Text and sheets, in which people add totals and number their classes.
-    point_is_usual: bool = True  # Whether 1.234, with nothing else to go by, raises no doubt.
+    separator: str | None = None
+    sheet: str | None = None
+    stored: Flags | None = None  # By line and column: the cells that a sheet holds as numbers.
+    value_labels: Mapping[int, ValueLabels] | None = None  # By column, if the format has any.
 
     @property
     def has_header(self) -> bool:
         return len(self.unnamed) < len(self.names)
+
+    @property
+    def point_is_usual(self) -> bool:
+        """Whether 1.234, with nothing else to go by, raises no doubt."""
+        return self.separator != ";"
+
+    def stored_in(self, batch: Batch, columns: Sequence[int]) -> Flags | None:
+        """One column after another."""
+        if self.stored is None:
+            return None
+        return self.stored[batch.lines - 1][:, list(columns)].ravel("F")
+
+    def in_words(self, cells: pl.Series, column: int) -> pl.Series:
+        """Each code as its label, and as it is if it has none."""
+        if not (labels := (self.value_labels or {}).get(column)):
+            return cells
+        codes = cells.drop_nulls().unique()
+        words = [labels.get(c, t) for c, t in zip(codes, as_text(codes), strict=True)]
+        return cells.replace_strict(codes, words, default=None, return_dtype=pl.String)
 
     def place(self, line: int, column: int) -> str:
         return f"{self.unit.capitalize()} {line:,}, column {self.names[column]!r}"
@@ -48,6 +76,7 @@ class Replay:
         self._spool, self._ends = Spool(np.uint8), [0]
 
     def __call__(self, columns: Sequence[int]) -> Iterator[Batch]:
+        refuse_fork()
         kept = self._spool.array()
         for start, end in zip(self._ends[:-1], self._ends[1:], strict=True):
             frame = pl.read_ipc(kept[start:end].tobytes(), columns=["line", *map(str, columns)])
@@ -58,6 +87,18 @@ class Replay:
             self._spool.append(np.frombuffer(packed.getvalue(), np.uint8))
             self._ends.append(len(self._spool))
             yield Batch(lines, cells[:, list(columns)])
+
+
+def by_position(frame: pl.DataFrame, columns: Iterable[int]) -> pl.DataFrame:
+    renamed = frame.clone()
+    renamed.columns = [str(j) for j in columns]
+    return renamed
+
+
+def as_text(codes: pl.Series) -> pl.Series:
+    """SPSS and SAS store the code 1 as 1.0."""
+    text = codes.cast(pl.String)
+    return text.str.strip_suffix(".0") if codes.dtype.is_float() else text
 
 
 def quoted(text: str, most: int = 40) -> str:

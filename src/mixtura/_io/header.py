@@ -3,10 +3,11 @@
 import itertools
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import NamedTuple
 
 from mixtura._io.numerals import is_word, looks_numeric
+from mixtura._io.questionnaires import find_heading
 from mixtura._io.records import Row
 
 HEAD_ROWS = 1000
@@ -48,14 +49,21 @@ class _Shape(NamedTuple):
         return [row.cells[j] for j in self.numeric if j < len(row.cells) and row.cells[j]]
 
 
-def find_layout(head: Sequence[Row], header_row: int | None, unit: str) -> Layout:
+def find_layout(
+    head: Sequence[Row], header_row: int | None, unit: str, comments: Container[int]
+) -> Layout:
+    """`comments` are the lines of text that start with a '#' outside quotes."""
     rows = [row for row in head if any(row.cells) and row.line >= (header_row or 0)]
     if header_row and (not rows or rows[0].line != header_row):
         raise ValueError(f"--header-row is {header_row}, but that {unit} is empty or past the end.")
     if not rows:
         raise ValueError("The file holds no rows.")
     shape, notes = _Shape.of(rows[bool(header_row) :] or rows), []
-    if header_row is None:
+    heading = find_heading(rows, shape.numeric)
+    if heading and header_row in (None, heading.names.line):
+        header: Row | None = heading.names
+        start = heading.last.line + 1
+    elif header_row is None:
         header, start = _guess(rows, shape)
         notes += _doubts(header, unit)
     else:
@@ -66,8 +74,8 @@ def find_layout(head: Sequence[Row], header_row: int | None, unit: str) -> Layou
 
     below = [row for row in rows if row.line > header.line]
     for units in itertools.takewhile(lambda row: _is_subheader(row, shape), below[:2]):
-        start = units.line + 1
-    cells = _uncommented(header.cells, shape)
+        start = max(start, units.line + 1)
+    cells = _uncommented(header.cells, shape) if header.line in comments else header.cells
     if _lacks_row_names(cells, [row for row in below if row.line >= start], shape):
         cells = ["", *cells]
         notes.append("The header is one name short, so the first column holds row names.")
@@ -127,7 +135,8 @@ def _could_head(row: Row, data: Sequence[Row], shape: _Shape) -> bool:
     """A title has too few cells."""
     cells = _uncommented(row.cells, shape)
     n_filled, n_columns = sum(map(bool, cells)), len(shape.filled)
-    if not any(cell and not looks_numeric(cell) for cell in cells):
+    others = [cell for cell in cells if cell and not looks_numeric(cell)]
+    if not others or _are_gaps(others):
         return False
     if _filled_width(cells) > max(shape.filled, default=0) and not cells[0]:
         return True
@@ -135,6 +144,12 @@ def _could_head(row: Row, data: Sequence[Row], shape: _Shape) -> bool:
         return _lacks_row_names(cells, data, shape) and " " not in cells[0]
     is_adjacent = bool(data) and data[0].line == row.line + 1
     return 2 * n_filled > n_columns or (is_adjacent and not row.cells[0].startswith("#"))
+
+
+def _are_gaps(cells: Sequence[str]) -> bool:
+    """A column may be called 'missing' or 'None', but not twice, and hardly '*'."""
+    is_name = len(set(cells)) == len(cells) and any(map(str.isalpha, "".join(cells)))
+    return not is_name and not any(map(is_word, cells))
 
 
 def _fitness(row: Row, shape: _Shape) -> tuple[int, ...]:
@@ -186,6 +201,8 @@ def _uncommented(cells: list[str], shape: _Shape) -> list[str]:
     """NumPy writes its header as a comment. A lone '#' may also name the row numbers."""
     if cells[0] == "#" and _filled_width(cells) > shape.width:
         return cells[1:]
+    if cells[0].lower().startswith("# of ") or any(cell.startswith("# ") for cell in cells[1:]):
+        return cells  # Here it stands for 'number'.
     return [cells[0].removeprefix("# "), *cells[1:]]
 
 

@@ -10,14 +10,13 @@ from mixtura import _progress
 from mixtura._arrays import Flags, Floats
 from mixtura._io.choice import Choice
 from mixtura._io.classes import LabelReader, Labels
+from mixtura._io.doubts import doubts
 from mixtura._io.grid import NO_ROWS, Batch, Grid
 from mixtura._io.numerals import missing_codes, read_cells
 from mixtura._io.options import Options
 from mixtura._io.spool import Spool, batch_rows
 from mixtura._io.survey import is_number_type, stacked_text
-from mixtura._wording import named_columns
 
-_USUAL_CODES = (-999, -9999, -99999)
 _INFINITE = "is infinite; correct it, or mark it as a gap with --missing"
 _BAD_WEIGHT = "has a missing, negative or infinite weight; every weight must be at least 0"
 _LEAST_SUMMED = 5
@@ -36,64 +35,73 @@ def read_matrix(grid: Grid, choice: Choice, marks: Mapping[int, str], options: O
     dtype = np.float32 if single else np.float64
     X, weights, labels = Spool(dtype, d), Spool(np.float64), None
     if choice.labels is not None:
-        labels = LabelReader(grid.names[choice.labels], options.missing, grid.by_hand)
+        labels = LabelReader(grid, choice.labels, options.missing)
     roles = [j for j in (choice.weights, choice.labels) if j is not None]
-    last_line, lowest = 0, np.full(d, np.nan)
+    last_line, extremes = 0, np.full((2, d), np.nan)
 
     for batch in grid.batches([*choice.columns, *roles]):
-        series = batch.cells.get_columns()
-        rows = _floats(series[:d], [marks[j] for j in choice.columns], options.missing, dtype)
+        rows = _floats(grid, batch, choice.columns, marks, options.missing, dtype)
         _refuse(grid, batch, choice.columns, np.isinf(rows), _INFINITE)
         X.append(rows.T)
         if choice.weights is not None:
-            w = _floats(series[d : d + 1], [marks[choice.weights]], options.missing, np.float64)
+            w = _floats(grid, batch, [choice.weights], marks, options.missing, np.float64)
             weights.append(w[0])
             bad = ~((w >= 0) & (w < np.inf))
             _refuse(grid, batch, [choice.weights], bad, _BAD_WEIGHT)
         if labels:
-            labels.add(series[-1])
-        last_line, lowest = batch.lines[-1], np.fmin(lowest, np.fmin.reduce(rows, axis=1))
+            labels.add(batch)
+        last_line, extremes = batch.lines[-1], _widened(extremes, rows)
         _progress.report("Reading rows", len(X), grid.n_rows)
     if not len(X):
         raise ValueError(NO_ROWS)
 
     array, notes = X.array(), []
     if grid.by_hand and not options.keep_rows and _ends_in_sums(array):
-        array = array[:-1]
+        array, extremes = array[:-1], np.full((2, d), np.nan)  # They would be the sums.
         notes.append(
             f"Left out {grid.unit} {last_line}: it holds the sums of the rows above; "
             "--keep-rows keeps it."
         )
-    if coded := np.flatnonzero(np.isin(lowest, _USUAL_CODES)).tolist():
-        code = int(lowest[coded[0]])
-        notes.append(
-            f"Read {code} as a number in {named_columns(coded, choice.names)}; "
-            f"if it marks a gap, give --missing={code}."
-        )
+    chosen_by_us = options.columns is None and (grid.has_header or grid.by_hand)
+    notes += doubts(array, extremes, choice.names, chosen_by_us=chosen_by_us)
     known, remarks = labels.finish(len(array)) if labels else (None, [])
     given = None if choice.weights is None else weights.array()[: len(array)]
     return Matrix(array, given, known, (*notes, *remarks))
 
 
 def _floats(
-    columns: Sequence[pl.Series], marks: Sequence[str], missing: Sequence[str], dtype: type
+    grid: Grid,
+    batch: Batch,
+    columns: Sequence[int],
+    marks: Mapping[int, str],
+    missing: Sequence[str],
+    dtype: type,
 ) -> Floats:
     """One row for each column."""
-    values: Floats = np.empty((len(columns), len(columns[0])), dtype)
-    texts = []
-    for j, column in enumerate(columns):
-        if not is_number_type(column.dtype):
-            texts.append(j)
+    values: Floats = np.empty((len(columns), len(batch.lines)), dtype)
+    texts = dict[int, int]()
+    for i, j in enumerate(columns):
+        if not is_number_type((column := batch.column(j)).dtype):
+            texts[i] = j
         else:
-            values[j] = (column if column.dtype.is_float() else column.cast(pl.Float64)).to_numpy()
+            values[i] = (column if column.dtype.is_float() else column.cast(pl.Float64)).to_numpy()
             if missing:
                 precision = np.float32 if column.dtype == pl.Float32 else np.float64
-                values[j, np.isin(values[j], missing_codes(missing).astype(precision))] = np.nan
-    if texts:
-        readings = read_cells(stacked_text([columns[j] for j in texts]), missing)
-        point, comma = (part.reshape(len(texts), -1) for part in (readings.point, readings.comma))
-        values[texts] = np.where([[marks[j] == "."] for j in texts], point, comma)
+                values[i, np.isin(values[i], missing_codes(missing).astype(precision))] = np.nan
+    if own := list(texts.values()):
+        cells = stacked_text([batch.column(j) for j in own])
+        readings = read_cells(cells, missing, grid.stored_in(batch, own))
+        point, comma = (part.reshape(len(own), -1) for part in (readings.point, readings.comma))
+        read = np.where([[marks[j] == "."] for j in own], point, comma)
+        if missing:  # Only the mark shows whether 9.999 is the code 9999.
+            read[np.isin(read, missing_codes(missing))] = np.nan
+        values[list(texts)] = read
     return values
+
+
+def _widened(extremes: Floats, rows: Floats) -> Floats:
+    low, high = np.fmin.reduce(rows, axis=1), np.fmax.reduce(rows, axis=1)
+    return np.array([np.fmin(extremes[0], low), np.fmax(extremes[1], high)])
 
 
 def _refuse(grid: Grid, batch: Batch, columns: Sequence[int], wrong: Flags, fault: str) -> None:

@@ -230,10 +230,8 @@ class Mixture:
 
 def load(path: PathLike) -> Mixture:
     """Read a mixture written by `Mixture.save` or `mixtura fit`."""
-    try:
-        return Mixture(**document.read(path))
-    except (ValueError, TypeError) as error:
-        raise ValueError(f"Cannot read the model file {path}: {error}") from None
+    with document.opened(path) as (arguments, _):
+        return Mixture(**arguments)
 
 
 # For the rest of the package. These are no methods, since all of a Mixture's are public.
@@ -241,6 +239,10 @@ def load(path: PathLike) -> Mixture:
 
 def density_of(mixture: Mixture) -> Density:
     return mixture._density
+
+
+def arguments_of(mixture: Mixture) -> dict[str, Any]:
+    return mixture._arguments()
 
 
 def matrices_of(mixture: Mixture) -> Matrices:

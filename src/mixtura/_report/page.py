@@ -10,7 +10,7 @@ import numpy as np
 from mixtura._data.dataset import Dataset
 from mixtura._data.source import LocalSource
 from mixtura._files import PathLike, atomic
-from mixtura._fit.result import result_of
+from mixtura._fit.result import required_result
 from mixtura._inference.errors import StandardErrors
 from mixtura._inference.likelihood_ratio import LikelihoodRatioTest
 from mixtura._plots.palette import column_titles
@@ -51,8 +51,7 @@ def save_report(
     errors : from `standard_errors`, for intervals in the table of components and the profiles.
     tests : from `bootstrap_lrt`.
     """
-    if (result := result_of(estimator)) is None:
-        raise TypeError("save_report takes a fitted estimator of mixtura's.")
+    result = required_result(estimator, "save_report")
     if (rows := rows_for(result.mixture, X, sample_weight, labels)) is None:
         raise ValueError("The report is made in one process; pass an array or a file, not Dask.")
     Dataset.of(LocalSource.of(rows), result.columns, partial=True)  # Refuses what has no rows.

@@ -185,8 +185,8 @@ def rows_for(
         return None
     if rows.X.shape[1] != mixture.n_columns:
         raise ValueError(
-            f"The data has {counted(rows.X.shape[1], 'column')}, but the model is expecting "
-            f"{mixture.n_columns} features: shape (n, {mixture.n_columns})."
+            f"The model has {counted(mixture.n_columns, 'column')}, so it is expecting "
+            f"{mixture.n_columns} features, but the data has {rows.X.shape[1]}."
         )
     check_finite(rows.extent.extremes, mixture.columns)
     if rows.labels is not None and rows.labels.max(initial=0) >= (K := mixture.n_components):
