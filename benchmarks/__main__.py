@@ -3,11 +3,12 @@
 import argparse
 import warnings
 
-from benchmarks import inference, iteration, optimum, scale, start
+from benchmarks import calls, inference, iteration, optimum, scale, start
 
 PARTS = {
     part.__name__: part
     for part in (
+        *(calls.fits, calls.many),
         *(iteration.iteration, iteration.growth, iteration.gaps, iteration.variational),
         *(optimum.clusters, optimum.default, optimum.search),
         *(inference.bootstraps, inference.size, inference.coverage),

@@ -1,5 +1,6 @@
 """Clocks, memory and tables."""
 
+import itertools
 import multiprocessing
 import threading
 import time
@@ -16,8 +17,8 @@ from mixtura import _progress
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    for cells in (header, ["---"] * len(header), *rows):
-        print("|", " | ".join(cells), "|")
+    for cells in itertools.chain([header, ["---"] * len(header)], rows):
+        print("|", " | ".join(cells), "|", flush=True)
     print(flush=True)
 
 

@@ -6,7 +6,8 @@ The candidates of a batch may be of different families, so each rule is applied 
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from enum import IntEnum
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -18,17 +19,24 @@ from mixtura._covariance.floor import Factored, raise_to_floor
 from mixtura._covariance.forms import Dense, Matrices
 from mixtura._covariance.shared import principal_axes, shared_axes, shared_shape
 
-_RULES = {
-    "own shape": ("EVI", "EVE", "VVE", "EVV"),
-    "columns as axes": ("EII", "VII", "EEI", "VEI", "EVI", "VVI"),
-    "own axes": ("EEV", "VEV"),
-    "shared axes": ("EVE", "VVE"),
-    "spherical": ("EII", "VII"),
-    "pooled": ("EII", "EEI", "EEE", "EEV"),
-    "proportional": ("VEI", "VEE", "VEV"),
-    "equal volume": ("EVI", "EVE", "EVV"),
+
+class Rule(IntEnum):
+    OWN_SHAPE, COLUMNS_AS_AXES, OWN_AXES, SHARED_AXES = 0, 1, 2, 3
+    SPHERICAL, POOLED, PROPORTIONAL, EQUAL_VOLUME = 4, 5, 6, 7
+
+
+_FAMILIES_OF = {
+    Rule.OWN_SHAPE: ("EVI", "EVE", "VVE", "EVV"),
+    Rule.COLUMNS_AS_AXES: ("EII", "VII", "EEI", "VEI", "EVI", "VVI"),
+    Rule.OWN_AXES: ("EEV", "VEV"),
+    Rule.SHARED_AXES: ("EVE", "VVE"),
+    Rule.SPHERICAL: ("EII", "VII"),
+    Rule.POOLED: ("EII", "EEI", "EEE", "EEV"),
+    Rule.PROPORTIONAL: ("VEI", "VEE", "VEV"),
+    Rule.EQUAL_VOLUME: ("EVI", "EVE", "EVV"),
 }
-_COLD_CYCLES = 4  # At least, where there are no previous covariances to start from.
+COLD_CYCLES = 4  # At least, where there are no previous covariances to start from.
+NUDGE = 1e-3  # Of the floor: what gives a flat component a volume of its own.
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,13 +60,13 @@ class Constraints:
     ) -> Factored:
         """The likeliest covariances in each family, above the (B, 1, d) floor if there is one."""
         if isinstance(S, Dense):
-            S = self._applied("columns as axes", _diagonal, S)
+            S = self._applied(Rule.COLUMNS_AS_AXES, _diagonal, S)
         if floor is None:
             return Factored.of(self._unbounded(S, N, previous))
 
         # A component's own shape, or its own volume, is undefined where its rows are flat.
-        S = self._applied("proportional", _nudged, S, floor)
-        if (own := self._members.get("own shape")) is None:
+        S = self._applied(Rule.PROPORTIONAL, _nudged, S, floor)
+        if (own := self._members.get(Rule.OWN_SHAPE)) is None:
             return raise_to_floor(self._unbounded(S, N, previous), floor)
         raised = raise_to_floor(take(S, own), floor[own])
         found = raise_to_floor(
@@ -68,7 +76,7 @@ class Constraints:
         return found._replace(n_raised=put(found.n_raised, own, raised.n_raised))
 
     def _unbounded(self, S: Matrices, N: Floats, previous: Factored | None) -> Matrices:
-        cycles = max(self.cycles, _COLD_CYCLES) if previous is None else self.cycles
+        cycles = max(self.cycles, COLD_CYCLES) if previous is None else self.cycles
         turns = self._axes(S, N, previous, cycles) if isinstance(S, Dense) else []
         for members, D in turns:
             variances = np.einsum("...ij,...ij->...j", S.values[members] @ D, D)
@@ -81,10 +89,10 @@ class Constraints:
             )
             return shared_shape(S, N, volumes, cycles)
 
-        S = self._applied("spherical", _spherical, S)
-        S = self._applied("pooled", _pooled, S, N)
-        S = self._applied("proportional", proportional, S, N, previous)
-        S = self._applied("equal volume", _of_equal_volume, S, N)
+        S = self._applied(Rule.SPHERICAL, _spherical, S)
+        S = self._applied(Rule.POOLED, _pooled, S, N)
+        S = self._applied(Rule.PROPORTIONAL, proportional, S, N, previous)
+        S = self._applied(Rule.EQUAL_VOLUME, _of_equal_volume, S, N)
         for members, D in turns:
             S = put(S, members, Dense(D * S.diagonal[members][..., None, :] @ D.mT))
         return S
@@ -94,15 +102,17 @@ class Constraints:
     ) -> list[tuple[Any, Floats]]:
         """The candidates that must find their axes D, with those axes."""
         turns = []
-        if (own := self._members.get("own axes")) is not None:
+        if (own := self._members.get(Rule.OWN_AXES)) is not None:
             turns.append((own, principal_axes(take(S, own))))
-        if (shared := self._members.get("shared axes")) is not None:
+        if (shared := self._members.get(Rule.SHARED_AXES)) is not None:
             near = take(S if previous is None else previous.matrices, shared)
-            D = shared_axes(take(S, shared), N[shared], self._equal_volumes[shared], near, cycles)
+            D = shared_axes(
+                take(S, shared), N[shared], self.rules[shared, Rule.EQUAL_VOLUME], near, cycles
+            )
             turns.append((shared, D))
         return turns
 
-    def _applied(self, name: str, rule: Callable[..., Matrices], S: Matrices, *rest: Any) -> Any:
+    def _applied(self, name: Rule, rule: Callable[..., Matrices], S: Matrices, *rest: Any) -> Any:
         if (members := self._members.get(name)) is None:
             return S
         if isinstance(members, slice):
@@ -110,20 +120,23 @@ class Constraints:
         return put(S, members, rule(*take((S, *rest), members)))
 
     @cached_property
-    def _equal_volumes(self) -> Flags:
-        return self.of_each(lambda family: family.volume == "E")
+    def rules(self) -> Flags:
+        """(B, rules): whether each applies to each candidate."""
+        return self.of_each(_rules_of)
 
     @cached_property
-    def _members(self) -> dict[str, Any]:
+    def _members(self) -> dict[Rule, Any]:
         """For each rule that is in use, the index of the candidates that it is for."""
-        names = [family.name for family in self.families]
-        if len(names) == 1:
-            return {rule: slice(None) for rule, users in _RULES.items() if names[0] in users}
-        uses = np.array([[name in users for name in names] for users in _RULES.values()])
-        members = dict(
-            zip(_RULES, (row.nonzero()[0] for row in uses[:, self.variants]), strict=True)
-        )
-        return {rule: index for rule, index in members.items() if len(index)}
+        users = {
+            rule: self.rules[:, rule].nonzero()[0] for rule in Rule if self.rules[:, rule].any()
+        }
+        everyone = len(self.variants)
+        return {rule: slice(None) if len(own) == everyone else own for rule, own in users.items()}
+
+
+@cache
+def _rules_of(family: Family) -> tuple[bool, ...]:
+    return tuple(family.name in _FAMILIES_OF[rule] for rule in Rule)
 
 
 def _diagonal(S: Matrices) -> Matrices:
@@ -131,7 +144,7 @@ def _diagonal(S: Matrices) -> Matrices:
 
 
 def _nudged(S: Matrices, floor: Floats) -> Matrices:
-    return S.plus(S.of_diagonal(1e-3 * floor))
+    return S.plus(S.of_diagonal(NUDGE * floor))
 
 
 def _spherical(S: Matrices) -> Matrices:

@@ -8,7 +8,7 @@ from mixtura._arrays import Flags, Floats, Integers
 from mixtura._batch import mapped
 from mixtura._covariance.forms import Dense, Matrices
 
-_SMALL_GAIN = 1e-12  # In log-likelihood per row.
+SMALL_GAIN = 1e-12  # In log-likelihood per row.
 
 
 def shared_shape(S: Matrices, N: Floats, volumes: Floats, cycles: int) -> Matrices:
@@ -17,7 +17,7 @@ def shared_shape(S: Matrices, N: Floats, volumes: Floats, cycles: int) -> Matric
     for cycles_left in reversed(range(cycles)):
         C = S.scaled(1 / volumes).pooled(N)
         before, volumes = volumes, C.whitener()[0].gram().trace_with(S) / d
-        if cycles_left and np.square(volumes / before - 1).max() < _SMALL_GAIN:
+        if cycles_left and np.square(volumes / before - 1).max() < SMALL_GAIN:
             break
     return C.scaled(volumes)
 
@@ -38,7 +38,7 @@ def shared_axes(S: Dense, N: Floats, equal_volumes: Flags, near: Matrices, cycle
             rotation, angles = _best_rotation(turned, costs, p, q)
             axes, turned = axes @ rotation, rotation.mT @ turned @ rotation
             largest = max(largest, np.abs(angles).max()) if cycles > 1 else 0.0
-        if largest**2 < _SMALL_GAIN:
+        if largest**2 < SMALL_GAIN:
             break
     return axes
 

@@ -15,7 +15,7 @@ from mixtura._parts.model import Model, Statistics
 
 _MOST_PAIRS, _MOST_ROUGH_PAIRS = 8, 3  # More than three pay only close to the optimum.
 _MOST_NUMBERS = 1 << 22  # In a candidate's pairs; a very large model gets fewer.
-_RADIUS = 0.3  # The furthest leap past the EM step, in a typical component's standard deviations.
+RADIUS = 0.3  # The furthest leap past the EM step, in a typical component's standard deviations.
 
 
 class _Pair(NamedTuple):
@@ -40,6 +40,10 @@ class Memory(NamedTuple):
         return self._replace(pairs=tuple(pairs))
 
 
+def n_pairs(model: Model, n_statistics: int) -> int:
+    return min(_MOST_ROUGH_PAIRS if model.rough else _MOST_PAIRS, _MOST_NUMBERS // n_statistics + 1)
+
+
 def propose(
     model: Model, origin: Statistics, found: Statistics, memory: Memory | None
 ) -> tuple[Statistics, Flags, Memory]:
@@ -55,7 +59,7 @@ def propose(
     curvature = -np.vecdot(weighted_s, y)
     concave = curvature > 0
     inverse = np.where(concave, 1 / curvature, 0)[:, None]
-    most = min(_MOST_ROUGH_PAIRS if model.rough else _MOST_PAIRS, _MOST_NUMBERS // s[0].size + 1)
+    most = n_pairs(model, s.shape[1])
     pairs = (_Pair(s, y, inverse * weighted_s, inverse * information * y), *memory.pairs)[:most]
 
     leap = _two_loops(step, pairs) - step
@@ -63,7 +67,7 @@ def propose(
         leap += 2 * (~concave & (np.vecdot(weighted_s, step) > 0))[:, None] * s
     length = np.sqrt(np.vecdot(information * leap, leap) * model.sizes / found.counts.sum(axis=1))
     leaps = (length > 0) & (length < np.inf)
-    leap *= np.minimum(_RADIUS / length, 1)[:, None]
+    leap *= np.minimum(RADIUS / length, 1)[:, None]
     if not leaps.all():
         leap[~leaps] = 0
     return (

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mixtura._arrays import Flags, Floats, Integers
-from mixtura._batch import each, put, take
+from mixtura._batch import put, take
 from mixtura._data.source import Source
 from mixtura._em.acceleration import Memory, propose
 from mixtura._parts.model import Estimate, Model, Statistics
@@ -22,14 +22,8 @@ class Step(NamedTuple):
 
     def components(self, chosen: Integers, noise: bool) -> "Step":
         """With the (B, m) chosen components in that order, and then the noise."""
-        weights, log_weights, parts, origin = self.estimate
-        last = np.full((len(chosen), int(noise)), -1)
-        states = each(np.hstack([chosen, last]))
-        origin = origin and origin.components(chosen, noise)
-        estimate = Estimate(weights[states], log_weights[states], take(parts, each(chosen)), origin)
-        return self._replace(
-            estimate=estimate, statistics=self.statistics.components(chosen, noise)
-        )
+        estimate, statistics = (own.components(chosen, noise) for own in self[:2])
+        return self._replace(estimate=estimate, statistics=statistics)
 
     def widened(self, K: int, noise: bool) -> "Step":
         """With unused places, up to K in all."""
@@ -42,6 +36,14 @@ class Step(NamedTuple):
         wide.estimate.weights[:, unused], wide.estimate.log_weights[:, unused] = 0, -np.inf
         wide.statistics.counts[:, unused] = 0
         return wide
+
+
+class Fit(NamedTuple):
+    """Where the run of each candidate ended."""
+
+    step: Step
+    history: np.ndarray  # (B,) of arrays: the objective at the start and after each iteration.
+    converged: Flags
 
 
 class State(NamedTuple):

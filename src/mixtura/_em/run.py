@@ -1,7 +1,6 @@
 """Iterate a batch until each of its candidates has stopped."""
 
-from collections.abc import Callable
-from typing import NamedTuple, TypeAlias
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,43 +8,66 @@ from mixtura import _progress
 from mixtura._arrays import Flags, Floats, Integers
 from mixtura._batch import joined, take
 from mixtura._data.source import Source
-from mixtura._em.loop import Step, begin, iterate
+from mixtura._em import compiled
+from mixtura._em.loop import Fit, Step, begin, iterate
 from mixtura._em.stopping import N_RECENT, Stop, cannot_reach
-from mixtura._parts.model import Estimate, Model
+from mixtura._parts.model import Estimate, Model, Statistics
 
-# Given the candidates that are still in the batch, by their first places, the objective that each
-# must be able to reach to be worth going on with.
-Rivals: TypeAlias = Callable[[Integers, Model, Step], Floats]
-
-_ITERATIONS_BETWEEN_RIVALS = 4
 # Candidates that have stopped are carried along until they waste so many multiply-adds in a pass,
 # which is about what taking them out costs.
 _IDLE_WORK = 100_000
+# From this work in one candidate's pass, its unused places cost more than the interpreter does, so
+# each size runs as a batch of its own.
+_HEAVY_WORK = 1e6
 
 
-class Fit(NamedTuple):
-    """Where the run of each candidate ended."""
-
-    step: Step
-    history: np.ndarray  # (B,) of arrays: the objective at the start and after each iteration.
-    converged: Flags
-
-
-@np.errstate(all="ignore")
 def run(
     source: Source,
     model: Model,
-    start: Estimate,
+    start: Estimate | Statistics,
     stop: Stop,
     *,
     n_rows: int,
     plain_iterations: int = 1,
-    rivals: Rivals | None = None,
     task: str | None = None,
 ) -> Fit:
-    """Leaps begin after the `plain_iterations`, since the first steps are far from quadratic."""
+    """From parameters, or from the M step of some statistics.
+
+    Leaps begin after the `plain_iterations`, since the first steps are far from quadratic.
+    """
+    if isinstance(start, Estimate):  # It may have come from other rows.
+        start = start._replace(origin=None)
+    if (rows := compiled.suitable_rows(source, model)) is not None:
+        return compiled.run(rows, model, start, stop, plain_iterations)
+    if n_rows * model.work < _HEAVY_WORK or model.sizes.min() == model.K:
+        estimate = start if isinstance(start, Estimate) else model.maximise(start)
+        return run_in_step(source, model, estimate, stop, n_rows, plain_iterations, task)
+
+    found = []
+    for K in np.unique(model.sizes).tolist():
+        some = np.flatnonzero(model.sizes == K)
+        narrow = take(start, some).components(
+            np.tile(np.arange(K), (len(some), 1)), model.has_noise
+        )
+        own = replace(model.take(some), K=K), narrow, stop.take(some)
+        fit = run(source, *own, n_rows=n_rows, plain_iterations=plain_iterations)
+        found.append((some, fit._replace(step=fit.step.widened(model.K, model.has_noise))))
+    places, fit = joined(found)
+    return take(fit, np.argsort(places))
+
+
+@np.errstate(all="ignore")
+def run_in_step(
+    source: Source,
+    model: Model,
+    start: Estimate,
+    stop: Stop,
+    n_rows: int,
+    plain_iterations: int = 1,
+    task: str | None = None,
+) -> Fit:
     B, state = len(model), begin(source, model, start)
-    places, running, bar = np.arange(B), np.ones(B, bool), None
+    places, running, rivals = np.arange(B), np.ones(B, bool), stop.rivals * np.ones(B)
     recent, tolerance = np.full((B, N_RECENT), np.nan), stop.tolerance * np.ones(B)
     recent[:, -1] = state.step.objective
     record = _Record(state.step.objective)
@@ -61,10 +83,7 @@ def run(
 
         converged = state.stalled | (stop.left(recent) < tolerance)
         ends = converged | np.isnan(objective)
-        if rivals and iteration % _ITERATIONS_BETWEEN_RIVALS == 0:
-            bar = rivals(places, model, state.step)
-        if bar is not None:
-            ends |= cannot_reach(recent, bar)
+        ends |= cannot_reach(recent, rivals)
         if (ends := ends & running).any():
             record.end(places, state.step, ends, converged)
             running = running & ~ends
@@ -72,8 +91,8 @@ def run(
                 return record.fit()
             if (len(running) - running.sum()) * n_rows * model.work > _IDLE_WORK:
                 model = model.take(kept := running.nonzero()[0])
-                everything = state, places, running, recent, tolerance, bar
-                state, places, running, recent, tolerance, bar = take(everything, kept)
+                everything = state, places, running, recent, tolerance, rivals
+                state, places, running, recent, tolerance, rivals = take(everything, kept)
 
     record.end(places, state.step, running, ~running)
     return record.fit()

@@ -1,11 +1,12 @@
 """When to stop. A small step is not convergence: what counts is the gain still to come."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
-from mixtura._arrays import Flags, Floats
+from mixtura._arrays import Flags, Floats, Integers
 from mixtura._data.dataset import Dataset
 
 MAX_ITER = 10_000
@@ -27,10 +28,20 @@ def default_tolerance(data: Dataset) -> float:
 
 @dataclass(frozen=True, eq=False)
 class Stop:
-    """Stop when less than `tolerance` is left to gain. It is one number, or one per candidate."""
+    """Stop when less than `tolerance` is left to gain, or a run cannot reach its rival.
+
+    Each of the two is one number, or one for each candidate.
+    """
 
     tolerance: Floats | float
     max_iter: int = MAX_ITER
+    rivals: Floats | float = -math.inf
+
+    def take(self, candidates: Integers) -> Self:
+        tolerance, rivals = (
+            np.take(a, candidates, mode="clip") for a in (self.tolerance, self.rivals)
+        )
+        return replace(self, tolerance=tolerance, rivals=rivals)
 
     def left(self, recent: Floats) -> Floats:
         """What is compared with the tolerance."""

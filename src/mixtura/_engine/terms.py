@@ -14,7 +14,7 @@ from mixtura._parts.model import Estimate, Model, Statistics
 from mixtura._parts.normal import Moments
 
 # A mean that moved further than this many standard deviations has cost its variance digits.
-_FAR = 300.0
+FAR = 300.0
 
 
 class Terms(NamedTuple):
@@ -64,7 +64,7 @@ def totals_from(sums: Sums, model: Model, estimate: Estimate, statistics: bool) 
 
     sizes = N[:, : model.K]
     found = _central(sizes, centres, first, second)
-    jumped = np.square(found.means - centres) > _FAR**2 * found.scatter.diagonal
+    jumped = np.square(found.means - centres) > FAR**2 * found.scatter.diagonal
     # A component that has next to none of these rows adds next to nothing to the whole.
     if (jumped.any(axis=2) & (sizes > 1e-9 * sizes.max())).any():
         found = _central(sizes, found.means, *sums(terms, found.means)[1:])

@@ -1,10 +1,12 @@
 """The one `fit`."""
 
 from collections.abc import Callable, Hashable, Sequence
+from contextlib import nullcontext
 
 from mixtura import _progress
 from mixtura._batch import slices
 from mixtura._data.dataset import Dataset
+from mixtura._em import compiled
 from mixtura._fit.plan import plan_of
 from mixtura._fit.problem import Problem
 from mixtura._fit.result import Result
@@ -16,7 +18,12 @@ from mixtura._threads import thread_pool
 
 
 def fit(data: Dataset, specification: Specification, procedure: Procedure = Procedure()) -> Result:  # noqa: B008
-    (outcome,) = _together([data], specification, procedure)
+    small = (
+        specification.criterion is None
+        and data.n_weighted * specification.works(data.n_columns)[1] < policy.SMALL_FIT
+    )
+    with compiled.put_off() if small else nullcontext():
+        (outcome,) = _together([data], specification, procedure)
     if isinstance(outcome, Exception):
         raise outcome
     return outcome

@@ -69,6 +69,6 @@ def _table_moments(data: Dataset, sample: Sample, plain: Model, part: Gaussian) 
     statistics = starts.from_partition(sample, single, np.zeros((1, len(sample.rows)), int))
     if data.has_gaps or not sample.is_whole:
         stop = Stop(1e-10 * data.weight, 200 * data.has_gaps)
-        fit = run(data.source, single, single.maximise(statistics), stop, n_rows=data.n_weighted)
+        fit = run(data.source, single, statistics, stop, n_rows=data.n_weighted)
         statistics = fit.step.statistics
     return take(statistics.parts[0], 0)

@@ -14,14 +14,14 @@ from mixtura._covariance.forms import Dense, Diagonal
 from mixtura._data.dataset import Dataset
 from mixtura._data.sample import Sample
 from mixtura._data.source import Source
-from mixtura._em.loop import Step
-from mixtura._em.run import Fit, run
+from mixtura._em.loop import Fit, Step
+from mixtura._em.run import run
 from mixtura._em.stopping import Stop, default_tolerance
 from mixtura._fit.noise import noise_box
 from mixtura._fit.specification import Specification
 from mixtura._model.noise import Noise, log_widths
 from mixtura._parts.gaussian import Gaussian
-from mixtura._parts.model import Estimate, Model
+from mixtura._parts.model import Estimate, Model, Statistics
 from mixtura._search import policy
 from mixtura._search.criteria import Cell
 from mixtura._search.degeneracy import Diagnosis, variance_floor
@@ -110,14 +110,9 @@ class Problem:
         size = policy.large_sample_size(data.n_weighted, data.n_columns, n_parameters)
         return replace(self, sample_size=size) if size > self.sample_size else self
 
-    def run(self, model: Model, start: Estimate, stop: Stop, **options: Any) -> Fit:
+    def run(self, model: Model, start: Estimate | Statistics, stop: Stop, **options: Any) -> Fit:
         """EM over every row."""
         return run(self.source, model, start, stop, n_rows=self.tables[0].n_weighted, **options)
-
-    def next_estimate(self, model: Model, step: Step) -> Estimate:
-        """The M step, as if the step's statistics were those of all rows."""
-        weight = np.array([data.weight for data in self.tables])[model.tables]
-        return model.maximise(step.statistics.scaled_to(weight), step.estimate)
 
     def diagnosis(self, model: Model, step: Step) -> Diagnosis:
         return Diagnosis(self.sample, model, step, np.array([data.unit for data in self.tables]))

@@ -12,9 +12,7 @@ from mixtura import _progress
 from mixtura._arrays import Floats, Integers
 from mixtura._batch import put, take
 from mixtura._data.dataset import Dataset
-from mixtura._em.loop import Step, expect
-from mixtura._em.run import Fit
-from mixtura._em.sizes import by_size
+from mixtura._em.loop import Fit, Step, expect
 from mixtura._em.stopping import Stop
 from mixtura._fit.plan import Plan
 from mixtura._fit.problem import Problem
@@ -77,13 +75,17 @@ def _fitted(problem: Problem, seed: int) -> _Fitted:
 
 
 def _continued(problem: Problem, step: Step, cells: Integers, stop: Stop) -> Fit:
-    """EM over every row for these cells, from the step's statistics for each."""
+    """EM over every row for these cells, from the step's parameters for each."""
+    return problem.run(problem.model.take(cells), step.estimate, stop)
 
-    def of_some(some: Integers, model: Model, step: Step) -> tuple[Fit]:
-        own = replace(stop, tolerance=(stop.tolerance * np.ones(len(cells)))[some])
-        return (problem.run(model, problem.next_estimate(model, step), own),)
 
-    return by_size(problem.model.take(cells), step, problem.tables[0].n_weighted, of_some)[0]
+def _put(fit: Fit, cells: Integers, new: Fit) -> Fit:
+    """Not every run has an origin, and none is needed from here on."""
+    old, new = (
+        own._replace(step=own.step._replace(estimate=own.step.estimate._replace(origin=None)))
+        for own in (fit, new)
+    )
+    return put(old, cells, new)
 
 
 def _with_leaders_converged(problem: Problem, fit: Fit, on_sample: Floats) -> Fit:
@@ -93,7 +95,7 @@ def _with_leaders_converged(problem: Problem, fit: Fit, on_sample: Floats) -> Fi
     if not problem.sample.is_whole:  # One that fitted the sample's noise may yet recover.
         leaders = np.union1d(leaders[:-1], _best(on_sample, model, 3))
     stop = Stop(problem.tolerance[leaders], policy.MOST_ITERATIONS_OF_LEADERS)
-    return put(fit, leaders, _continued(problem, take(fit.step, leaders), leaders, stop))
+    return _put(fit, leaders, _continued(problem, take(fit.step, leaders), leaders, stop))
 
 
 def _with_rare_cluster(problem: Problem, driver: Driver, fit: Fit) -> Fit:
@@ -115,11 +117,11 @@ def _with_rare_cluster(problem: Problem, driver: Driver, fit: Fit) -> Fit:
         fits = Components(sample, driver.on(sample).Z, model, step)
         grown = moves.insert(fits, only, np.array([[0.5, 0.0]]), np.zeros(1, bool), model.K)
         model = problem.model.take(larger)
-        start = model.maximise(grown.scaled_to(problem.weight[larger]))
+        start = grown.scaled_to(problem.weight[larger])
         found = problem.run(model, start, Stop(problem.tolerance[larger], policy.MOST_ITERATIONS))
         if not _scores(problem, problem.diagnosis(model, found.step))[0] < scores[winner[0]]:
             break
-        fit = put(fit, larger, found)
+        fit = _put(fit, larger, found)
     return fit
 
 
@@ -155,7 +157,7 @@ def _rising_with_size(problem: Problem, fit: Fit) -> Fit:
         take(fit.step, donors[cells]), model.sizes[donors[cells]], model.take(cells)
     )
     found = problem.run(model.take(cells), start, Stop(0.0, 0))
-    return put(fit, cells, found._replace(converged=fit.converged[donors[cells]]))
+    return _put(fit, cells, found._replace(converged=fit.converged[donors[cells]]))
 
 
 def _with_copies(step: Step, sizes: Integers, model: Model) -> Estimate:

@@ -8,8 +8,7 @@ import numpy as np
 from mixtura._arrays import Floats
 from mixtura._batch import first_of_each, joined, put, take
 from mixtura._covariance.floor import raise_to_floor
-from mixtura._em.loop import Step, expect
-from mixtura._em.run import Fit
+from mixtura._em.loop import Fit, Step, expect
 from mixtura._em.stopping import Stop, StopOnChange
 from mixtura._fit.problem import Problem
 from mixtura._fit.result import Result
@@ -18,7 +17,7 @@ from mixtura._fit.starting import first_estimate, first_partition
 from mixtura._model.density import Density
 from mixtura._model.mixture import density_of
 from mixtura._parts.gaussian import Gaussian
-from mixtura._parts.model import Estimate
+from mixtura._parts.model import Estimate, Statistics
 from mixtura._search import policy, pruning
 from mixtura._search.degeneracy import Diagnosis
 from mixtura._search.driver import Driver
@@ -90,7 +89,7 @@ def stopping_rule(problem: Problem, procedure: Procedure) -> Stop:
         )
     scale = np.ones(1) if bayesian else problem.weight
     return StopOnChange(
-        procedure.tol * scale, procedure.max_iter, procedure.bound_before * scale[0]
+        procedure.tol * scale, procedure.max_iter, before=procedure.bound_before * scale[0]
     )
 
 
@@ -127,7 +126,11 @@ def _searched(
         step = (_pruned_on_all_rows if model.is_bayesian else _with_rare_cluster)(problem, driver)
     if model.is_bayesian:  # Its bound depends on the order, so that must be settled first.
         step = problem.largest_first(model, step)
-    fit = _converged(problem, procedure, problem.next_estimate(model, step))
+    fit = _converged(
+        problem,
+        procedure,
+        step.statistics.scaled_to(problem.weight) if model.is_bayesian else step.estimate,
+    )
     if not model.is_bayesian:
         fit = fit._replace(step=problem.largest_first(model, fit.step))
     return problem, fit, driver.best.history
@@ -148,14 +151,16 @@ def _started(
         driver, only = problem.driver(procedure.seed, attempt), np.zeros(1, int)
         driver.offer(only, fit.step.statistics)
         driver.improve(only)
-        revived = _converged(problem, procedure, problem.next_estimate(model, driver.best.step))
+        revived = _converged(problem, procedure, driver.best.step.estimate)
         after = problem.diagnosis(model, revived.step)
         if after.starved.sum() < before.starved.sum() and after.merit()[0] > before.merit()[0]:
             fit = revived
     return problem, fit, no_approach
 
 
-def _converged(problem: Problem, procedure: Procedure, start: Estimate, n_plain: int = 1) -> Fit:
+def _converged(
+    problem: Problem, procedure: Procedure, start: Estimate | Statistics, n_plain: int = 1
+) -> Fit:
     model, stop = problem.model, stopping_rule(problem, procedure)
     if procedure.textbook:
         model, n_plain = replace(model, monotone=False), stop.max_iter
@@ -173,9 +178,7 @@ def _with_rare_cluster(problem: Problem, driver: Driver) -> Step:
     rival.offer(only, step.statistics)
     rival.improve(only, at_unlikely_rows=True)
     both = model.take(only.repeat(2))
-    found = problem.run(
-        both, problem.next_estimate(both, joined([step, rival.best.step])), Stop(0.0, 1)
-    ).step
+    found = problem.run(both, joined([step, rival.best.step]).estimate, Stop(0.0, 1)).step
     return take(found, [problem.diagnosis(both, found).merit().argmax()])
 
 

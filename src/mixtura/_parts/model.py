@@ -47,6 +47,14 @@ class Estimate(NamedTuple):
     def of(weights: Floats, parts: tuple[Any, ...], origin: Statistics | None = None) -> "Estimate":
         return Estimate(weights, np.log(weights), parts, origin)
 
+    def components(self, chosen: Integers, noise: bool) -> "Estimate":
+        states = each(np.hstack([chosen, np.full((len(chosen), int(noise)), -1)]))
+        parts, origin = (
+            take(self.parts, each(chosen)),
+            self.origin and self.origin.components(chosen, noise),
+        )
+        return Estimate(self.weights[states], self.log_weights[states], parts, origin)
+
 
 @dataclass(frozen=True, eq=False)
 class Model:

@@ -17,11 +17,10 @@ from mixtura._arrays import Flags, Floats, Integers
 from mixtura._batch import first_of_each, joined, put, slices, take
 from mixtura._data.dataset import Dataset
 from mixtura._data.sample import Sample
-from mixtura._em.loop import Step
-from mixtura._em.run import Fit, run
-from mixtura._em.sizes import by_size
+from mixtura._em.loop import Fit, Step
+from mixtura._em.run import run
 from mixtura._em.stopping import Stop
-from mixtura._parts.model import Model, Statistics
+from mixtura._parts.model import Estimate, Model, Statistics
 from mixtura._search import moves, policy, starts
 from mixtura._search.components import Components
 from mixtura._search.coordinates import coordinates
@@ -103,30 +102,37 @@ class Driver:
         self._agreed[cells] = n_agreeing >= max(policy.AGREEING_SHARE * n_partitions, 2)
 
     def offer(self, cells: Integers, statistics: Statistics) -> Floats:
-        """Run EM from each of the statistics for as long as it might win its cell. Returns merits."""
-        held = np.where(np.isnan(self.merit), -np.inf, self.merit)
-        latest = np.full(len(cells), -np.inf)
+        """Run EM from each of the statistics for as long as it might win its cell. Returns merits.
 
-        def of_some(some: Integers, model: Model, start: Statistics) -> tuple[Fit, Floats]:
-            def rivals(places: Integers, model: Model, step: Step) -> Floats:
-                latest[some[places]], bar = self._merit(model, step), held.copy()
-                np.maximum.at(bar, cells, latest)
-                return bar[cells[some[places]]] + step.objective - latest[some[places]]
-
-            stop = Stop(self.tolerance[cells[some]], policy.MOST_ITERATIONS)
-            contest = rivals if len(cells) > 1 or held[cells[0]] > -np.inf else None
-            fit = run(
-                self._source,
-                model,
-                model.maximise(start),
-                stop,
-                n_rows=self._n_rows,
-                rivals=contest,
-            )
-            return fit, self._merit(model, fit.step)
-
+        Where passes are dear, all run briefly, then each cell's leader goes on, and then the rest
+        that might still beat it (after Biernacki et al. 2003).
+        """
         statistics = statistics.scaled_to(self._weight[cells])
-        fit, merit = by_size(self.cells.take(cells), statistics, self._n_rows, of_some)
+        if not self.effort.in_stages or len(set(cells.tolist())) == len(cells):
+            return self._challenge(cells, *self._run(cells, statistics, policy.MOST_ITERATIONS))
+        fit, merit = self._run(cells, statistics, policy.FIRST_ITERATIONS)
+        leaders = np.zeros(len(cells), bool)
+        leaders[first_of_each(cells, merit)] = True
+        for group in (leaders, ~leaders):
+            hope = merit + policy.HOPE * np.array([h[-1] - h[-3:][0] for h in fit.history])
+            going = group & ~fit.converged & (hope > np.nan_to_num(self.merit, nan=-np.inf)[cells])
+            if len(some := going.nonzero()[0]):
+                further = self._run(
+                    cells[some], take(fit.step.estimate, some), policy.MOST_ITERATIONS
+                )
+                fit, merit = put((fit, merit), some, further)
+            self._challenge(*take((cells, fit, merit), group))
+        return merit
+
+    def _run(
+        self, cells: Integers, start: Estimate | Statistics, max_iter: int
+    ) -> tuple[Fit, Floats]:
+        rivals = np.where(np.isnan(self.merit), -np.inf, self.merit)[cells]
+        model, stop = self.cells.take(cells), Stop(self.tolerance[cells], max_iter, rivals)
+        fit = run(self._source, model, start, stop, n_rows=self._n_rows)
+        return fit, self._merit(model, fit.step)
+
+    def _challenge(self, cells: Integers, fit: Fit, merit: Floats) -> Floats:
         leaders = first_of_each(cells, merit)
         if np.isnan(self.merit).all():
             self.best, self.merit = take(fit, leaders), merit[leaders]
@@ -233,9 +239,7 @@ class Driver:
     ) -> Statistics:
         larger = replace(model, sizes=model.sizes + n_new, K=model.K + n_new)
         stop = Stop(0.0, policy.SETTLING_ITERATIONS)
-        step = run(
-            self.sample.source, larger, larger.maximise(grown), stop, n_rows=self._n_rows
-        ).step
+        step = run(self.sample.source, larger, grown, stop, n_rows=self._n_rows).step
         fits = Components(self.sample, self.Z, larger, step)
         # Suspects go first. After the first attempts, the new components go last: it would only
         # undo the move.

@@ -73,6 +73,8 @@ MISFIT = 25.0
 AGREEING_SHARE, AGREEMENT = 0.6, 2e-3
 # A run that is only being ranked stops here, even if it still creeps upward.
 MOST_ITERATIONS = 100
+# After the first few, a run goes on only if so many times its last two gains would make it lead.
+FIRST_ITERATIONS, HOPE = 4, 8
 # Entries of γ that moves hold at once. A single candidate with more is left as its starts found it.
 MOST_RESPONSIBILITIES = 1 << 25
 RESPONSIBILITIES_AT_ONCE = 1 << 20
@@ -85,12 +87,13 @@ class Effort(NamedTuple):
     n_starts: int  # The partitions that EM runs from.
     n_moves: int  # In a round.
     patience: int  # Rounds in a row that may fail.
+    in_stages: bool = True  # Whether it pays to find out early which candidates will lose.
 
 
 def effort(work: float) -> Effort:
     """While the interpreter takes most of an iteration, more candidates cost next to nothing."""
     if work < 2e5:
-        return Effort(6, 6, 6, 1)
+        return Effort(6, 6, 6, 1, in_stages=False)
     if work < 2e6:
         return Effort(4, 4, 3, 2)
     if work < 2e7:
@@ -165,3 +168,7 @@ def m_step_cycles(n_rows: int, n_columns: int, exact: bool) -> int:
     """Of the covariance rules that have no closed form. One costs as much as a pass over about
     100 rows per column, and EM goes on from where it stops, so only long passes wait for more."""
     return 12 if exact else min(1 + n_rows // (1000 * n_columns), 12)
+
+
+# A fit with less work than this takes under a second in NumPy, where compiling takes ten.
+SMALL_FIT = 8e5

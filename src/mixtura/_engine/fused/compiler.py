@@ -20,7 +20,13 @@ _OPTIONS = {
 
 
 def _source_digest() -> str:
-    sources = [*sorted(Path(__file__).parent.glob("*.py")), Path(__file__).parents[1] / "terms.py"]
+    """Of this package, and of those that it takes constants and types from."""
+    root = Path(__file__).parents[2]
+    sources = sorted(
+        path
+        for folder in ("_engine", "_covariance", "_parts")
+        for path in (root / folder).rglob("*.py")
+    )
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:8]
 
 
@@ -35,6 +41,13 @@ def compiled(function: Function) -> Function:
         return cast(Function, numba.njit(nogil=True, cache=True, **_OPTIONS)(function))
     except RuntimeError:  # Neither the install nor the home folder is writable.
         return cast(Function, numba.njit(nogil=True, **_OPTIONS)(function))
+
+
+def is_compiled(function: Any) -> bool:
+    """Whether a compiled function has been loaded, or is on disk."""
+    folder = function.stats.cache_path
+    cached = folder and any(Path(folder).glob(f"*{function.__name__}_{_DIGEST}*.nbi"))
+    return bool(function.signatures or cached)
 
 
 def stage(function: Function) -> Function:

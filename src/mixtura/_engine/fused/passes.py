@@ -5,6 +5,7 @@ import threading
 from collections.abc import Collection
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from mixtura._arrays import Floats, Integers, read_only
 from mixtura._covariance.forms import as_stack, from_stack
@@ -42,6 +43,12 @@ def scores(rows: Block, tables: Integers, terms: Terms, wanted: Collection[str])
     return Scores(**{name: getattr(outputs, name).swapaxes(1, -1) for name in wanted})
 
 
+def no_outputs() -> Outputs:
+    return Outputs(
+        np.empty((1, 0, 0)), np.empty((1, 0, 0)), np.empty((1, 0)), np.empty((1, 0), np.int64)
+    )
+
+
 def _outputs(rows: Block, terms: Terms, wanted: Collection[str]) -> Outputs:
     B, n_states = terms.constants.shape
     n = {name: len(rows) if name in wanted else 0 for name in Outputs._fields}
@@ -63,7 +70,7 @@ def _run(
         np.zeros((B * n_chunks, *shape)) for shape in ([n_states + 2], [K, d], [K, height, d])
     ]
 
-    flat, table_steps = rows.kept("flat", lambda: _flat(rows))
+    flat, table_steps = rows.kept("flat", lambda: flat_rows(rows, rows.X.dtype))
     W = terms.whiteners
     precisions = as_stack(from_stack(W).gram()) if rows.has_gaps else W
     shared = flat, tables[:, None] * table_steps, terms, precisions, centres, *totals, outputs
@@ -77,17 +84,18 @@ def _run(
     return scalars, first, second
 
 
-def _flat(rows: Block) -> tuple[Rows, Integers]:
+def flat_rows(rows: Block, dtype: DTypeLike) -> tuple[Rows, Integers]:
     """The stack as flat memory, and the step from table to table in its cells, weights and labels."""
-    X, size = rows.X, rows.X.itemsize
+    X = rows.X.astype(dtype, copy=False)
+    size = X.itemsize
     if not X.flags.aligned or any(step < 0 or step % size for step in X.strides):
         X = X.copy()
     steps = np.array(X.strides) // size
     span = (np.array(X.shape) - 1) @ steps + 1 if X.size else 0
     cells = np.lib.stride_tricks.as_strided(X, (span,), (size,), writeable=False)
     weights, labels = (
-        read_only(np.ascontiguousarray(() if values is None else values, dtype).reshape(-1))
-        for values, dtype in ((rows.weights, np.float64), (rows.labels, np.int32))
+        read_only(np.ascontiguousarray(() if values is None else values, kind).reshape(-1))
+        for values, kind in ((rows.weights, np.float64), (rows.labels, np.int32))
     )
     n = len(rows)
     table_steps = [steps[0] * (len(X) > 1), n * (len(weights) > n), n * (len(labels) > n)]

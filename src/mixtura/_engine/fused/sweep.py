@@ -15,8 +15,8 @@ def sweep(
     stack: Rows,
     offsets: Integers,
     batch: Terms,
-    all_precisions: Floats,
-    all_centres: Floats,
+    precisions: Floats,
+    centres: Floats,
     scalars: Floats,
     first: Floats,
     second: Floats,
@@ -29,68 +29,111 @@ def sweep(
 ) -> None:
     """Take jobs until none is left. Threads share all but the last three arguments.
 
-    A job is one chunk of rows for one candidate b, whose cells, weights and labels start at
-    offsets[b]. It adds to scalars[job] (counts, log-likelihood, entropy), first[job] and
-    second[job]. Without centres no moments are summed. When `gaps` is None, precisions are not
-    read and the code for missing values is not compiled.
+    A job is one chunk of rows for one candidate, with its own scalars, first and second.
     """
     keep_loops_rolled()
-    n_states, K, diagonal = batch.constants.shape[1], first.shape[1], second.shape[2] == 1
     n_chunks = len(scalars) // len(offsets)
     while True:
         job = take_ticket(tickets)
         if job >= len(scalars):
             return
         b, start = job // n_chunks, job % n_chunks * chunk_rows
-        rows = Rows(
-            stack.cells[offsets[b, 0] :],
-            stack.n_rows,
-            stack.row_step,
-            stack.column_step,
-            stack.weights[offsets[b, 1] :],
-            stack.labels[offsets[b, 2] :],
-        )
+        rows, n_rows = rows_of(stack, offsets[b]), min(chunk_rows, stack.n_rows - start)
         terms = Terms(batch[0][b], batch[1][b], batch[2][b], batch[3][b])
-        precisions, centres = all_precisions[b], all_centres[b]
-        n_rows = min(chunk_rows, rows.n_rows - start)
-        if gaps is not None:
-            order_by_pattern(rows, start, n_rows, gaps)
+        sweep_chunk(
+            rows,
+            start,
+            n_rows,
+            terms,
+            precisions[b],
+            centres[b],
+            scalars[job],
+            first[job],
+            second[job],
+            outputs,
+            b,
+            tile,
+            sums,
+            gaps,
+        )
 
-        for top in range(0, n_rows, TILE):
-            n = min(TILE, n_rows - top)
-            for t in range(n):
-                tile.places[t] = start + top + t
-                if gaps is not None:
-                    tile.places[t] = start + gaps.order[top + t]
-            load(rows, tile, n)
 
-            # A tile with gaps is completed anew for each component; any other is done at once.
-            n_runs = 0
+@stage
+def rows_of(stack: Rows, offsets: Integers) -> Rows:
+    """The table of a stack whose cells, weights and labels start at these places."""
+    cells, n_rows, row_step, column_step, weights, labels = stack
+    return Rows(
+        cells[offsets[0] :],
+        n_rows,
+        row_step,
+        column_step,
+        weights[offsets[1] :],
+        labels[offsets[2] :],
+    )
+
+
+@stage
+def sweep_chunk(
+    rows: Rows,
+    start: int,
+    n_rows: int,
+    terms: Terms,
+    precisions: Floats,
+    centres: Floats,
+    scalars: Floats,
+    first: Floats,
+    second: Floats,
+    outputs: Outputs,
+    b: int,
+    tile: Tile,
+    sums: Sums,
+    gaps: Gaps | None,
+) -> None:
+    """Set the scalars (counts, log-likelihood, entropy), add to the moments, and fill outputs[b].
+
+    Without centres no moments are summed. When `gaps` is None, precisions are not read and the
+    code for missing values is not compiled.
+    """
+    keep_loops_rolled()
+    n_states, K, diagonal = len(terms.constants), len(centres), second.shape[1] == 1
+    if gaps is not None:
+        order_by_pattern(rows, start, n_rows, gaps)
+
+    for top in range(0, n_rows, TILE):
+        n = min(TILE, n_rows - top)
+        for t in range(n):
+            tile.places[t] = start + top + t
             if gaps is not None:
-                n_runs = find_runs(tile, n, gaps)
-            width = 1 if n_runs else n_states
-            for k in range(0, n_states, width):
-                if gaps is not None:
-                    complete(terms, precisions, tile, gaps, n_runs, k, second[job][:0])
-                log_joint(terms, tile, n, k, k + width)
-                if gaps is not None:
-                    shift_log_joint(tile, gaps, k)
-            if len(rows.labels):
-                rule_out_other_states(rows, tile, n)
+                tile.places[t] = start + gaps.order[top + t]
+        load(rows, tile, n)
 
-            _copy_out(tile, n, outputs.joint[b])
-            _note_most_likely(tile, n, outputs.most_likely[b])
-            normalise(tile, n, sums.scalars)
-            _copy_out(tile, n, outputs.responsibilities[b])
-            for t in range(n if outputs.log_density.shape[1] else 0):
-                outputs.log_density[b, tile.places[t]] = tile.log_density[0, t]
+        # A tile with gaps is completed anew for each component; any other is done at once.
+        n_runs = 0
+        if gaps is not None:
+            n_runs = find_runs(tile, n, gaps)
+        width = 1 if n_runs else n_states
+        for k in range(0, n_states, width):
+            if gaps is not None:
+                complete(terms, precisions, tile, gaps, n_runs, k, second[:0])
+            log_joint(terms, tile, n, k, k + width)
+            if gaps is not None:
+                shift_log_joint(tile, gaps, k)
+        if len(rows.labels):
+            rule_out_other_states(rows, tile, n)
 
-            for k in range(0, K, width):
-                if gaps is not None:
-                    complete(terms, precisions, tile, gaps, n_runs, k, second[job])
-                accumulate(tile, centres, diagonal, sums, k, min(k + width, K))
+        _copy_out(tile, n, outputs.joint[b])
+        _note_most_likely(tile, n, outputs.most_likely[b])
+        normalise(tile, n, sums.scalars)
+        _copy_out(tile, n, outputs.responsibilities[b])
+        for t in range(n if outputs.log_density.shape[1] else 0):
+            outputs.log_density[b, tile.places[t]] = tile.log_density[0, t]
 
-        collect(sums, scalars[job], first[job], second[job])
+        for k in range(0, K, width):
+            if gaps is not None:
+                complete(terms, precisions, tile, gaps, n_runs, k, second)
+            accumulate(tile, centres, diagonal, sums, k, min(k + width, K))
+
+    collect(sums, scalars, first, second)
 
 
 @stage

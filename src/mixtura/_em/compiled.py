@@ -1,0 +1,76 @@
+"""The fast path of the loop: whole runs of Gaussian mixtures on small tables, in compiled code.
+
+It takes the same steps as the loop in NumPy, and the tests hold it to that.
+"""
+
+import math
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+import numpy as np
+
+from mixtura._covariance.forms import Diagonal
+from mixtura._data.source import LocalSource, Source
+from mixtura._em.acceleration import RADIUS, n_pairs
+from mixtura._em.loop import Fit, Step
+from mixtura._em.stopping import Stop, StopOnChange
+from mixtura._engine.terms import is_gaussian
+from mixtura._parts.model import Estimate, Model, Statistics
+from mixtura._rows import Block
+from mixtura._threads import stop_if_abandoned
+
+_MOST_DENSE_COLUMNS = 20  # Beyond this, LAPACK makes the faster M step.
+# Multiply-adds in a candidate's pass. With more, one candidate does better with all cores on its
+# pass; and in a batch, Ctrl-C would wait too long for the call to return.
+_MOST_WORK_ALONE, _MOST_WORK = 6e6, 2e7
+_MOST_HISTORY = 1 << 24  # Objectives that a call makes room for.
+
+_is_put_off: ContextVar[bool] = ContextVar("is_put_off", default=False)
+_first_fit = threading.Lock()  # Taken once, and never given back.
+
+
+@contextmanager
+def put_off() -> Iterator[None]:
+    """Around a small fit. If it is the first of a process, it does not wait for the compiler."""
+    from mixtura._engine.fused import batches
+
+    token = _is_put_off.set(_first_fit.acquire(blocking=False) and not batches.is_ready())
+    try:
+        yield
+    finally:
+        _is_put_off.reset(token)
+
+
+def suitable_rows(source: Source, model: Model) -> Block | None:
+    """The rows as a stack, if the compiled runs can take the model and are the faster way."""
+    if not isinstance(source, LocalSource) or len(source.blocks) > 1 or _is_put_off.get():
+        return None
+    (rows,), d = source.blocks, source.blocks[0].X.shape[-1]
+    if model.is_bayesian or not is_gaussian(model, d) or not rows.reused:
+        return None
+    narrow = d <= _MOST_DENSE_COLUMNS or model.parts[0].form is Diagonal  # type: ignore[attr-defined]
+    light = len(rows) * model.work <= (_MOST_WORK if len(model) > 1 else _MOST_WORK_ALONE)
+    return rows.stack if narrow and light else None
+
+
+def run(
+    rows: Block, model: Model, start: Estimate | Statistics, stop: Stop, plain_iterations: int
+) -> Fit:
+    from mixtura._engine.fused import batches
+
+    stop_if_abandoned()
+    each = np.ones(len(model))
+    limits = batches.Limits(
+        stop.tolerance * each,
+        stop.rivals * each,
+        min(stop.max_iter, _MOST_HISTORY // len(model)),
+        stop.before if isinstance(stop, StopOnChange) else math.nan,
+        plain_iterations,
+        n_pairs(model, model.work),
+        RADIUS,
+    )
+    estimate, totals, histories, converged = batches.run(rows, model, start, limits)
+    history = np.fromiter(histories, object, len(histories))
+    return Fit(Step(estimate, *totals, totals.log_likelihood), history, converged)

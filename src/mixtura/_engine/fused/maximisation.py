@@ -1,0 +1,229 @@
+"""The M step of one candidate's covariances: `_covariance.constraints` in compiled form."""
+
+import math
+from typing import NamedTuple
+
+from mixtura._arrays import Flags, Floats, Integers
+from mixtura._covariance.constraints import COLD_CYCLES, NUDGE, Rule
+from mixtura._covariance.floor import RELATIVE_FLOOR
+from mixtura._covariance.shared import SMALL_GAIN
+from mixtura._engine.fused.compiler import stage
+from mixtura._engine.fused.matrices import (
+    add_outer_products,
+    add_to_diagonal,
+    assign,
+    clear,
+    diagonal,
+    diagonalise,
+    drop_correlations,
+    inner_products,
+    rotate,
+    rotate_columns,
+    whiten,
+)
+from mixtura._engine.fused.vector import keep_loops_rolled
+
+OWN_SHAPE, COLUMNS_AS_AXES, OWN_AXES, SHARED_AXES, SPHERICAL, POOLED, PROPORTIONAL, EQUAL_VOLUME = (
+    map(int, Rule)
+)
+
+
+class Constraints(NamedTuple):
+    rules: Flags  # Whether each `Rule` applies.
+    floor: Floats  # (d,); zero if there is none.
+    ridge: float
+    cycles: int
+
+
+class Covariances(NamedTuple):
+    """The fields of `Factored`, with matrices of shape (K, height, d)."""
+
+    matrices: Floats
+    whiteners: Floats
+    log_determinants: Floats
+    n_raised: Integers
+
+
+class Scratch(NamedTuple):
+    axes: Floats  # (K, height, d)
+    matrices: Floats  # (4, height, d)
+    vectors: Floats  # (K + 2, d)
+    volumes: Floats  # (K,)
+
+
+@stage
+def _floored(A: Floats, W: Floats, floor: Floats, scratch: Scratch) -> tuple[float, int]:
+    """Raise A to the floor, and whiten it. Returns log |A| and the directions that were raised."""
+    keep_loops_rolled()
+    (height, d), floors, shortfalls = A.shape, scratch.vectors[0], scratch.vectors[1]
+    n_raised, bound = 0, 0.0
+    for j in range(d if height == 1 else 0):
+        n_raised += A[0, j] < floor[j]
+        A[0, j] = max(A[0, j], floor[j])
+    log_determinant = whiten(A, W)
+    for j in range(d if height > 1 and floor[0] else 0):
+        floors[j] = floor[j] + RELATIVE_FLOOR * A[j, j]
+        for i in range(j, d):
+            bound += W[i, j] * W[i, j] * floors[j]
+    if height == 1 or not floor[0] or (bound < 1 and not math.isnan(log_determinant)):
+        return log_determinant, n_raised
+
+    both, share, axes, lift = (
+        scratch.matrices[0],
+        scratch.matrices[1],
+        scratch.matrices[2],
+        scratch.matrices[3],
+    )
+    assign(both, 1.0, A)
+    add_to_diagonal(both, floors, 1.0, 0.0)
+    if math.isnan(whiten(both, W)):
+        return math.nan, n_raised
+    clear(share)
+    add_outer_products(share, W, floors)
+    diagonalise(share, axes)
+    for j in range(d):
+        shortfalls[j] = max(2 * share[j, j] - 1, 0.0)
+        n_raised += shortfalls[j] > 0
+    inner_products(W, axes, share)
+    inner_products(both, share, lift)
+    add_outer_products(A, lift, shortfalls)
+    return whiten(A, W), n_raised
+
+
+@stage
+def _pool(S: Floats, N: Floats, volumes: Floats, pooled: Floats) -> None:
+    """pooled ← Σ_k π_k S_k / λ_k"""
+    keep_loops_rolled()
+    total = 0.0
+    for k in range(len(S)):
+        total += N[k]
+    clear(pooled)
+    for k in range(len(S)):
+        share = N[k] / total / volumes[k]
+        for i in range(S.shape[1]):
+            for j in range(S.shape[2]):
+                pooled[i, j] += share * S[k, i, j]
+
+
+@stage
+def _turn_to_shared_axes(
+    S: Floats, N: Floats, equal_volumes: bool, cycles: int, scratch: Scratch
+) -> None:
+    """From the axes in scratch.axes[0], which end as the best. S ends along them."""
+    keep_loops_rolled()
+    (K, d, _), axes, costs = S.shape, scratch.axes[0], scratch.vectors
+    for k in range(K):
+        inner_products(S[k], axes, scratch.matrices[0])
+        inner_products(axes, scratch.matrices[0], S[k])
+    for _ in range(cycles):
+        largest = 0.0
+        for k in range(K):
+            log_volume = 0.0
+            for j in range(d if equal_volumes else 0):
+                log_volume += math.log(S[k, j, j]) / d
+            for j in range(d):
+                costs[k, j] = N[k] * math.exp(log_volume) / S[k, j, j]
+        for q in range(d):
+            for p in range(q):
+                a = b = 0.0
+                for k in range(K):
+                    a += (costs[k, p] - costs[k, q]) * (S[k, p, p] - S[k, q, q]) / 2
+                    b += (costs[k, p] - costs[k, q]) * S[k, p, q]
+                angle = math.atan2(-b, -a) / 2 if b else 0.0
+                cos, sin, largest = math.cos(angle), math.sin(angle), max(largest, angle * angle)
+                rotate_columns(axes, p, q, cos, sin)
+                for k in range(K):
+                    rotate(S[k], p, q, cos, sin)
+        if largest < SMALL_GAIN:
+            break
+    for k in range(K):
+        drop_correlations(S[k])
+
+
+@stage
+def _share_shape(S: Floats, N: Floats, cycles: int, scratch: Scratch) -> None:
+    """Σ_k = λ_k C, from the λ in scratch.volumes. With no cycles they stay as they are."""
+    keep_loops_rolled()
+    (K, height, d), volumes = S.shape, scratch.volumes
+    C, W, precision = scratch.matrices[0], scratch.matrices[1], scratch.matrices[2]
+    _pool(S, N, volumes, C)
+    for cycle in range(cycles):
+        if math.isnan(whiten(C, W)):
+            break  # C stays singular, for the floor to mend or the likelihood to refuse.
+        largest = 0.0
+        inner_products(W, W, precision)
+        for k in range(K):
+            trace = 0.0
+            for i in range(height):
+                for j in range(d):
+                    trace += precision[i, j] * S[k, i, j] / d
+            largest, volumes[k] = max(largest, (trace / volumes[k] - 1) ** 2), trace
+        if cycle == cycles - 1 or largest < SMALL_GAIN:
+            break
+        _pool(S, N, volumes, C)
+    for k in range(K):
+        assign(S[k], volumes[k], C)
+
+
+@stage
+def _equalise_volumes(S: Floats, N: Floats, scratch: Scratch) -> None:
+    keep_loops_rolled()
+    weighted = total = 0.0
+    for k in range(len(S)):
+        scratch.volumes[k] = math.exp(whiten(S[k], scratch.matrices[0]) / S.shape[2])
+        weighted, total = weighted + N[k] * scratch.volumes[k], total + N[k]
+    for k in range(len(S)):
+        assign(S[k], weighted / total / scratch.volumes[k], S[k])
+
+
+@stage
+def maximise(
+    N: Floats,
+    constraints: Constraints,
+    previous: Covariances,
+    warm: bool,
+    found: Covariances,
+    scratch: Scratch,
+) -> None:
+    """The first len(N) of `found.matrices` hold the scatters, and end as the covariances."""
+    keep_loops_rolled()
+    K, rules, floor = len(N), constraints.rules, constraints.floor
+    S, W, axes, variances = found.matrices[:K], found.whiteners, scratch.axes, scratch.vectors[0]
+    _, height, d = S.shape
+    cycles = constraints.cycles if warm else max(constraints.cycles, COLD_CYCLES)
+    for k in range(K):
+        add_to_diagonal(S[k], floor, NUDGE * rules[PROPORTIONAL], constraints.ridge)
+        if rules[COLUMNS_AS_AXES]:
+            drop_correlations(S[k])
+        if rules[OWN_SHAPE]:
+            _, found.n_raised[k] = _floored(S[k], W[k], floor, scratch)
+        if rules[OWN_AXES] and height > 1:
+            diagonalise(S[k], axes[k])
+        if rules[SPHERICAL]:
+            mean = 0.0
+            for j in range(d):
+                mean += diagonal(S[k], j) / d
+            clear(S[k])
+            add_to_diagonal(S[k], floor, 0.0, mean)
+        scratch.volumes[k] = 1
+
+    if rules[SHARED_AXES] and height > 1:
+        _pool(previous.matrices[:K] if warm else S, N, scratch.volumes, scratch.matrices[0])
+        diagonalise(scratch.matrices[0], axes[0])
+        _turn_to_shared_axes(S, N, rules[EQUAL_VOLUME], cycles, scratch)
+    for k in range(K if warm and rules[PROPORTIONAL] else 0):
+        scratch.volumes[k] = math.exp(previous.log_determinants[k] / d)
+    if rules[POOLED] or rules[PROPORTIONAL]:
+        _share_shape(S, N, cycles * rules[PROPORTIONAL], scratch)
+    if rules[EQUAL_VOLUME]:
+        _equalise_volumes(S, N, scratch)
+
+    for k in range(K):
+        if (rules[OWN_AXES] or rules[SHARED_AXES]) and height > 1:
+            for j in range(d):
+                variances[j], S[k, j, j] = S[k, j, j], 0
+            add_outer_products(S[k], axes[k * rules[OWN_AXES]], variances)
+        if rules[OWN_SHAPE]:
+            found.log_determinants[k] = whiten(S[k], W[k])
+        else:
+            found.log_determinants[k], found.n_raised[k] = _floored(S[k], W[k], floor, scratch)
