@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from mixtura._arrays import Flags, Integers
+from mixtura._arrays import Integers
 
 Tree = TypeVar("Tree")
 
@@ -87,9 +87,7 @@ def slices(n: int, size: int) -> Iterator[slice]:
     return (slice(start, start + size) for start in range(0, max(n, 1), size))
 
 
-def first_of_each(groups: Integers, merits: np.ndarray) -> Integers:
+def best_of_each(groups: Integers, merits: np.ndarray) -> Integers:
     """The place of the highest merit in each group that occurs, the earliest among equals."""
     order = np.lexsort([-merits, groups])
-    is_first: Flags = np.ones(len(order), bool)
-    is_first[1:] = groups[order[1:]] != groups[order[:-1]]
-    return order[is_first]
+    return order[np.append(True, groups[order[1:]] != groups[order[:-1]])[: len(order)]]

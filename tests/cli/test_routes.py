@@ -43,7 +43,9 @@ class Passes:
 def passes(here, monkeypatch):
     np.save("long.npy", blobs(N_ROWS, 4, 3, spread=1.5)[0])
     counter, usual = Passes(), LocalSource.expect
-    monkeypatch.setattr(LocalSource, "expect", lambda *a, **k: counter.see(*a, **k) or usual(*a, **k))
+    monkeypatch.setattr(
+        LocalSource, "expect", lambda *a, **k: counter.see(*a, **k) or usual(*a, **k)
+    )
     return counter
 
 

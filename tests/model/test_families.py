@@ -6,8 +6,8 @@ from numpy.testing import assert_allclose
 from scipy.linalg import expm
 from scipy.optimize import minimize
 
-from mixtura._covariance.families import FAMILIES, MCLUST_NAMES
 from mixtura._covariance.constraints import Constraints
+from mixtura._covariance.families import FAMILIES, MCLUST_NAMES
 from mixtura._covariance.forms import Dense
 
 K, D = 3, 3

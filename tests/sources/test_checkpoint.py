@@ -11,8 +11,8 @@ import pytest
 from mixtura import BayesianGaussianMixture, GaussianMixture, GaussianMixtureSearch
 from mixtura._batch import flat
 from mixtura._data.source import LocalSource
-from mixtura._rows import Block
 from mixtura._model.mixture import Mixture, density_of
+from mixtura._rows import Block
 from mixtura._sources.checkpoint import checkpointed
 from tests.sources import routes
 from tests.sources.routes import assert_same_fit, real

@@ -13,8 +13,8 @@ torch = pytest.importorskip("torch")
 
 from torch.utils._python_dispatch import TorchDispatchMode  # noqa: E402
 
-from mixtura._sources import device as placement  # noqa: E402
 from mixtura._engine.tensors import TensorRows, TensorTerms, expect, sums  # noqa: E402
+from mixtura._sources import device as placement  # noqa: E402
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 no_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")

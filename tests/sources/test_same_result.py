@@ -5,8 +5,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from mixtura import BayesianGaussianMixture, GaussianMixture, GaussianMixtureSearch
-from mixtura._data import source
 from mixtura._covariance.families import MCLUST_NAMES
+from mixtura._data import source
 from tests.sources import routes
 from tests.sources.routes import ROUTES, Rows, assert_same_fit, clean, real
 from tests.support import agreement, blobs

@@ -22,6 +22,7 @@ _LEVELS = np.array([0, 0.05, 0.25, 0.5, 0.75, 0.95, 1])
 @dataclass(frozen=True, eq=False)
 class Resolution:
     X: Floats  # (T, d, n): the rows that were looked at, with NaN in those that only pad.
+    ordered: Floats  # The same, with each column sorted.
     centre: Floats  # The medians.
     scale: Floats  # From quantiles, which a gross outlier cannot swamp.
     step: Floats  # Of the even grid that a column is recorded on, or 0.
@@ -50,13 +51,13 @@ class Resolution:
             step > 0, step / 12**0.5, np.where(is_double, _DOUBLE, _SINGLE) * magnitude
         )
         finest = np.maximum(np.square(np.where(constant, _FLAT * scale, least)), 1e-300)
-        return Resolution(X, centre, scale, step, finest)
+        return Resolution(X, ordered, centre, scale, step, finest)
 
     def restricted(self, columns: tuple[int, ...]) -> "Resolution":
         if columns == tuple(range(self.X.shape[1])):
             return self
         if columns not in self._subsets:
-            arrays = self.X, self.centre, self.scale, self.step, self.finest
+            arrays = self.X, self.ordered, self.centre, self.scale, self.step, self.finest
             self._subsets[columns] = Resolution(*(array[:, columns] for array in arrays))
         return self._subsets[columns]
 

@@ -15,9 +15,9 @@ from mixtura._rows import Block
 SPREAD_OF_STEP = 0.5
 # A pile is spread like a cluster. The local scale is somewhat more, as some pairs span two clusters.
 _SPREAD_OF_PILE = 0.75
-# A pile holds this many rows and this share of all, and this many times those of the values beside
-# it. Counts on a fine grid vary by chance, but not by so much.
-_PILE_ROWS, _PILE_SHARE, _PILE_EXCESS = 10, 0.01, 4
+# A pile holds this many rows and this share of all, and many times those of the values beside it.
+# Inside a column it takes more than at an end, since the mode of a narrow cluster stands out too.
+_PILE_ROWS, _PILE_SHARE, _EXCESS_AT_AN_END, _EXCESS_INSIDE = 10, 0.01, 4, 10
 _NEIGHBOURS = 3  # Values on each side.
 
 
@@ -43,7 +43,7 @@ def tie_variances(rows: Block, resolution: Resolution, unit: Floats) -> Floats |
 
 def _may_have_ties(resolution: Resolution, weights: Floats) -> Flags:
     """(T, d): whether a value fills several of the rows looked at, or a row is heavy by itself."""
-    ordered = np.sort(resolution.X)
+    ordered = resolution.ordered
     run = max(int(_PILE_SHARE / 2 * ordered.shape[2]), 3)
     heavy = weights.max(axis=1) >= np.maximum(_PILE_ROWS, _PILE_SHARE * weights.sum(axis=1)) / 3
     return (ordered[..., run:] == ordered[..., :-run]).any(axis=2) | heavy[:, None]
@@ -62,4 +62,6 @@ def _are_piles(counts: Floats) -> Flags:
         np.pad(counts, _NEIGHBOURS), 2 * _NEIGHBOURS + 1
     )
     beside = np.maximum(windows[:, :_NEIGHBOURS].max(axis=1), windows[:, -_NEIGHBOURS:].max(axis=1))
-    return counts >= np.maximum(_PILE_EXCESS * beside, max(_PILE_ROWS, _PILE_SHARE * counts.sum()))
+    excess = np.full(len(counts), _EXCESS_INSIDE)
+    excess[[0, -1]] = _EXCESS_AT_AN_END
+    return counts >= np.maximum(excess * beside, max(_PILE_ROWS, _PILE_SHARE * counts.sum()))

@@ -27,7 +27,7 @@ def expect(rows: Block, model: Model, estimate: Estimate, statistics: bool = Tru
     def of_some(rows: Block, model: Model, estimate: Estimate) -> Totals:
         x, weights = encoded(rows, model), _of_candidates(rows.weights, model)
         joint = log_joint(rows, x, model, estimate)
-        gamma, log_p = _equations.responsibilities(joint, np.float32 if model.rough else np.float64)
+        gamma, log_p = _equations.responsibilities(joint, _precision(model))
         if model.rough:
             surprise = log_p[:, :0]
         else:  # −Σ_k γ log γ. An impossible state counts as 0 × a large number.
@@ -52,7 +52,9 @@ def scores(rows: Block, model: Model, estimate: Estimate, wanted: Collection[str
         if "most_likely" in wanted:
             found["most_likely"] = joint.argmax(axis=1)
         if "responsibilities" in wanted or "log_density" in wanted:
-            found["responsibilities"], found["log_density"] = _equations.responsibilities(joint)
+            found["responsibilities"], found["log_density"] = _equations.responsibilities(
+                joint, _precision(model)
+            )
         return Scores(**{name: found[name] for name in wanted})
 
     return _in_pieces(of_some, lambda parts, _: joined([*parts], -1), rows, model, estimate)
@@ -128,6 +130,10 @@ def _averages(
         gamma, N = gamma[:, : model.K], N[:, : model.K]
     parts = zip(model.parts, given, x, strict=True)
     return tuple(part.statistics(parameters, own, gamma, N) for part, parameters, own in parts)
+
+
+def _precision(model: Model) -> type:
+    return np.float32 if model.rough else np.float64
 
 
 def _of_candidates(tree: Any, model: Model) -> Any:

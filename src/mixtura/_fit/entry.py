@@ -87,11 +87,21 @@ def _likeness(data: Dataset, specification: Specification, procedure: Procedure)
     cells = specification.cells(data.n_columns)
     if specification.criterion is None:
         specification.check(cells[0], data)
-    special = specification.priors or procedure.start or procedure.partition
+    many = specification.criterion is None and cells[0].n_components >= policy.MANY_COMPONENTS
+    special = (
+        many
+        or data.n_columns > policy.MOST_PLAIN_COLUMNS
+        or specification.priors
+        or procedure.start
+        or procedure.partition
+    )
     if special or not data.is_local or not data.fits_in(policy.MOST_ROWS_IN_A_STACK):
         return None
     rows, plan = data.distinct_rows, specification.criterion and plan_of(specification, data)[:2]
     shape = data.n_columns, rows.X.dtype, len(rows).bit_length(), data.has_gaps, data.n_labelled
     # Effort goes by the work of a pass, which is that of either form of covariance.
-    efforts = [policy.effort(len(rows) * work) for work in specification.works(data.n_columns)]
+    efforts = [
+        policy.effort(len(rows) * work, cells[-1].n_components)
+        for work in specification.works(data.n_columns)
+    ]
     return shape, plan, tuple(efforts)

@@ -35,22 +35,28 @@ class Problem:
     tables: Sequence[Dataset]
     specification: Specification
     cells: Sequence[Cell]
-    sample_size: int
+    sample: Sample
     exact_m_step: bool = False  # Solve the covariance rules that have no closed form to the end.
 
     @staticmethod
-    def of(tables: Sequence[Dataset], specification: Specification, **options: Any) -> "Problem":
-        """One model, or a few, on a first sample."""
+    def of(
+        tables: Sequence[Dataset],
+        specification: Specification,
+        *,
+        large: bool = False,
+        exact_m_step: bool = False,
+    ) -> "Problem":
+        """One model, or a few, on a first sample or a large one."""
         data, cells = tables[0], specification.cells(tables[0].n_columns)
         for table in tables:
             specification.check(cells[-1], table)
         needed = specification.family(cells[-1], data.n_columns).rows_needed(data.n_columns)
         size = policy.first_sample_size(data.n_weighted, cells[-1].n_components, needed)
-        return Problem(tables, specification, cells, size, **options)
-
-    @cached_property
-    def sample(self) -> Sample:
-        return Sample.of(self.tables, self.sample_size)
+        if (
+            large or data.n_columns > policy.MOST_PLAIN_COLUMNS
+        ):  # Principal components need many rows.
+            size = max(size, _large_sample_size(data, specification, cells))
+        return Problem(tables, specification, cells, Sample.of(tables, size), exact_m_step)
 
     @cached_property
     def variants(self) -> Integers:
@@ -104,11 +110,11 @@ class Problem:
         return Driver(self.sample, self.model, self.variants, seed)
 
     def with_large_sample(self) -> "Problem":
-        """The same, on a sample for overlapping components or for many models."""
-        data = self.tables[0]
-        n_parameters = self.specification.n_parameters(self.cells[-1], data.n_columns)
-        size = policy.large_sample_size(data.n_weighted, data.n_columns, n_parameters)
-        return replace(self, sample_size=size) if size > self.sample_size else self
+        """The same, on a sample that is large enough for overlapping components and for moves."""
+        size = _large_sample_size(self.tables[0], self.specification, self.cells)
+        if self.sample.is_whole or size < 1.5 * len(self.sample.rows):
+            return self
+        return replace(self, sample=Sample.of(self.tables, size))
 
     def run(self, model: Model, start: Estimate | Statistics, stop: Stop, **options: Any) -> Fit:
         """EM over every row."""
@@ -153,3 +159,8 @@ class Problem:
     @cached_property
     def _names(self) -> list[str]:
         return list(dict.fromkeys(name for _, name in self.cells))
+
+
+def _large_sample_size(data: Dataset, specification: Specification, cells: Sequence[Cell]) -> int:
+    n_parameters = specification.n_parameters(cells[-1], data.n_columns)
+    return policy.large_sample_size(data.n_weighted, data.n_columns, n_parameters)

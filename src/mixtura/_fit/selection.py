@@ -12,6 +12,7 @@ from mixtura import _progress
 from mixtura._arrays import Floats, Integers
 from mixtura._batch import put, take
 from mixtura._data.dataset import Dataset
+from mixtura._data.sample import Sample
 from mixtura._em.loop import Fit, Step, expect
 from mixtura._em.stopping import Stop
 from mixtura._fit.plan import Plan
@@ -42,9 +43,9 @@ def select(
     tables: Sequence[Dataset], specification: Specification, plan: Plan, seed: int
 ) -> list[Result | Exception]:
     """For each table, the result of its best model or why it has none."""
+    sample = Sample.of(tables, plan.sample_size)
     batches = [
-        _fitted(Problem(tables, specification, cells, plan.sample_size), seed)
-        for cells in plan.groups
+        _fitted(Problem(tables, specification, cells, sample), seed) for cells in plan.groups
     ]
     return [_chosen(batches, plan, t) for t in range(len(tables))]
 
@@ -56,7 +57,7 @@ def _fitted(problem: Problem, seed: int) -> _Fitted:
     driver.exchange()
     on_sample = _scores_on_sample(problem, driver)
     before, leaders = driver.merit, _best(on_sample, model, policy.N_CONTENDERS)
-    driver.improve(leaders)
+    driver.improve(leaders, patience=1 if several else None)
     driver.exchange(1, changed=driver.merit > before)
 
     # All cells of a whole sample converge. The others are only scored on every row.

@@ -6,14 +6,15 @@ from dataclasses import replace
 import numpy as np
 
 from mixtura._arrays import Floats
-from mixtura._batch import first_of_each, joined, put, take
+from mixtura._batch import best_of_each, joined, put, take
 from mixtura._covariance.floor import raise_to_floor
 from mixtura._em.loop import Fit, Step, expect
 from mixtura._em.stopping import Stop, StopOnChange
+from mixtura._fit.exploration import explored
 from mixtura._fit.problem import Problem
 from mixtura._fit.result import Result
 from mixtura._fit.specification import Procedure
-from mixtura._fit.starting import first_estimate, first_partition
+from mixtura._fit.starting import first_estimate
 from mixtura._model.density import Density
 from mixtura._model.mixture import density_of
 from mixtura._parts.gaussian import Gaussian
@@ -43,7 +44,7 @@ def fit_model(problem: Problem, procedure: Procedure) -> list[Result | Exception
     if procedure.n_init > 1:
         tables = np.tile(model.tables, procedure.n_init)
         ranks = _ranks(problem.diagnosis(model.take(tables), fit.step), fit, procedure)
-        fit, approach = take((fit, approach), first_of_each(tables, ranks))
+        fit, approach = take((fit, approach), best_of_each(tables, ranks))
 
     diagnosis = problem.diagnosis(model, fit.step)
     if searches and diagnosis.starved.any():
@@ -91,30 +92,6 @@ def stopping_rule(problem: Problem, procedure: Procedure) -> Stop:
     return StopOnChange(
         procedure.tol * scale, procedure.max_iter, before=procedure.bound_before * scale[0]
     )
-
-
-def explored(problem: Problem, procedure: Procedure, attempt: int) -> tuple[Problem, Driver]:
-    """The best optimum on a sample, which grows if the components turn out to overlap."""
-    driver, cells = problem.driver(procedure.seed, attempt), np.arange(len(problem.model))
-    driver.start()
-    if procedure.partition is not None:
-        driver.offer(cells, first_partition(problem, procedure, attempt))
-    if problem.model.is_bayesian:
-        pruning.prune(driver)
-    doubtful, confusion = driver.doubtful(cells)
-    if not problem.sample.is_whole and confusion[0] > policy.OVERLAP:
-        problem, found = problem.with_large_sample(), driver.best.step.statistics
-        if problem.sample is not driver.sample:
-            driver = problem.driver(procedure.seed, attempt, 1)
-            driver.start(besides=found)
-            if problem.model.is_bayesian:
-                pruning.prune(driver)
-            doubtful, _ = driver.doubtful(cells)
-    before = driver.merit
-    driver.improve(cells[doubtful])
-    if problem.model.is_bayesian and driver.merit[0] > before[0]:
-        pruning.prune(driver)
-    return problem, driver
 
 
 def _searched(

@@ -72,5 +72,7 @@ def first_partition(problem: Problem, procedure: Procedure, attempt: int) -> Sta
 
     kinds = starts.Kinds(model.tables, model.sizes, np.zeros(len(model), int))
     rng, metrics = np.random.default_rng([procedure.seed, attempt]), np.array([starts.STANDARDISED])
-    z, _ = starts.k_means(sample, coordinates(sample, model.K), kinds, metrics, model.K, rng)
+    z, _ = starts.k_means(
+        sample, coordinates(sample, model.K), kinds, metrics, model.K, policy.LLOYD_ITERATIONS, rng
+    )
     return starts.from_partition(sample, model, z)

@@ -11,6 +11,7 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from mixtura._data.dataset import Dataset
+from mixtura._data.sample import Sample
 from mixtura._fit.problem import Problem
 from mixtura._fit.specification import Specification
 from mixtura._parts.model import Statistics
@@ -49,7 +50,12 @@ class WarmUp(NamedTuple):
     def search(self, specification: Specification, known: Statistics) -> tuple[Problem, Statistics]:
         """The best optimum of the rows kept, with its components in the known order."""
         data = Dataset.in_memory(self.rows)
-        problem = replace(Problem.of([data], specification), sample_size=len(self.rows))
+        problem = Problem(
+            [data],
+            specification,
+            specification.cells(data.n_columns),
+            Sample.of([data], len(self.rows)),
+        )
         driver = problem.driver(len(self.rows))
         driver.start(besides=known)
         driver.improve(np.zeros(1, int))

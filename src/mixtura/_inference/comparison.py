@@ -31,7 +31,7 @@ def compare(tables: Sequence[Block], pair: Specification, seed: int) -> Comparis
     So large a ratio may rest on a poor fit of the smaller model. It is rare under the null, which
     keeps replicates cheap; and since they follow the same rule, the p-value is not biased.
     """
-    problem = Problem.of([*map(Dataset.in_memory, tables)], pair).with_large_sample()
+    problem = Problem.of([*map(Dataset.in_memory, tables)], pair, large=True)
     model, data, driver = problem.model, problem.tables[0], problem.driver(seed)
     driver.start(policy.STARTS_OF_A_TEST)
     driver.exchange(1)

@@ -3,7 +3,7 @@
 All of it comes from the responsibilities and the coordinates, so it serves any part.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -15,13 +15,11 @@ from mixtura._covariance.forms import Dense
 from mixtura._data.sample import Sample
 from mixtura._em.loop import Step
 from mixtura._engine import passes
-from mixtura._equations import effective_counts
+from mixtura._equations import TINY_COUNT, effective_counts
 from mixtura._parts.model import Model
 from mixtura._parts.normal import Moments
 from mixtura._search import policy
 
-# The entropy between two components is about this many times Σ γ_i γ_j.
-_ENTROPY_PER_OVERLAP = 3.3
 _MOST_PRODUCTS = 1 << 21
 
 
@@ -72,14 +70,11 @@ class Components:
         return effective_counts(self.weighted)
 
     @cached_property
-    def overlaps(self) -> Floats:
-        """(B, K, K): Σ_n γ_ni γ_nj"""
-        return self.weighted @ self.gamma.mT
-
-    @property
     def confusion(self) -> Floats:
-        """(B,): the expected share of rows that a draw from γ would give to another component."""
-        return 1 - self.overlaps.trace(axis1=1, axis2=2) / self.overlaps.sum(axis=(1, 2))
+        """(B, K): the share of each component's rows that a second draw from γ would take from it."""
+        return 1 - (np.vecdot(self.weighted, self.gamma) + TINY_COUNT) / (
+            np.vecdot(self.weighted, self.gamma.sum(axis=1)[:, None]) + TINY_COUNT
+        )
 
     @cached_property
     def moments(self) -> Moments:
@@ -102,14 +97,11 @@ class Components:
         scale = np.sqrt(within.diagonal)[..., None, :]
         variances, axes = np.linalg.eigh(S.values / (scale * scale.mT))
         q = means.shape[2]
-        chosen = np.unique([0, *range(max(q - policy.N_LONG_AXES, 0), q)])
+        chosen = [0, *range(max(q - policy.N_LONG_AXES, 1), q)]
         directions = (axes.mT / (scale * np.sqrt(np.abs(variances))[..., None]))[:, :, chosen]
 
-        t = self.along(directions, means)
-        squares = t * t
-        cubes = squares * t
-        skewness = (cubes @ self.weighted[..., None])[..., 0] / self.N[..., None]
-        kurtosis = (np.square(squares) @ self.weighted[..., None])[..., 0] / self.N[..., None] - 3
+        skewness, kurtosis = self._higher_moments(directions, means) / self.N[..., None]
+        kurtosis -= 3
         excess = 1 / np.vecdot(directions @ within.values, directions)
         spread = (variances[..., chosen] > 1e-6) & self.model.used[
             ..., None
@@ -118,12 +110,18 @@ class Components:
             directions, np.where(spread, excess, 0), *np.where(spread, [skewness, kurtosis], 0)
         )
 
-    def along(self, directions: Floats, means: Floats) -> Floats:
-        """(B, K, axes, n): the rows' distances from the (B, K, q) means, in these directions."""
-        B, _, _, q = directions.shape
-        t = (directions.reshape(B, -1, q) @ self.Z).reshape(*directions.shape[:3], -1)
-        t -= directions @ means[..., None]
-        return t
+    def _higher_moments(self, directions: Floats, means: Floats) -> Floats:
+        """Σ γ t³ and Σ γ t⁴ along each direction."""
+        B, K, n_axes, q = directions.shape
+        Z, shifts = self.Z.astype(np.float32), (directions @ means[..., None]).astype(np.float32)
+        t = (directions.astype(np.float32).reshape(B, -1, q) @ Z).reshape(B, K, n_axes, -1)
+        t -= shifts
+        # A row that is too far to square has no responsibility, and the product comes first.
+        cubes = (self._single_gamma * self._single_weights)[:, :, None] * t
+        cubes *= t
+        third = np.vecdot(cubes, t)
+        cubes *= t
+        return np.array([third, np.vecdot(cubes, t)], np.float64)
 
     def look_wrong(self) -> Flags:
         """(B,): whether some component is far from Gaussian."""
@@ -147,10 +145,30 @@ class Components:
             return N * (np.log(N) - of.scatter.whitener()[1] / 2)  # Up to a constant for each row.
 
         apart = expected_log_joint(N, moments)
-        entropy = _ENTROPY_PER_OVERLAP * self.overlaps[each(i)[0], i, j]
+        entropy = self._pair_entropies()[each(i)[0], i, j]
         losses = apart[each(i)] + apart[each(j)] - expected_log_joint(both, merged) + entropy
         allowed = (i < j) & (j >= self.sample.n_labelled) & (j < self.model.sizes[:, None])
         return i, j, np.where(allowed, np.nan_to_num(losses, nan=1e300), np.inf)
+
+    def _pair_entropies(self) -> Floats:
+        """(B, K, K): about how much the entropy of z falls if two components become one.
+
+        The entropy of (p, 1 − p) is log 2 × (4 p (1 − p))^¾ to within 0.01, and that is a product.
+        """
+        gamma = self._single_gamma
+        powers = np.sqrt(gamma * np.sqrt(gamma))
+        return np.log(2) * 4**0.75 * (powers * self._single_weights) @ powers.mT
+
+    @cached_property
+    def _single_gamma(self) -> Floats:
+        """Single precision serves the diagnostics, at twice the speed."""
+        gamma = self.gamma.astype(np.float32)
+        gamma *= gamma > 1e-12
+        return gamma
+
+    @property
+    def _single_weights(self) -> Floats:
+        return self.weights[:, None].astype(np.float32)
 
     def _neighbours(self) -> tuple[Integers, Integers]:
         (B, K), n_labelled = self.N.shape, self.sample.n_labelled
@@ -169,6 +187,8 @@ class Components:
     @cached_property
     def _scores(self) -> tuple[Floats, Floats]:
         wanted = "responsibilities", "log_density"
-        scores = passes.scores(self.sample.rows, self.model, self.step.estimate, wanted)
+        scores = passes.scores(
+            self.sample.rows, replace(self.model, rough=True), self.step.estimate, wanted
+        )
         gamma = np.ascontiguousarray(scores.responsibilities[:, : self.model.K])
         return gamma, scores.log_density

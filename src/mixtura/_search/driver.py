@@ -14,7 +14,7 @@ import numpy as np
 
 from mixtura import _progress
 from mixtura._arrays import Flags, Floats, Integers
-from mixtura._batch import first_of_each, joined, put, slices, take
+from mixtura._batch import best_of_each, joined, put, slices, take
 from mixtura._data.dataset import Dataset
 from mixtura._data.sample import Sample
 from mixtura._em.loop import Fit, Step
@@ -38,6 +38,7 @@ class Driver:
     """`best` and `merit` run over the cells, once any have been offered something."""
 
     best: Fit
+    overlap = False  # Whether many rows of the best fits lie between components.
 
     def __init__(
         self,
@@ -51,9 +52,11 @@ class Driver:
         self.sample, self.cells, self.variants = sample, replace(cells, rough=True), variants
         self.merit = np.full(len(cells), np.nan)
         self._seed, self._all = seed, np.arange(len(cells))
-        self._agreed = np.zeros(len(cells), bool)
+        self.agreed = np.zeros(len(cells), bool)
         self._n_rows, self._source = len(sample.rows), data.source if data else sample.source
-        self.effort = policy.effort((data.n_weighted if data else self._n_rows) * cells.work)
+        self.effort = policy.effort(
+            (data.n_weighted if data else self._n_rows) * cells.work, cells.K
+        )
         weight = np.array([data.weight]) if data else sample.weight
         tolerance = policy.ranking_tolerance(weight, sample.unit, sample.is_whole or bool(data))
         self._weight, self.tolerance = weight[cells.tables], tolerance[cells.tables]
@@ -80,7 +83,9 @@ class Driver:
             model.tables[owners], model.sizes[owners], np.arange(len(owners)) % n_partitions
         )
         rng = self.rng(_STARTS, n_partitions)
-        z, inertia = starts.k_means(self.sample, self.Z, kinds, metrics, model.K, rng)
+        z, inertia = starts.k_means(
+            self.sample, self.Z, kinds, metrics, model.K, self.effort.lloyd_iterations, rng
+        )
 
         votes = _votes(z, model.K, n_partitions)
         if choosing:
@@ -99,7 +104,7 @@ class Driver:
 
         near = reached > self.merit[offered] - policy.AGREEMENT * self._weight[offered]
         n_agreeing = np.bincount(place, votes[row[place], attempt] * near)
-        self._agreed[cells] = n_agreeing >= max(policy.AGREEING_SHARE * n_partitions, 2)
+        self.agreed[cells] = n_agreeing >= max(policy.AGREEING_SHARE * n_partitions, 2)
 
     def offer(self, cells: Integers, statistics: Statistics) -> Floats:
         """Run EM from each of the statistics for as long as it might win its cell. Returns merits.
@@ -112,10 +117,10 @@ class Driver:
             return self._challenge(cells, *self._run(cells, statistics, policy.MOST_ITERATIONS))
         fit, merit = self._run(cells, statistics, policy.FIRST_ITERATIONS)
         leaders = np.zeros(len(cells), bool)
-        leaders[first_of_each(cells, merit)] = True
+        leaders[best_of_each(cells, merit)] = True
         for group in (leaders, ~leaders):
             hope = merit + policy.HOPE * np.array([h[-1] - h[-3:][0] for h in fit.history])
-            going = group & ~fit.converged & (hope > np.nan_to_num(self.merit, nan=-np.inf)[cells])
+            going = group & ~fit.converged & (hope > self._to_beat(cells))
             if len(some := going.nonzero()[0]):
                 further = self._run(
                     cells[some], take(fit.step.estimate, some), policy.MOST_ITERATIONS
@@ -127,13 +132,18 @@ class Driver:
     def _run(
         self, cells: Integers, start: Estimate | Statistics, max_iter: int
     ) -> tuple[Fit, Floats]:
-        rivals = np.where(np.isnan(self.merit), -np.inf, self.merit)[cells]
-        model, stop = self.cells.take(cells), Stop(self.tolerance[cells], max_iter, rivals)
+        model, stop = (
+            self.cells.take(cells),
+            Stop(self.tolerance[cells], max_iter, self._to_beat(cells)),
+        )
         fit = run(self._source, model, start, stop, n_rows=self._n_rows)
         return fit, self._merit(model, fit.step)
 
+    def _to_beat(self, cells: Integers) -> Floats:
+        return np.fmax(self.merit[cells], -np.inf)
+
     def _challenge(self, cells: Integers, fit: Fit, merit: Floats) -> Floats:
-        leaders = first_of_each(cells, merit)
+        leaders = best_of_each(cells, merit)
         if np.isnan(self.merit).all():
             self.best, self.merit = take(fit, leaders), merit[leaders]
         else:
@@ -144,6 +154,10 @@ class Driver:
                 self.best, self.merit = put((self.best, self.merit), cells[winners], new)
         return merit
 
+    def forget(self) -> None:
+        """The next offer is taken whatever its merit. It must be to every cell."""
+        self.merit = np.full(len(self.cells), np.nan)
+
     def exchange(self, n_rounds: int = policy.N_EXCHANGES, changed: Flags | None = None) -> None:
         """Each cell that has changed offers a split upward, a merge downward, and itself across."""
         changed = np.ones(len(self.cells), bool) if changed is None else changed
@@ -153,36 +167,37 @@ class Driver:
                 size=(self.variants.max() + 1, self.cells.K, self.n_axes)
             )
             draws = rng.random((self.variants.max() + 1, self.cells.K + 1, 2))
-            offers = [*self._to_relatives(changed, draws)]
+            offers = [*self._to_relatives(changed)]
             for cells, fits in self._components(self._all[changed]):
-                offers += self._to_neighbours(cells, fits, chance, draws, turn)
+                offers += self._to_neighbours(cells, fits, chance, draws)
             if not (offers := [offer for offer in offers if len(offer[0])]):
                 return
             self.offer(*joined(offers))
             changed = self.merit > before + 3 * self.tolerance
 
-    def doubtful(self, cells: Integers) -> tuple[Flags, Floats]:
-        """Which of these cells moves might improve, and how much their components overlap."""
-        found = [(fits.look_wrong(), fits.confusion) for _, fits in self._components(cells)]
+    def doubtful(self, cells: Integers) -> Flags:
+        """Which of these cells moves might improve. It also sets `overlap`."""
+        found = [(fits.look_wrong(), fits.confusion, fits.N) for _, fits in self._components(cells)]
         if not found:
-            return np.zeros(len(cells), bool), np.zeros(len(cells))
-        wrong, confusion = joined(found)
-        wrong |= (
-            self._diagnosis(self.cells.take(cells), take(self.best.step, cells))
-            .suspect()
-            .any(axis=1)
-        )
-        return wrong | ((confusion > policy.OVERLAP) & ~self._agreed[cells]), confusion
+            return np.zeros(len(cells), bool)
+        wrong, confusion, N = joined(found)
+        # Two components on one cluster overlap, and then some other cluster may have none.
+        many = self.cells.K >= policy.MANY_COMPONENTS
+        contested = ((confusion > policy.OVERLAP).any(axis=1) | many) & ~self.agreed[cells]
+        self.overlap = bool(np.vdot(confusion, N) > policy.OVERLAP * N.sum())
+        return wrong | contested | self._has_suspect(cells)
 
-    def improve(self, cells: Integers, at_unlikely_rows: bool = False) -> None:
+    def improve(
+        self, cells: Integers, patience: int | None = None, at_unlikely_rows: bool = False
+    ) -> None:
         """Add components, let them settle, and merge as many away, until that stops paying.
 
         With `at_unlikely_rows`, all are inserted there, and the first round's best is kept even if
         it is worse than the cell's own fit.
         """
         cells = cells[(self.cells.sizes[cells] > 1) | self.cells.has_noise]
-        failures = np.zeros(len(cells), int)
-        for turn in range(self.effort.patience * (4 + self.cells.K // 4)):
+        failures, patience = np.zeros(len(cells), int), patience or self.effort.patience
+        for turn in range(patience * (4 + self.cells.K // 4)):
             if not len(cells):
                 return
             _progress.report("Splitting and merging", turn)
@@ -192,11 +207,11 @@ class Driver:
                     offers += self._exchanged(some, fits, turn, n_failed, at_unlikely_rows)
             if offers:
                 if at_unlikely_rows and not turn:
-                    self.merit = put(self.merit, cells, np.full(len(cells), -np.inf))
+                    self.forget()
                 self.offer(*joined(offers))
             gained = self.merit[cells] > before + 3 * self.tolerance[cells]
             failures = np.where(gained, 0, failures + 1)
-            cells, failures = take((cells, failures), failures < self.effort.patience)
+            cells, failures = take((cells, failures), failures < patience)
 
     @cached_property
     def Z(self) -> Floats:
@@ -214,7 +229,7 @@ class Driver:
         draws, offers = rng.random((n_moves, 2)), []
         draws[attempts < 2, 1] = 0  # The first insertions are the smallest.
         many = max(int(fits.model.sizes.min()) // 4 >> n_failed, 1)
-        inserts = (attempts % 3 == 1) | at_unlikely_rows
+        inserts = (attempts % (3 if K < policy.MANY_COMPONENTS else 6) == 1) | at_unlikely_rows
         n_new = np.where(inserts | (attempts > 3 * n_failed), 1, many)
         for m in np.unique(n_new).tolist():
             grown = []
@@ -249,14 +264,12 @@ class Driver:
         return moves.merge(fits, np.arange(len(model)), n_new, handicap, model.K)
 
     def _to_neighbours(
-        self, cells: Integers, fits: Components, chance: Floats, draws: Floats, turn: int
+        self, cells: Integers, fits: Components, chance: Floats, draws: Floats
     ) -> Iterator[Offers]:
         K, larger, smaller = self.cells.K, self.neighbours(1)[cells], self.neighbours(-1)[cells]
         variants, sizes = self.variants[cells], self.cells.sizes[cells]
-        inserts = (turn + sizes) % 3 == 2
-        if len(b := np.flatnonzero((larger >= 0) & ~(inserts & (turn > 0)))):
+        if len(b := np.flatnonzero(larger >= 0)):
             yield larger[b], moves.split(fits, b, 1, chance[variants[b]], K)
-        if len(b := np.flatnonzero((larger >= 0) & inserts & (turn > 0))):
             yield (
                 larger[b],
                 moves.insert(fits, b, draws[variants[b], sizes[b]], np.zeros(len(b), bool), K),
@@ -266,17 +279,35 @@ class Driver:
             handicap = -100 * self.sample.weight[fits.model.tables[b], None] * suspect
             yield smaller[b], moves.merge(fits, b, 1, handicap, K)
 
-    def _to_relatives(self, changed: Flags, draws: Floats) -> Iterator[Offers]:
-        """To each cell, the fit of another variant with as many components: often the best one."""
-        cells, rows = self.cells, self._row_keys
-        if not self.variants.any():
+    def _to_relatives(self, changed: Flags) -> Iterator[Offers]:
+        """To each cell, the fit of another variant that is new to it and suits it best."""
+        n_variants, rows = self.variants.max() + 1, self._row_keys
+        if n_variants == 1:
             return
-        penalty = cells.n_parameters() * np.log(self.sample.weight[cells.tables]) / 2
-        order = np.lexsort([penalty - self.merit, ~changed, rows])
-        first, n_changed = np.searchsorted(rows[order], rows), np.bincount(rows, changed)[rows]
-        donors = order[first + (draws[self.variants, cells.sizes, 0] ** 2 * n_changed).astype(int)]
-        offered = np.flatnonzero((n_changed > 0) & (donors != self._all) & (cells.sizes > 1))
-        yield offered, take(self.best.step.statistics, donors[offered])
+        _, row = np.unique(rows, return_inverse=True)
+        table = np.full((row.max() + 1, n_variants), -1)
+        table[row, self.variants] = self._all
+        # Fits count as the same partition if their components' sizes agree.
+        sizes = np.sort(self.best.step.estimate.weights[:, : self.cells.K])[table]
+        alike = np.abs(sizes[:, :, None] - sizes[:, None]).sum(axis=3) < policy.ALIKE
+        fresh = (table >= 0) & changed[table] & (self.cells.sizes[table] > 1)
+        donates = fresh & ~(np.triu(alike, 1) & fresh[:, None]).any(axis=2)
+        r, taker, donor = np.nonzero((table >= 0)[..., None] & donates[:, None] & ~alike)
+        if len(r):
+            statistics = take(self.best.step.statistics, table[r, donor])
+            yield self._most_promising(table[r, taker], statistics)
+
+    def _most_promising(self, cells: Integers, statistics: Statistics) -> Offers:
+        """Of each cell's offers, the one that is likeliest after its first M step."""
+        step = run(
+            self._source,
+            self.cells.take(cells),
+            statistics,
+            Stop(0.0, 0),
+            n_rows=self._n_rows,
+        ).step
+        kept = best_of_each(cells, np.nan_to_num(step.objective, nan=-np.inf))
+        return cells[kept], take(step.statistics, kept)
 
     def _components(self, cells: Integers) -> Iterator[tuple[Integers, Components]]:
         entries = self._n_rows * self.cells.K
@@ -289,6 +320,14 @@ class Driver:
                     cells[some],
                     Components(self.sample, self.Z, self.cells.take(cells[some]), step),
                 )
+
+    def _has_suspect(self, cells: Integers) -> Flags:
+        model, step = (
+            (self.cells, self.best.step)
+            if len(cells) == len(self.cells)
+            else (self.cells.take(cells), take(self.best.step, cells))
+        )
+        return self._diagnosis(model, step).suspect().any(axis=1)
 
     def _merit(self, model: Model, step: Step) -> Floats:
         return self._diagnosis(model, step).merit()

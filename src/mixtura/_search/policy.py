@@ -64,6 +64,12 @@ NOISE_SHARE = 0.15
 N_LONG_AXES = 3
 # The pairs that are considered for merging are each component with so many of its nearest.
 N_NEIGHBOURS = 3
+# From so many on, components are first placed under one covariance, and fewer are inserted at
+# single rows: among many clusters, a split finds a missed one more surely.
+MANY_COMPONENTS = 10
+# A component is inside another if that is so many times as wide, and a lead is more than noise
+# from so many standard errors, the usual 5% level.
+CLEARLY_WIDER, SIGNIFICANT = 1.5, 2.0
 # Between adding components and merging as many away, so that the new ones can show their worth.
 SETTLING_ITERATIONS = 4
 # A component looks wrong beyond this Jarque–Bera statistic. It is χ² with two degrees of freedom,
@@ -87,23 +93,28 @@ class Effort(NamedTuple):
     n_starts: int  # The partitions that EM runs from.
     n_moves: int  # In a round.
     patience: int  # Rounds in a row that may fail.
+    lloyd_iterations: int = LLOYD_ITERATIONS
     in_stages: bool = True  # Whether it pays to find out early which candidates will lose.
 
 
-def effort(work: float) -> Effort:
-    """While the interpreter takes most of an iteration, more candidates cost next to nothing."""
+def effort(work: float, K: int) -> Effort:
+    """While the interpreter takes most of a fit, more candidates cost next to nothing.
+
+    Each move mends one place, so more components get more patience.
+    """
+    more = min(K // 4, 2)
     if work < 2e5:
-        return Effort(6, 6, 6, 1, in_stages=False)
+        return Effort(6, 6, 6, 1 + more, 1, in_stages=False)
     if work < 2e6:
-        return Effort(4, 4, 3, 2)
+        return Effort(4, 4, 3, 1 + more, 3, in_stages=work > 5e5)
     if work < 2e7:
-        return Effort(3, 3, 2, 2)
-    return Effort(4, 1, 1, 3 if work < 1e8 else 2)
+        return Effort(3, 3, 3, 1 + more)
+    return Effort(4, 1, 1, 3 + more if work < 1e8 else 2)
 
 
 def ranking_tolerance(weight: Floats, unit: Floats, whole: bool) -> Floats:
     """Enough to rank optima. A sample's own noise makes finer differences meaningless."""
-    return np.maximum(weight * (2e-5 if whole else 1e-4), 0.02 * unit)
+    return np.maximum(weight * (2e-5 if whole else 1e-4), 0.05 * unit)
 
 
 # Components that may be spurious.
@@ -125,6 +136,8 @@ MANY_VARIANTS, STARTS_OF_MANY_VARIANTS = 5, 3
 STARTS_OF_A_TEST = 3
 # Rounds in which the cells of a search pass their fits to their neighbours.
 N_EXCHANGES = 4
+# Two fits are taken for the same partition if their sorted weights differ by less than this in all.
+ALIKE = 0.03
 # The best cells get the moves and the tolerance of a single fit.
 N_CONTENDERS, MOST_ITERATIONS_OF_LEADERS = 6, 1_000
 # The others stop within this log-likelihood of their optimum, far below any gap that matters.

@@ -1,6 +1,7 @@
 """First partitions: k-means++ and k-means, under several metrics, since each is blind to something."""
 
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ from mixtura._rows import UNKNOWN
 from mixtura._search import policy
 
 STANDARDISED, WHITENED, ONE_COLUMN, UNREFINED = range(4)
-_MOST_DISTANCES = 1 << 18  # At once.
+_MOST_DISTANCES = 1 << 16  # At once.
 
 
 class Kinds(NamedTuple):
@@ -29,11 +30,19 @@ class Kinds(NamedTuple):
 
 class Partitions(NamedTuple):
     z: Integers  # (M, n)
-    inertia: Floats  # (M,): the sum of squared distances, in the partition's own metric.
+    inertia: (
+        Floats | None
+    )  # (M,): the sum of squared distances, where there are several to compare.
 
 
 def k_means(
-    sample: Sample, Z: Floats, kinds: Kinds, metrics: Integers, K: int, rng: np.random.Generator
+    sample: Sample,
+    Z: Floats,
+    kinds: Kinds,
+    metrics: Integers,
+    K: int,
+    n_iterations: int,
+    rng: np.random.Generator,
 ) -> Partitions:
     """Attempt a uses `metrics[a]`. A labelled row stays with its class."""
     Y, weights = (
@@ -47,12 +56,22 @@ def k_means(
     centres = _seeds(Y, weights, labels, draws)
     unused = np.where(np.arange(K) < kinds.sizes[:, None], 0, np.inf)
 
-    z = _nearest(Y, centres, unused, labels)
-    for _ in range(policy.LLOYD_ITERATIONS if K > 1 else 0):
-        centres = np.where(refined[:, None, None], _means(Y, weights, z, centres), centres)
-        before, z = z, _nearest(Y, centres, unused, labels)
-        if (z == before).all():
+    weighted = np.concatenate([weights[:, None], weights[:, None] * Y], axis=1)
+    for _ in range(n_iterations if K > 1 else 0):
+        sums = sum(
+            members @ weighted[..., some].mT
+            for some, members in _members(Y, centres, unused, labels)
+        )
+        moved = centres.copy()
+        np.divide(
+            sums[..., 1:], sums[..., :1], moved, where=refined[:, None, None] & (sums[..., :1] > 0)
+        )
+        if (moved == centres).all():
             break
+        centres = moved
+    z = _nearest(Y, centres, unused, labels)
+    if len(metrics) == 1 or (metrics != STANDARDISED).any():
+        return Partitions(z, None)
     residuals = Y - centres[np.arange(len(Y))[:, None], z].mT
     return Partitions(z, np.vecdot(np.einsum("mqn,mqn->mn", residuals, residuals), weights))
 
@@ -122,12 +141,34 @@ def _seeds(Y: Floats, weights: Floats, labels: Integers | None, draws: Floats) -
     return centres
 
 
+def _distances(Y: Floats, centres: Floats, unused: Floats) -> Iterator[tuple[slice, Floats]]:
+    """For some rows at a time, (M, K, rows): ½ |y − c|², less what is the same for every centre."""
+    offsets = (np.vecdot(centres, centres) / 2 + unused)[..., None]
+    for some in slices(Y.shape[2], _MOST_DISTANCES // offsets.size + 256):
+        products = centres @ Y[..., some]
+        yield some, np.subtract(offsets, products, out=products)
+
+
+def _members(
+    Y: Floats, centres: Floats, unused: Floats, labels: Integers | None
+) -> Iterator[tuple[slice, Floats]]:
+    """The same, with 1 where a centre is the row's own and 0 elsewhere."""
+    for some, distances in _distances(Y, centres, unused):
+        members = np.equal(distances, distances.min(axis=1, keepdims=True), out=distances)
+        if labels is not None:
+            known = labels[:, None, some]
+            members = np.where(
+                known == UNKNOWN, members, known == np.arange(centres.shape[1])[:, None]
+            )
+        yield some, members
+
+
 def _nearest(Y: Floats, centres: Floats, unused: Floats, labels: Integers | None) -> Integers:
-    M, K, _ = centres.shape
-    offsets = (np.vecdot(centres, centres) / 2 + unused)[:, None]
-    pieces = slices(Y.shape[2], _MOST_DISTANCES // (M * K))
-    z = np.hstack([(offsets - Y[..., some].mT @ centres.mT).argmin(axis=2) for some in pieces])
-    return z if labels is None else np.where(labels == UNKNOWN, z, labels)
+    places = np.arange(float(centres.shape[1]))[:, None]
+    found = [
+        np.multiply(m, places, out=m).max(axis=1) for _, m in _members(Y, centres, unused, labels)
+    ]
+    return np.concatenate(found, axis=1).astype(int)
 
 
 def _means(Y: Floats, weights: Floats, z: Integers, otherwise: Floats) -> Floats:
