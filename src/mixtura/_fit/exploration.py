@@ -5,78 +5,118 @@ from dataclasses import replace
 import numpy as np
 
 from mixtura._data.dataset import Dataset
+from mixtura._em.run import run
+from mixtura._em.stopping import Stop
 from mixtura._engine import passes
 from mixtura._fit.problem import Problem
 from mixtura._fit.specification import Procedure, Specification
 from mixtura._fit.starting import first_partition
 from mixtura._parts.model import Statistics
 from mixtura._search import policy, pruning, starts
+from mixtura._search.coordinates import coordinates, n_coordinates
 from mixtura._search.driver import Driver
 from mixtura._search.nesting import wins_only_by_nesting
 
 
-def explored(problem: Problem, procedure: Procedure, attempt: int) -> tuple[Problem, Driver]:
+def explored(
+    problem: Problem, procedure: Procedure, attempt: int, brief: bool = False
+) -> tuple[Problem, Driver]:
     """The driver that holds it, and the problem with the sample that it took.
 
-    Starts on a small sample settle most fits. A doubtful one gets moves, on a large sample.
+    A few starts on a small sample settle most fits. A doubtful one gets more starts, and then
+    moves on a large sample.
     """
     cells, seed = np.arange(len(problem.model)), (procedure.seed, attempt)
-    driver = _started(problem, procedure, attempt)
-    if not (doubtful := driver.doubtful(cells)).any() and (
-        problem.sample.is_whole or not driver.overlap
-    ):
-        return problem, driver
-    if (larger := problem.with_large_sample()) is not problem:
-        problem, found, agreed = larger, driver.best.step.statistics, driver.agreed
-        driver = problem.driver(*seed, 1)
-        driver.offer(cells, found)
-        driver.agreed = agreed
-        doubtful = driver.doubtful(cells)
+    driver = problem.driver(*seed)
+    first, later = driver.effort.attempts(all_at_once=problem.shares_covariance)
+    driver.start(
+        first, besides=procedure.partition and first_partition(problem, procedure, attempt)
+    )
+    many = not brief and problem.model.K >= policy.MANY_COMPONENTS  # Their faults are hard to see.
+    if (doubtful := driver.doubtful(cells) | many).any() and later:
+        driver.start(later, cells[doubtful])
+        doubtful = driver.doubtful(cells) | (many & ~driver.agreed(cells))
+    if doubtful.any() and (larger := problem.with_large_sample()) is not problem:
+        problem, driver = larger, driver.on(larger.sample, larger.model)
+        doubtful = doubtful if many else driver.doubtful(cells)
 
-    if problem.model.is_bayesian:
-        driver.improve(cells[doubtful])
-        pruning.prune(driver)
-    elif doubtful.any() and (tied := _with_shared_covariance(problem)):
+    if many and doubtful.any() and (tied := _with_shared_covariance(problem)):
         _improve_many(driver, tied.driver(*seed, 2))
     else:
-        driver.improve(cells[doubtful])
+        driver.improve(cells[doubtful], patience=policy.BRIEF_PATIENCE if brief else None)
     return problem, driver
 
 
-def _started(problem: Problem, procedure: Procedure, attempt: int) -> Driver:
-    driver, cells = problem.driver(procedure.seed, attempt), np.arange(len(problem.model))
-    projects = problem.tables[0].n_columns > policy.MOST_PLAIN_COLUMNS >= driver.Z.shape[1]
-    if projects and len(cells) == 1 < problem.model.K:
-        driver.offer(cells, _from_projection(problem, driver, procedure.seed, attempt))
-        driver.agreed[:] = True
-    else:
-        driver.start()
-    if procedure.partition is not None:
-        driver.offer(cells, first_partition(problem, procedure, attempt))
-    if problem.model.is_bayesian:
-        pruning.prune(driver)
-    return driver
-
-
-def _from_projection(problem: Problem, driver: Driver, seed: int, attempt: int) -> Statistics:
-    """The best partition of a wide table's principal components, where passes are cheap."""
-    rows = replace(problem.sample.rows.table(0), X=driver.Z[0].T, reused=False)
-    plain = Specification(problem.specification.sizes, problem.specification.covariance_types)
-    projected, found = explored(
-        Problem.of([Dataset.in_memory(rows)], plain), Procedure(seed), attempt
+def is_explored_in_projection(problem: Problem) -> bool:
+    d, K = problem.tables[0].n_columns, problem.model.K
+    return (
+        K > 1
+        and not problem.specification.parts
+        and d > policy.MOST_PLAIN_COLUMNS >= n_coordinates(d, K)
     )
-    z = passes.scores(rows, projected.model, found.best.step.estimate, ["most_likely"]).most_likely
+
+
+def from_projection(problem: Problem, procedure: Procedure, attempt: int) -> Statistics:
+    """The best partition of a wide table's principal components, where passes are cheap.
+
+    With hundreds of columns EM hardly moves a row from its first component, so starts and moves
+    on all of them would cost much and find little.
+    """
+    rows = replace(
+        problem.sample.rows.table(0),
+        X=coordinates(problem.sample, problem.model.K)[0].T,
+        reused=False,
+    )
+    plain = Specification(problem.specification.sizes, problem.specification.covariance_types)
+    small = Problem.of([Dataset.in_memory(rows)], plain)
+    small, found = explored(small, Procedure(procedure.seed), attempt, brief=True)
+    gamma = passes.scores(
+        rows, small.model, found.best.step.estimate, ["responsibilities"]
+    ).responsibilities
+    z, source = gamma.argmax(axis=1), problem.sample.source
+    if gamma.max(axis=1).mean() < policy.CLEAR_PARTITION:
+        # The other columns can still tell more, to a model too simple to fit their noise.
+        simple = _with_family(problem, "EEI").model
+        start, stop = (
+            starts.from_partition(problem.sample, simple, z),
+            Stop(0.0, policy.LLOYD_ITERATIONS // 2),
+        )
+        estimate = run(source, simple, start, stop, n_rows=len(rows)).step.estimate
+        z = (
+            passes.scores(problem.sample.rows, simple, estimate, ["joint"])
+            .joint[:, : simple.K]
+            .argmax(axis=1)
+        )
     return starts.from_partition(problem.sample, problem.model, z)
 
 
+def pruned(problem: Problem, procedure: Procedure, attempt: int) -> tuple[Problem, Driver]:
+    """For variational Bayes: maximum likelihood places the components, and the bound prunes them."""
+    plain = replace(problem, specification=replace(problem.specification, priors=None, ridge=None))
+    if is_explored_in_projection(plain):
+        statistics = from_projection(plain, procedure, attempt)
+    else:
+        plain, found = explored(plain, procedure, attempt, brief=True)
+        statistics = found.best.step.statistics
+    problem = problem if plain.sample is problem.sample else replace(problem, sample=plain.sample)
+    driver = problem.driver(procedure.seed, attempt)
+    driver.offer(np.zeros(1, int), pruning.largest_first(statistics))
+    pruning.prune(driver)
+    return problem, driver
+
+
 def _with_shared_covariance(problem: Problem) -> Problem | None:
-    """For many Gaussian components of their own volumes, the same with one covariance for all."""
+    """For Gaussian components of their own volumes, the same with one covariance for all."""
     specification, (cell,), d = problem.specification, problem.cells, problem.tables[0].n_columns
-    family, many = specification.family(cell, d), cell.n_components >= policy.MANY_COMPONENTS
-    if not many or family.volume == "E" or specification.parts or d > policy.MOST_PLAIN_COLUMNS:
+    family = specification.family(cell, d)
+    if family.volume == "E" or specification.parts or d > policy.MOST_PLAIN_COLUMNS:
         return None
-    cell = cell._replace(covariance_type="EEI" if family.is_diagonal else "EEE")
-    return replace(problem, specification=specification.of_cell(cell), cells=[cell])
+    return _with_family(problem, "EEI" if family.is_diagonal else "EEE")
+
+
+def _with_family(problem: Problem, name: str) -> Problem:
+    cell = problem.cells[0]._replace(covariance_type=name)
+    return replace(problem, specification=problem.specification.of_cell(cell), cells=[cell])
 
 
 def _improve_many(driver: Driver, tied: Driver) -> None:
@@ -90,6 +130,6 @@ def _improve_many(driver: Driver, tied: Driver) -> None:
     placed = driver.best, driver.merit
     if merit[0] > driver.merit[0]:
         driver.best, driver.merit = started, merit
-    driver.improve(only)
+    driver.improve(only, patience=None if driver.doubtful(only)[0] else 1)
     if wins_only_by_nesting(driver.sample, driver.cells, driver.best.step, placed[0].step):
         driver.best, driver.merit = placed

@@ -104,7 +104,22 @@ class Problem:
 
     @cached_property
     def tolerance(self) -> Floats:
-        return np.array([*map(default_tolerance, self.tables)])[self.model.tables]
+        tables, of_each = (
+            self.model.tables,
+            [(default_tolerance(data), data.unit) for data in self.tables],
+        )
+        by_rows, unit = np.array(of_each)[tables].T
+        if self.model.work < policy.MANY_PARAMETERS:  # The work bounds their number.
+            return by_rows
+        beyond = self.model.n_parameters() - policy.MANY_PARAMETERS
+        return np.maximum(by_rows, policy.TOLERANCE_PER_PARAMETER * beyond * unit)
+
+    @property
+    def shares_covariance(self) -> bool:
+        """Then levels that show in one column are optima of their own, which look no worse."""
+        return (
+            "V" not in self.specification.family(self.cells[0], self.tables[0].n_columns).name[1:]
+        )
 
     def driver(self, *seed: int) -> Driver:
         return Driver(self.sample, self.model, self.variants, seed)

@@ -23,6 +23,7 @@ from mixtura._fit.specification import Specification
 from mixtura._parts.model import Estimate, Model
 from mixtura._search import moves, policy
 from mixtura._search.components import Components
+from mixtura._search.coordinates import coordinates
 from mixtura._search.criteria import Cell, Criteria, Entry, judge
 from mixtura._search.degeneracy import Diagnosis
 from mixtura._search.driver import Driver
@@ -53,11 +54,11 @@ def select(
 def _fitted(problem: Problem, seed: int) -> _Fitted:
     driver, model = problem.driver(seed), problem.model
     several = problem.variants.max() + 1 >= policy.MANY_VARIANTS
-    driver.start(policy.STARTS_OF_MANY_VARIANTS if several else None)
+    driver.start(range(policy.STARTS_OF_MANY_VARIANTS if several else driver.effort.n_starts))
     driver.exchange()
     on_sample = _scores_on_sample(problem, driver)
     before, leaders = driver.merit, _best(on_sample, model, policy.N_CONTENDERS)
-    driver.improve(leaders, patience=1 if several else None)
+    driver.improve(np.sort(leaders), patience=1 if several else None)
     driver.exchange(1, changed=driver.merit > before)
 
     # All cells of a whole sample converge. The others are only scored on every row.
@@ -115,7 +116,7 @@ def _with_rare_cluster(problem: Problem, driver: Driver, fit: Fit) -> Fit:
         if not sample:
             break
         only = np.zeros(1, int)
-        fits = Components(sample, driver.on(sample).Z, model, step)
+        fits = Components(sample, coordinates(sample, model.K), model, step)
         grown = moves.insert(fits, only, np.array([[0.5, 0.0]]), np.zeros(1, bool), model.K)
         model = problem.model.take(larger)
         start = grown.scaled_to(problem.weight[larger])

@@ -10,7 +10,7 @@ from mixtura._batch import best_of_each, joined, put, take
 from mixtura._covariance.floor import raise_to_floor
 from mixtura._em.loop import Fit, Step, expect
 from mixtura._em.stopping import Stop, StopOnChange
-from mixtura._fit.exploration import explored
+from mixtura._fit.exploration import explored, from_projection, is_explored_in_projection, pruned
 from mixtura._fit.problem import Problem
 from mixtura._fit.result import Result
 from mixtura._fit.specification import Procedure
@@ -97,20 +97,36 @@ def stopping_rule(problem: Problem, procedure: Procedure) -> Stop:
 def _searched(
     problem: Problem, procedure: Procedure, attempt: int
 ) -> tuple[Problem, Fit, np.ndarray]:
-    problem, driver = explored(problem, procedure, attempt)
-    model, step = problem.model, driver.best.step
-    if not problem.sample.is_whole:
-        step = (_pruned_on_all_rows if model.is_bayesian else _with_rare_cluster)(problem, driver)
-    if model.is_bayesian:  # Its bound depends on the order, so that must be settled first.
-        step = problem.largest_first(model, step)
-    fit = _converged(
+    if problem.model.is_bayesian:
+        problem, driver = pruned(problem, procedure, attempt)
+        step = driver.best.step if problem.sample.is_whole else _pruned_on_all_rows(problem, driver)
+        # Its bound depends on the order, so that must be settled first.
+        start = problem.largest_first(problem.model, step).statistics.scaled_to(problem.weight)
+        return problem, _converged(problem, procedure, start), driver.best.history
+
+    if is_explored_in_projection(problem) and procedure.partition is None:
+        statistics = from_projection(problem, procedure, attempt)
+        if problem.sample.is_whole:
+            fit = _converged(problem, procedure, statistics)
+            return problem, _largest_first(problem, fit), _no_history(fit)
+        driver = problem.driver(procedure.seed, attempt)
+        driver.offer(np.zeros(1, int), statistics)
+    else:
+        problem, driver = explored(problem, procedure, attempt)
+    step = driver.best.step if problem.sample.is_whole else _with_rare_cluster(problem, driver)
+    return (
         problem,
-        procedure,
-        step.statistics.scaled_to(problem.weight) if model.is_bayesian else step.estimate,
+        _largest_first(problem, _converged(problem, procedure, step.estimate)),
+        driver.best.history,
     )
-    if not model.is_bayesian:
-        fit = fit._replace(step=problem.largest_first(model, fit.step))
-    return problem, fit, driver.best.history
+
+
+def _largest_first(problem: Problem, fit: Fit) -> Fit:
+    return fit._replace(step=problem.largest_first(problem.model, fit.step))
+
+
+def _no_history(like: Fit) -> np.ndarray:
+    return np.fromiter((history[:0] for history in like.history), object, len(like.history))
 
 
 def _started(
@@ -121,7 +137,7 @@ def _started(
     cautious = given and problem.tables[0].fits_in(policy.FEW_ROWS_FOR_A_START)
     n_plain = policy.PLAIN_ITERATIONS_FROM_A_START if cautious else 1
     fit = _converged(problem, procedure, first_estimate(problem, procedure, attempt), n_plain)
-    no_approach = np.frompyfunc(lambda history: history[:0], 1, 1)(fit.history)
+    no_approach = _no_history(fit)
     if procedure.textbook or not given or not fit.converged[0]:
         return problem, fit, no_approach
     if (before := problem.diagnosis(model, fit.step)).starved.any():
@@ -152,7 +168,6 @@ def _with_rare_cluster(problem: Problem, driver: Driver) -> Step:
     ):
         return step
     rival = driver.on(sample)
-    rival.offer(only, step.statistics)
     rival.improve(only, at_unlikely_rows=True)
     both = model.take(only.repeat(2))
     found = problem.run(both, joined([step, rival.best.step]).estimate, Stop(0.0, 1)).step
@@ -161,8 +176,7 @@ def _with_rare_cluster(problem: Problem, driver: Driver) -> Step:
 
 def _pruned_on_all_rows(problem: Problem, driver: Driver) -> Step:
     """More rows can support more components."""
-    on_all = driver.on(problem.sample, problem.tables[0])
-    on_all.offer(np.zeros(1, int), driver.best.step.statistics)
+    on_all = driver.on(problem.sample, data=problem.tables[0])
     pruning.prune(on_all)
     return on_all.best.step
 

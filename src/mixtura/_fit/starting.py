@@ -70,9 +70,5 @@ def first_partition(problem: Problem, procedure: Procedure, attempt: int) -> Sta
         )
         return Statistics(counts + sample.unit, (Moments(means[None], pooled),))
 
-    kinds = starts.Kinds(model.tables, model.sizes, np.zeros(len(model), int))
-    rng, metrics = np.random.default_rng([procedure.seed, attempt]), np.array([starts.STANDARDISED])
-    z, _ = starts.k_means(
-        sample, coordinates(sample, model.K), kinds, metrics, model.K, policy.LLOYD_ITERATIONS, rng
-    )
-    return starts.from_partition(sample, model, z)
+    Z, rng = coordinates(sample, model.K), np.random.default_rng([procedure.seed, attempt])
+    return starts.from_k_means(sample, Z, model, range(1), policy.Effort(1, 1, 0, 0), rng)[0]

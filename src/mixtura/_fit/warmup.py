@@ -57,7 +57,7 @@ class WarmUp(NamedTuple):
             Sample.of([data], len(self.rows)),
         )
         driver = problem.driver(len(self.rows))
-        driver.start(besides=known)
+        driver.start(range(driver.effort.n_starts), besides=known)
         driver.improve(np.zeros(1, int))
         found, fixed = driver.best.step.statistics, data.n_labelled
         old, new = (

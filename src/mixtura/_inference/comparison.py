@@ -33,14 +33,14 @@ def compare(tables: Sequence[Block], pair: Specification, seed: int) -> Comparis
     """
     problem = Problem.of([*map(Dataset.in_memory, tables)], pair, large=True)
     model, data, driver = problem.model, problem.tables[0], problem.driver(seed)
-    driver.start(policy.STARTS_OF_A_TEST)
+    driver.start(range(min(policy.STARTS_OF_A_TEST, driver.effort.n_first_starts)))
     driver.exchange(1)
 
     n_extra = np.diff([pair.n_parameters(cell, data.n_columns) for cell in problem.cells])
     ratios = _ratios(driver.best.step) * data.weight / problem.sample.weight
     if (large := ratios > n_extra * math.log(data.weight)).any():
         cells = large.repeat(2)
-        driver.start(cells=cells.nonzero()[0])
+        driver.start(range(2, 6), cells.nonzero()[0])
         driver.improve(cells.nonzero()[0])
         driver.exchange(2, changed=cells)
 

@@ -20,7 +20,7 @@ from mixtura._parts.model import Model
 from mixtura._parts.normal import Moments
 from mixtura._search import policy
 
-_MOST_PRODUCTS = 1 << 21
+_MOST_PRODUCTS = 1 << 17
 
 
 class Shapes(NamedTuple):
@@ -69,22 +69,36 @@ class Components:
     def N(self) -> Floats:
         return effective_counts(self.weighted)
 
-    @cached_property
-    def confusion(self) -> Floats:
-        """(B, K): the share of each component's rows that a second draw from γ would take from it."""
-        return 1 - (np.vecdot(self.weighted, self.gamma) + TINY_COUNT) / (
-            np.vecdot(self.weighted, self.gamma.sum(axis=1)[:, None]) + TINY_COUNT
+    def are_contested(self) -> Flags:
+        """(B,): whether another optimum may be near, as a component is spare or all overlap."""
+        kept = np.vecdot(self.weighted, self.gamma).sum(axis=1) / self.N.sum(axis=1)
+        q, unit = self.Z.shape[1], self.sample.unit[self.model.tables]
+        # Without component k, each row keeps 1 − γ_k of its density, over 1 − π_k.
+        rest = np.log(np.maximum(1 - self._single_gamma, 1e-30))
+        weight = self.weights.sum(axis=1, keepdims=True)
+        deleting = weight * np.log(np.maximum(1 - self.N / weight, 1e-30)) - np.vecdot(
+            self._single_weights, rest
         )
+        losses = np.hstack(
+            [self.merging_losses[2], np.where(self.model.sizes[:, None] > 1, deleting, np.inf)]
+        )
+        cheapest = losses.min(axis=1) / unit
+        return (cheapest < policy.SPARE_GAIN * (q + 1) * (q + 2) / 2) | (1 - kept > policy.OVERLAP)
 
     @cached_property
     def moments(self) -> Moments:
         Z, q = self.Z, self.Z.shape[1]
         means = self.weighted @ Z.mT / self.N[..., None]
-        if q <= 2 * self.model.K and Z.size * q < _MOST_PRODUCTS:
+        if len(Z) > 1 or Z.size * q < _MOST_PRODUCTS:
             products = (Z[:, :, None] * Z[:, None]).reshape(len(Z), q * q, -1)
             squares = (self.weighted @ products.mT).reshape(*means.shape, q)
         else:
-            squares = np.stack([(g[:, None] * Z) @ Z.mT for g in self.weighted.swapaxes(0, 1)], 1)
+            squares = np.empty((*means.shape, q))
+            for b, k in np.ndindex(*self.N.shape):
+                own = np.flatnonzero(self.gamma[b, k] > 1e-4)  # The others add next to nothing.
+                rows, gamma = self._points[b % len(Z), own], self.weighted[b, k, own] * self.N[b, k]
+                gamma /= self.weighted[b, k, own].sum() + TINY_COUNT
+                means[b, k], squares[b, k] = gamma @ rows / self.N[b, k], (gamma * rows.T) @ rows
         squares /= self.N[..., None, None]
         # The ridge covers the rounding of the difference, and components that are flat.
         ridge = Dense.of_diagonal(1e-12 * squares.diagonal(0, -2, -1) + 1e-9).values
@@ -183,6 +197,10 @@ class Components:
         nearest = np.argpartition(distances, policy.N_NEIGHBOURS)[..., : policy.N_NEIGHBOURS]
         own = np.arange(K)[:, None]
         return np.minimum(own, nearest).reshape(B, -1), np.maximum(own, nearest).reshape(B, -1)
+
+    @cached_property
+    def _points(self) -> Floats:
+        return np.ascontiguousarray(self.Z.mT)
 
     @cached_property
     def _scores(self) -> tuple[Floats, Floats]:

@@ -8,7 +8,17 @@ from mixtura._search import policy
 
 _FARTHEST = 1e6  # Robust standard deviations. Squared distances then keep four digits.
 _FARTHEST_FOR_AXES = 6.0  # So that no outlier gets a principal axis.
-_POWER_ITERATIONS = 3
+# Up to so many columns, their covariance costs no more than a few iterations on the rows do, and
+# then iterations are nearly free.
+_MOST_COLUMNS_OF_COVARIANCE, _CHEAP_ITERATIONS, _DEAR_ITERATIONS = 1_000, 10, 5
+
+
+def n_coordinates(d: int, K: int) -> int:
+    return (
+        d
+        if d <= policy.MOST_PLAIN_COLUMNS
+        else min(K + policy.SPARE_COORDINATES, policy.MOST_COORDINATES, d)
+    )
 
 
 def coordinates(sample: Sample, K: int) -> Floats:
@@ -22,8 +32,7 @@ def coordinates(sample: Sample, K: int) -> Floats:
         Z[np.isnan(Z)] = 0
     Z.clip(-_FARTHEST, _FARTHEST, out=Z)
     if wide:
-        q = min(K + policy.SPARE_COORDINATES, policy.MOST_COORDINATES, X.shape[2])
-        Z = Z @ _principal_axes(Z, sample.weights, q)
+        Z = Z @ _principal_axes(Z, sample.weights, n_coordinates(X.shape[2], K))
     return np.array(Z.mT, np.float64, order="C")
 
 
@@ -32,9 +41,18 @@ def _principal_axes(Z: Floats, weights: Floats, q: int) -> Floats:
     shares = (weights / weights.sum(axis=1, keepdims=True)).astype(Z.dtype)
     Y = Z.clip(-_FARTHEST_FOR_AXES, _FARTHEST_FOR_AXES)
     Y -= shares[:, None] @ Y
-    axes = np.random.default_rng(0).standard_normal((Z.shape[2], min(q + 8, Z.shape[2])))
-    for _ in range(_POWER_ITERATIONS):
-        axes = np.linalg.qr(Y.mT @ (shares[..., None] * (Y @ axes.astype(Z.dtype))))[0]
-    projected = Y @ axes
-    _, turn = np.linalg.eigh(projected.mT @ (shares[..., None] * projected))
-    return axes @ turn[..., : -q - 1 : -1]
+    if not (weights == weights.flat[0]).all():
+        Y *= np.sqrt(shares / shares.max())[..., None]
+    S = Y.mT @ Y if Z.shape[2] <= _MOST_COLUMNS_OF_COVARIANCE else None
+
+    def stretched(axes: Floats) -> Floats:
+        return Y.mT @ (Y @ axes) if S is None else S @ axes
+
+    axes = (
+        np.random.default_rng(0)
+        .standard_normal((Z.shape[2], min(q + 8, Z.shape[2])))
+        .astype(Z.dtype)
+    )
+    for _ in range(_DEAR_ITERATIONS if S is None else _CHEAP_ITERATIONS):
+        axes = np.linalg.qr(stretched(axes))[0]
+    return axes @ np.linalg.eigh(axes.mT @ stretched(axes))[1][..., : -q - 1 : -1]

@@ -25,12 +25,10 @@ from mixtura._search import moves, policy, starts
 from mixtura._search.components import Components
 from mixtura._search.coordinates import coordinates
 from mixtura._search.degeneracy import Diagnosis
-from mixtura._search.starts import ONE_COLUMN, STANDARDISED, UNREFINED, WHITENED
 
 # The cells that some statistics are offered to, and those statistics.
 Offers = tuple[Integers, Statistics]
 
-_METRICS = np.array([STANDARDISED, WHITENED, ONE_COLUMN, UNREFINED, ONE_COLUMN, UNREFINED])
 _STARTS, _EXCHANGES, _MOVES = range(3)  # Each stage has its own random numbers.
 
 
@@ -38,7 +36,6 @@ class Driver:
     """`best` and `merit` run over the cells, once any have been offered something."""
 
     best: Fit
-    overlap = False  # Whether many rows of the best fits lie between components.
 
     def __init__(
         self,
@@ -52,7 +49,7 @@ class Driver:
         self.sample, self.cells, self.variants = sample, replace(cells, rough=True), variants
         self.merit = np.full(len(cells), np.nan)
         self._seed, self._all = seed, np.arange(len(cells))
-        self.agreed = np.zeros(len(cells), bool)
+        self._n_starts, self._n_agreeing = np.zeros((2, len(cells)))
         self._n_rows, self._source = len(sample.rows), data.source if data else sample.source
         self.effort = policy.effort(
             (data.n_weighted if data else self._n_rows) * cells.work, cells.K
@@ -61,50 +58,40 @@ class Driver:
         tolerance = policy.ranking_tolerance(weight, sample.unit, sample.is_whole or bool(data))
         self._weight, self.tolerance = weight[cells.tables], tolerance[cells.tables]
 
-    def on(self, sample: Sample, data: Dataset | None = None) -> "Driver":
-        """A new driver for the same cells."""
-        return Driver(sample, self.cells, self.variants, [*self._seed, 1], data)
+    def on(
+        self, sample: Sample, cells: Model | None = None, data: Dataset | None = None
+    ) -> "Driver":
+        """A driver for the same cells on other rows, whose first fits continue these."""
+        other = Driver(sample, cells or self.cells, self.variants, [*self._seed, 1], data)
+        other.offer(self._all, self.best.step.statistics)
+        other._n_starts, other._n_agreeing = self._n_starts, self._n_agreeing
+        return other
 
     def start(
-        self,
-        n_starts: int | None = None,
-        cells: Integers | None = None,
-        besides: Statistics | None = None,
+        self, attempts: range, cells: Integers | None = None, besides: Statistics | None = None
     ) -> None:
         """Run from k-means partitions. Cells of one table and size share them."""
         _progress.report("Trying starts", 0)
-        model, cells = self.cells, self._all if cells is None else cells
-        n_partitions = (n_starts or self.effort.n_partitions) if model.K > 1 else 1
-        choosing = n_starts is None and self.effort.n_starts < n_partitions
-        metrics = np.full(n_partitions, STANDARDISED) if choosing else _METRICS[:n_partitions]
+        model, cells, before = self.cells, self._all if cells is None else cells, self.merit
         _, firsts, row = np.unique(self._row_keys[cells], return_index=True, return_inverse=True)
-        owners = cells[firsts].repeat(n_partitions)
-        kinds = starts.Kinds(
-            model.tables[owners], model.sizes[owners], np.arange(len(owners)) % n_partitions
+        statistics, votes = starts.from_k_means(
+            self.sample,
+            self.Z,
+            model.take(cells[firsts]),
+            attempts,
+            self.effort,
+            self.rng(_STARTS, attempts.start),
         )
-        rng = self.rng(_STARTS, n_partitions)
-        z, inertia = starts.k_means(
-            self.sample, self.Z, kinds, metrics, model.K, self.effort.lloyd_iterations, rng
-        )
-
-        votes = _votes(z, model.K, n_partitions)
-        if choosing:
-            votes = np.arange(n_partitions) == inertia.reshape(votes.shape).argmin(
-                axis=1, keepdims=True
-            )
-        distinct = votes.ravel().nonzero()[0]
-        statistics = starts.from_partition(self.sample, model.take(owners[distinct]), z[distinct])
         place, attempt = votes[row].nonzero()
-        chosen, offered = (
-            np.searchsorted(distinct, row[place] * n_partitions + attempt),
-            cells[place],
-        )
+        chosen = np.searchsorted(votes.ravel().nonzero()[0], row[place] * votes.shape[1] + attempt)
+        offered = cells[place]
         offers = [(offered, take(statistics, chosen)), *([(cells, besides)] if besides else [])]
         reached = self.offer(*joined(offers))[: len(offered)]
 
-        near = reached > self.merit[offered] - policy.AGREEMENT * self._weight[offered]
-        n_agreeing = np.bincount(place, votes[row[place], attempt] * near)
-        self.agreed[cells] = n_agreeing >= max(policy.AGREEING_SHARE * n_partitions, 2)
+        bar = self.merit - policy.AGREEMENT * self._weight
+        agreeing = np.bincount(place, votes[row[place], attempt] * (reached > bar[offered]))
+        self._n_agreeing[cells] = agreeing + self._n_agreeing[cells] * (before > bar)[cells]
+        self._n_starts[cells] += votes[row].sum(axis=1)
 
     def offer(self, cells: Integers, statistics: Statistics) -> Floats:
         """Run EM from each of the statistics for as long as it might win its cell. Returns merits.
@@ -113,7 +100,7 @@ class Driver:
         that might still beat it (after Biernacki et al. 2003).
         """
         statistics = statistics.scaled_to(self._weight[cells])
-        if not self.effort.in_stages or len(set(cells.tolist())) == len(cells):
+        if self.effort.is_cheap or len(set(cells.tolist())) == len(cells):
             return self._challenge(cells, *self._run(cells, statistics, policy.MOST_ITERATIONS))
         fit, merit = self._run(cells, statistics, policy.FIRST_ITERATIONS)
         leaders = np.zeros(len(cells), bool)
@@ -176,16 +163,23 @@ class Driver:
             changed = self.merit > before + 3 * self.tolerance
 
     def doubtful(self, cells: Integers) -> Flags:
-        """Which of these cells moves might improve. It also sets `overlap`."""
-        found = [(fits.look_wrong(), fits.confusion, fits.N) for _, fits in self._components(cells)]
-        if not found:
-            return np.zeros(len(cells), bool)
-        wrong, confusion, N = joined(found)
-        # Two components on one cluster overlap, and then some other cluster may have none.
-        many = self.cells.K >= policy.MANY_COMPONENTS
-        contested = ((confusion > policy.OVERLAP).any(axis=1) | many) & ~self.agreed[cells]
-        self.overlap = bool(np.vdot(confusion, N) > policy.OVERLAP * N.sum())
-        return wrong | contested | self._has_suspect(cells)
+        """Which of these cells more starts or moves might improve."""
+        agreed = self.agreed(self._all)
+
+        def are_doubtful(some: Integers, fits: Components) -> Flags:
+            found = fits.look_wrong() | self._diagnosis(fits.model, fits.step).suspect().any(axis=1)
+            return (
+                found
+                if (found | agreed[some]).all()
+                else found | (fits.are_contested() & ~agreed[some])
+            )
+
+        found = [are_doubtful(*chunk) for chunk in self._components(cells)]
+        return joined(found) if found else np.zeros(len(cells), bool)
+
+    def agreed(self, cells: Integers) -> Flags:
+        needed = np.maximum(policy.AGREEING_SHARE * self._n_starts, policy.FEWEST_AGREEING)
+        return (self._n_agreeing >= needed)[cells]
 
     def improve(
         self, cells: Integers, patience: int | None = None, at_unlikely_rows: bool = False
@@ -211,7 +205,10 @@ class Driver:
                 self.offer(*joined(offers))
             gained = self.merit[cells] > before + 3 * self.tolerance[cells]
             failures = np.where(gained, 0, failures + 1)
-            cells, failures = take((cells, failures), failures < patience)
+            going = failures < patience
+            if not at_unlikely_rows and not self.effort.is_cheap and gained.any():
+                going[gained] = self.doubtful(cells[gained])
+            cells, failures = cells[going], failures[going]
 
     @cached_property
     def Z(self) -> Floats:
@@ -315,19 +312,12 @@ class Driver:
             for some in slices(
                 len(cells), policy.RESPONSIBILITIES_AT_ONCE // (entries * self.n_axes)
             ):
-                step = take(self.best.step, cells[some])
-                yield (
-                    cells[some],
-                    Components(self.sample, self.Z, self.cells.take(cells[some]), step),
-                )
+                yield cells[some], Components(self.sample, self.Z, *self._held(cells[some]))
 
-    def _has_suspect(self, cells: Integers) -> Flags:
-        model, step = (
-            (self.cells, self.best.step)
-            if len(cells) == len(self.cells)
-            else (self.cells.take(cells), take(self.best.step, cells))
-        )
-        return self._diagnosis(model, step).suspect().any(axis=1)
+    def _held(self, cells: Integers) -> tuple[Model, Step]:
+        if len(cells) == len(self.cells):  # Sets of cells are always in order.
+            return self.cells, self.best.step
+        return self.cells.take(cells), take(self.best.step, cells)
 
     def _merit(self, model: Model, step: Step) -> Floats:
         return self._diagnosis(model, step).merit()
@@ -354,16 +344,3 @@ class Driver:
 
     def rng(self, *stage: int) -> np.random.Generator:
         return np.random.default_rng([*self._seed, *stage])
-
-
-def _votes(z: Integers, K: int, n_partitions: int) -> Integers:
-    """(rows of cells, partitions): how often each occurs, or 0 for one that has occurred before.
-
-    Two partitions count as the same if their parts have the same sums of row numbers.
-    """
-    M, n = z.shape
-    places = (z + K * np.arange(M)[:, None]).ravel()
-    sums = np.bincount(places, np.arange(M * n) % n + 1.0, M * K).reshape(-1, n_partitions, K)
-    sums.sort()
-    same = (sums[:, :, None] == sums[:, None]).all(axis=3)
-    return same.sum(axis=2) * (same.argmax(axis=2) == np.arange(n_partitions))

@@ -21,8 +21,8 @@ _ROWS_PER_COMPONENT, _TIMES_NEEDED = 150, 8
 _FIRST_SAMPLE, LARGE_SAMPLE, _SAMPLE_OF_HUGE_TABLE = 2_000, 8_000, 20_000
 # Overlapping components say less per row, and on a small sample would fit its noise.
 _ROWS_PER_PARAMETER, _MOST_SAMPLE_CELLS = 20, 1 << 20
-# The expected share of rows in the wrong component from which components count as overlapping.
-OVERLAP = 0.05
+# Components overlap if a second draw from γ would take this share of all rows from theirs.
+OVERLAP = 0.15
 # So many of a large table's least likely rows may join its sample: enough to place a component.
 N_UNLIKELY = 200
 
@@ -75,8 +75,18 @@ SETTLING_ITERATIONS = 4
 # A component looks wrong beyond this Jarque–Bera statistic. It is χ² with two degrees of freedom,
 # with a longer tail on few rows: a Gaussian exceeds 25 on about one axis in 500.
 MISFIT = 25.0
-# Starts agree if this share of them end within this log-likelihood per row of the best.
-AGREEING_SHARE, AGREEMENT = 0.6, 2e-3
+# Starts agree if they end within this log-likelihood per row. This share of them, and so many at
+# least, settle a fit that is contested.
+AGREEMENT, AGREEING_SHARE, FEWEST_AGREEING = 2e-3, 0.6, 3
+# A partition is clear if its rows' largest responsibilities are at least this on average.
+CLEAR_PARTITION = 0.98
+# A component is spare if merging it away loses less than this for each of its parameters. Fitting
+# noise earns a half each, and the bound that estimates the loss overstates it.
+SPARE_GAIN = 3.0
+# Variational Bayes keeps a component untested if its loss is so many times what the BIC charges.
+PLAINLY_NEEDED = 3.0
+# Where the best optimum only gives a start to another fit, so many failed rounds end the moves.
+BRIEF_PATIENCE = 1
 # A run that is only being ranked stops here, even if it still creeps upward.
 MOST_ITERATIONS = 100
 # After the first few, a run goes on only if so many times its last two gains would make it lead.
@@ -89,12 +99,18 @@ MOST_ROWS_IN_A_STACK, ENTRIES_OF_A_STACK = 1_300, 1 << 17
 
 
 class Effort(NamedTuple):
-    n_partitions: int  # By k-means.
-    n_starts: int  # The partitions that EM runs from.
+    n_first_starts: int
+    n_starts: int  # In all, for a fit that is doubtful after the first.
     n_moves: int  # In a round.
     patience: int  # Rounds in a row that may fail.
     lloyd_iterations: int = LLOYD_ITERATIONS
-    in_stages: bool = True  # Whether it pays to find out early which candidates will lose.
+    is_cheap: bool = False  # Runs cost less than finding out whether they are worth making.
+    by_inertia: bool = False  # EM runs only from the tightest of the partitions.
+
+    def attempts(self, all_at_once: bool = False) -> tuple[range, range]:
+        """The first starts, and the later ones."""
+        n_first = self.n_starts if all_at_once else self.n_first_starts
+        return range(n_first), range(n_first, self.n_starts)
 
 
 def effort(work: float, K: int) -> Effort:
@@ -102,14 +118,14 @@ def effort(work: float, K: int) -> Effort:
 
     Each move mends one place, so more components get more patience.
     """
-    more = min(K // 4, 2)
+    patience = 1 + min(K // 4, 2)
     if work < 2e5:
-        return Effort(6, 6, 6, 1 + more, 1, in_stages=False)
+        return Effort(6, 6, 6, patience, lloyd_iterations=1, is_cheap=True)
     if work < 2e6:
-        return Effort(4, 4, 3, 1 + more, 3, in_stages=work > 5e5)
+        return Effort(2, 5, 3, patience, lloyd_iterations=3)
     if work < 2e7:
-        return Effort(3, 3, 3, 1 + more)
-    return Effort(4, 1, 1, 3 + more if work < 1e8 else 2)
+        return Effort(2, 3, 3, patience)
+    return Effort(3, 3, 1, patience + 1, by_inertia=True)
 
 
 def ranking_tolerance(weight: Floats, unit: Floats, whole: bool) -> Floats:
@@ -171,6 +187,9 @@ def search_sample_size(n_rows: int, n_columns: int, K: int) -> int:
 
 # Weights this close are equal, up to what convergence leaves, and must not decide the order.
 EQUAL_WEIGHTS = 1e-6
+# Each parameter beyond so many adds this to the tolerance, which leaves it about a hundredth of
+# its standard error from the optimum.
+MANY_PARAMETERS, TOLERANCE_PER_PARAMETER = 2_000, 1e-4
 # A smaller max_iter asks for just those few steps, as in a loop of warm starts.
 ENOUGH_TO_EXPLORE = 20
 # An early leap can cross to another optimum. Where passes are cheap, a given start goes without.

@@ -23,6 +23,8 @@ def prune(driver: Driver) -> None:
     for turn in range(4 * K):
         _progress.report("Merging and deleting components", turn)
         before, statistics = driver.merit[0], _proposals(driver, turn)
+        if statistics is None:
+            return
         driver.offer(only.repeat(len(statistics.counts)), statistics)
         if not driver.merit[0] > before + driver.tolerance[0]:
             return
@@ -33,12 +35,18 @@ def largest_first(statistics: Statistics) -> Statistics:
     return statistics.components(np.argsort(-statistics.counts, kind="stable"), noise=False)
 
 
-def _proposals(driver: Driver, turn: int) -> Statistics:
+def _proposals(driver: Driver, turn: int) -> Statistics | None:
+    """None if every component is in use, and plainly worth its parameters."""
     K, only, rng = driver.cells.K, np.zeros(1, int), driver.rng(_PRUNING, turn)
     step = driver.best.step
     step = step.components(np.argsort(-step.statistics.counts, kind="stable"), noise=False)
     n_used = max(int((step.statistics.counts > 0.5 * driver.sample.unit[0]).sum()), 1)
     fits = Components(driver.sample, driver.Z, replace(driver.cells, sizes=only + n_used), step)
+
+    q, weight = driver.Z.shape[1], driver.sample.weight[0]
+    charge = (q + 1) * (q + 2) / 4 * np.log(weight + 1)  # The BIC's, which the bound's is close to.
+    if n_used == K and fits.merging_losses[2].min(initial=np.inf) > policy.PLAINLY_NEEDED * charge:
+        return None
 
     def keeping(n: int, statistics: Statistics) -> Statistics:
         return statistics._replace(counts=np.where(np.arange(K) < n, statistics.counts, TINY_COUNT))

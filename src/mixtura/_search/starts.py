@@ -2,12 +2,11 @@
 
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 
 from mixtura._arrays import Floats, Integers
-from mixtura._batch import slices
+from mixtura._batch import slices, take
 from mixtura._covariance.forms import Dense
 from mixtura._data.sample import Sample
 from mixtura._engine.arrays import statistics_of_partition
@@ -20,41 +19,49 @@ STANDARDISED, WHITENED, ONE_COLUMN, UNREFINED = range(4)
 _MOST_DISTANCES = 1 << 16  # At once.
 
 
-class Kinds(NamedTuple):
-    """For each of M partitions, what to make."""
-
-    tables: Integers
-    sizes: Integers
-    attempts: Integers  # Which of the metrics, and of the random draws, it uses.
+_METRICS = np.array([STANDARDISED, WHITENED, ONE_COLUMN, UNREFINED, ONE_COLUMN, UNREFINED])
 
 
-class Partitions(NamedTuple):
-    z: Integers  # (M, n)
-    inertia: (
-        Floats | None
-    )  # (M,): the sum of squared distances, where there are several to compare.
-
-
-def k_means(
+def from_k_means(
     sample: Sample,
     Z: Floats,
-    kinds: Kinds,
+    model: Model,
+    attempts: range,
+    effort: policy.Effort,
+    rng: np.random.Generator,
+) -> tuple[Statistics, Integers]:
+    """The statistics of each distinct partition, and how often each occurs: (B, attempts), with 0
+    for one that has occurred before. Where passes are dear, only the tightest partition counts."""
+    B, attempts = len(model), attempts if model.K > 1 else attempts[:1]
+    metrics = np.full(len(attempts), STANDARDISED) if effort.by_inertia else _METRICS[attempts]
+    z, inertia = _k_means(sample, Z, model, metrics, effort.lloyd_iterations, rng)
+    if inertia is None:
+        votes = _votes(z, model.K, len(metrics))
+    else:
+        votes = np.eye(len(metrics), dtype=int)[inertia.reshape(B, -1).argmin(axis=1)]
+    distinct = votes.ravel().nonzero()[0]
+    return from_partition(sample, model.take(distinct // len(metrics)), z[distinct]), votes
+
+
+def _k_means(
+    sample: Sample,
+    Z: Floats,
+    model: Model,
     metrics: Integers,
-    K: int,
     n_iterations: int,
     rng: np.random.Generator,
-) -> Partitions:
-    """Attempt a uses `metrics[a]`. A labelled row stays with its class."""
-    Y, weights = (
-        _measured(Z, sample.weights, metrics)[kinds.tables, kinds.attempts],
-        sample.weights[kinds.tables],
-    )
-    labels = None if sample.rows.labels is None else sample.rows.labels[kinds.tables]
-    draws = rng.random((K, len(metrics), 2 + int(math.log(K))))[:, kinds.attempts]
-    refined = metrics[kinds.attempts] != UNREFINED
+) -> tuple[Integers, Floats | None]:
+    """A partition for each candidate under each metric, and their inertias if those compare.
+
+    A labelled row stays with its class.
+    """
+    K, (owners, attempts) = model.K, np.divmod(np.arange(len(model) * len(metrics)), len(metrics))
+    tables, refined = model.tables[owners], metrics[attempts] != UNREFINED
+    Y, weights = _measured(Z, sample.weights, metrics)[tables, attempts], sample.weights[tables]
+    labels = take(sample.rows.labels, tables)
+    draws = rng.random((K, len(metrics), 2 + int(math.log(K))))[:, attempts]
     draws[:, ~refined] = draws[:, ~refined, :1]  # One candidate for each seed, so no greed.
-    centres = _seeds(Y, weights, labels, draws)
-    unused = np.where(np.arange(K) < kinds.sizes[:, None], 0, np.inf)
+    centres, unused = _seeds(Y, weights, labels, draws), np.where(model.used[owners], 0, np.inf)
 
     weighted = np.concatenate([weights[:, None], weights[:, None] * Y], axis=1)
     for _ in range(n_iterations if K > 1 else 0):
@@ -71,9 +78,9 @@ def k_means(
         centres = moved
     z = _nearest(Y, centres, unused, labels)
     if len(metrics) == 1 or (metrics != STANDARDISED).any():
-        return Partitions(z, None)
+        return z, None
     residuals = Y - centres[np.arange(len(Y))[:, None], z].mT
-    return Partitions(z, np.vecdot(np.einsum("mqn,mqn->mn", residuals, residuals), weights))
+    return z, np.vecdot(np.einsum("mqn,mqn->mn", residuals, residuals), weights)
 
 
 def from_partition(sample: Sample, model: Model, z: Integers) -> Statistics:
@@ -177,3 +184,13 @@ def _means(Y: Floats, weights: Floats, z: Integers, otherwise: Floats) -> Floats
     sums = [np.bincount(places, (weights * Y[:, j]).ravel(), M * K) for j in range(q)]
     counts = np.bincount(places, weights.ravel(), M * K).reshape(M, K, 1)
     return np.divide(np.array(sums).T.reshape(M, K, q), counts, otherwise.copy(), where=counts > 0)
+
+
+def _votes(z: Integers, K: int, n_attempts: int) -> Integers:
+    """Two partitions count as the same if their parts have the same sums of row numbers."""
+    M, n = z.shape
+    places = (z + K * np.arange(M)[:, None]).ravel()
+    sums = np.bincount(places, np.tile(np.arange(1.0, n + 1), M), M * K).reshape(-1, n_attempts, K)
+    sums.sort()
+    same = (sums[:, :, None] == sums[:, None]).all(axis=3)
+    return same.sum(axis=2) * (same.argmax(axis=2) == np.arange(n_attempts))
