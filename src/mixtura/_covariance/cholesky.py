@@ -21,7 +21,7 @@ def _by_elimination(A: Floats) -> tuple[Floats, Floats]:
     n, d, _ = A.shape
     table = np.zeros((d, 2 * d, n))
     table[:, :d] = A.T
-    diagonal_of_W = table.reshape(-1, n)[d :: 2 * d + 1]
+    diagonal_of_W = table.reshape(2 * d * d, n)[d :: 2 * d + 1]
     diagonal_of_W[:] = 1
     for j in range(d):
         row = table[j, j + 1 : d + j + 1]

@@ -15,7 +15,7 @@ from mixtura._rows import Block, whole_extent
 from mixtura._wording import named_columns
 
 _LARGEST_VALUE = 1e140  # Sums of squares must stay finite.
-_MOST_SORTED = 8_000
+_SMALL = 8_000  # Rows. Such a table is kept sorted in memory, so their order decides nothing.
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,8 +81,12 @@ class Dataset:
         return min(1.0, self.weight / self.n_weighted)
 
     @property
+    def is_small(self) -> bool:
+        return self.fits_in(_SMALL)
+
+    @property
     def is_local(self) -> bool:
-        return isinstance(self.source, LocalSource)
+        return self.source.is_local
 
     @property
     def n_columns(self) -> int:
@@ -119,7 +123,7 @@ class Dataset:
         """About `size` rows in memory, sorted and distinct."""
         if self.fits_in(size):
             return self.distinct_rows
-        if self.fits_in(_MOST_SORTED):  # Then the order of the rows does not decide the sample.
+        if self.is_small:
             rows = self.distinct_rows
             return random_rows(LocalSource((rows,)), [Survey.of(rows)], size)
         return random_rows(self.source, self.surveys, size)

@@ -22,6 +22,10 @@ _BLOCK_CELLS = 1 << 23
 
 
 class Source(Protocol):
+    @property
+    def is_local(self) -> bool:
+        """Whether its passes run in this process, on the CPU."""
+
     def map(self, function: Callable[..., Result], *arguments: Sequence[Any]) -> list[Result]:
         """Call the function on each block, with that block's item of each argument."""
 
@@ -37,6 +41,7 @@ class LocalSource:
     """Rows in this process: in memory, or mapped from a file."""
 
     blocks: tuple[Block, ...]
+    is_local = True
 
     @staticmethod
     def of(rows: Block) -> "LocalSource":

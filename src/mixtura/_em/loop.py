@@ -79,7 +79,8 @@ def iterate(source: Source, model: Model, state: State, accelerated: bool) -> St
     # A change below the rounding error must not decide anything.
     gain, error = new.objective - step.objective, 1e-13 * np.abs(step.objective)
     refused = leaps & ~(gain > error)
-    stalled = ~leaps & (gain < -error) & (model.monotone and origin is not None)
+    falls = ~(gain >= -error) & ~np.isnan(step.objective)
+    stalled = ~leaps & falls & (model.monotone and origin is not None)
     if (stay := refused | stalled).any():
         new = step if stay.all() else put(new, stay, take(step, stay))
         memory = memory and memory.forgotten(stay)

@@ -203,6 +203,10 @@ class MixtureEstimator(DensityMixin, BaseEstimator):
 class WithCriteria(MixtureEstimator):
     """Information criteria. Smaller is better; n is the total weight."""
 
+    def _n_parameters(self) -> int:
+        """scikit-learn's, which programs call although it is private."""
+        return self.__mixtura_result__().n_parameters
+
     def bic(self, X: Any, sample_weight: Any = None, *, labels: Any = None) -> float:
         """−2 log L + p log n."""
         return self._criteria(X, sample_weight, labels).bic

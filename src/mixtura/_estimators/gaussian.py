@@ -163,8 +163,8 @@ class GaussianMixture(IterativeMixture, WithCriteria):
             (self.n_components,), (self.covariance_type,), None, self._ridge, noise
         )
 
-    def _start(self, n_columns: int) -> Start | None:
-        K, d = self.n_components, n_columns
+    def _start(self, n_columns: int, n_components: int | None = None) -> Start | None:
+        K, d = n_components or self.n_components, n_columns
         weights, means, precisions = self.weights_init, self.means_init, self.precisions_init
         if weights is None and means is None and precisions is None:
             return None
@@ -175,6 +175,14 @@ class GaussianMixture(IterativeMixture, WithCriteria):
             if precisions is None
             else conventions.covariances_from_precisions(precisions, self.covariance_type, K, d),
         )
+
+    @property
+    def _initialiser(self) -> str:
+        """Weights or precisions without means are meant for the order of scikit-learn's start."""
+        partial = self.means_init is None and not (
+            self.weights_init is self.precisions_init is None
+        )
+        return "kmeans" if partial and self.init_params == "auto" else self.init_params
 
     def _warm_start(self, known: Result) -> Start:
         return start_at(known.mixture)
@@ -194,12 +202,11 @@ class GaussianMixture(IterativeMixture, WithCriteria):
         """scikit-learn's hook for setting the parameters from one's own responsibilities."""
         data, gamma = Dataset.in_memory(Block(as_floats(X))), resp.T[None].astype(np.float64)
         procedure = Procedure(
-            start=self._start(data.n_columns),
+            start=self._start(data.n_columns, resp.shape[1]),
             partition=lambda rows, model: statistics_of(rows, model, gamma),
         )
-        self._publish(
-            first_estimate(Problem.of([data], self._specification(data.n_columns)), procedure)
-        )
+        specification = replace(self._specification(data.n_columns), sizes=resp.shape[1:])
+        self._publish(first_estimate(Problem.of([data], specification), procedure))
 
     def _adopt(self, result: Result) -> None:
         self._stream = None

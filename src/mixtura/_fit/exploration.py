@@ -28,10 +28,14 @@ def explored(
     """
     cells, seed = np.arange(len(problem.model)), (procedure.seed, attempt)
     driver = problem.driver(*seed)
-    first, later = driver.effort.attempts(all_at_once=problem.shares_covariance)
+    first, later = driver.effort.attempts()
     driver.start(
         first, besides=procedure.partition and first_partition(problem, procedure, attempt)
     )
+    if problem.model.K == 1 and not problem.model.has_noise:
+        return problem, driver
+    if problem.shares_covariance and driver.Z.shape[1] > 1 and not driver.effort.by_inertia:
+        driver.start(starts.BY_COLUMNS)
     many = not brief and problem.model.K >= policy.MANY_COMPONENTS  # Their faults are hard to see.
     if (doubtful := driver.doubtful(cells) | many).any() and later:
         driver.start(later, cells[doubtful])
@@ -100,7 +104,11 @@ def pruned(problem: Problem, procedure: Procedure, attempt: int) -> tuple[Proble
         statistics = found.best.step.statistics
     problem = problem if plain.sample is problem.sample else replace(problem, sample=plain.sample)
     driver = problem.driver(procedure.seed, attempt)
-    driver.offer(np.zeros(1, int), pruning.largest_first(statistics))
+    if driver.effort.is_cheap or problem.shares_covariance:
+        # Its prior lets it give a component to a few outlying rows, which the likelihood's does not.
+        driver.start(range(driver.effort.n_starts), besides=pruning.largest_first(statistics))
+    else:
+        driver.offer(np.zeros(1, int), pruning.largest_first(statistics))
     pruning.prune(driver)
     return problem, driver
 

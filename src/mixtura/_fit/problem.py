@@ -13,7 +13,7 @@ from mixtura._covariance.constraints import Constraints
 from mixtura._covariance.forms import Dense, Diagonal
 from mixtura._data.dataset import Dataset
 from mixtura._data.sample import Sample
-from mixtura._data.source import Source
+from mixtura._data.source import LocalSource, Source
 from mixtura._em.loop import Fit, Step
 from mixtura._em.run import run
 from mixtura._em.stopping import Stop, default_tolerance
@@ -83,7 +83,7 @@ class Problem:
         )
         parts = (*self._gaussian(tables), *specification.parts)
         model = Model(
-            parts, sizes, int(sizes.max()), tables, noise, monotone=not specification.ridge
+            parts, sizes, int(sizes.max()), tables, noise, monotone=specification.ridge is None
         )
         if specification.priors is None:
             return model
@@ -91,11 +91,17 @@ class Problem:
 
         return variational_model(self.tables[0], self.sample, model, specification)
 
-    @property
+    @cached_property
     def source(self) -> Source:
-        """All the rows. A whole sample is those, already prepared."""
-        own = self.sample.is_whole and self.tables[0].is_local
-        return self.sample.source if own else self.tables[0].source
+        """All the rows. Those of a small table are prepared for many passes."""
+        data = self.tables[0]
+        if not data.is_local or not data.is_small:
+            return data.source
+        return (
+            self.sample.source
+            if self.sample.is_whole
+            else LocalSource((replace(data.distinct_rows, reused=True),))
+        )
 
     @cached_property
     def weight(self) -> Floats:
@@ -116,7 +122,7 @@ class Problem:
 
     @property
     def shares_covariance(self) -> bool:
-        """Then levels that show in one column are optima of their own, which look no worse."""
+        """Whether the components have one shape and orientation."""
         return (
             "V" not in self.specification.family(self.cells[0], self.tables[0].n_columns).name[1:]
         )

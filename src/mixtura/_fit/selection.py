@@ -28,6 +28,7 @@ from mixtura._search.criteria import Cell, Criteria, Entry, judge
 from mixtura._search.degeneracy import Diagnosis
 from mixtura._search.driver import Driver
 from mixtura._search.unlikely import with_unlikely_rows
+from mixtura._wording import named_columns
 
 
 class _Fitted(NamedTuple):
@@ -245,6 +246,10 @@ def _entry(batch: _Fitted, b: int, n_parameters: int, data: Dataset) -> Entry:
     if degenerate.any():
         k = int(degenerate.argmax())
         fault = f"component {k} {diagnosis.cause(b, k, data.columns)}"
+    if stretched := diagnosis.stretched[b].any():
+        k, wide = next((k, wide) for k, wide in enumerate(diagnosis.stretched[b]) if wide.any())
+        where = named_columns(np.array(diagnosis.model.parts[0].columns)[wide], data.columns)
+        fault = f"component {k} is far wider than its rows in {where}"
     unearned = (batch.scores[b] - getattr(criteria, str(batch.problem.specification.criterion))) / 2
     by_ties = 2 * diagnosis.owed_to_ties[b] >= unearned
     return Entry(
@@ -252,6 +257,8 @@ def _entry(batch: _Fitted, b: int, n_parameters: int, data: Dataset) -> Entry:
         float(batch.scores[b]),
         float(step.statistics.counts[b, :size].min()),
         fault,
-        excusable=bool(fault and (diagnosis.piles | diagnosis.on_ties)[b, degenerate].all()),
+        excusable=bool(
+            fault and not stretched and (diagnosis.piles | diagnosis.on_ties)[b, degenerate].all()
+        ),
         doubt="the rounding of the data" if by_ties else "a narrow component of very few rows",
     )

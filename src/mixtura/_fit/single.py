@@ -44,7 +44,10 @@ def fit_model(problem: Problem, procedure: Procedure) -> list[Result | Exception
     if procedure.n_init > 1:
         tables = np.tile(model.tables, procedure.n_init)
         ranks = _ranks(problem.diagnosis(model.take(tables), fit.step), fit, procedure)
-        fit, approach = take((fit, approach), best_of_each(tables, ranks))
+        # Runs that differ only in rounding are equals, of which the first wins.
+        fit, approach = take(
+            (fit, approach), best_of_each(tables, np.round(ranks / problem.weight[tables], 12))
+        )
 
     diagnosis = problem.diagnosis(model, fit.step)
     if searches and diagnosis.starved.any():

@@ -69,7 +69,7 @@ class Model:
     K: int
     tables: Integers  # (B,): the table of a stack that each is fitted to.
     noise: Floats | None = None  # (B, d): the logarithms of the widths of the uniform box.
-    monotone: bool = True  # Whether only rounding or a floor can make a step lower the objective.
+    monotone: bool = True  # Whether only rounding or a floor can make a step lose, or fail.
     rough: bool = False  # Seven digits of γ will do, and the entropy is not wanted.
 
     # A prior keeps every component sound, and spare ones are meant to empty.

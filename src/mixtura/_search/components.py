@@ -69,9 +69,14 @@ class Components:
     def N(self) -> Floats:
         return effective_counts(self.weighted)
 
-    def are_contested(self) -> Flags:
-        """(B,): whether another optimum may be near, as a component is spare or all overlap."""
-        kept = np.vecdot(self.weighted, self.gamma).sum(axis=1) / self.N.sum(axis=1)
+    def overlap(self) -> Flags:
+        """(B,): whether so many rows lie between components that other optima are likely."""
+        return np.vecdot(self.weighted, self.gamma).sum(axis=1) < (1 - policy.OVERLAP) * self.N.sum(
+            axis=1
+        )
+
+    def have_spares(self) -> Flags:
+        """(B,): whether some component earns little more than fitting noise does."""
         q, unit = self.Z.shape[1], self.sample.unit[self.model.tables]
         # Without component k, each row keeps 1 − γ_k of its density, over 1 − π_k.
         rest = np.log(np.maximum(1 - self._single_gamma, 1e-30))
@@ -83,7 +88,7 @@ class Components:
             [self.merging_losses[2], np.where(self.model.sizes[:, None] > 1, deleting, np.inf)]
         )
         cheapest = losses.min(axis=1) / unit
-        return (cheapest < policy.SPARE_GAIN * (q + 1) * (q + 2) / 2) | (1 - kept > policy.OVERLAP)
+        return cheapest < policy.SPARE_GAIN * (q + 1) * (q + 2) / 2
 
     @cached_property
     def moments(self) -> Moments:
@@ -209,4 +214,6 @@ class Components:
             self.sample.rows, replace(self.model, rough=True), self.step.estimate, wanted
         )
         gamma = np.ascontiguousarray(scores.responsibilities[:, : self.model.K])
+        failed = np.isnan(self.step.objective)  # Such a fit gets moves like any other, which lose.
+        gamma[failed], scores.log_density[failed] = 1 / self.model.K, 0
         return gamma, scores.log_density

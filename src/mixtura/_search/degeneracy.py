@@ -17,6 +17,7 @@ from mixtura._data.sample import Sample
 from mixtura._data.ties import SPREAD_OF_STEP
 from mixtura._em.loop import Step
 from mixtura._engine import passes
+from mixtura._equations import mixing_weights
 from mixtura._parts.gaussian import Gaussian
 from mixtura._parts.model import Model
 from mixtura._parts.normal import Moments, Normal
@@ -82,6 +83,23 @@ class Diagnosis:
         tied = self._constant & (self._tie_variances > 0) & ~self._flat_columns
         many = self.rows >= np.maximum(2 * self._rows_needed, policy.FEW_ROWS)
         return self.collapsed & many & (tied.sum(axis=2) >= self._n_collapsed) & ~self.piles
+
+    @cached_property
+    def stretched(self) -> Flags:
+        """(B, K, d): far wider than its rows, and wider than the whole table, in that column.
+
+        A family that shares a volume or a shape does that to make up for a flat direction.
+        """
+        if (part := self._gaussian) is None or part.constraints is None:
+            return np.zeros((*self.rows.shape, 1), bool)
+        (means, S), shares = self._moments, mixing_weights(self._N)[:, None]
+        overall = shares @ (S.diagonal + np.square(means - shares @ means))
+        variances = self._normal.covariances.matrices.diagonal
+        wide = (variances > policy.STRETCHED**2 * S.diagonal) & (variances > overall)
+        shaped = part.constraints.of_each(
+            lambda family: family.shape != "I"
+        )  # A sphere has no say.
+        return wide & ~self._flat_columns & (shaped[:, None] & self.model.used)[..., None]
 
     def suspect(self, in_search: bool = False) -> Flags:
         """Degenerate, or so small that chance alone could make it look narrow.

@@ -168,14 +168,16 @@ class Driver:
 
         def are_doubtful(some: Integers, fits: Components) -> Flags:
             found = fits.look_wrong() | self._diagnosis(fits.model, fits.step).suspect().any(axis=1)
-            return (
-                found
-                if (found | agreed[some]).all()
-                else found | (fits.are_contested() & ~agreed[some])
-            )
+            # Many starts that agree leave no doubt. A few may share the same spare component.
+            settled = found | (agreed[some] & self.effort.is_cheap)
+            if settled.all():
+                return found
+            return found | (~settled & (fits.have_spares() | (fits.overlap() & ~agreed[some])))
 
-        found = [are_doubtful(*chunk) for chunk in self._components(cells)]
-        return joined(found) if found else np.zeros(len(cells), bool)
+        doubtful = np.zeros(len(self.cells), bool)
+        for some, fits in self._components(cells):
+            doubtful[some] = are_doubtful(some, fits)
+        return doubtful[cells]
 
     def agreed(self, cells: Integers) -> Flags:
         needed = np.maximum(policy.AGREEING_SHARE * self._n_starts, policy.FEWEST_AGREEING)
@@ -307,7 +309,7 @@ class Driver:
         return cells[kept], take(step.statistics, kept)
 
     def _components(self, cells: Integers) -> Iterator[tuple[Integers, Components]]:
-        entries = self._n_rows * self.cells.K
+        entries, cells = self._n_rows * self.cells.K, cells[self.merit[cells] > -np.inf]
         if entries <= policy.MOST_RESPONSIBILITIES and len(cells):
             for some in slices(
                 len(cells), policy.RESPONSIBILITIES_AT_ONCE // (entries * self.n_axes)

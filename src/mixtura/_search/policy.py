@@ -55,6 +55,9 @@ def surprising_depth(n_rows: int) -> float:
 # Starts and moves see wider tables in their leading principal components. K means span K − 1
 # dimensions, and a few more allow for noise.
 MOST_PLAIN_COLUMNS, SPARE_COORDINATES, MOST_COORDINATES = 24, 6, 40
+# Under a shared covariance, levels that show in one column are an optimum of their own, and the
+# others look no worse. So many starts each use one column, from the least Gaussian on.
+STARTS_BY_COLUMNS = 8
 # The partition has settled enough for EM to take over.
 LLOYD_ITERATIONS = 10
 # Of the rows, at the start. Noise that starts small cannot win rows back from a stretched Gaussian.
@@ -107,10 +110,9 @@ class Effort(NamedTuple):
     is_cheap: bool = False  # Runs cost less than finding out whether they are worth making.
     by_inertia: bool = False  # EM runs only from the tightest of the partitions.
 
-    def attempts(self, all_at_once: bool = False) -> tuple[range, range]:
+    def attempts(self) -> tuple[range, range]:
         """The first starts, and the later ones."""
-        n_first = self.n_starts if all_at_once else self.n_first_starts
-        return range(n_first), range(n_first, self.n_starts)
+        return range(self.n_first_starts), range(self.n_first_starts, self.n_starts)
 
 
 def effort(work: float, K: int) -> Effort:
@@ -137,6 +139,8 @@ def ranking_tolerance(weight: Floats, unit: Floats, whole: bool) -> Floats:
 
 # So few rows can look narrow by chance in any number of columns.
 FEW_ROWS = 10
+# A component whose standard deviation is so many times that of its rows does not describe them.
+STRETCHED = 2.0
 # A component with too few rows for its covariance is flat in some directions, at no cost. It is
 # widened until it gains only this share of what the BIC charges for it, so that it cannot win one.
 STARVED_GAIN = 0.5

@@ -19,7 +19,11 @@ STANDARDISED, WHITENED, ONE_COLUMN, UNREFINED = range(4)
 _MOST_DISTANCES = 1 << 16  # At once.
 
 
-_METRICS = np.array([STANDARDISED, WHITENED, ONE_COLUMN, UNREFINED, ONE_COLUMN, UNREFINED])
+# Of each attempt. All later ones use one column, as the attempts `BY_COLUMNS` do.
+_METRICS = np.array(
+    [STANDARDISED, WHITENED, ONE_COLUMN, UNREFINED, ONE_COLUMN, UNREFINED, ONE_COLUMN]
+)
+BY_COLUMNS = range(6, 6 + policy.STARTS_BY_COLUMNS)
 
 
 def from_k_means(
@@ -33,7 +37,11 @@ def from_k_means(
     """The statistics of each distinct partition, and how often each occurs: (B, attempts), with 0
     for one that has occurred before. Where passes are dear, only the tightest partition counts."""
     B, attempts = len(model), attempts if model.K > 1 else attempts[:1]
-    metrics = np.full(len(attempts), STANDARDISED) if effort.by_inertia else _METRICS[attempts]
+    metrics = (
+        np.full(len(attempts), STANDARDISED)
+        if effort.by_inertia
+        else _METRICS.take(attempts, mode="clip")
+    )
     z, inertia = _k_means(sample, Z, model, metrics, effort.lloyd_iterations, rng)
     if inertia is None:
         votes = _votes(z, model.K, len(metrics))

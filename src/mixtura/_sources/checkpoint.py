@@ -45,6 +45,10 @@ class Checkpointed:
         return self.journal.execute("PRAGMA user_version").fetchone()[0]
 
     @property
+    def is_local(self) -> bool:
+        return self.source.is_local
+
+    @property
     def is_empty(self) -> bool:
         return self.journal.execute("SELECT 1 FROM totals").fetchone() is None
 

@@ -30,6 +30,7 @@ _FAN_IN = 8
 class DaskSource:
     blocks: Sequence[Any]  # Each a delayed Block.
     lengths: Sequence[float]  # NaN where Dask does not know.
+    is_local = False
 
     def persisted(self) -> "DaskSource":
         """Kept by the workers. If one dies, Dask makes its blocks again elsewhere.

@@ -29,6 +29,7 @@ class TorchSource:
     parts: Sequence[TensorRows]
     device: torch.device
     home: torch.device | None  # Where the rows came from, if as a tensor. Scores go there.
+    is_local = False
 
     @staticmethod
     def of(rows: Block, device: Any, tensor: Tensor | None) -> "TorchSource":

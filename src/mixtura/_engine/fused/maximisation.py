@@ -112,6 +112,7 @@ def _turn_to_shared_axes(
     """From the axes in scratch.axes[0], which end as the best. S ends along them."""
     keep_loops_rolled()
     (K, d, _), axes, costs = S.shape, scratch.axes[0], scratch.vectors
+    seats = d + d % 2 - 1
     for k in range(K):
         inner_products(S[k], axes, scratch.matrices[0])
         inner_products(axes, scratch.matrices[0], S[k])
@@ -123,17 +124,20 @@ def _turn_to_shared_axes(
                 log_volume += math.log(S[k, j, j]) / d
             for j in range(d):
                 costs[k, j] = N[k] * math.exp(log_volume) / S[k, j, j]
-        for q in range(d):
-            for p in range(q):
-                a = b = 0.0
-                for k in range(K):
-                    a += (costs[k, p] - costs[k, q]) * (S[k, p, p] - S[k, q, q]) / 2
-                    b += (costs[k, p] - costs[k, q]) * S[k, p, q]
-                angle = math.atan2(-b, -a) / 2 if b else 0.0
-                cos, sin, largest = math.cos(angle), math.sin(angle), max(largest, angle * angle)
-                rotate_columns(axes, p, q, cos, sin)
-                for k in range(K):
-                    rotate(S[k], p, q, cos, sin)
+        for pair in range(seats * (seats + 1) // 2):  # In the order of `shared._disjoint_pairs`.
+            turn, i = divmod(pair, (seats + 1) // 2)
+            p, q = (i - turn) % seats, (-i - turn) % seats if i else seats
+            if q == d:
+                continue
+            a = b = 0.0
+            for k in range(K):
+                a += (costs[k, p] - costs[k, q]) * (S[k, p, p] - S[k, q, q]) / 2
+                b += (costs[k, p] - costs[k, q]) * S[k, p, q]
+            angle = math.atan2(-b, -a) / 2 if b else 0.0
+            cos, sin, largest = math.cos(angle), math.sin(angle), max(largest, angle * angle)
+            rotate_columns(axes, p, q, cos, sin)
+            for k in range(K):
+                rotate(S[k], p, q, cos, sin)
         if largest < SMALL_GAIN:
             break
     for k in range(K):

@@ -305,7 +305,7 @@ def run_each(
             error = 1e-13 * abs(objective)
             refused = leaps and not trial - objective > error
             converged = (
-                not leaps and trial - objective < -error and settings.monotone and has_origin
+                not leaps and not trial - objective >= -error and settings.monotone and has_origin
             )
             if refused:
                 n_pairs = 0
