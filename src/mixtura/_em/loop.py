@@ -79,9 +79,11 @@ def iterate(source: Source, model: Model, state: State, accelerated: bool) -> St
     # A change below the rounding error must not decide anything.
     gain, error = new.objective - step.objective, 1e-13 * np.abs(step.objective)
     refused = leaps & ~(gain > error)
-    falls = ~(gain >= -error) & ~np.isnan(step.objective)
-    stalled = ~leaps & falls & (model.monotone and origin is not None)
+    # A given start may lie outside the family, and be likelier than its first step.
+    falls = ((gain < -error) & (origin is not None)) | (np.isnan(gain) & ~np.isnan(step.objective))
+    stalled = ~leaps & falls & model.monotone
     if (stay := refused | stalled).any():
-        new = step if stay.all() else put(new, stay, take(step, stay))
+        old = step._replace(estimate=step.estimate._replace(origin=origin or step.statistics))
+        new = old if stay.all() else put(new, stay, take(old, stay))
         memory = memory and memory.forgotten(stay)
     return State(new, memory, refused, stalled)

@@ -14,6 +14,10 @@ from mixtura._model.mixture import NOISE, Mixture
 # The share of the uncertainty between two components that is left once x is seen. Two equal
 # Gaussians have this much when they are three standard deviations apart.
 _OVERLAP = 0.24
+# On the way from one of those means to the other, the density falls to this share of its ends. A
+# small component in the tail of a large one overlaps it little, but has no valley in between.
+_SHALLOW_VALLEY = 0.65
+_POINTS_ON_THE_WAY, _MOST_COMPONENTS = 17, 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +62,8 @@ def merge_components(mixture: Mixture, X: Any, sample_weight: Any = None) -> Mer
     weights = np.ones(len(gamma)) if weights is None else weights
     weighted = gamma * weights[:, None]
     overlapping = _overlap(weighted[:, :K]) > _OVERLAP
+    if K <= _MOST_COMPONENTS:
+        overlapping |= _valleys(mixture) > _SHALLOW_VALLEY
 
     levels, clusters, suggested = MergedClusters(), np.arange(K), None
     for n_clusters in range(K, 0, -1):
@@ -99,3 +105,16 @@ def _overlap(weighted: Floats) -> Floats:
     return pair_entropies(weighted, 1e-15 * sizes.sum() / len(weighted)) / np.maximum(
         coinciding, 1e-300
     )
+
+
+def _valleys(mixture: Mixture) -> Floats:
+    """(K, K): the lowest density of two components on the line between their means, over that at
+    the lower end (after Hennig 2010)."""
+    K, way = mixture.n_components, np.linspace(0, 1, _POINTS_ON_THE_WAY)[:, None]
+    valleys = np.zeros((K, K))
+    for i, mean in enumerate(mixture.means):
+        points = mean + way * (mixture.means - mean)[:, None]
+        joint = mixture.joint_logpdf(points.reshape(-1, len(mean))).reshape(K, len(way), -1)
+        both = np.logaddexp(joint[..., i], joint[np.arange(K), :, np.arange(K)])
+        valleys[i] = np.exp(both.min(axis=1) - np.maximum(both[:, [0, -1]].min(axis=1), -1e300))
+    return valleys

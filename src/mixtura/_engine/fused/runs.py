@@ -304,9 +304,10 @@ def run_each(
 
             error = 1e-13 * abs(objective)
             refused = leaps and not trial - objective > error
-            converged = (
-                not leaps and not trial - objective >= -error and settings.monotone and has_origin
+            falls = (trial - objective < -error and has_origin) or (
+                math.isnan(trial) and iteration > 0
             )
+            converged = not leaps and falls and settings.monotone
             if refused:
                 n_pairs = 0
             else:
