@@ -1,4 +1,4 @@
-"""EM for a Gaussian mixture, as in section 9.2 of Bishop's Pattern Recognition and Machine Learning.
+"""EM for a Gaussian mixture, as in Bishop, Pattern Recognition and Machine Learning, section 9.2.
 
 Rows run along the last axis: X is (d, n), and γ is (K, n). Any axes before those are a batch.
 """

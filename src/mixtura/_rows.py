@@ -61,7 +61,7 @@ class Block:
         """The rows of all, one after another."""
         if len(blocks) == 1:
             return blocks[0]
-        extras = {
+        extras: dict[str, Any] = {
             name: np.concatenate([block._extra(name) for block in blocks])
             for name in _EXTRAS
             if any(getattr(block, name) is not None for block in blocks)
@@ -157,8 +157,11 @@ class Block:
     def _padded(self, n: int) -> "Block":
         if len(self) == n:
             return self
-        extras = {name: np.full(n - len(self), padding) for name, (_, padding) in _EXTRAS.items()}
-        needed = {k: v for k, v in extras.items() if k == "weights" or self.arrays[k] is not None}
+        needed: dict[str, Any] = {
+            name: np.full(n - len(self), padding)
+            for name, (_, padding) in _EXTRAS.items()
+            if name == "weights" or self.arrays[name] is not None
+        }
         return Block.joined([self, replace(self[np.zeros(n - len(self), int)], **needed)])
 
 
@@ -166,7 +169,7 @@ def whole_extent(parts: Sequence[Extent]) -> Extent:
     if len(parts) == 1:
         return parts[0]
     boxes, gaps = map(np.array, zip(*parts, strict=True))
-    return Extent(np.array([boxes[:, 0].min(axis=0), boxes[:, 1].max(axis=0)]), gaps.any(axis=0))
+    return Extent(np.array([boxes[:, 0].min(axis=0), boxes[:, 1].max(axis=0)]), gaps.max(axis=0))
 
 
 def _extent(X: Floats) -> Extent:

@@ -63,7 +63,7 @@ def em_steps(
         [data], Specification((K,), (covariance_type,), noise=noise), exact_m_step=True
     )
     seed = int(np.random.default_rng(random_state).integers(2**63))
-    estimate = first_estimate(problem, Procedure(seed, start=given and start_at(given)))
+    estimate = first_estimate(problem, Procedure(seed, start=start_at(given) if given else None))
     model = replace(problem.model, monotone=False)
 
     def iterate() -> Iterator[EMStep]:

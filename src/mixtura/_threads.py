@@ -31,7 +31,7 @@ class _Libraries:
         return ThreadpoolController().lib_controllers
 
     def limits(self, cores: int) -> list[int]:
-        """The sizes that someone has lowered. What a library's own variable says is for it alone."""
+        """The sizes that someone has lowered. A library's own variable is for it alone."""
         with self._lock:
             sizes = self._sizes if self._n_users else [library.num_threads for library in self._all]
         own = (

@@ -5,8 +5,10 @@ import os
 import shutil
 import subprocess
 import sys
+import threading
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -14,9 +16,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import mixtura
-from mixtura import GaussianMixture
+from mixtura import GaussianMixture, Mixture
+from mixtura._batch import flat
+from mixtura._engine import arrays
+from mixtura._engine.fused import passes as fused
+from mixtura._engine.terms import totals_from
+from mixtura._model.mixture import density_of
 from mixtura._rows import Block
 from tests import textbook
 from tests.model.test_mixture import parameters, random_mixture
@@ -31,6 +39,24 @@ LAYOUTS = [
 ]
 
 
+def sums_by_textbook(mixture, X, weights):
+    gamma, log_likelihood = textbook.e_step(X.astype(float), parameters(mixture), weights)
+    N = gamma.sum(axis=0)
+    means = gamma.T @ X / N[:, None]
+    r = X - means[:, None]
+    return log_likelihood, N, means, (gamma.T[..., None] * r).mT @ r / N[:, None, None]
+
+
+def fused_totals(rows, mixture):
+    model, estimate = density_of(mixture)
+    return totals_from(partial(fused.sums, rows.stack, model.tables), model, estimate, True)
+
+
+def array_totals(rows, mixture):
+    return arrays.expect(rows.stack, *density_of(mixture))
+
+
+@pytest.mark.parametrize("totals_of", [fused_totals, array_totals])
 @given(
     n=st.integers(1, 700),
     K=st.integers(1, 11),
@@ -38,19 +64,35 @@ LAYOUTS = [
     diagonal=st.booleans(),
     layout=st.sampled_from(LAYOUTS),
 )
-def test_sums_match_numpy_for_any_shape_and_layout(n, K, d, diagonal, layout):
+def test_sums_match_numpy_for_any_shape_and_layout(totals_of, n, K, d, diagonal, layout):
     mixture = random_mixture(n, K, d, diagonal)
     X, weights = layout(mixture.sample(n, rng=0)[0]), np.random.default_rng(0).random(n)
-    height = 1 if diagonal else d
-    scalars, first, second = Block(X, weights).sums(mixture._terms, mixture._means, height)
+    ((counts,), (moments,)), found, _ = totals_of(Block(X, weights), mixture)
 
-    gamma, log_likelihood = textbook.e_step(X.astype(float), parameters(mixture), weights)
-    r = X - mixture.means[:, None]
-    outer = (gamma.T[..., None] * r).mT @ r
-    assert_allclose(scalars[:-1], [*gamma.sum(axis=0), log_likelihood], atol=1e-9)
-    assert_allclose(first, np.einsum("nk,knd->kd", gamma, r), atol=1e-9)
-    expected = outer.diagonal(axis1=1, axis2=2)[:, None] if diagonal else np.tril(outer)
-    assert_allclose(second if diagonal else np.tril(second), expected, atol=1e-9)
+    with np.errstate(invalid="ignore"):
+        log_likelihood, N, means, S = sums_by_textbook(mixture, X, weights)
+    S, used = S * np.eye(d) if diagonal else S, N > 1e-6
+    assert_allclose([*counts, *found], [*N, log_likelihood], atol=1e-9)
+    assert_allclose(moments.means[0, used], means[used], atol=1e-9)
+    assert_allclose(moments.scatter.dense[0, used], S[used], atol=1e-9)
+
+
+@pytest.mark.parametrize("missing", [0, 0.02])
+@pytest.mark.parametrize(("d", "diagonal"), [(129, False), (300, False), (517, False), (770, True)])
+def test_the_kernel_agrees_with_the_array_engine_on_wide_tables(d, diagonal, missing):
+    rng = np.random.default_rng(d)
+    W = rng.standard_normal((d, 5))
+    # Components this close share their rows, even in hundreds of columns.
+    covariance = np.diag(rng.uniform(0.5, 2, d)) + (0 if diagonal else W @ W.T)
+    means = rng.standard_normal((3, d)) / np.sqrt(d)
+    mixture = Mixture([0.5, 0.3, 0.2], means, [covariance * s for s in (1, 1.02, 0.98)])
+    X = mixture.sample(150, rng)[0]
+    X[rng.random(X.shape) < missing] = np.nan
+    rows = Block(X, rng.random(len(X)), np.where(rng.random(len(X)) < 0.1, 1, -1).astype(np.int32))
+
+    found, expected = fused_totals(rows, mixture), array_totals(rows, mixture)
+    assert expected.entropy[0] > 10
+    assert_allclose(flat(found), flat(expected), rtol=1e-8, atol=1e-9)
 
 
 def fitted_means(_=None):
@@ -62,6 +104,21 @@ def test_results_do_not_depend_on_the_thread_count(monkeypatch):
     for threads in "15":
         monkeypatch.setenv("OMP_NUM_THREADS", threads)
         assert_array_equal(fitted_means(), expected)
+
+
+def test_threadpoolctl_limits_our_threads(monkeypatch):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 1}, raising=False)
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    monkeypatch.delenv("OPENBLAS_NUM_THREADS", raising=False)
+    threads, sweep = set(), fused.sweep
+    monkeypatch.setattr(fused, "sweep", lambda *a: (threads.add(threading.get_ident()), sweep(*a)))
+    with threadpool_limits(1):
+        fitted_means()
+    assert len(threads) == 1
+    with threadpool_limits(2):
+        fitted_means()
+        assert {library["num_threads"] for library in threadpool_info()} == {2}
+    assert len(threads) > 1
 
 
 def test_several_threads_can_fit_at_once():
@@ -95,12 +152,12 @@ def test_it_runs_on_a_plain_cpu_with_nowhere_to_cache(tmp_path):
     shutil.copytree(source, install, ignore=shutil.ignore_patterns("__pycache__"))
     for file in [blocked, *(path.parent / "__pycache__" for path in install.rglob("__init__.py"))]:
         file.touch()
-    X, _ = blobs(spread=2)
+    X, _ = blobs(20_000, spread=2)  # So many rows take the compiled pass.
     np.save(tmp_path / "X.npy", X)
     program = (
-        "import os, mixtura, numpy as np; assert mixtura.__file__.startswith(os.getcwd());"
+        "import os, sys, mixtura, numpy as np; assert mixtura.__file__.startswith(os.getcwd());"
         "*_, last = mixtura.em_steps(np.load('X.npy'), 3, max_iter=5, random_state=0);"
-        "print(last.log_likelihood)"
+        "assert 'numba' in sys.modules; print(last.log_likelihood)"
     )
     places = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], str(blocked))
     environment = os.environ | places | {"NUMBA_CPU_NAME": "generic"}

@@ -1,5 +1,6 @@
 """The estimators as replacements for scikit-learn's."""
 
+import copy
 import os
 import pickle
 import re
@@ -18,6 +19,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
+import mixtura
 from mixtura import BayesianGaussianMixture, GaussianMixture, GaussianMixtureSearch
 from tests.support import ROOT, agreement, blobs
 
@@ -135,3 +137,23 @@ def test_too_few_iterations_are_reported():
     with pytest.warns(ConvergenceWarning):
         model = GaussianMixture(3, max_iter=2, random_state=0).fit(blobs(spread=1)[0])
     assert (model.n_iter_, model.converged_) == (2, False)
+
+
+@pytest.mark.parametrize("family", ["full", "tied", "diag", "spherical"])
+@pytest.mark.parametrize("name", ["GaussianMixture", "BayesianGaussianMixture"])
+def test_attributes_that_are_set_or_edited_take_effect(name, family):
+    X, options = blobs(200)[0], {"n_components": 3, "covariance_type": family}
+    theirs = getattr(peer, name)(**options, random_state=0).fit(X)
+    restored = getattr(mixtura, name)(**options)
+    vars(restored).update(
+        {key: copy.deepcopy(value) for key, value in vars(theirs).items() if key.endswith("_")}
+    )
+    del restored.n_features_in_
+    assert_allclose(restored.score_samples(X), theirs.score_samples(X))
+    with pytest.raises(ValueError, match="2 features.* expecting 3"):
+        restored.predict(X[:, :2])
+
+    fitted = getattr(mixtura, name)(**options, random_state=0).fit(X)
+    before = fitted.score_samples(X)
+    fitted.means_ += 5
+    assert_allclose(fitted.score_samples(X + 5), before)

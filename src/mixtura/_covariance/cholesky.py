@@ -1,4 +1,4 @@
-"""Inverse Cholesky factors of many matrices. One that is not positive spoils only its own result."""
+"""Inverse Cholesky factors of many matrices. One that is not positive spoils only its own."""
 
 import numpy as np
 

@@ -15,6 +15,7 @@ _DOUBLE, _SINGLE = float(np.finfo(np.float64).eps), float(np.finfo(np.float32).e
 # The spread given to a direction in which the whole table is flat, against its columns' own:
 # far above rounding error, so that the likelihood stays smooth, and far below any real spread.
 _FLAT = 1e-4
+_ENOUGH_COMPLETE = 10  # Times the rows that determine a covariance.
 _MOST_ROWS, _MOST_CELLS = 2048, 1 << 17  # That are looked at.
 _LEVELS = np.array([0, 0.05, 0.25, 0.5, 0.75, 0.95, 1])
 
@@ -76,14 +77,20 @@ class Resolution:
 
     @cached_property
     def finest_jointly(self) -> Floats:
-        """`finest`, raised for the columns that are exact linear functions of others."""
-        D, n_pairs = self._complete_differences
+        """`finest`, raised for the columns that are exact linear functions of others.
+
+        It is raised for all where gaps leave few complete rows, since a plane through those then
+        has a likelihood without bound, however many rows are incomplete.
+        """
+        (D, n_pairs), missing = self._complete_differences, np.isnan(self.X)
         directions = D / np.maximum(np.abs(D).max(axis=1, keepdims=True), 1e-300)
         variances, axes = np.linalg.eigh(directions @ directions.mT)
         flat = variances < (_FLAT / 10) ** 2 * n_pairs[:, None]
-        if not flat.any():
+        has_gaps = (missing.any(axis=1) & ~missing.all(axis=1)).any(axis=1)
+        scarce = has_gaps & (n_pairs < _ENOUGH_COMPLETE * (D.shape[1] + 1))
+        dependent = ((axes**2 * flat[:, None]).sum(axis=2) > 1e-6) | scarce[:, None]
+        if not dependent.any():
             return self.finest
-        dependent = (axes**2 * flat[:, None]).sum(axis=2) > 1e-6
         return np.maximum(self.finest, dependent * (_FLAT * self.local_scale) ** 2)
 
     @cached_property
@@ -104,7 +111,7 @@ class Resolution:
         however far apart the clusters are.
         """
         missing, d = np.isnan(self.X), self.X.shape[1]
-        incomplete = missing.any(axis=1)
+        incomplete = missing.max(axis=1)
         D = self._differences(incomplete)
         if not incomplete.any():
             return D, np.full(len(D), D.shape[2] * (self.X.shape[2] > 1))

@@ -78,7 +78,7 @@ def random_rows(source: Source, surveys: Sequence[Survey], size: int) -> Block:
 
 def _landmarks(surveys: Sequence[Survey]) -> list[Integers]:
     """Per block, the rows that a sample must not miss: one of each class, one in each column."""
-    chosen, labels, columns = [], set[int](), set[int]()
+    chosen, labels, columns = list[Integers](), set[int](), set[int]()
     for survey in surveys:
         rows = {row for label, row in survey.example_of_label.items() if label not in labels}
         rows |= {row for j, row in survey.example_of_column.items() if j not in columns}

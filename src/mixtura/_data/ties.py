@@ -13,7 +13,7 @@ from mixtura._rows import Block
 # Gaussians of this standard deviation, one step apart, add up to a flat density. So components on
 # single steps gain nothing over one that spans them.
 SPREAD_OF_STEP = 0.5
-# A pile is spread like a cluster. The local scale is somewhat more, as some pairs span two clusters.
+# A pile is spread like a cluster. The local scale is more, as some pairs span two clusters.
 _SPREAD_OF_PILE = 0.75
 # A pile holds this many rows and this share of all, and many times those of the values beside it.
 # Inside a column it takes more than at an end, since the mode of a narrow cluster stands out too.
@@ -22,7 +22,7 @@ _NEIGHBOURS = 3  # Values on each side.
 
 
 def tie_variances(rows: Block, resolution: Resolution, unit: Floats) -> Floats | None:
-    """(T, d, n): each cell's variance, beyond that of an even grid. None if there is none at all."""
+    """(T, d, n): each cell's variance, beyond that of an even grid. None if there is none."""
     weights = np.broadcast_to(rows.row_weights, (len(unit), len(rows))) / unit[:, None]
     variances = None
     for t, j in zip(*np.nonzero(_may_have_ties(resolution, weights)), strict=True):
@@ -31,7 +31,7 @@ def tie_variances(rows: Block, resolution: Resolution, unit: Floats) -> Floats |
         values, places = np.unique(column[observed], return_inverse=True)
         if len(values) < 2:
             continue
-        counts = np.bincount(places, weights[t, observed])
+        counts = np.bincount(places, weights[t, observed]).astype(float)
         spreads = np.zeros(len(values)) if resolution.step[t, j] else _steps(values, counts)
         if (piles := _are_piles(counts)).any():
             spreads[piles] = _SPREAD_OF_PILE * resolution.local_scale[t, j]

@@ -22,8 +22,10 @@ class Step(NamedTuple):
 
     def components(self, chosen: Integers, noise: bool) -> "Step":
         """With the (B, m) chosen components in that order, and then the noise."""
-        estimate, statistics = (own.components(chosen, noise) for own in self[:2])
-        return self._replace(estimate=estimate, statistics=statistics)
+        return self._replace(
+            estimate=self.estimate.components(chosen, noise),
+            statistics=self.statistics.components(chosen, noise),
+        )
 
     def widened(self, K: int, noise: bool) -> "Step":
         """With unused places, up to K in all."""
@@ -49,9 +51,7 @@ class Fit(NamedTuple):
 class State(NamedTuple):
     step: Step
     memory: Memory | None  # The accelerator's.
-    refused: (
-        Flags  # The last iteration was a leap that did not gain, so it left the step as it was.
-    )
+    refused: Flags  # The last iteration was a leap that did not gain, so the step is as it was.
     stalled: Flags  # It was an EM step that lost to rounding or a floor, so no more can be gained.
 
 

@@ -172,7 +172,7 @@ def _in_pieces(
             return function(own, model, batch)
         return combine((function(own[some], model, batch) for some in slices(n, at_once)), model)
 
-    if B <= size or B == 1:
+    if max(size, 1) >= B:
         return of_candidates(model, batch)
     size = -(-B // -(-B // max(size, 1)))
     return joined([of_candidates(model.take(some), take(batch, some)) for some in slices(B, size)])

@@ -1,4 +1,4 @@
-"""Gaussian mixtures as plain arrays, which is how the compiled pass and the PyTorch pass take them."""
+"""Gaussian mixtures as plain arrays, as the compiled pass and the PyTorch pass take them."""
 
 from collections.abc import Callable
 from typing import NamedTuple, TypeAlias

@@ -134,7 +134,8 @@ class BayesianGaussianMixture(IterativeMixture):
             form.like(covariances),
         )
         model = replace(model, parts=(replace(model.parts[0], form=form),))  # type: ignore[call-arg]
-        estimate = expected_estimate(take(posterior, None), known and known.density.estimate.origin)
+        origin = known.density.estimate.origin if known else None
+        estimate = expected_estimate(take(posterior, None), origin)
         known = known or Result.given(mixture, replace(self._specification(d), sizes=(K,)))
         return known.with_mixture(mixture, Density(model, estimate))
 

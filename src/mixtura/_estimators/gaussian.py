@@ -154,7 +154,7 @@ class GaussianMixture(IterativeMixture, WithCriteria):
         self.lower_bounds_.append(self.lower_bound_)
         self._describe(result)
         if result.causes.keys() - known.causes.keys():
-            warnings.warn(*degeneracy_warnings(result), stacklevel=2)
+            warnings.warn(degeneracy_warnings(result)[0], stacklevel=2)
         return self
 
     def _specification(self, n_columns: int) -> Specification:

@@ -46,7 +46,7 @@ class IterativeMixture(MixtureEstimator):
         "verbose_interval": [Interval(Integral, 1, None, closed="left")],
         "algorithm": [StrOptions({"auto", "em"})],
     }
-    # The attributes that predictions depend on. Users edit them, and restore models by setting them.
+    # The attributes that predictions depend on. Users edit them, or set them to restore a model.
     _PARAMETERS: ClassVar[tuple[str, ...]] = (
         "weights_",
         "means_",
@@ -73,7 +73,7 @@ class IterativeMixture(MixtureEstimator):
     def _current_result(self) -> Result:
         known, published = self._result, getattr(self, "_published", {})
         now = {name: getattr(self, name) for name in self._PARAMETERS if hasattr(self, name)}
-        edited = {name for name in now if not np.array_equal(now[name], published.get(name))}
+        edited = {name for name in now if not np.array_equal(now[name], published.get(name, ()))}
         if known is not None and not edited:
             return known
         kind = known.cell.covariance_type if known else self.covariance_type

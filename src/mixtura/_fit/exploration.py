@@ -95,7 +95,7 @@ def from_projection(problem: Problem, procedure: Procedure, attempt: int) -> Sta
 
 
 def pruned(problem: Problem, procedure: Procedure, attempt: int) -> tuple[Problem, Driver]:
-    """For variational Bayes: maximum likelihood places the components, and the bound prunes them."""
+    """For variational Bayes: maximum likelihood places the components, and the bound prunes."""
     plain = replace(problem, specification=replace(problem.specification, priors=None, ridge=None))
     if is_explored_in_projection(plain):
         statistics = from_projection(plain, procedure, attempt)
@@ -105,10 +105,12 @@ def pruned(problem: Problem, procedure: Procedure, attempt: int) -> tuple[Proble
     problem = problem if plain.sample is problem.sample else replace(problem, sample=plain.sample)
     driver = problem.driver(procedure.seed, attempt)
     if driver.effort.is_cheap or problem.shares_covariance:
-        # Its prior lets it give a component to a few outlying rows, which the likelihood's does not.
+        # The prior lets a few outlying rows have a component, which maximum likelihood denies them.
         driver.start(range(driver.effort.n_starts), besides=pruning.largest_first(statistics))
     else:
         driver.offer(np.zeros(1, int), pruning.largest_first(statistics))
+    if driver.effort.is_cheap and problem.shares_covariance:
+        driver.start(starts.REPEATED)
     pruning.prune(driver)
     return problem, driver
 

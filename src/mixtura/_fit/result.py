@@ -30,9 +30,7 @@ class Result:
     classes: Classes = None
     box: Noise | None = None
     history: Floats = field(default_factory=lambda: np.empty(0))  # The objective in the last run.
-    approach: Floats = field(
-        default_factory=lambda: np.empty(0)
-    )  # In the run that led to that one.
+    approach: Floats = field(default_factory=lambda: np.empty(0))  # In the run before that.
     bound_scale: float = 1.0  # The objective over this is scikit-learn's lower bound.
     converged: bool = True
     causes: dict[int, str] = field(default_factory=dict)  # Of each degenerate component.
@@ -75,7 +73,7 @@ class Result:
 
     @property
     def n_parameters(self) -> int:
-        """A variational fit has none of its own, and is counted as its components in use would be."""
+        """A variational fit has none of its own, and is counted by its components in use."""
         cell = self.cell._replace(n_components=len(self.used)) if self.is_bayesian else self.cell
         n_columns = sum(len(part.columns) for part in self.density.model.parts)
         return self.specification.n_parameters(cell, n_columns)

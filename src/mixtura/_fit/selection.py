@@ -20,7 +20,7 @@ from mixtura._fit.problem import Problem
 from mixtura._fit.result import Result
 from mixtura._fit.single import result_at
 from mixtura._fit.specification import Specification
-from mixtura._parts.model import Estimate, Model
+from mixtura._parts.model import Estimate, Model, Statistics
 from mixtura._search import moves, policy
 from mixtura._search.components import Components
 from mixtura._search.coordinates import coordinates
@@ -70,7 +70,7 @@ def _fitted(problem: Problem, seed: int) -> _Fitted:
     fit = _continued(problem, driver.best.step, everyone, Stop(loose, n_iterations))
     fit = _with_leaders_converged(problem, fit, on_sample)
     if not problem.sample.is_whole:
-        fit = _with_rare_cluster(problem, driver, fit)
+        fit = _resized(problem, driver, _resized(problem, driver, fit, +1), -1)
     fit = _rising_with_size(problem, fit)
     fit = fit._replace(step=problem.largest_first(model, fit.step))
     diagnosis = problem.diagnosis(model, fit.step)
@@ -101,31 +101,42 @@ def _with_leaders_converged(problem: Problem, fit: Fit, on_sample: Floats) -> Fi
     return _put(fit, leaders, _continued(problem, take(fit.step, leaders), leaders, stop))
 
 
-def _with_rare_cluster(problem: Problem, driver: Driver, fit: Fit) -> Fit:
-    """Offer the winner, with one more component on its unlikely rows, to the next size."""
+def _resized(problem: Problem, driver: Driver, fit: Fit, change: int) -> Fit:
+    """Offer the winner on all rows to the next size, for as long as that gives a new winner.
+
+    A rare cluster is missing from the sample, or has so few rows there that only a large model
+    gave it a component. So a component is added on the unlikely rows, or a spare one merged away.
+    """
     for _ in range(problem.model.K):
         scores = _scores(problem, problem.diagnosis(problem.model, fit.step))
         winner = _best(scores, problem.model, 1)
-        larger, model, step = (
-            driver.neighbours(1)[winner],
-            problem.model.take(winner),
-            take(fit.step, winner),
-        )
-        sample = larger[0] >= 0 and with_unlikely_rows(
-            problem.tables[0], problem.sample, model, step.estimate
-        )
-        if not sample:
+        other, move = driver.neighbours(change)[winner], _grown if change > 0 else _shrunk
+        start = other[0] >= 0 and move(problem, problem.model.take(winner), take(fit.step, winner))
+        if not start:
             break
-        only = np.zeros(1, int)
-        fits = Components(sample, coordinates(sample, model.K), model, step)
-        grown = moves.insert(fits, only, np.array([[0.5, 0.0]]), np.zeros(1, bool), model.K)
-        model = problem.model.take(larger)
-        start = grown.scaled_to(problem.weight[larger])
-        found = problem.run(model, start, Stop(problem.tolerance[larger], policy.MOST_ITERATIONS))
+        model, stop = (
+            problem.model.take(other),
+            Stop(problem.tolerance[other], policy.MOST_ITERATIONS),
+        )
+        found = problem.run(model, start.scaled_to(problem.weight[other]), stop)
         if not _scores(problem, problem.diagnosis(model, found.step))[0] < scores[winner[0]]:
             break
-        fit = _put(fit, larger, found)
+        fit = _put(fit, other, found)
     return fit
+
+
+def _grown(problem: Problem, model: Model, step: Step) -> Statistics | None:
+    if not (sample := with_unlikely_rows(problem.tables[0], problem.sample, model, step.estimate)):
+        return None
+    fits = Components(sample, coordinates(sample, model.K), model, step)
+    return moves.insert(fits, np.zeros(1, int), np.array([[0.5, 0.0]]), np.zeros(1, bool), model.K)
+
+
+def _shrunk(problem: Problem, model: Model, step: Step) -> Statistics | None:
+    fits = Components(problem.sample, coordinates(problem.sample, model.K), model, step)
+    if not fits.have_spares()[0]:
+        return None
+    return moves.merge(fits, np.zeros(1, int), 1, np.zeros((1, model.K)), model.K)
 
 
 def _rising_with_size(problem: Problem, fit: Fit) -> Fit:

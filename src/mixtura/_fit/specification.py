@@ -5,6 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from mixtura._arrays import Floats
 from mixtura._covariance.families import MCLUST_NAMES, ONE_COLUMN_NAMES, Family, family_named
 from mixtura._covariance.forms import Dense, Diagonal, Matrices
@@ -71,13 +73,8 @@ class Specification:
     def n_parameters(self, cell: Cell, n_columns: int) -> int:
         K, d = cell.n_components, len(self.gaussian_columns(n_columns))
         gaussian = K * d + self.family(cell, n_columns).n_parameters(K, d) if d else 0
-        return int(
-            K
-            - 1
-            + gaussian
-            + sum(part.n_parameters(K) for part in self.parts)
-            + self.n_noise_parameters
-        )
+        others = sum(int(part.n_parameters(np.array([K]))[0]) for part in self.parts)
+        return K - 1 + gaussian + others + self.n_noise_parameters
 
     def check(self, cell: Cell, data: Dataset) -> None:
         K = cell.n_components

@@ -48,7 +48,7 @@ def compare(tables: Sequence[Block], pair: Specification, seed: int) -> Comparis
     if not problem.sample.is_whole:
         step = problem.run(model, step.estimate, _STOP).step
     unsound = problem.diagnosis(model, step).degenerate.any(axis=1) | np.isnan(step.objective)
-    return Comparison(problem, step, _ratios(step), ~unsound.reshape(-1, 2).any(axis=1))
+    return Comparison(problem, step, _ratios(step), ~(unsound[::2] | unsound[1::2]))
 
 
 def _ratios(step: Step) -> Floats:

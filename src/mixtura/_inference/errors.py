@@ -133,7 +133,7 @@ def _resampled(rows: Block, rng: np.random.Generator) -> Floats:
 
 
 def aligned(replicas: Normal, original: Normal, n_labelled: int) -> Integers:
-    """(B, K): each replica's components in the original's order, by least Kullback–Leibler divergence."""
+    """(B, K): each replica's components in the original's order, by least KL divergence."""
     precisions, S = (
         take(original.precisions, np.s_[:, :, None]),
         take(replicas.covariances.matrices, np.s_[:, None]),

@@ -108,13 +108,12 @@ def _overlap(weighted: Floats) -> Floats:
 
 
 def _valleys(mixture: Mixture) -> Floats:
-    """(K, K): the lowest density of two components on the line between their means, over that at
-    the lower end (after Hennig 2010)."""
-    K, way = mixture.n_components, np.linspace(0, 1, _POINTS_ON_THE_WAY)[:, None]
-    valleys = np.zeros((K, K))
-    for i, mean in enumerate(mixture.means):
-        points = mean + way * (mixture.means - mean)[:, None]
-        joint = mixture.joint_logpdf(points.reshape(-1, len(mean))).reshape(K, len(way), -1)
-        both = np.logaddexp(joint[..., i], joint[np.arange(K), :, np.arange(K)])
-        valleys[i] = np.exp(both.min(axis=1) - np.maximum(both[:, [0, -1]].min(axis=1), -1e300))
-    return valleys
+    """(K, K): the lowest density on the line between two means, over that at the lower end.
+
+    This is Hennig's (2010) ratio, with the other components counted, since they may fill a valley.
+    """
+    means, way = mixture.means, np.linspace(0, 1, _POINTS_ON_THE_WAY)[:, None]
+    lines = (mean + way * (means - mean)[:, None] for mean in means)
+    heights = np.array([mixture.logpdf(np.vstack([*points])) for points in lines])
+    heights = heights.reshape(len(means), len(means), len(way))
+    return np.exp(heights.min(axis=2) - heights[..., [0, -1]].min(axis=2))

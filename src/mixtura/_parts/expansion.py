@@ -67,7 +67,7 @@ def moments(rows: Expanded, X: Floats, gamma: Floats, N: Floats, form: type[Matr
     far = m * m > _FAR_FOR_MOMENTS * S.diagonal
     if not far.any():
         return found
-    b, k = far.any(axis=2).nonzero()
+    b, k = np.nonzero(far.any(axis=2))
     return put(found, (b, k), Moments.of(gamma[b, k], X[b % len(X), 0], N[b, k], form))
 
 

@@ -63,10 +63,8 @@ def moments(
     for rows, M, means, C, _ in conditionals(normal, X):
         completed[..., M, rows[:, None]] = means
         weighted = (gamma[..., rows] / N[..., None])[..., None, None] * C
-        if form is Dense:
-            places = M[:, :, None] * d + M[:, None, :]
-        else:
-            places, weighted = M, weighted.diagonal(0, -2, -1)
+        places = M[:, :, None] * d + M[:, None, :] if form is Dense else M
+        weighted = weighted if form is Dense else weighted.diagonal(0, -2, -1)
         starts = np.arange(0, uncertainty.size, uncertainty.shape[1])[:, None]
         np.add.at(uncertainty.reshape(-1), (starts + places.ravel()).ravel(), weighted.ravel())
     means, S = Moments.of(gamma, completed, N, form)
@@ -92,7 +90,7 @@ def _copies(normal: Normal, X: Floats) -> Floats:
 
 def _by_number_of_gaps(missing: Flags, n_components: int) -> Iterator[tuple[Integers, Integers]]:
     n_missing = missing.sum(axis=0)
-    for m in np.flatnonzero(np.bincount(n_missing)[1:]) + 1:
+    for m in (np.flatnonzero(np.bincount(n_missing)[1:]) + 1).tolist():
         rows = np.flatnonzero(n_missing == m)
         for some in slices(len(rows), _MOST_ENTRIES // (n_components * m * m)):
             yield rows[some], np.nonzero(missing.T[rows[some]])[1].reshape(-1, m)

@@ -38,7 +38,7 @@ class Gaussian(Part[Normal, Moments]):
 
     @property
     def encoding(self) -> Hashable:
-        return self.form, self.columns
+        return self.form.__name__, self.columns
 
     def log_density(self, parameters: Normal, x: Encoded) -> Floats:
         if x.expanded is not None:

@@ -20,6 +20,7 @@ class Statistics(NamedTuple):
     counts: Floats  # (B, states): N_k. With noise, z has one more state, the last.
     parts: tuple[Any, ...]
 
+    @np.errstate(all="ignore")  # A candidate that has failed has no counts.
     def scaled_to(self, weight: Floats | float) -> "Statistics":
         """As if the rows had this total weight."""
         factors = weight / self.counts.sum(axis=1)

@@ -147,7 +147,7 @@ class Components:
         _, _, skewness, kurtosis = self.shapes
         rows = self.N / self.sample.unit[self.model.tables, None]
         jarque_bera = rows[..., None] * (skewness**2 / 6 + kurtosis**2 / 24)
-        return (jarque_bera > policy.MISFIT).any(axis=(1, 2))
+        return jarque_bera.max(axis=(1, 2)) > policy.MISFIT
 
     @cached_property
     def merging_losses(self) -> tuple[Integers, Integers, Floats]:

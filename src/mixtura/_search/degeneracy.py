@@ -216,7 +216,8 @@ class Diagnosis:
         if rows <= 0.5:
             return "is empty"
         if self.piles[b, k] and rows > 1.5:
-            return f"has collapsed onto {rows:,.0f} rows that are identical in {where(self._constant[b, k])}"
+            columns = where(self._constant[b, k])
+            return f"has collapsed onto {rows:,.0f} rows that are identical in {columns}"
         if self.starved[b, k]:
             held = np.floor(rows * 10 + 1e-5) / 10
             return f"has too few rows: {held:g}, where its covariance needs {needed:g}"
@@ -224,7 +225,8 @@ class Diagnosis:
         flat, floor, S = self._flat_columns[b, 0], self._floor[b, 0], self._moments.scatter
         informative = ~flat | flat.all()
         if (constant := informative & (S.diagonal[b, k] <= floor)).any():
-            return f"has collapsed: its rows are constant, to the data's resolution, in {where(constant)}"
+            columns = where(constant)
+            return f"has collapsed: its rows are constant, to the data's resolution, in {columns}"
         raised = raise_to_floor(type(S)(S.values[b, k, None]), floor)
         floor = floor + RELATIVE_FLOOR * raised.matrices.diagonal[0]
         pressure = raised.whiteners.gram().diagonal[0] * floor * informative

@@ -79,13 +79,16 @@ def insert(fits: Components, b: Integers, draws: Floats, anywhere: Flags, K: int
     return _with(fits, b, fits.model.sizes[b, None], new, K)
 
 
-def merge(fits: Components, b: Integers, n_pairs: int, handicap: Floats, K: int) -> Statistics:
+def merge(
+    fits: Components, b: Integers, n_pairs: int, handicap: Floats, K: int, most: float = np.inf
+) -> Statistics:
     """Pool the most redundant pairs that share no component.
 
     `handicap` is (proposals, components): it is added to the loss of a pair for each of the two.
+    A pair that would lose more than `most` is taken only if no other is left.
     """
     i, j, losses = take(fits.merging_losses, b)
-    losses = losses + handicap[each(i)] + handicap[each(j)]
+    losses = losses + 1e250 * (losses > most) + handicap[each(i)] + handicap[each(j)]
     statistics, model = take(fits.step.statistics, b), fits.model.take(b)
     proposal, gone = np.arange(len(b))[:, None], np.zeros((len(b), model.K), bool)
     for _ in range(n_pairs):

@@ -58,6 +58,9 @@ MOST_PLAIN_COLUMNS, SPARE_COORDINATES, MOST_COORDINATES = 24, 6, 40
 # Under a shared covariance, levels that show in one column are an optimum of their own, and the
 # others look no worse. So many starts each use one column, from the least Gaussian on.
 STARTS_BY_COLUMNS = 8
+# Under a shared covariance and a prior, every handful of outlying rows is an optimum too. So many
+# more starts under each of two metrics tell them apart.
+REPEATED_STARTS = 8
 # The partition has settled enough for EM to take over.
 LLOYD_ITERATIONS = 10
 # Of the rows, at the start. Noise that starts small cannot win rows back from a stretched Gaussian.
@@ -167,7 +170,10 @@ CLOSE, DECISIVE = 2.0, 10.0
 # The work that a default search may spend on one pass over all its cells. It makes about a hundred.
 SEARCH_BUDGET = 3e9
 # The families that a short budget is spent on: the diagonal ones, the most general, then the rest.
-_PRIORITIES = "VVI VII EEI EII VEI EVI EEE VVV VEE EVV VEV EEV VVE EVE".split()
+_PRIORITIES = (
+    *("VVI", "VII", "EEI", "EII", "VEI", "EVI"),
+    *("EEE", "VVV", "VEE", "EVV", "VEV", "EEV", "VVE", "EVE"),
+)
 
 
 def priority(name: str) -> int:

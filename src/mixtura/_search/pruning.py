@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from mixtura import _progress
-from mixtura._batch import joined
+from mixtura._batch import joined, take
 from mixtura._equations import TINY_COUNT
 from mixtura._parts.model import Statistics
 from mixtura._search import moves, policy
@@ -45,24 +45,26 @@ def _proposals(driver: Driver, turn: int) -> Statistics | None:
 
     q, weight = driver.Z.shape[1], driver.sample.weight[0]
     charge = (q + 1) * (q + 2) / 4 * np.log(weight + 1)  # The BIC's, which the bound's is close to.
-    if n_used == K and fits.merging_losses[2].min(initial=np.inf) > policy.PLAINLY_NEEDED * charge:
+    # On many columns the bound would merge even clusters that lie far apart, to save a covariance.
+    most = policy.PLAINLY_NEEDED * charge
+    _, j, losses = take(fits.merging_losses, 0)
+    redundant = np.unique(j[losses < most])
+    if n_used == K and not len(redundant):
         return None
 
     def keeping(n: int, statistics: Statistics) -> Statistics:
         return statistics._replace(counts=np.where(np.arange(K) < n, statistics.counts, TINY_COUNT))
 
-    found = [keeping(max(n_used - 1, 1), step.statistics)]
+    found = [keeping(n_used - (n_used - 1 in redundant), step.statistics)]
     if (step.statistics.counts != driver.best.step.statistics.counts).any():
         found.append(step.statistics)
-    if n_used > 1:
-        n_tried = min(driver.effort.n_moves, n_used - 1)
-        spread = np.arange(n_tried)[:, None] * np.abs(fits.merging_losses[2]).min()
-        handicap = spread * rng.random((n_tried, K))
-        found.append(keeping(n_used - 1, moves.merge(fits, only.repeat(n_tried), 1, handicap, K)))
-    for n_pairs in sorted({n_used // 3, n_used - 1} - {0, 1}):
-        found.append(
-            keeping(n_used - n_pairs, moves.merge(fits, only, n_pairs, np.zeros((1, K)), K))
-        )
+    if n_tried := min(driver.effort.n_moves, len(redundant)):
+        handicap = np.arange(n_tried)[:, None] * np.abs(losses).min() * rng.random((n_tried, K))
+        merged = moves.merge(fits, only.repeat(n_tried), 1, handicap, K, most)
+        found.append(keeping(n_used - 1, merged))
+    for n_pairs in sorted({len(redundant) // 3, len(redundant)} - {0, 1}):
+        merged = moves.merge(fits, only, n_pairs, np.zeros((1, K)), K, most)
+        found.append(keeping(n_used - n_pairs, merged))
     for n_new in sorted({min(1, K - n_used), min(n_used, K - n_used)} - {0}):
         found.append(moves.split(fits, only, n_new, np.zeros((1, K, driver.n_axes)), K))
     if n_used < K:

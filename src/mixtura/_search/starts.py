@@ -1,7 +1,8 @@
-"""First partitions: k-means++ and k-means, under several metrics, since each is blind to something."""
+"""First partitions: k-means under several metrics, since each misses some kind of cluster."""
 
 import math
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -19,11 +20,14 @@ STANDARDISED, WHITENED, ONE_COLUMN, UNREFINED = range(4)
 _MOST_DISTANCES = 1 << 16  # At once.
 
 
-# Of each attempt. All later ones use one column, as the attempts `BY_COLUMNS` do.
+# Of each attempt: those of every fit, then `BY_COLUMNS`, then `REPEATED`.
 _METRICS = np.array(
-    [STANDARDISED, WHITENED, ONE_COLUMN, UNREFINED, ONE_COLUMN, UNREFINED, ONE_COLUMN]
+    [STANDARDISED, WHITENED, ONE_COLUMN, UNREFINED, ONE_COLUMN, UNREFINED]
+    + [ONE_COLUMN] * policy.STARTS_BY_COLUMNS
+    + [STANDARDISED, WHITENED] * policy.REPEATED_STARTS
 )
 BY_COLUMNS = range(6, 6 + policy.STARTS_BY_COLUMNS)
+REPEATED = range(BY_COLUMNS.stop, len(_METRICS))
 
 
 def from_k_means(
@@ -37,12 +41,9 @@ def from_k_means(
     """The statistics of each distinct partition, and how often each occurs: (B, attempts), with 0
     for one that has occurred before. Where passes are dear, only the tightest partition counts."""
     B, attempts = len(model), attempts if model.K > 1 else attempts[:1]
-    metrics = (
-        np.full(len(attempts), STANDARDISED)
-        if effort.by_inertia
-        else _METRICS.take(attempts, mode="clip")
-    )
-    z, inertia = _k_means(sample, Z, model, metrics, effort.lloyd_iterations, rng)
+    metrics = np.full(len(attempts), STANDARDISED) if effort.by_inertia else _METRICS[attempts]
+    n_iterations = policy.LLOYD_ITERATIONS if attempts == REPEATED else effort.lloyd_iterations
+    z, inertia = _k_means(sample, Z, model, metrics, n_iterations, rng)
     if inertia is None:
         votes = _votes(z, model.K, len(metrics))
     else:
@@ -73,7 +74,7 @@ def _k_means(
 
     weighted = np.concatenate([weights[:, None], weights[:, None] * Y], axis=1)
     for _ in range(n_iterations if K > 1 else 0):
-        sums = sum(
+        sums: Any = sum(
             members @ weighted[..., some].mT
             for some, members in _members(Y, centres, unused, labels)
         )
@@ -92,7 +93,7 @@ def _k_means(
 
 
 def from_partition(sample: Sample, model: Model, z: Integers) -> Statistics:
-    """The statistics of the (B, n) partitions, with the first share of the noise if there is any."""
+    """The statistics of the (B, n) partitions, with a first share for the noise, if any."""
     return with_noise(statistics_of_partition(sample.rows, model, z), model)
 
 
@@ -114,8 +115,7 @@ def nearest_to(sample: Sample, means: Floats) -> Integers:
 def _measured(Z: Floats, weights: Floats, metrics: Integers) -> Floats:
     """(T, attempts, q, n): the points, changed so that each metric is the Euclidean one."""
     Y = Z[:, None].repeat(len(metrics), axis=1)
-    T, q, _ = Z.shape
-    single = np.flatnonzero(metrics == ONE_COLUMN)
+    q, single = Z.shape[1], np.flatnonzero(metrics == ONE_COLUMN)
     if q == 1 or not (len(single) or WHITENED in metrics):
         return Y
     shares = (weights / weights.sum(axis=1, keepdims=True))[:, None]
@@ -138,8 +138,8 @@ def _seeds(Y: Floats, weights: Floats, labels: Integers | None, draws: Floats) -
     """Greedy k-means++ (Arthur and Vassilvitskii 2007). A labelled class is seeded at its mean."""
     (M, q, n), K = Y.shape, len(draws)
     each, norms = np.arange(M), np.einsum("mqn,mqn->mn", Y, Y)[:, None]
-    centres, closest = np.zeros((M, K, q)), np.full((M, 1, n), np.inf)
-    known = np.zeros((M, K), bool)
+    centres: Floats = np.zeros((M, K, q))
+    closest, known = np.full((M, 1, n), np.inf), np.zeros((M, K), bool)
     if labels is not None:
         centres = _means(Y, weights * (labels != UNKNOWN), labels % K, np.full((M, K, q), np.nan))
         known = ~np.isnan(centres[..., 0])

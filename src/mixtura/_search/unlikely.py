@@ -15,7 +15,7 @@ from mixtura._parts.model import Estimate, Model
 from mixtura._rows import Block
 from mixtura._search import policy
 
-_ROWS_AT_ONCE = 1 << 18
+_ROWS_AT_ONCE = 1 << 17
 
 
 def with_unlikely_rows(

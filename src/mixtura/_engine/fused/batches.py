@@ -2,7 +2,7 @@
 
 import functools
 import threading
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -111,14 +111,14 @@ def _steps(B: int, n_states: int, K: int, height: int, d: int) -> Steps:
 @functools.lru_cache(maxsize=32)  # Allocation would cost more than a small run.
 def _space(
     thread: int, n_states: int, K: int, height: int, d: int, n_pairs: int, rows_with_gaps: int
-) -> tuple[object, ...]:
+) -> tuple[Any, ...]:
     steps = _steps(2, n_states, K, height, d)
     size = steps.statistics.shape[2]
-    memory = Memory(np.zeros((4, size)), *np.zeros((4, n_pairs, size)), np.zeros(n_pairs))
+    memory = Memory._make([np.zeros((4, size)), *np.zeros((4, n_pairs, size)), np.zeros(n_pairs)])
     scratch = Scratch(
         np.zeros((K, height, d)), np.zeros((4, height, d)), np.zeros((K + 2, d)), np.zeros(K)
     )
-    shapes = n_states, (K, height, d), (K, d), n_states + 2, (K, d), (K, height, d), 5
-    space = Space(steps, *map(np.zeros, shapes), memory, scratch, no_outputs())  # type: ignore[call-arg]
+    shapes = (n_states,), (K, height, d), (K, d), (n_states + 2,), (K, d), (K, height, d), (5,)
+    space = Space._make([steps, *map(np.zeros, shapes), memory, scratch, no_outputs()])
     gaps = space_for_gaps(rows_with_gaps, height, d) if rows_with_gaps else None
     return space, *working_space(n_states, K, height, d), gaps

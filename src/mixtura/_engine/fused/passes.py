@@ -3,6 +3,7 @@
 import functools
 import threading
 from collections.abc import Collection
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -73,11 +74,20 @@ def _run(
     flat, table_steps = rows.kept("flat", lambda: flat_rows(rows, rows.X.dtype))
     W = terms.whiteners
     precisions = as_stack(from_stack(W).gram()) if rows.has_gaps else W
-    shared = flat, tables[:, None] * table_steps, terms, precisions, centres, *totals, outputs
+    shared: tuple[Any, ...] = (
+        flat,
+        tables[:, None] * table_steps,
+        terms,
+        precisions,
+        centres,
+        *totals,
+        outputs,
+    )
     tickets, shape = np.zeros(1, np.int64), (n_states, K, height, d, chunk_rows * rows.has_gaps)
     space = _kept_space if K * height * d + d * TILE < 1 << 14 and n_chunks == 1 else _space
+    shared += chunk_rows, tickets
     run_together(
-        lambda: sweep(*shared, chunk_rows, tickets, *space(threading.get_ident(), *shape)),
+        lambda: sweep(*(shared + space(threading.get_ident(), *shape))),
         min(B * n_chunks, max(B * work // _THREAD_WORK, 1)),
     )
     scalars, first, second = (t.reshape(B, n_chunks, *t.shape[1:]).sum(axis=1) for t in totals)
@@ -85,7 +95,7 @@ def _run(
 
 
 def flat_rows(rows: Block, dtype: DTypeLike) -> tuple[Rows, Integers]:
-    """The stack as flat memory, and the step from table to table in its cells, weights and labels."""
+    """The stack as flat memory, and the steps between tables in its cells, weights and labels."""
     X = rows.X.astype(dtype, copy=False)
     size = X.itemsize
     if not X.flags.aligned or any(step < 0 or step % size for step in X.strides):

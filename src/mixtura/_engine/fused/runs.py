@@ -4,6 +4,7 @@ There an iteration takes microseconds, and the interpreter would take a hundred 
 """
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +20,9 @@ from mixtura._engine.fused.vector import keep_loops_rolled, take_ticket
 from mixtura._engine.terms import FAR, Terms
 from mixtura._equations import TINY_COUNT
 from mixtura._parts.normal import LOG_2PI
+
+# Numba compiles a function anew for each literal that it is called with, but not for these.
+_whole: Callable[[int], int] = np.int64  # type: ignore[assignment]
 
 
 class Batch(NamedTuple):
@@ -180,7 +184,7 @@ def _e_step(
         clear(first)
         sweep_chunk(
             rows,
-            np.int64(0),
+            _whole(0),
             rows.n_rows,
             terms,
             space.precisions,
@@ -189,7 +193,7 @@ def _e_step(
             first,
             second,
             space.nothing,
-            np.int64(0),
+            _whole(0),
             tile,
             sums,
             gaps,
@@ -278,7 +282,7 @@ def run_each(
         places, columns, cells, states, weights, log_density = whole_tile
         tile = Tile(places, columns, cells, states[:n_states], weights, log_density)
 
-        at, n_pairs, objective, converged, iteration = np.int64(1), np.int64(-1), math.nan, False, 0
+        at, n_pairs, objective, converged, iteration = _whole(1), _whole(-1), math.nan, False, 0
         _copy(ends, b, room, steps, 1 - at, K, n_noise)
         for i in range(5):
             recent[i] = math.nan

@@ -1,0 +1,87 @@
+"""Optima that a plain search misses, and answers that must not depend on the seed."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn import mixture as peer
+
+from mixtura import BayesianGaussianMixture, GaussianMixture, GaussianMixtureSearch
+from tests.support import agreement, blobs
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+
+def levels_in_one_column(rng, n=400):
+    z = rng.choice(4, n, p=[0.1, 0.2, 0.5, 0.2])
+    X = 0.3 * z[:, None] * rng.normal(size=5) + rng.normal(0, 0.7, (n, 5)) + rng.normal(size=(n, 1))
+    X[:, 3] = z + rng.normal(0, 0.2, n)
+    return X, z
+
+
+def falls(search):
+    table = pd.DataFrame(search.results_).pivot(
+        index="n_components", columns="covariance_type", values="log_likelihood"
+    )
+    return int((table.diff() < -1e-6).sum().sum())
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_shared_covariance_finds_levels_that_show_in_one_column(seed):
+    X, z = levels_in_one_column(np.random.default_rng(seed))
+    found = GaussianMixture(4, covariance_type="tied", random_state=seed).fit_predict(X)
+    assert agreement(found, z) > 0.96
+
+
+def test_pisa_reaches_the_optimum_of_mplus_and_never_falls(shared):
+    X = np.genfromtxt(shared / "tables" / "pisa.dat", delimiter="\t")
+    fit = GaussianMixture(4, covariance_type="EEE", random_state=0).fit(X)
+    assert fit.log_likelihood_ == pytest.approx(-1840.85, abs=0.01)
+    assert falls(GaussianMixtureSearch(random_state=0).fit(X)) == 0
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_likelihood_of_a_family_never_falls_as_components_are_added(seed):
+    X = levels_in_one_column(np.random.default_rng(seed), 150)[0].round(1)
+    assert falls(GaussianMixtureSearch(random_state=seed).fit(X)) == 0
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_tied_variational_fit_reaches_the_bound_of_scikit_learn(seed):
+    X = np.random.default_rng(seed).lognormal(0, 1.5, (70, 2))
+    options = {"n_components": 2 + seed % 2, "covariance_type": "tied", "random_state": seed}
+    theirs = peer.BayesianGaussianMixture(**options).fit(X)
+    assert BayesianGaussianMixture(**options).fit(X).lower_bound_ > theirs.lower_bound_ - 1e-2
+
+
+def test_a_variational_fit_keeps_distant_clusters_apart_on_many_columns():
+    rng = np.random.default_rng(0)
+    z = rng.choice(3, 4000, p=[0.6, 0.3, 0.1])
+    X = rng.normal(size=(3, 40))[z] + rng.normal(size=(4000, 40))
+    assert agreement(BayesianGaussianMixture(n_components=6, random_state=0).fit_predict(X), z) == 1
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [GaussianMixture(3, random_state=0), GaussianMixtureSearch(range(1, 5), "VVI", random_state=0)],
+    ids=["fit", "search"],
+)
+def test_a_few_distant_rows_in_a_large_table_get_a_component(estimator):
+    rng = np.random.default_rng(0)
+    z = rng.permutation(np.repeat([0, 1, 2], [200_000, 99_960, 40]))
+    X = np.array([[0, 0], [24, 24], [4, 14]])[z] + rng.normal(size=(len(z), 2))
+    assert np.array_equal(estimator.fit_predict(X), z)
+
+
+def test_components_of_equal_weight_keep_their_numbers_under_any_seed():
+    X = np.tile(30 * np.eye(4), (50, 1)) + np.random.default_rng(0).normal(size=(200, 4))
+    assert len({tuple(GaussianMixture(4, random_state=s).fit_predict(X)) for s in range(8)}) == 1
+
+
+def test_a_default_search_on_a_wide_table_says_what_it_skipped():
+    X, z = blobs(700, d=250, spread=0.5)
+    search = GaussianMixtureSearch(random_state=0).fit(X)
+    notes, statuses = " ".join(search.notes_), set(search.results_["status"])
+    assert agreement(search.predict(X), z) == 1
+    assert "skipped" in notes
+    assert "not fitted: too costly for a default search" in statuses
+    assert any(status.startswith("not fitted: too few rows") for status in statuses)
