@@ -1,21 +1,15 @@
 """From the repository root: python -m benchmarks [--quick] PART..."""
 
 import argparse
+import importlib
+import pkgutil
 import warnings
 
-from benchmarks import calls, inference, iteration, optimum, scale, start
+import benchmarks
 
-PARTS = {
-    part.__name__: part
-    for part in (
-        *(calls.fits, calls.many),
-        *(iteration.iteration, iteration.growth, iteration.gaps, iteration.variational),
-        *(optimum.clusters, optimum.default, optimum.search),
-        *(inference.bootstraps, inference.size, inference.coverage),
-        *(scale.disk, scale.stream, scale.dask, scale.torch),
-        *(start.startup, start.report),
-    )
-}
+_NAMES = [found.name for found in pkgutil.iter_modules(benchmarks.__path__)]
+_MODULES = [importlib.import_module(f"benchmarks.{name}") for name in _NAMES if name != "__main__"]
+PARTS = {part.__name__: part for module in _MODULES for part in getattr(module, "PARTS", ())}
 
 
 def main() -> None:

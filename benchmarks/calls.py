@@ -79,3 +79,6 @@ def many(divisor: int) -> None:
         leads = [a.score(X) - b.score(X) for a, b, X in zip(mine, looped, data, strict=True)]
         found.append((ours, theirs, min(leads)))
     print_table(HEADER, [row(f"`fit_many`, {len(data):,} tables of 200 × 1, 2 full", found)])
+
+
+PARTS = (fits, many)

@@ -73,3 +73,6 @@ def coverage(divisor: int) -> None:
                 hits[name].append((low <= getattr(TWO, name)) & (getattr(TWO, name) <= high))
         rows.append([f"{n:,} × 2", str(seed + 1), *(rate(np.array(hits[name])) for name in names)])
     print_table(["data", "data sets", *names], rows)
+
+
+PARTS = (bootstraps, size, coverage)

@@ -127,3 +127,6 @@ def variational(divisor: int) -> None:
         times = milliseconds(plain), milliseconds(bayesian), f"{bayesian / plain:.2f}×"
         rows.append([title(len(X), d, K, family), *times])
     print_table(["rows × columns, K", "EM", "variational Bayes", "ratio"], rows)
+
+
+PARTS = (iteration, growth, gaps, variational)

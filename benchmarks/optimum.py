@@ -78,3 +78,6 @@ def search(divisor: int) -> None:
         )
     header = ["set", "our winner: BIC", "mclust's", "cells as good / better / all"]
     print_table([*header, "mixtura", "mclust", "ratio"], rows)
+
+
+PARTS = (clusters, default, search)

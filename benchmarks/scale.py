@@ -148,3 +148,6 @@ def torch(divisor: int) -> None:
             rows.append([f"{n:,} × {d}, {K} {family}", name, *map(milliseconds, times)])
     header = ["rows × columns, K", "device", "compiled pass (CPU)", "PyTorch pass", "pomegranate"]
     print_table(header, rows)
+
+
+PARTS = (disk, stream, dask, torch)

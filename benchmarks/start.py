@@ -45,3 +45,6 @@ def report(divisor: int) -> None:
             size = f"{path.stat().st_size / 1e6:.1f} MB"
         rows.append([f"{len(X):,} × {d}, {K}", f"{seconds:.1f} s", size])
     print_table(["rows × columns, K", "time", "size"], rows)
+
+
+PARTS = (startup, report)

@@ -10,6 +10,17 @@ from typing import TYPE_CHECKING, Any
 from mixtura._version import __version__ as __version__
 
 if TYPE_CHECKING:
+    from mixtura._estimators.mixed import MixtureModel as MixtureModel
+    from mixtura._estimators.classifier import MixtureClassifier as MixtureClassifier
+    from mixtura._estimators.outliers import MixtureOutlierDetector as MixtureOutlierDetector
+    from mixtura._estimators.regressor import MixtureRegressor as MixtureRegressor
+    from mixtura._fit.adaptation import adapt as adapt
+    from mixtura._inference.covariates import relate_covariates as relate_covariates
+    from mixtura._inference.covariates import CovariateEffects as CovariateEffects
+    from mixtura._inference.outcomes import relate_outcomes as relate_outcomes
+    from mixtura._inference.outcomes import OutcomeMeans as OutcomeMeans
+    from mixtura._inference.stability import stability as stability
+    from mixtura._inference.stability import Stability as Stability
     from mixtura._estimators.bayesian import BayesianGaussianMixture as BayesianGaussianMixture
     from mixtura._estimators.gaussian import GaussianMixture as GaussianMixture
     from mixtura._estimators.many import fit_many as fit_many
@@ -52,6 +63,17 @@ _HOMES = {
     "GaussianMixtureSearch": "_estimators.search",
     "BayesianGaussianMixture": "_estimators.bayesian",
     "fit_many": "_estimators.many",
+    "MixtureModel": "_estimators.mixed",
+    "MixtureClassifier": "_estimators.classifier",
+    "MixtureOutlierDetector": "_estimators.outliers",
+    "MixtureRegressor": "_estimators.regressor",
+    "adapt": "_fit.adaptation",
+    "relate_covariates": "_inference.covariates",
+    "CovariateEffects": "_inference.covariates",
+    "relate_outcomes": "_inference.outcomes",
+    "OutcomeMeans": "_inference.outcomes",
+    "stability": "_inference.stability",
+    "Stability": "_inference.stability",
     "DegenerateFitWarning": "_search.degeneracy",
     "SelectionWarning": "_search.criteria",
     "LikelihoodRatioTest": "_inference.likelihood_ratio",

@@ -106,7 +106,7 @@ def _resumable(folder: Path, table: Table) -> Iterator[Path | None]:
 def _write(
     files: Files, analysis: Analysis, saved: Mixture, table: Table, request: Request
 ) -> None:
-    document.write(files.model, arguments_of(saved), table._precedent.as_json())
+    document.write(files.model, arguments_of(saved), reading=table._precedent.as_json())
     with files.assignments.open("wb") as stream:
         write_csv(assignments(saved, table, analysis.rows.labels), stream, marked=True)
     _progress.report("Drawing the report and the figure", 0, 2)

@@ -24,8 +24,9 @@ _OTHER_FORMATS = (".xlsx", ".xls", ".ods", ".parquet", ".npy", ".json", ".tsv", 
 def predict(
     model: str, data: str, output: str | None, columns: Sequence[str], reading: Mapping[str, Any]
 ) -> None:
-    with document.opened(model) as (arguments, saved):
-        mixture, precedent = Mixture(**arguments), Precedent.from_json(saved)
+    with document.opened(model) as (arguments, sections):
+        mixture = Mixture(**arguments)
+        precedent = Precedent.from_json(sections.get("reading", {}))
     target = _target(output, [model, data])
     if columns:
         _check_count(mixture, columns, "--columns names")

@@ -15,15 +15,17 @@ _ARRAYS = ("weights", "means", "covariances")
 _FIELDS = ("columns", "classes", *_ARRAYS, "noise")
 
 
-def write(path: PathLike, arguments: dict[str, Any], reading: dict[str, Any] | None = None) -> None:
-    """Save the arguments of a `Mixture`, and how its data was read, a field to a line."""
+def write(path: PathLike, arguments: dict[str, Any], **sections: Any) -> None:
+    """Save the arguments of a `Mixture`, a field to a line.
+
+    Sections hold what the distribution does not depend on, such as how its data was read.
+    """
     fields = {"format": FORMAT, "format_version": VERSION} | {
         name: arguments[name] for name in _FIELDS
     }
     fields |= {name: arguments[name].tolist() for name in _ARRAYS}
     fields["noise"] = arguments["noise"] and asdict(arguments["noise"])
-    if reading:
-        fields["reading"] = reading
+    fields |= {name: section for name, section in sections.items() if section}
     lines = (
         f'  "{name}": {json.dumps(value, ensure_ascii=False)}' for name, value in fields.items()
     )
@@ -32,15 +34,15 @@ def write(path: PathLike, arguments: dict[str, Any], reading: dict[str, Any] | N
 
 
 @contextmanager
-def opened(path: PathLike) -> Iterator[tuple[dict[str, Any], object]]:
-    """The arguments of a `Mixture`, and how its data was read. Faults in either blame the file."""
+def opened(path: PathLike) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
+    """The arguments of a `Mixture`, and the file's sections. Faults in either blame the file."""
     try:
         yield _read(path)
     except (ValueError, TypeError) as error:
         raise ValueError(f"Cannot read the model file {path}: {error}") from None
 
 
-def _read(path: PathLike) -> tuple[dict[str, Any], object]:
+def _read(path: PathLike) -> tuple[dict[str, Any], dict[str, Any]]:
     try:
         fields = json.loads(Path(path).read_bytes())
     except (ValueError, RecursionError) as error:
@@ -59,4 +61,5 @@ def _read(path: PathLike) -> tuple[dict[str, Any], object]:
         if not isinstance(noise, dict) or set(noise) != {"weight", "low", "high"}:
             raise ValueError('its "noise" must have just the fields "weight", "low" and "high".')
         noise = Noise(**noise)
-    return {name: fields[name] for name in _FIELDS} | {"noise": noise}, fields.get("reading", {})
+    sections = {name: value for name, value in fields.items() if name not in _FIELDS}
+    return {name: fields[name] for name in _FIELDS} | {"noise": noise}, sections

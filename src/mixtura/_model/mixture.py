@@ -12,7 +12,7 @@ from mixtura._batch import take
 from mixtura._covariance.forms import Matrices, as_stack
 from mixtura._files import PathLike
 from mixtura._inputs import as_floats, check_finite, column_names, require_columns
-from mixtura._model import document, imputation
+from mixtura._model import document, exchange, imputation
 from mixtura._model.density import Density
 from mixtura._model.display import components_html
 from mixtura._model.noise import Noise, log_widths, restricted
@@ -174,6 +174,15 @@ class Mixture:
     def save(self, path: PathLike) -> None:
         """Write a JSON file from which `mixtura.load` gives back exactly this mixture."""
         document.write(path, self._arguments())
+
+    def to_sklearn(self) -> Any:
+        """A fitted `sklearn.mixture.GaussianMixture` with the same density."""
+        return exchange.to_sklearn(self._arguments())
+
+    @staticmethod
+    def from_sklearn(estimator: Any) -> "Mixture":
+        """The mixture of a fitted estimator from `sklearn.mixture`."""
+        return Mixture(**exchange.from_sklearn(estimator))
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Mixture):
