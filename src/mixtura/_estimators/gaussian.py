@@ -20,7 +20,7 @@ from mixtura._estimators.iterative import IterativeMixture
 from mixtura._fit import online
 from mixtura._fit.problem import Problem
 from mixtura._fit.result import Result
-from mixtura._fit.specification import Procedure, Specification, Start
+from mixtura._fit.specification import PRIORS, Procedure, Specification, Start
 from mixtura._fit.starting import first_estimate, start_at
 from mixtura._inputs import as_floats
 from mixtura._model.mixture import Mixture
@@ -29,6 +29,7 @@ from mixtura._search.degeneracy import DegenerateFitWarning
 from mixtura._threads import thread_pool
 
 NOISE_CONSTRAINT = {"noise": ["boolean", Interval(Real, 0, None, closed="neither")]}
+PRIOR_CONSTRAINT = {"prior": [StrOptions(set(PRIORS)), None]}
 
 
 class GaussianMixture(IterativeMixture, WithCriteria):
@@ -50,6 +51,8 @@ class GaussianMixture(IterativeMixture, WithCriteria):
     weights_init, means_init, precisions_init : a start. EM stays with the optimum it leads to.
     algorithm : "auto" searches for the best optimum; "em" is textbook EM from one start.
     noise : True adds a uniform component over the bounding box; a number gives its density.
+    prior : for few rows. "conjugate" is mclust's default prior; "auto" shrinks each covariance by
+        an amount that cross-validation chooses.
     device : a PyTorch device on which to run the passes.
     forgetting_rate : the least share of the running statistics that `partial_fit` gives a batch.
     checkpoint : a file in which to keep progress, so that an interrupted fit can resume.
@@ -68,6 +71,7 @@ class GaussianMixture(IterativeMixture, WithCriteria):
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **IterativeMixture._parameter_constraints,
         **NOISE_CONSTRAINT,
+        **PRIOR_CONSTRAINT,
         "covariance_type": [StrOptions(set(FAMILIES))],
         "weights_init": ["array-like", None],
         "means_init": ["array-like", None],
@@ -96,6 +100,7 @@ class GaussianMixture(IterativeMixture, WithCriteria):
         verbose_interval: int = 10,
         algorithm: str = "auto",
         noise: bool | float = False,
+        prior: str | None = None,
         device: Any = None,
         forgetting_rate: float = 0.0,
         checkpoint: Any = None,
@@ -116,6 +121,7 @@ class GaussianMixture(IterativeMixture, WithCriteria):
         self.verbose_interval = verbose_interval
         self.algorithm = algorithm
         self.noise = noise
+        self.prior = prior
         self.device = device
         self.forgetting_rate = forgetting_rate
         self.checkpoint = checkpoint
@@ -160,7 +166,12 @@ class GaussianMixture(IterativeMixture, WithCriteria):
     def _specification(self, n_columns: int) -> Specification:
         noise = bool(self.noise) if isinstance(self.noise, np.bool_) else self.noise
         return Specification(
-            (self.n_components,), (self.covariance_type,), None, self._ridge, noise
+            (self.n_components,),
+            (self.covariance_type,),
+            None,
+            self._ridge,
+            noise,
+            prior=self.prior,
         )
 
     def _start(self, n_columns: int, n_components: int | None = None) -> Start | None:
@@ -225,7 +236,8 @@ class GaussianMixture(IterativeMixture, WithCriteria):
 
 def estimator_of(result: Result, fitted_like: Any, **settings: Any) -> GaussianMixture:
     """A fitted estimator that holds this result, and knows the columns that another one does."""
-    estimator = GaussianMixture(**result.cell._asdict(), **settings)
+    settings = {"prior": result.specification.prior, **result.cell._asdict(), **settings}
+    estimator = GaussianMixture(**settings)
     for name in ("n_features_in_", "feature_names_in_", "_role_columns"):
         if hasattr(fitted_like, name):
             setattr(estimator, name, getattr(fitted_like, name))
@@ -234,5 +246,5 @@ def estimator_of(result: Result, fitted_like: Any, **settings: Any) -> GaussianM
 
 
 def degeneracy_warnings(result: Result) -> list[Warning]:
-    advice = "Try fewer components, a simpler covariance type, or noise for stray rows."
+    advice = "Try fewer components, a simpler covariance type, a prior, or noise for stray rows."
     return [DegenerateFitWarning(f"{caution} {advice}") for caution in result.cautions]

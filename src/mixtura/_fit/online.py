@@ -55,8 +55,8 @@ def check(known: Result, specification: Specification, batch: Dataset) -> None:
     """Refuse a batch, or settings, that cannot continue this stream."""
     if specification != known.specification:
         raise ValueError(
-            "n_components, covariance_type, reg_covar and noise cannot change between batches; "
-            "restore them, or start anew with fit."
+            "n_components, covariance_type, reg_covar, noise and prior cannot change between "
+            "batches; restore them, or start anew with fit."
         )
     if batch.classes and not known.classes:
         raise ValueError(

@@ -34,7 +34,7 @@ def plan_of(specification: Specification, data: Dataset) -> Plan:
         needed = cell.n_components * family.rows_needed(d)
         if not family.is_diagonal and d > 1:  # A shared covariance needs its rows too.
             needed = max(needed, cell.n_components + d)
-        if needed > data.weight / data.unit + 1e-6:
+        if not specification.prior and needed > data.weight / data.unit + 1e-6:
             starved[cell] = f"too few rows: its covariances need {needed:g}"
     obstacles = impossible if len(starved | impossible) == len(cells) else starved | impossible
     if len(obstacles) == len(cells):

@@ -5,19 +5,14 @@ from dataclasses import fields, replace
 import numpy as np
 
 from mixtura._batch import take
-from mixtura._covariance.constraints import Constraints
-from mixtura._covariance.families import FAMILIES
 from mixtura._covariance.floor import raise_to_floor
 from mixtura._data.dataset import Dataset
 from mixtura._data.sample import Sample
-from mixtura._em.run import run
-from mixtura._em.stopping import Stop
+from mixtura._fit.conjugate import table_moments
 from mixtura._fit.specification import Specification
 from mixtura._parts.gaussian import Gaussian
 from mixtura._parts.model import Model
-from mixtura._parts.normal import Moments
 from mixtura._parts.variational import Prior, VariationalModel
-from mixtura._search import starts
 from mixtura._search.degeneracy import variance_floor
 
 
@@ -41,7 +36,8 @@ def variational_model(
         part.constraints.families,
         variance_floor(sample.resolution, part.constraints, plain.tables),
     )
-    mean, S = _table_moments(data, sample, plain, replace(part, floor=floor, ridge=0.0))
+    bounded = replace(plain, parts=(replace(part, floor=floor),))
+    mean, S = take(table_moments([data], sample, bounded), 0)
     if family.shape == "I":
         S = S.of_diagonal(np.full_like(mean, S.diagonal.mean()))
     unbiased = S.scaled(np.array(data.weight / max(data.weight - data.unit, data.unit)))
@@ -60,15 +56,3 @@ def variational_model(
     )
     settings = {field.name: getattr(plain, field.name) for field in fields(plain)}
     return VariationalModel(**settings, family=family, prior=prior, ridge=ridge)
-
-
-def _table_moments(data: Dataset, sample: Sample, plain: Model, part: Gaussian) -> Moments:
-    """The mean and covariance of all rows, as one component; by EM where there are gaps."""
-    part = replace(part, constraints=Constraints([FAMILIES["VVV"]], plain.tables, 1))
-    single = replace(plain, parts=(part,), sizes=np.ones(1, int), K=1)
-    statistics = starts.from_partition(sample, single, np.zeros((1, len(sample.rows)), int))
-    if data.has_gaps or not sample.is_whole:
-        stop = Stop(1e-10 * data.weight, 200 * data.has_gaps)
-        fit = run(data.source, single, statistics, stop, n_rows=data.n_weighted)
-        statistics = fit.step.statistics
-    return take(statistics.parts[0], 0)

@@ -17,12 +17,14 @@ from mixtura._data.source import LocalSource, Source
 from mixtura._em.loop import Fit, Step
 from mixtura._em.run import run
 from mixtura._em.stopping import Stop, default_tolerance
+from mixtura._fit.conjugate import conjugate_prior
 from mixtura._fit.noise import noise_box
+from mixtura._fit.shrinking import chosen_shrinkage, first_shrinkage, with_shrinkage
 from mixtura._fit.specification import Specification
 from mixtura._model.noise import Noise, log_widths
 from mixtura._parts.gaussian import Gaussian
 from mixtura._parts.model import Estimate, Model, Statistics
-from mixtura._search import policy
+from mixtura._search import policy, wide
 from mixtura._search.criteria import Cell
 from mixtura._search.degeneracy import Diagnosis, variance_floor
 from mixtura._search.driver import Driver
@@ -85,6 +87,8 @@ class Problem:
         model = Model(
             parts, sizes, int(sizes.max()), tables, noise, monotone=specification.ridge is None
         )
+        if specification.prior and isinstance(parts[0], Gaussian):
+            return self._with_prior(replace(model, monotone=False), parts[0])
         if specification.priors is None:
             return model
         from mixtura._fit.priors import variational_model  # It needs SciPy, which is slow to load.
@@ -115,6 +119,7 @@ class Problem:
             [(default_tolerance(data), data.unit) for data in self.tables],
         )
         by_rows, unit = np.array(of_each)[tables].T
+        by_rows = by_rows * (wide.TOLERANCE_UNDER_A_PRIOR if self.specification.prior else 1)
         if self.model.work < policy.MANY_PARAMETERS:  # The work bounds their number.
             return by_rows
         beyond = self.model.n_parameters() - policy.MANY_PARAMETERS
@@ -176,6 +181,19 @@ class Problem:
             floor = variance_floor(self.sample.resolution.restricted(columns), constraints, tables)
         form = Dense if dense else Diagonal
         return (Gaussian(columns, form, constraints, floor, specification.ridge or 0.0),)
+
+    def _with_prior(self, model: Model, part: Gaussian) -> Model:
+        """As in mclust, runs are judged by their likelihood, which a step may now lower."""
+        if self.specification.prior == "auto":
+            first = first_shrinkage(model) * self.sample.unit[model.tables, None]
+            driver = Driver(self.sample, with_shrinkage(model, first), self.variants, [0])
+            unit = np.array([data.unit for data in self.tables])[model.tables, None]
+            return with_shrinkage(model, chosen_shrinkage(driver) * unit)
+        if part.floor is not None:
+            scale = self.sample.resolution.restricted(part.columns).local_scale[model.tables, None]
+            part = replace(part, floor=np.minimum(part.floor, wide.FLOOR_UNDER_A_PRIOR * scale**2))
+        part = replace(part, prior=conjugate_prior(self.tables, self.sample, model))
+        return replace(model, parts=(part, *model.parts[1:]))
 
     @cached_property
     def _names(self) -> list[str]:

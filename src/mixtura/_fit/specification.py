@@ -20,6 +20,8 @@ from mixtura._rows import Block
 from mixtura._search.criteria import Cell
 from mixtura._wording import counted
 
+PRIORS = ("conjugate", "auto")
+
 
 @dataclass(frozen=True, eq=False)
 class Priors:
@@ -44,6 +46,7 @@ class Specification:
     noise: bool | float = False  # True, or its density.
     parts: tuple[Part[Any, Any], ...] = ()  # For columns that are not Gaussian.
     priors: Priors | None = None
+    prior: str | None = None  # One of `PRIORS`, for the Gaussian columns.
 
     def cells(self, n_columns: int) -> list[Cell]:
         d = len(self.gaussian_columns(n_columns))

@@ -14,6 +14,7 @@ from mixtura._covariance.forms import Diagonal, Matrices
 from mixtura._parts import expansion, gaps
 from mixtura._parts.normal import Moments, Normal
 from mixtura._parts.part import Part
+from mixtura._parts.priors import Conjugate, Shrinkage
 from mixtura._rows import Block
 
 
@@ -30,6 +31,7 @@ class Gaussian(Part[Normal, Moments]):
     constraints: Constraints | None = None
     floor: Floats | None = None  # (B, 1, d): Σ_k ⪰ diag(floor).
     ridge: float = 0.0  # Added to the diagonal of each scatter.
+    prior: Conjugate | Shrinkage | None = None
 
     def encode(self, rows: Block) -> Encoded:
         X = super().encode(rows)
@@ -56,7 +58,7 @@ class Gaussian(Part[Normal, Moments]):
 
     def maximise(self, averages: Moments, N: Floats, previous: Normal | None) -> Normal:
         assert self.constraints is not None
-        means, S = averages
+        (means, S), N = self.prior.applied(averages, N) if self.prior else (averages, N)
         if self.ridge:
             S = S.plus(S.of_diagonal(np.full(len(self.columns), self.ridge)))
         before = previous and previous.covariances
@@ -94,11 +96,18 @@ class Gaussian(Part[Normal, Moments]):
 
     def take(self, candidates: Any) -> Self:
         constraints = self.constraints and self.constraints.take(candidates)
-        return replace(self, constraints=constraints, floor=take(self.floor, candidates))
+        floor, prior = take((self.floor, self.prior), candidates)
+        return replace(self, constraints=constraints, floor=floor, prior=prior)
 
-    def rows_needed(self) -> Floats:
+    def rows_needed(self) -> Floats | float:
         assert self.constraints is not None
+        if self.prior:
+            return super().rows_needed()
         return self.constraints.of_each(lambda family: family.rows_needed(len(self.columns)))
+
+    @property
+    def is_plain(self) -> bool:
+        return self.prior is None
 
     def work(self) -> int:
         d = len(self.columns)

@@ -126,6 +126,11 @@ class Model:
     def has_noise(self) -> bool:
         return self.noise is not None
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether the M step is that of maximum likelihood, with no prior and nothing held."""
+        return not self.is_bayesian and all(part.is_plain for part in self.parts)
+
     @cached_property
     def used(self) -> Flags:
         """(B, K)"""

@@ -83,6 +83,11 @@ class Part(ABC, Generic[Parameters, Averages]):
         """The fewest rows that determine a component's own parameters."""
         return 0.5
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether the M step is that of maximum likelihood, with no prior and nothing held."""
+        return True
+
     def work(self) -> int:
         """Roughly, the multiply-adds that a pass spends on one row and one component."""
         return 4 * len(self.columns)

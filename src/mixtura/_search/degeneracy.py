@@ -90,7 +90,7 @@ class Diagnosis:
 
         A family that shares a volume or a shape does that to make up for a flat direction.
         """
-        if (part := self._gaussian) is None or part.constraints is None:
+        if (part := self._gaussian) is None or part.constraints is None or part.prior:
             return np.zeros((*self.rows.shape, 1), bool)
         (means, S), shares = self._moments, mixing_weights(self._N)[:, None]
         overall = shares @ (S.diagonal + np.square(means - shares @ means))
@@ -191,7 +191,7 @@ class Diagnosis:
 
     @cached_property
     def _n_collapsed(self) -> Integers:
-        if (part := self._gaussian) is None:
+        if (part := self._gaussian) is None or part.prior:
             return np.zeros(self.rows.shape, int)
         n_raised = self._normal.covariances.n_raised
         if part.floor is None:  # A ridge hides collapse from the M step, so look without it.
