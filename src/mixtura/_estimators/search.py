@@ -11,7 +11,12 @@ from sklearn.utils._param_validation import StrOptions
 from mixtura import _progress
 from mixtura._data.dataset import Dataset
 from mixtura._estimators.base import WithCriteria
-from mixtura._estimators.gaussian import NOISE_CONSTRAINT, degeneracy_warnings, estimator_of
+from mixtura._estimators.gaussian import (
+    NOISE_CONSTRAINT,
+    PRIOR_CONSTRAINT,
+    degeneracy_warnings,
+    estimator_of,
+)
 from mixtura._estimators.iterative import SHARED_CONSTRAINTS
 from mixtura._fit.result import Result
 from mixtura._fit.specification import Procedure, Specification
@@ -29,7 +34,7 @@ class GaussianMixtureSearch(WithCriteria):
     covariance_types : "all" for mclust's 14 ("E" and "V" for one column), a name, or several.
     criterion : "bic", "icl" or "aic".
     verbose : show a progress bar.
-    random_state, reg_covar, noise, device, checkpoint : as for `GaussianMixture`.
+    random_state, reg_covar, noise, prior, device, checkpoint : as for `GaussianMixture`.
 
     Attributes
     ----------
@@ -44,6 +49,7 @@ class GaussianMixtureSearch(WithCriteria):
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **SHARED_CONSTRAINTS,
         **NOISE_CONSTRAINT,
+        **PRIOR_CONSTRAINT,
         "n_components": [Integral, Iterable],
         "covariance_types": [Iterable],
         "criterion": [StrOptions(set(CRITERIA))],
@@ -58,6 +64,7 @@ class GaussianMixtureSearch(WithCriteria):
         *,
         reg_covar: float | str = "auto",
         noise: bool | float = False,
+        prior: str | None = None,
         device: Any = None,
         checkpoint: Any = None,
         verbose: int = 0,
@@ -68,6 +75,7 @@ class GaussianMixtureSearch(WithCriteria):
         self.random_state = random_state
         self.reg_covar = reg_covar
         self.noise = noise
+        self.prior = prior
         self.device = device
         self.checkpoint = checkpoint
         self.verbose = verbose
@@ -79,7 +87,9 @@ class GaussianMixtureSearch(WithCriteria):
     def _specification(self, n_columns: int) -> Specification:
         ridge = None if self.reg_covar == "auto" else float(self.reg_covar)
         noise = bool(self.noise) if isinstance(self.noise, np.bool_) else self.noise
-        return Specification(self._sizes(n_columns), self._names(), self.criterion, ridge, noise)
+        return Specification(
+            self._sizes(n_columns), self._names(), self.criterion, ridge, noise, prior=self.prior
+        )
 
     def _fitted(self, data: Dataset, procedure: Procedure) -> Result:
         with _progress.progress_bar(bool(self.verbose)):

@@ -71,7 +71,11 @@ def from_projection(problem: Problem, procedure: Procedure, attempt: int) -> Sta
         X=coordinates(problem.sample, problem.model.K)[0].T,
         reused=False,
     )
-    plain = Specification(problem.specification.sizes, problem.specification.covariance_types)
+    plain = Specification(
+        problem.specification.sizes,
+        problem.specification.covariance_types,
+        prior=problem.specification.prior,
+    )
     small = Problem.of([Dataset.in_memory(rows)], plain)
     small, found = explored(small, Procedure(procedure.seed), attempt, brief=True)
     gamma = passes.scores(
