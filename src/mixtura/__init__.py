@@ -10,21 +10,17 @@ from typing import TYPE_CHECKING, Any
 from mixtura._version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from mixtura._estimators.mixed import MixtureModel as MixtureModel
-    from mixtura._estimators.classifier import MixtureClassifier as MixtureClassifier
-    from mixtura._estimators.outliers import MixtureOutlierDetector as MixtureOutlierDetector
-    from mixtura._estimators.regressor import MixtureRegressor as MixtureRegressor
-    from mixtura._fit.adaptation import adapt as adapt
-    from mixtura._inference.covariates import relate_covariates as relate_covariates
-    from mixtura._inference.covariates import CovariateEffects as CovariateEffects
-    from mixtura._inference.outcomes import relate_outcomes as relate_outcomes
-    from mixtura._inference.outcomes import OutcomeMeans as OutcomeMeans
-    from mixtura._inference.stability import stability as stability
-    from mixtura._inference.stability import Stability as Stability
     from mixtura._estimators.bayesian import BayesianGaussianMixture as BayesianGaussianMixture
+    from mixtura._estimators.classifier import MixtureClassifier as MixtureClassifier
     from mixtura._estimators.gaussian import GaussianMixture as GaussianMixture
     from mixtura._estimators.many import fit_many as fit_many
+    from mixtura._estimators.mixed import MixtureModel as MixtureModel
+    from mixtura._estimators.outliers import MixtureOutlierDetector as MixtureOutlierDetector
+    from mixtura._estimators.regressor import MixtureRegressor as MixtureRegressor
     from mixtura._estimators.search import GaussianMixtureSearch as GaussianMixtureSearch
+    from mixtura._fit.adaptation import adapt as adapt
+    from mixtura._inference.covariates import CovariateEffects as CovariateEffects
+    from mixtura._inference.covariates import relate_covariates as relate_covariates
     from mixtura._inference.errors import StandardErrors as StandardErrors
     from mixtura._inference.errors import standard_errors as standard_errors
     from mixtura._inference.likelihood_ratio import LikelihoodRatioTest as LikelihoodRatioTest
@@ -32,6 +28,10 @@ if TYPE_CHECKING:
     from mixtura._inference.merging import Clustering as Clustering
     from mixtura._inference.merging import MergedClusters as MergedClusters
     from mixtura._inference.merging import merge_components as merge_components
+    from mixtura._inference.outcomes import OutcomeMeans as OutcomeMeans
+    from mixtura._inference.outcomes import relate_outcomes as relate_outcomes
+    from mixtura._inference.stability import Stability as Stability
+    from mixtura._inference.stability import stability as stability
     from mixtura._io.table import Table as Table
     from mixtura._io.table import read_table as read_table
     from mixtura._model.mixture import Mixture as Mixture

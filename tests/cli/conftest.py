@@ -1,6 +1,8 @@
+import matplotlib  # noqa: F401  With it loaded, the commands draw in this process.
 import pytest
 
 from mixtura import Mixture
+from mixtura._cli.drawing import Figures
 
 
 @pytest.fixture(autouse=True)
@@ -16,12 +18,13 @@ def reports(monkeypatch):
     """Drawing takes most of a small fit's time. This skips it, and keeps the report's options."""
     calls = []
 
-    def record(analysis, table, path, title, command, seed):
+    def record(analysis, table, pictures, path, title, command, seed):
         calls.append({"title": title, "command": command, "seed": seed} | vars(analysis))
         path.write_text("report")
 
     monkeypatch.setattr("mixtura._cli.fit.write_report", record)
-    monkeypatch.setattr("mixtura._cli.fit._three_panels", lambda *_: b"figure")
+    monkeypatch.setattr("mixtura._cli.fit.Subject.of", lambda _: None)
+    monkeypatch.setattr("mixtura._cli.drawing._figures", lambda _: Figures(None, b"figure", True))
     return calls
 
 

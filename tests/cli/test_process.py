@@ -1,6 +1,8 @@
 """What only a real process shows: imports, pipes, terminals and signals."""
 
 import os
+import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -9,7 +11,8 @@ from pathlib import Path
 import pytest
 
 from mixtura._cli.main import main
-from tests.cli.shell import MIXTURA, columns, snapshot
+from tests.cli.shell import MIXTURA, OUTPUT, columns, snapshot, succeed
+from tests.support import FAITHFUL
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs POSIX pipes and signals")
 
@@ -66,3 +69,15 @@ def _read_until(screen, text):
         seen += (more := os.read(screen, 4096))
         assert more, seen
     return seen
+
+
+def test_a_process_of_its_own_writes_the_same_files_and_imports_nothing_of_the_users():
+    Path("pickle.py").write_text("raise SystemExit('the module in the working folder was run')")
+    words = ["fit", str(FAITHFUL), "-k", "2"]
+    succeed(*words)
+    here = snapshot()
+    shutil.rmtree(OUTPUT)
+    command = [sys.executable, "-P", "-X", "importtime", "-m", "mixtura", *words]
+    result = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert not re.search(r"\| +(matplotlib|sklearn)$", result.stderr, re.MULTILINE)
+    assert snapshot() == here

@@ -92,7 +92,7 @@ def test_a_full_disk_at_the_last_file_leaves_all_the_earlier_results(monkeypatch
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     fit("x.csv", "-k", 1, "--columns", "a,b")
-    monkeypatch.setattr("mixtura._cli.fit._three_panels", fail)
+    monkeypatch.setattr("mixtura._cli.drawing._figures", fail)
     assert "No space left" in refusal("fit", "x.csv", "-k", 2, "--columns", "a,b")
 
 

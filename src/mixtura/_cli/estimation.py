@@ -16,6 +16,8 @@ from mixtura._fit.specification import Priors, Procedure, Specification
 from mixtura._inference.errors import StandardErrors, standard_errors
 from mixtura._inference.likelihood_ratio import LikelihoodRatioTest, bootstrap_lrt
 from mixtura._io.table import Table
+from mixtura._model.mixture import Mixture
+from mixtura._plots.separation import only
 from mixtura._rows import UNKNOWN
 from mixtura._sources.checkpoint import resumable
 from mixtura._sources.opening import open_rows
@@ -74,6 +76,11 @@ def fitted(
         for sentence in cautions(result, request):
             warn(sentence)
         yield result
+
+
+def to_save(result: Result) -> Mixture:
+    """The components that variational Bayes emptied come last, so the others keep their numbers."""
+    return only(result.mixture, result.used) if result.is_bayesian else result.mixture
 
 
 def cautions(result: Result, request: Request) -> list[str]:

@@ -1,17 +1,14 @@
 """`mixtura fit`: read, fit, write the folder, and say what was found."""
 
-import io
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from matplotlib.figure import Figure
-
 from mixtura import _progress
 from mixtura._cli import facts, summary
-from mixtura._cli.estimation import bootstraps, fitted, sizes_for, specification_for
+from mixtura._cli.drawing import Draw
+from mixtura._cli.estimation import bootstraps, fitted, sizes_for, specification_for, to_save
 from mixtura._cli.outputs import check_target, output_folder, remove_drafts, together
 from mixtura._cli.request import Request
 from mixtura._cli.terminal import note, progress, show
@@ -19,9 +16,9 @@ from mixtura._fit.result import Result
 from mixtura._io.results import assignments, write_csv
 from mixtura._io.table import Table, read_table
 from mixtura._model import document
-from mixtura._model.mixture import Mixture, arguments_of
-from mixtura._plots.panels import plot_three_panels
+from mixtura._model.mixture import arguments_of
 from mixtura._report.analysis import Analysis
+from mixtura._report.gallery import Subject
 from mixtura._report.page import write_report
 from mixtura._rows import Block
 
@@ -41,7 +38,7 @@ class Files(NamedTuple):
         return Files(*(folder / name for name in names))
 
 
-def run(request: Request) -> None:
+def run(request: Request, draw: Draw) -> None:
     request.check()
     files = Files.inside(request.folder)
     with output_folder(request.folder), progress():
@@ -55,21 +52,34 @@ def run(request: Request) -> None:
         ):
             if checkpoint:  # We hold its lock, so no other long fit is writing here.
                 remove_drafts(request.folder)
-            lines = _conclude(result, table, request, files)
+            lines = _conclude(result, table, request, files, draw)
     show(lines)
 
 
-def _conclude(result: Result, table: Table, request: Request, files: Files) -> list[str]:
+def _conclude(
+    result: Result, table: Table, request: Request, files: Files, draw: Draw
+) -> list[str]:
     """Write the files, and return what to print."""
     rows = Block(table.X, table.weights, table.labels_among()[0])
     analysis = Analysis(result, rows, *bootstraps(result, table, request))
-    # The components that variational Bayes emptied come last, so the others keep their numbers.
-    saved = analysis.scene.core if analysis.is_bayesian else analysis.mixture
-    with together(files) as drafts:
-        _write(Files(*drafts), analysis, saved, table, request)
+    figures, saved = draw(Subject.of(analysis)), to_save(result)
+    with together(files) as paths:
+        drafts = Files(*paths)
+        document.write(drafts.model, arguments_of(saved), reading=table._precedent.as_json())
+        with drafts.assignments.open("wb") as stream:
+            write_csv(assignments(saved, table, rows.labels), stream, marked=True)
         if request.as_json:
-            return [facts.as_json(analysis, saved, request, table.notes, files._asdict())]
-        return summary.lines(analysis, files)
+            lines = [facts.as_json(analysis, saved, request, table.notes, files._asdict())]
+        else:
+            lines = summary.lines(analysis, files)
+
+        _progress.report("Drawing the report and the figure", 0)
+        origin = request.title, request.command, request.seed
+        write_report(analysis, table, lambda: figures().pictures, drafts.report, *origin)
+        drafts.figure.write_bytes(figures().three_panels)
+    if not figures().has_all_letters:
+        note("No installed font has all the letters for three-panels.png; report.html shows them.")
+    return lines
 
 
 def _read(request: Request) -> Table:
@@ -101,26 +111,3 @@ def _resumable(folder: Path, table: Table) -> Iterator[Path | None]:
         if checkpoint.exists():
             error.add_note("Run the same command to resume.")  # Shown after an interrupt.
         raise
-
-
-def _write(
-    files: Files, analysis: Analysis, saved: Mixture, table: Table, request: Request
-) -> None:
-    document.write(files.model, arguments_of(saved), reading=table._precedent.as_json())
-    with files.assignments.open("wb") as stream:
-        write_csv(assignments(saved, table, analysis.rows.labels), stream, marked=True)
-    _progress.report("Drawing the report and the figure", 0, 2)
-    write_report(analysis, table, files.report, request.title, request.command, request.seed)
-    _progress.report("Drawing the report and the figure", 1, 2)
-    files.figure.write_bytes(_three_panels(analysis, table))
-
-
-def _three_panels(analysis: Analysis, table: Table) -> bytes:
-    figure, image = Figure((11.5, 4.0), layout="constrained"), io.BytesIO()
-    with warnings.catch_warnings(record=True) as complaints:  # One for each letter.
-        warnings.simplefilter("always")
-        plot_three_panels(analysis.result, table, figure=figure)
-        figure.savefig(image, format="png", dpi=150)
-    if any("missing from font" in str(complaint.message) for complaint in complaints):
-        note("No installed font has all the letters for three-panels.png; report.html shows them.")
-    return image.getvalue()

@@ -1,10 +1,12 @@
 """The commands and their flags. Each command imports its work only when it runs."""
 
+import gc
 from pathlib import Path
 from typing import Any
 
 import click
 
+from mixtura._cli.drawing import OBJECTS_PER_COLLECTION, drawing
 from mixtura._cli.failures import explained, interruptible
 from mixtura._cli.options import (
     READING,
@@ -24,6 +26,14 @@ _csv_output = click.option(
 
 
 class _Commands(click.Group):
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """As a process of its own."""
+        gc.set_threshold(OBJECTS_PER_COLLECTION)
+        try:
+            return super().__call__(*args, **kwargs)
+        finally:
+            gc.freeze()  # Or Python would search every module for cycles, several times, to exit.
+
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         replace_closed_streams()
         with explained():
@@ -105,11 +115,12 @@ def fit(context: click.Context, /, **options: Any) -> None:
     or - for standard input.
     Writes model.json, assignments.csv, report.html and three-panels.png.
     """
-    from mixtura._cli.fit import run
-    from mixtura._cli.request import Request
+    with drawing() as draw:  # First, so that both processes load their libraries at once.
+        from mixtura._cli.fit import run
+        from mixtura._cli.request import Request
 
-    reading = {name: options.pop(name) for name in READING}
-    run(Request(words=context.meta[_WORDS], reading=reading, **options))
+        reading = {name: options.pop(name) for name in READING}
+        run(Request(words=context.meta[_WORDS], reading=reading, **options), draw)
 
 
 @main.command()

@@ -15,7 +15,7 @@ from mixtura._plots.views import View
 from mixtura._wording import counted
 
 _MOST_NUMBERED = 60
-_MOST_VECTOR_POINTS = 500
+_MOST_VECTOR_POINTS = 100  # More are quicker to write as a bitmap.
 _MOST_VECTOR_LINES = 24
 _MOST_RESOLVED = 64
 _RADIUS = math.sqrt(-2 * math.log(0.05))  # Of the circle that holds 95% of a standard Gaussian.

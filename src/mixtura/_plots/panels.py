@@ -1,6 +1,5 @@
 """The same points three times: the joint, the marginal and the responsibilities."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -16,6 +15,8 @@ from mixtura._plots.canvas import add_key, new_figure
 from mixtura._plots.palette import MUTED, blend, state_colours
 from mixtura._plots.scene import MOST_POINTS, SURE, Columns, Scene, mixture_of, rows_of
 from mixtura._plots.views import View, best_view
+
+SIZE = (11.5, 4.0)  # Inches.
 
 _JOINT = "(a) Joint p(x, z)\ncoloured by the true z"
 _MOST_LIKELY = "(a) Most likely component\nthe true z is unknown"
@@ -60,36 +61,45 @@ def plot_three_panels(
     states = None if z is None else _checked(z, len(rows), mixture)[scene.index]
     view = best_view(scene, columns)
 
-    figure = new_figure((11.5, 4.0), figure)
+    figure = new_figure(SIZE, figure)
+    draw_figure(figure, view, states)
+    return figure
+
+
+def draw_figure(figure: Figure, view: View, z: Integers | None = None) -> None:
+    scene = view.scene
     axes = figure.subplots(1, 3, sharex=True, sharey=True)
-    draw_three_panels(axes, view, states)
+    for place, ax in enumerate(axes):
+        marks.frame(ax, view)
+        draw_panel(ax, view, place, z)
     for ax in axes[1:]:
         ax.set_ylabel("")
     add_key(figure, scene)
     if len(scene.rows) < scene.n_rows:
         figure.supxlabel(f"{len(scene.rows):,} of {scene.n_rows:,} rows", size="small", c=MUTED)
-    return figure
 
 
-def draw_three_panels(axes: Sequence[Axes], view: View, z: Integers | None = None) -> None:
+def draw_panel(ax: Axes, view: View, place: int, z: Integers | None = None) -> None:
+    """The content of the first, second or third panel, from 0."""
     mixture, gamma = view.scene.mixture, view.scene.responsibilities
-    colours = (
-        state_colours(mixture)[gamma.argmax(axis=1) if z is None else z],
-        np.tile(to_rgb(MUTED), (len(gamma), 1)),
-        blend(mixture, gamma),
+    heights, peaks = (
+        _under_the_curve(ax, view, not place) if len(view.titles) == 1 else (None, None)
     )
-    titles = _MOST_LIKELY if z is None else _JOINT, _MARGINAL, _RESPONSIBILITIES
-    heights, peaks = _under_the_curve(axes, view) if len(view.titles) == 1 else (None, None)
-    rings = None, None, gamma.max(axis=1) < SURE
-    for ax, title, own, ringed in zip(axes, titles, colours, rings, strict=True):
-        marks.frame(ax, view)
-        marks.draw_points(ax, view, own, heights=heights, ringed=ringed)
-        ax.set_title(title, loc="center", size="medium", linespacing=1.4)
-    marks.draw_numbers(axes[0], view, peaks)
-    marks.note_hidden(axes[1], view)
+    if place == 0:
+        colours = state_colours(mixture)[gamma.argmax(axis=1) if z is None else z]
+        marks.draw_points(ax, view, colours, heights=heights)
+        marks.draw_numbers(ax, view, peaks)
+    elif place == 1:
+        marks.draw_points(ax, view, np.tile(to_rgb(MUTED), (len(gamma), 1)), heights=heights)
+        marks.note_hidden(ax, view)
+    else:
+        in_doubt = gamma.max(axis=1) < SURE
+        marks.draw_points(ax, view, blend(mixture, gamma), heights=heights, ringed=in_doubt)
+    title = (_MOST_LIKELY if z is None else _JOINT, _MARGINAL, _RESPONSIBILITIES)[place]
+    ax.set_title(title, loc="center", size="medium", linespacing=1.4)
 
 
-def _under_the_curve(axes: Sequence[Axes], view: View) -> tuple[Floats, Floats]:
+def _under_the_curve(ax: Axes, view: View, with_components: bool) -> tuple[Floats, Floats]:
     """Draw one column's curves. Returns heights for the points and for the components' numbers.
 
     Points at uniform heights under p(x) fill that area evenly, so they hide each other least.
@@ -98,10 +108,10 @@ def _under_the_curve(axes: Sequence[Axes], view: View) -> tuple[Floats, Floats]:
     joint = marks.joint_densities(view, x)
     density = joint.sum(axis=1)
     top = marks.ceiling(x, density)
-    marks.draw_component_curves(axes[0], view, x, joint)
-    for ax in axes:
-        ax.plot(x, density, color=MUTED, linewidth=1, zorder=1.5)
-        ax.set_ylim(-0.02 * top, 1.12 * top)
+    if with_components:
+        marks.draw_component_curves(ax, view, x, joint)
+    ax.plot(x, density, color=MUTED, linewidth=1, zorder=1.5)
+    ax.set_ylim(-0.02 * top, 1.12 * top)
     room = np.interp(view.points[:, 0], x, density).clip(max=top)
     peaks = joint[:, view.scene.used].max(axis=0).clip(max=top)
     return room * np.random.default_rng(0).random(len(room)), peaks

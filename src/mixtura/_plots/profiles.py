@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from mixtura._arrays import Floats, Integers
 from mixtura._plots.canvas import add_key, fitted, literal, one_panel, tidy
 from mixtura._plots.palette import FAINT, INK, MUTED, colour, column_titles
-from mixtura._plots.scene import Columns, Scene
+from mixtura._plots.scene import Columns, Scene, check_errors
 from mixtura._plots.separation import overall, spreads
 
 if TYPE_CHECKING:
@@ -54,14 +54,6 @@ def plot_profiles(
     if has_bands(scene, chosen):
         add_key(ax, scene, noise=False)
     return figure
-
-
-def check_errors(errors: "StandardErrors | None", scene: Scene) -> None:
-    if errors is not None and errors.means.shape != scene.mixture.means.shape:
-        raise ValueError(
-            f"The errors are for means of shape {errors.means.shape}, but this model's have "
-            f"shape {scene.mixture.means.shape}; pass those of this model."
-        )
 
 
 def has_bands(scene: Scene, columns: Integers) -> bool:

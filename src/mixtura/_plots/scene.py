@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
@@ -14,6 +14,9 @@ from mixtura._model.mixture import Column, Mixture, density_of, indices_of
 from mixtura._plots.separation import only, telling_columns
 from mixtura._rows import Block
 from mixtura._sources.opening import rows_for
+
+if TYPE_CHECKING:
+    from mixtura._inference.errors import StandardErrors
 
 Columns: TypeAlias = Column | Iterable[Column] | None
 
@@ -115,6 +118,14 @@ def rows_of(mixture: Mixture, X: Any, sample_weight: Any = None) -> Block:
     if not len(rows) or (rows.weights is not None and not rows.weights.any()):
         raise ValueError("There are no rows to draw.")
     return rows.unlabelled
+
+
+def check_errors(errors: "StandardErrors | None", scene: Scene) -> None:
+    if errors is not None and errors.means.shape != scene.mixture.means.shape:
+        raise ValueError(
+            f"The errors are for means of shape {errors.means.shape}, but this model's have "
+            f"shape {scene.mixture.means.shape}; pass those of this model."
+        )
 
 
 def _sample_index(rows: Block, most: int) -> tuple[Integers, int]:

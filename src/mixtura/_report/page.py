@@ -1,6 +1,7 @@
 """From a fitted estimator to report.html."""
 
-from collections.abc import Iterable
+import functools
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +15,10 @@ from mixtura._fit.result import required_result
 from mixtura._inference.errors import StandardErrors
 from mixtura._inference.likelihood_ratio import LikelihoodRatioTest
 from mixtura._plots.palette import column_titles
-from mixtura._plots.profiles import check_errors
-from mixtura._plots.scene import SURE
-from mixtura._report import findings, pictures, tables
+from mixtura._plots.scene import SURE, check_errors
+from mixtura._report import findings, tables
 from mixtura._report.analysis import Analysis
+from mixtura._report.gallery import Pictures, Subject
 from mixtura._report.identities import identities
 from mixtura._sources.opening import is_table, rows_for
 from mixtura._version import __version__
@@ -51,6 +52,8 @@ def save_report(
     errors : from `standard_errors`, for intervals in the table of components and the profiles.
     tests : from `bootstrap_lrt`.
     """
+    from mixtura._report import pictures  # The command line has another process load Matplotlib.
+
     result = required_result(estimator, "save_report")
     if (rows := rows_for(result.mixture, X, sample_weight, labels)) is None:
         raise ValueError("The report is made in one process; pass an array or a file, not Dask.")
@@ -59,15 +62,16 @@ def save_report(
     check_errors(errors, analysis.scene)
     notes = [notes] if isinstance(notes, str) else notes
     seed = result.seed if seed is None else seed
+    title, command = title or "Gaussian mixture", command or repr(estimator)
+    draw = functools.partial(pictures.draw, Subject.of(analysis))
     with atomic(path) as draft:
-        write_report(
-            analysis, X, draft, title or "Gaussian mixture", command or repr(estimator), seed, notes
-        )
+        write_report(analysis, X, draw, draft, title, command, seed, notes)
 
 
 def write_report(
     analysis: Analysis,
     X: Any,
+    pictures: Callable[[], Pictures],
     path: Path,
     title: str,
     command: str,
@@ -76,12 +80,12 @@ def write_report(
 ) -> None:
     page = _template().render(
         analysis=analysis,
-        pictures=pictures.draw(analysis),
         title=title,
         notes=[*_notes(X), *notes],
         own=_own_cells(analysis, X),
         command=command,
         seed=seed,
+        pictures=pictures(),  # Last, since they may be drawn meanwhile.
     )
     # A file's name, which may be the title, can hold bytes that are not text.
     path.write_text(page, encoding="utf-8", errors="replace")
@@ -104,6 +108,7 @@ def _own_cells(analysis: Analysis, X: Any) -> dict[str, dict[int, str]]:
     return identities(X.cells(), column_titles(analysis.mixture), listed_rows)
 
 
+@functools.cache
 def _template() -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("mixtura._report"),
@@ -120,4 +125,5 @@ def _template() -> jinja2.Template:
         sure=SURE,
         version=__version__,
     )
+    environment.get_template("parts.html")  # Or it would be compiled after the pictures have come.
     return environment.get_template("page.html")

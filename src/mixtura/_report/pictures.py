@@ -9,7 +9,7 @@ import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
+from dataclasses import replace
 
 import matplotlib.style
 from markupsafe import Markup
@@ -21,8 +21,10 @@ from mixtura._fit.result import Result
 from mixtura._inference.merging import MergedClusters
 from mixtura._plots.densities import MOST_MARGINALS, MOST_SMALL_CURVES, draw_density
 from mixtura._plots.diagnostics import plot_convergence, plot_criteria, plot_entropy
+from mixtura._plots.margins import set_margins
+from mixtura._plots.marks import frame
 from mixtura._plots.palette import INK, column_titles
-from mixtura._plots.panels import draw_three_panels
+from mixtura._plots.panels import SIZE, draw_figure, draw_panel
 from mixtura._plots.profiles import (
     MOST_PROFILED_COLUMNS,
     MOST_PROFILES,
@@ -33,58 +35,55 @@ from mixtura._plots.profiles import (
 from mixtura._plots.scatter import MOST_PAIRED_COLUMNS, MOST_PAIRED_POINTS, draw_pairs, draw_plane
 from mixtura._plots.scene import MOST_POINTS, Scene
 from mixtura._plots.views import best_view
-from mixtura._report.analysis import Analysis
+from mixtura._report.gallery import Picture, Pictures, Subject
 
 _STYLE = {
     "svg.fonttype": "none",
+    "font.family": "DejaVu Sans",  # Only to measure by. A generic name takes longer to find.
     "font.size": 9,
     **dict.fromkeys(("text.color", "axes.labelcolor", "xtick.labelcolor", "ytick.labelcolor"), INK),
 }
-_DPI = 180  # Of the crowds of points, which alone are bitmaps.
+_DPI = 168  # Of the crowds of points, which alone are bitmaps.
 _SETTINGS = threading.Lock()
 
 
-class Picture(NamedTuple):
-    width: float  # Points.
-    height: float
-    drawing: Markup
-    description: str
-    n_rows: int  # That it was drawn from.
-
-
-class Pictures(NamedTuple):
-    profiles: Picture
-    n_profiles: int
-    n_profiled: int  # Columns.
-    has_bands: bool
-    panels: list[Picture]
-    overview: Picture | None  # The histogram of one column, or the plane of two or of many.
-    pairs: Picture | None
-    criteria: Picture | None
-    entropy: Picture | None
-    marginals: list[Picture]
-    has_curves: bool  # In the marginals, for the components.
-    trace: Picture
-
-
-def draw(analysis: Analysis) -> Pictures:
-    scene = analysis.scene
+def draw(subject: Subject) -> Pictures:
+    scene = subject.scene
     d, profiled = len(scene.varying), scene.columns(MOST_PROFILED_COLUMNS)
     with _house_style():
         return Pictures(
-            profiles=_profiles(analysis, profiled),
+            profiles=_profiles(subject, profiled),
             n_profiles=min(len(scene.used), MOST_PROFILES),
             n_profiled=len(profiled),
             has_bands=has_bands(scene, profiled),
             panels=_three_panels(scene.head(MOST_POINTS)),
             overview=None if 2 < d <= MOST_PAIRED_COLUMNS else _overview(scene),
             pairs=_pairs(scene.head(MOST_PAIRED_POINTS)) if d > 2 else None,
-            criteria=_criteria(analysis.result) if analysis.search else None,
-            entropy=_entropy(analysis.levels, analysis.n_merged_rows) if analysis.levels else None,
+            criteria=_criteria(subject.result) if subject.is_search else None,
+            entropy=_entropy(subject.levels, subject.n_merged_rows) if subject.levels else None,
             marginals=[_marginal(scene, j) for j in scene.columns(MOST_MARGINALS)],
             has_curves=len(scene.used) <= MOST_SMALL_CURVES,
-            trace=_trace(analysis),
+            trace=_trace(subject),
         )
+
+
+def three_panels_png(scene: Scene) -> tuple[bytes, bool]:
+    """The image, and whether the installed fonts have all of its letters."""
+    figure, image = Figure(SIZE, layout="none"), io.BytesIO()
+    with warnings.catch_warnings(record=True) as complaints:  # One for each letter.
+        warnings.simplefilter("always")
+        draw_figure(figure, best_view(replace(scene, rows=scene.rows.unlabelled).head(MOST_POINTS)))
+        set_margins(figure)
+        figure.savefig(image, format="png", dpi=150, pil_kwargs={"compress_level": 3})
+    return image.getvalue(), not any("missing from font" in str(c.message) for c in complaints)
+
+
+def warm_up() -> None:
+    """Load the fonts and the backends, while there is nothing to draw yet."""
+    with _house_style():
+        figure, _ = _panel(1, 1)
+        for kind in ("svg", "png"):
+            figure.savefig(io.BytesIO(), format=kind)
 
 
 @contextmanager
@@ -96,18 +95,24 @@ def _house_style() -> Iterator[None]:
         yield
 
 
-def _profiles(analysis: Analysis, columns: Integers) -> Picture:
-    scene = analysis.scene
+def _profiles(subject: Subject, columns: Integers) -> Picture:
+    scene = subject.scene
     width = 5.0 if has_bands(scene, columns) or len(scene.used) <= 6 else 7.5
     figure, ax = _panel(width, profile_height(scene, columns))
-    draw_profiles(ax, scene, columns, analysis.errors)
+    draw_profiles(ax, scene, columns, subject.errors)
     return _picture(figure, "Each component's mean in each column")
 
 
 def _three_panels(scene: Scene) -> list[Picture]:
-    figures, axes = zip(*(_panel(3.2, 3.2) for _ in range(3)), strict=True)
-    draw_three_panels(axes, best_view(scene))
-    return [_picture(figure, figure.axes[0].get_title(), len(scene.rows)) for figure in figures]
+    """They take turns in one frame, which is slower to make than its content."""
+    (figure, ax), view, pictures = _panel(3.2, 3.2), best_view(scene), list[Picture]()
+    frame(ax, view)
+    for place in range(3):
+        for artist in (*ax.collections, *ax.lines, *ax.texts):
+            artist.remove()
+        draw_panel(ax, view, place)
+        pictures.append(_picture(figure, ax.get_title(), len(scene.rows)))
+    return pictures
 
 
 def _overview(scene: Scene) -> Picture:
@@ -123,7 +128,7 @@ def _overview(scene: Scene) -> Picture:
 def _pairs(scene: Scene) -> Picture:
     columns = scene.columns(MOST_PAIRED_COLUMNS)
     side = 2.6 + 1.1 * (len(columns) - 1)
-    figure = Figure((side, 0.95 * side), layout="constrained")
+    figure = Figure((side, 0.95 * side))
     draw_pairs(figure, scene, columns)
     return _picture(figure, "Each pair of columns, with ellipses", len(scene.rows))
 
@@ -139,25 +144,30 @@ def _entropy(levels: MergedClusters, n_rows: int) -> Picture:
 
 
 def _marginal(scene: Scene, column: int) -> Picture:
-    """There may be many, and a fixed layout takes half the time."""
+    """All have the same margins, so that they line up."""
     figure = Figure((2.4, 1.9))
     ax = figure.add_axes((0.07, 0.3, 0.86, 0.68))
     draw_density(ax, scene, column, small=True)
     description = f"The histogram of {column_titles(scene.mixture)[column]}"
-    return _picture(figure, description, len(scene.rows))
+    return _svg(figure, description, len(scene.rows))
 
 
-def _trace(analysis: Analysis) -> Picture:
-    figure = plot_convergence(analysis.result, ax=_panel(4.2, 2.2)[1])
+def _trace(subject: Subject) -> Picture:
+    figure = plot_convergence(subject.result, ax=_panel(4.2, 2.2)[1])
     return _picture(figure, f"The {figure.axes[0].get_ylabel()} by iteration")
 
 
 def _panel(width: float, height: float) -> tuple[Figure, Axes]:
-    figure = Figure((width, height), layout="constrained")
+    figure = Figure((width, height))
     return figure, figure.add_subplot()
 
 
 def _picture(figure: Figure, description: str, n_rows: int = 0) -> Picture:
+    set_margins(figure)
+    return _svg(figure, description, n_rows)
+
+
+def _svg(figure: Figure, description: str, n_rows: int) -> Picture:
     document = io.StringIO()
     # With a salt, the same report has the same bytes. With its own, a picture has its own ids.
     with matplotlib.rc_context({"svg.hashsalt": ascii(description)}):
