@@ -150,7 +150,7 @@ def test_attributes_that_are_set_or_edited_take_effect(name, family):
     )
     del restored.n_features_in_
     assert_allclose(restored.score_samples(X), theirs.score_samples(X))
-    with pytest.raises(ValueError, match="2 features.* expecting 3"):
+    with pytest.raises(ValueError, match=r"2 features.* expecting 3"):
         restored.predict(X[:, :2])
 
     fitted = getattr(mixtura, name)(**options, random_state=0).fit(X)

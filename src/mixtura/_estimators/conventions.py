@@ -10,8 +10,11 @@ from sklearn.cluster import KMeans, kmeans_plusplus
 from sklearn.utils import check_array
 
 from mixtura._arrays import Floats
-from mixtura._batch import take
-from mixtura._covariance.forms import Dense, Diagonal, Matrices
+from mixtura._covariance.compact import compact_shape
+from mixtura._covariance.compact import covariances_from_factors as covariances_from_factors
+from mixtura._covariance.compact import from_compact as from_compact
+from mixtura._covariance.compact import to_compact as to_compact
+from mixtura._covariance.forms import Dense, Matrices
 from mixtura._engine.arrays import statistics_of
 from mixtura._parts.model import Model, Statistics
 from mixtura._rows import Block
@@ -27,24 +30,6 @@ COLLAPSED = (
 )
 FROM_K_ROWS = ("k-means++", "random_from_data")
 INITIALISERS = ("kmeans", "random", *FROM_K_ROWS)
-
-
-def compact_shape(covariance_type: str, K: int, d: int) -> tuple[int, ...]:
-    return {"tied": (d, d), "diag": (K, d), "spherical": (K,)}.get(covariance_type, (K, d, d))
-
-
-def to_compact(matrices: Matrices, covariance_type: str) -> Floats:
-    """In the shape of `covariances_`."""
-    if covariance_type in ("diag", "spherical"):
-        return (matrices.diagonal if covariance_type == "diag" else matrices.diagonal[:, 0]).copy()
-    return (take(matrices, 0) if covariance_type == "tied" else matrices).dense.copy()
-
-
-def from_compact(values: Any, covariance_type: str, K: int, d: int) -> Matrices:
-    values = np.asarray(values, dtype=np.float64)
-    if covariance_type in ("diag", "spherical"):
-        return Diagonal(values.reshape(K, -1) * np.ones(d))
-    return Dense(np.broadcast_to(values, (K, d, d)).copy())
 
 
 def checked_array(name: str, values: Any, shape: tuple[int, ...]) -> Floats:
@@ -90,14 +75,6 @@ def covariances_from_precisions(values: Any, covariance_type: str, K: int, d: in
     return (
         checked_positive(name, from_compact(precisions, covariance_type, K, d)).whitener()[0].gram()
     )
-
-
-def covariances_from_factors(values: Any, covariance_type: str, K: int, d: int) -> Matrices:
-    """Σ = (P Pᵀ)⁻¹, for the P of `precisions_cholesky_`."""
-    P = from_compact(values, covariance_type, K, d)
-    return (
-        Diagonal(1 / P.values) if isinstance(P, Diagonal) else Dense(np.linalg.inv(P.values))
-    ).gram()
 
 
 def initial_responsibilities(
