@@ -1,1 +1,1 @@
-"""How sure a fit is: bootstraps, and clusters made of several components."""
+"""What a fit means: bootstraps, covariates and outcomes, and clusters of several components."""

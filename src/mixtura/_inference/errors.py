@@ -1,7 +1,7 @@
 """Standard errors and intervals by the nonparametric bootstrap."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -9,19 +9,12 @@ import numpy as np
 from mixtura import _progress
 from mixtura._arrays import Floats, Integers
 from mixtura._batch import each, joined, take
-from mixtura._data.dataset import Dataset
-from mixtura._data.source import LocalSource
-from mixtura._em.run import run
-from mixtura._em.stopping import Stop
-from mixtura._fit.problem import Problem
 from mixtura._fit.result import required_result
-from mixtura._fit.specification import Procedure, Start
-from mixtura._fit.starting import first_estimate, start_at
+from mixtura._inference.refits import Refitter, rows_in_memory
 from mixtura._inference.replicates import batch_size, check_count, draw_entropy, replicate
+from mixtura._inference.wald import check_level
 from mixtura._model.mixture import Seed
 from mixtura._parts.normal import Normal
-from mixtura._rows import Block
-from mixtura._sources.opening import rows_for
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,34 +50,16 @@ def standard_errors(
     Intervals are percentiles.
     """
     check_count(n_boot, 2)
-    if not 0 < level < 1:
-        raise ValueError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
+    check_level(level)
     result = required_result(estimator, "standard_errors")
-    if (rows := rows_for(result.mixture, X, sample_weight, labels)) is None:
-        raise ValueError("The bootstrap runs in one process; pass an array or a file, not Dask.")
-    problem = Problem.of([data := Dataset.in_memory(rows)], result.specification)
-    start = (
-        Start(estimate=result.density.estimate) if result.is_bayesian else start_at(result.mixture)
-    )
-    model, K = problem.model, problem.model.K
-    original = problem.run(
-        model, first_estimate(problem, Procedure(start=start)), Stop(0.0, 1)
-    ).step
-    n_unsound, stop = (
-        problem.diagnosis(model, original).degenerate.sum(),
-        Stop(2e-3 * data.unit, 1000),
-    )
+    rows, K = rows_in_memory(result, X, sample_weight, labels), result.density.model.K
+    refitter = Refitter.of(result, rows)
+    original, n_labelled = refitter.original.estimate, refitter.problem.sample.n_labelled
 
     def refitted(rngs: Sequence[np.random.Generator]) -> tuple[Any, ...]:
-        copies = np.zeros(len(rngs), int)
-        source, batch = _resamples(rows, rngs), model.take(copies)
-        own_tables = replace(batch, tables=np.arange(len(rngs)))
-        fit = run(source, own_tables, take(original.estimate, copies), stop, n_rows=len(rows))
-        sound = fit.converged & (
-            problem.diagnosis(batch, fit.step).degenerate.sum(axis=1) <= n_unsound
-        )
-        weights, _, (normal,), _ = take(fit.step.estimate, sound)
-        order = aligned(normal, original.estimate.parts[0], data.n_labelled)
+        refits = refitter.refits(rngs)
+        weights, _, (normal,), _ = take(refits.estimate, refits.sound)
+        order = aligned(normal, original.parts[0], n_labelled)
         return take((weights, normal.means, normal.covariances.matrices), each(order))
 
     with _progress.progress_bar(progress):
@@ -111,25 +86,6 @@ def standard_errors(
         n_boot,
         n_boot - len(weights),
     )
-
-
-def _resamples(rows: Block, rngs: Sequence[np.random.Generator]) -> LocalSource:
-    """A stack of tables that share their rows, and differ in their weights."""
-    if len(rngs) == 1:
-        return LocalSource.of(replace(rows, weights=_resampled(rows, rngs[0])))
-    counted = np.flatnonzero(rows.row_weights)
-    weights = np.array([_resampled(rows, rng)[counted] for rng in rngs])
-    return LocalSource((replace(rows[counted].stack, weights=weights, reused=True),))
-
-
-def _resampled(rows: Block, rng: np.random.Generator) -> Floats:
-    n, weights = len(rows), rows.weights
-    if weights is None:
-        return np.bincount(rng.integers(n, size=n), minlength=n).astype(np.float64)
-    if (weights == np.rint(weights)).all():
-        return rng.multinomial(round(weights.sum()), weights / weights.sum()).astype(np.float64)
-    present = np.flatnonzero(weights)
-    return weights * np.bincount(rng.choice(present, len(present)), minlength=n)
 
 
 def aligned(replicas: Normal, original: Normal, n_labelled: int) -> Integers:

@@ -1,0 +1,117 @@
+"""Whether the groups come back when the rows are resampled (Hennig 2007)."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from mixtura import _progress
+from mixtura._arrays import Floats, Integers
+from mixtura._data.dataset import Dataset
+from mixtura._fit.entry import fit_each
+from mixtura._fit.result import Result, required_result
+from mixtura._fit.specification import Procedure
+from mixtura._inference.frames import by_component
+from mixtura._inference.refits import resampled, rows_in_memory
+from mixtura._inference.replicates import batch_size, check_count, draw_entropy, replicate
+from mixtura._model.mixture import Seed
+from mixtura._rows import Block
+
+if TYPE_CHECKING:
+    from polars import DataFrame
+
+_DISSOLVED = 0.5  # At this index or below, no group of the refit corresponds to the original.
+
+
+@dataclass(frozen=True, eq=False)
+class Stability:
+    """The Jaccard index of two groups is the share of the rows in either that are in both.
+
+    Attributes
+    ----------
+    jaccard : (K,), each group's mean index with the most similar group of a refit. NaN for a
+        component to which no row is assigned.
+    dissolved : (K,), the share of refits in which that index was 0.5 or less.
+    replicates : (n_boot − n_failed, K), the index in each refit.
+    n_failed : resamples to which the model could not be fitted, which are left out.
+    """
+
+    jaccard: Floats
+    dissolved: Floats
+    replicates: Floats = field(repr=False)
+    n_boot: int
+    n_failed: int
+
+    def to_frame(self) -> "DataFrame":
+        """A Polars table, with a row for each component."""
+        return by_component(jaccard=self.jaccard[:, None], dissolved=self.dissolved[:, None])
+
+
+def stability(
+    model: Any,
+    X: Any,
+    n_boot: int = 100,
+    random_state: Seed = None,
+    *,
+    sample_weight: Any = None,
+    labels: Any = None,
+    progress: bool = True,
+) -> Stability:
+    """Fit the same model to resamples of its rows from fresh starts, and look for each group.
+
+    A group is the rows that are assigned to a component. Groups are compared on the rows that the
+    resample holds. K and the family stay as they are, even if a search chose them.
+    """
+    check_count(n_boot, 1)
+    result = required_result(model, "stability")
+    rows, seed = rows_in_memory(result, X, sample_weight, labels), draw_entropy(random_state)
+    Dataset.in_memory(rows)  # Refuses what no resample could be fitted to.
+    K, original = result.density.model.K, _assigned(result, rows)
+
+    def of_batch(rngs: Sequence[np.random.Generator]) -> list[Floats]:
+        drawn = [resampled(rows, rng) for rng in rngs]
+        tables = {b: _dataset(replace(rows, weights=weights)) for b, weights in enumerate(drawn)}
+        usable = {b: data for b, data in tables.items() if data is not None}
+        refits = fit_each(
+            list(usable.values()), result.specification, lambda: Procedure(draw_entropy(rngs[0]))
+        )
+        return [
+            best_jaccard(original, _assigned(refit, rows), rows.row_weights * (drawn[b] > 0), K)
+            for b, refit in zip(usable, refits, strict=True)
+            if isinstance(refit, Result)
+        ]
+
+    with _progress.progress_bar(progress):
+        batches = replicate(of_batch, n_boot, batch_size(len(rows), K, n_boot), seed, "Refitting")
+    found = np.ma.masked_invalid([indices for batch in batches for indices in batch])
+    if not len(found):
+        raise ValueError("The model could not be fitted to any resample; fit fewer components.")
+    return Stability(
+        found.mean(axis=0).filled(np.nan),
+        (found <= _DISSOLVED).mean(axis=0).filled(np.nan),
+        found.filled(np.nan),
+        n_boot,
+        n_boot - len(found),
+    )
+
+
+@np.errstate(invalid="ignore")
+def best_jaccard(original: Integers, found: Integers, weights: Floats, K: int) -> Floats:
+    """For each original group, the highest Jaccard index with any group found. State K is noise."""
+    both = np.bincount(original * (K + 1) + found, weights, (K + 1) ** 2).reshape(K + 1, K + 1)
+    sizes = both.sum(axis=1, keepdims=True)
+    indices = both / (sizes + both.sum(axis=0) - both)
+    return np.where(sizes > 0, indices, np.nan)[:K, :K].max(axis=1)
+
+
+def _assigned(result: Result, rows: Block) -> Integers:
+    return result.density.scores(rows.unweighted, "most_likely").most_likely.astype(np.intp)
+
+
+def _dataset(rows: Block) -> Dataset | None:
+    """None for a resample in which some column has only gaps."""
+    try:
+        return Dataset.in_memory(rows)
+    except ValueError:
+        return None
