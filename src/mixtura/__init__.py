@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from mixtura._inference.stability import stability as stability
     from mixtura._io.table import Table as Table
     from mixtura._io.table import read_table as read_table
+    from mixtura._model.levels import UnseenLevelWarning as UnseenLevelWarning
     from mixtura._model.mixture import Mixture as Mixture
     from mixtura._model.mixture import load as load
     from mixtura._model.noise import Noise as Noise
@@ -75,6 +76,7 @@ _HOMES = {
     "stability": "_inference.stability",
     "Stability": "_inference.stability",
     "DegenerateFitWarning": "_search.degeneracy",
+    "UnseenLevelWarning": "_model.levels",
     "SelectionWarning": "_search.criteria",
     "LikelihoodRatioTest": "_inference.likelihood_ratio",
     "bootstrap_lrt": "_inference.likelihood_ratio",

@@ -2,6 +2,7 @@
 
 MAX_COLUMNS = 4_096
 MAX_COMPONENTS = 4_096
+MAX_LEVELS = 100_000  # Of one categorical column.
 MAX_COVARIANCE_ENTRIES = 1 << 26
 
 _WORKING_COPIES = 16  # Of the covariances: sums, factors, candidates and recent steps.

@@ -1,5 +1,6 @@
 """Small pieces that messages share."""
 
+import unicodedata
 from collections.abc import Iterable, Sequence
 
 
@@ -20,3 +21,12 @@ def named_columns(indices: Iterable[int], names: Sequence[str] | None) -> str:
     """ "column 'height'", or "columns 0 and 2" where there are no names."""
     words = [repr(names[j]) if names else str(j) for j in indices]
     return f"column{'' if len(words) == 1 else 's'} {listed(words)}"
+
+
+def named_row(index: int) -> str:
+    return f"row {index + 1} (index {index})"
+
+
+def folded(text: str) -> str:
+    """Without the differences of letter case and spacing."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())

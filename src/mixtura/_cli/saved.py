@@ -14,7 +14,7 @@ from mixtura._io.alike import read_alike
 from mixtura._io.precedent import Precedent
 from mixtura._io.results import assignments, draws, write_csv
 from mixtura._model import document
-from mixtura._model.mixture import Mixture, load
+from mixtura._model.mixture import Mixture, load, mixture_from
 from mixtura._plots.palette import column_titles
 from mixtura._wording import counted, listed
 
@@ -25,7 +25,7 @@ def predict(
     model: str, data: str, output: str | None, columns: Sequence[str], reading: Mapping[str, Any]
 ) -> None:
     with document.opened(model) as (arguments, sections):
-        mixture = Mixture(**arguments)
+        mixture = mixture_from(arguments)
         precedent = Precedent.from_json(sections.get("reading", {}))
     target = _target(output, [model, data])
     if columns:

@@ -48,6 +48,7 @@ MCLUST_NAMES = (
     *("EEE", "VEE", "EVE", "VVE", "EEV", "VEV", "EVV", "VVV"),
 )
 ONE_COLUMN_NAMES = {"E": "EII", "V": "VII"}
+NO_COVARIANCE = "none"  # For a model without Gaussian columns.
 SCIKIT_LEARN_NAMES = {"full": "VVV", "tied": "EEE", "diag": "VVI", "spherical": "VII"}
 FAMILIES = {
     name: Family(*letters)
@@ -70,6 +71,8 @@ def family_named(name: str, n_columns: int) -> Family:
 
 def describe(name: str) -> str:
     """A family in plain words."""
+    if name == NO_COVARIANCE:
+        return "columns that are independent within each group"
     if name in ONE_COLUMN_NAMES:
         return "equal variances" if name == "E" else "unequal variances"
     family = FAMILIES[name]

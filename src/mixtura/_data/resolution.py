@@ -86,7 +86,7 @@ class Resolution:
         directions = D / np.maximum(np.abs(D).max(axis=1, keepdims=True), 1e-300)
         variances, axes = np.linalg.eigh(directions @ directions.mT)
         flat = variances < (_FLAT / 10) ** 2 * n_pairs[:, None]
-        has_gaps = (missing.any(axis=1) & ~missing.all(axis=1)).any(axis=1)
+        has_gaps = np.any(missing.any(axis=1) & ~missing.all(axis=1), axis=1)
         scarce = has_gaps & (n_pairs < _ENOUGH_COMPLETE * (D.shape[1] + 1))
         dependent = ((axes**2 * flat[:, None]).sum(axis=2) > 1e-6) | scarce[:, None]
         if not dependent.any():

@@ -21,11 +21,13 @@ _PILE_ROWS, _PILE_SHARE, _EXCESS_AT_AN_END, _EXCESS_INSIDE = 10, 0.01, 4, 10
 _NEIGHBOURS = 3  # Values on each side.
 
 
-def tie_variances(rows: Block, resolution: Resolution, unit: Floats) -> Floats | None:
+def tie_variances(
+    rows: Block, resolution: Resolution, unit: Floats, columns: Flags
+) -> Floats | None:
     """(T, d, n): each cell's variance, beyond that of an even grid. None if there is none."""
     weights = np.broadcast_to(rows.row_weights, (len(unit), len(rows))) / unit[:, None]
     variances = None
-    for t, j in zip(*np.nonzero(_may_have_ties(resolution, weights)), strict=True):
+    for t, j in zip(*np.nonzero(_may_have_ties(resolution, weights) & columns), strict=True):
         column = rows.X[t, :, j]
         observed = np.flatnonzero(~np.isnan(column))
         values, places = np.unique(column[observed], return_inverse=True)

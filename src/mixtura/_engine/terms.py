@@ -48,7 +48,7 @@ Sums: TypeAlias = Callable[[Terms, Floats], tuple[Floats, Floats, Floats]]
 def is_gaussian(model: Model, n_columns: int) -> bool:
     """Whether the model is one Gaussian part over all columns, so that terms describe it."""
     first = model.parts[0]
-    return isinstance(first, Gaussian) and first.columns == tuple(range(n_columns))
+    return type(first) is Gaussian and first.columns == tuple(range(n_columns))
 
 
 @np.errstate(all="ignore")

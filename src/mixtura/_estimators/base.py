@@ -34,6 +34,7 @@ class MixtureEstimator(DensityMixin, BaseEstimator):
     random_state: Any
     device: Any
     checkpoint: Any
+    _variables: Any = None  # What the table that was last opened says about its columns' types.
 
     def __mixtura_result__(self) -> Result:
         """The fit, as the fitted attributes now describe it."""
@@ -183,7 +184,7 @@ class MixtureEstimator(DensityMixin, BaseEstimator):
 
         if ready := type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in _FLOATS:
             self._check_columns(X, reset)
-        elif ready := _is_array_like(X):
+        elif ready := is_array_like(X):
             X = as_floats(X) if isinstance(X, np.ma.MaskedArray) else X
             X = validate_data(self, X, reset=reset, dtype=_FLOATS, ensure_all_finite=False)
         opened = open_rows(
@@ -227,24 +228,25 @@ def fitted_clones(
     template = clone(estimator)
     template._validate_params()
     outcomes: list[tuple[Any, list[Warning]]] = []
-    by_width: dict[int, dict[int, Dataset]] = {}
+    alike: dict[tuple[int, Any], dict[int, Dataset]] = {}
     for place, (X, sample_weight, labels) in enumerate(jobs):
         own = object.__new__(type(template))
         vars(own).update(vars(template))
         try:
             opened = own._open(X, sample_weight, labels)
             data = Dataset.of(opened.source, opened.columns, opened.classes)
-            by_width.setdefault(data.n_columns, {})[place] = data
+            alike.setdefault((data.n_columns, own._variables), {})[place] = data
             outcomes.append((own, []))
         except (ValueError, TypeError, OSError) as error:
             outcomes.append((error, []))
 
-    for d, tables in by_width.items():
+    for (d, _), tables in alike.items():
 
         def procedure(d: int = d) -> Procedure:
             return template._procedure(d, copy.deepcopy(template.random_state))
 
-        results = fit_each([*tables.values()], template._specification(d), procedure)
+        specification = outcomes[next(iter(tables))][0]._specification(d)
+        results = fit_each([*tables.values()], specification, procedure)
         for place, result in zip(tables, results, strict=True):
             if isinstance(result, Exception):
                 outcomes[place] = result, []
@@ -268,7 +270,7 @@ def draw_seed(random_state: Any) -> int:
     return int(as_random_state(random_state).randint(2**31))
 
 
-def _is_array_like(X: Any) -> bool:
+def is_array_like(X: Any) -> bool:
     tabular = is_frame(X) or is_path(X) or is_lazy_frame(X) or is_table(X)
     return not (tabular or library_of(X) in ("dask", "torch") or isinstance(X, np.memmap))
 

@@ -97,12 +97,13 @@ class GaussianMixtureSearch(WithCriteria):
 
     def _adopt(self, result: Result) -> None:
         assert result.selection is not None
-        shared = {
-            name: getattr(self, name) for name in ("reg_covar", "noise", "device", "random_state")
-        }
         self.best_params_, self._selection = result.cell._asdict(), result.selection
-        self.best_estimator_ = estimator_of(replace(result, selection=None), self, **shared)
         self.results_, self.notes_ = result.selection.columns(), list(result.notes)
+        self.best_estimator_ = self._winner(replace(result, selection=None))
+
+    def _winner(self, result: Result) -> Any:
+        shared = ("reg_covar", "noise", "device", "random_state")
+        return estimator_of(result, self, **{name: getattr(self, name) for name in shared})
 
     def _warnings(self, result: Result) -> list[Warning]:
         notes = [SelectionWarning(" ".join(result.notes))] if result.notes else []

@@ -60,6 +60,10 @@ def fit_each(
 def _together(
     tables: Sequence[Dataset], specification: Specification, procedure: Procedure
 ) -> list[Result | Exception]:
+    if specification.variables is not None:
+        from mixtura._fit.typed import fit_typed  # It needs SciPy, which is slow to load.
+
+        return fit_typed(tables, specification, procedure, _together)
     with thread_pool():
         if specification.criterion is None:
             problem = Problem.of(
@@ -92,6 +96,7 @@ def _likeness(data: Dataset, specification: Specification, procedure: Procedure)
         many
         or data.n_columns > policy.MOST_PLAIN_COLUMNS
         or specification.priors
+        or not specification.is_settled
         or procedure.start
         or procedure.partition
     )

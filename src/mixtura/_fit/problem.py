@@ -22,6 +22,7 @@ from mixtura._fit.noise import noise_box
 from mixtura._fit.shrinking import chosen_shrinkage, first_shrinkage, with_shrinkage
 from mixtura._fit.specification import Specification
 from mixtura._model.noise import Noise, log_widths
+from mixtura._model.variables import logged_columns
 from mixtura._parts.gaussian import Gaussian
 from mixtura._parts.model import Estimate, Model, Statistics
 from mixtura._search import policy, wide
@@ -49,6 +50,7 @@ class Problem:
         exact_m_step: bool = False,
     ) -> "Problem":
         """One model, or a few, on a first sample or a large one."""
+        assert not logged_columns(specification.variables or ()), "Take the logarithms first."
         data, cells = tables[0], specification.cells(tables[0].n_columns)
         for table in tables:
             specification.check(cells[-1], table)
@@ -58,7 +60,8 @@ class Problem:
             large or data.n_columns > policy.MOST_PLAIN_COLUMNS
         ):  # Principal components need many rows.
             size = max(size, _large_sample_size(data, specification, cells))
-        return Problem(tables, specification, cells, Sample.of(tables, size), exact_m_step)
+        sample = Sample.of(tables, size, specification.parts)
+        return Problem(tables, specification, cells, sample, exact_m_step)
 
     @cached_property
     def variants(self) -> Integers:
@@ -140,7 +143,7 @@ class Problem:
         size = _large_sample_size(self.tables[0], self.specification, self.cells)
         if self.sample.is_whole or size < 1.5 * len(self.sample.rows):
             return self
-        return replace(self, sample=Sample.of(self.tables, size))
+        return replace(self, sample=Sample.of(self.tables, size, self.sample.parts))
 
     def run(self, model: Model, start: Estimate | Statistics, stop: Stop, **options: Any) -> Fit:
         """EM over every row."""
@@ -180,7 +183,9 @@ class Problem:
         if specification.ridge is None:
             floor = variance_floor(self.sample.resolution.restricted(columns), constraints, tables)
         form = Dense if dense else Diagonal
-        return (Gaussian(columns, form, constraints, floor, specification.ridge or 0.0),)
+        return (
+            specification.joint_part(columns, form, constraints, floor, specification.ridge or 0.0),
+        )
 
     def _with_prior(self, model: Model, part: Gaussian) -> Model:
         """As in mclust, runs are judged by their likelihood, which a step may now lower."""

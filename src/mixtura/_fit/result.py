@@ -11,7 +11,7 @@ from mixtura._covariance.forms import as_stack
 from mixtura._data.labels import Classes
 from mixtura._fit.specification import Specification
 from mixtura._model.density import Density
-from mixtura._model.mixture import Mixture, density_of
+from mixtura._model.mixture import Mixture, density_of, mixture_from
 from mixtura._model.noise import Noise
 from mixtura._parts.model import Model, Statistics
 from mixtura._search.criteria import Cell, Selection
@@ -53,7 +53,13 @@ class Result:
 
     @cached_property
     def mixture(self) -> Mixture:
-        return as_mixture(self.density, self.box, self.columns, self.classes)
+        if not self.specification.is_typed:
+            return as_mixture(self.density, self.box, self.columns, self.classes)
+        from mixtura._model.entries import as_arguments  # It needs SciPy, which is slow to load.
+
+        arguments = as_arguments(self.specification.variables or (), self.density)
+        classes = _for_each_component(self.classes, self.density.model.K)
+        return mixture_from(arguments | {"columns": self.columns, "classes": classes})
 
     @property
     def cell(self) -> Cell:
@@ -123,6 +129,10 @@ def as_mixture(
         normal.means[0],
         as_stack(normal.covariances.matrices)[0],
         columns=columns,
-        classes=classes and classes + (None,) * (K - len(classes)),
+        classes=_for_each_component(classes, K),
         noise=box and Noise(weights[K], box.low, box.high),
     )
+
+
+def _for_each_component(classes: Classes, K: int) -> tuple[Any, ...] | None:
+    return classes and classes + (None,) * (K - len(classes))

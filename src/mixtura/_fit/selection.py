@@ -45,7 +45,7 @@ def select(
     tables: Sequence[Dataset], specification: Specification, plan: Plan, seed: int
 ) -> list[Result | Exception]:
     """For each table, the result of its best model or why it has none."""
-    sample = Sample.of(tables, plan.sample_size)
+    sample = Sample.of(tables, plan.sample_size, specification.parts)
     batches = [
         _fitted(Problem(tables, specification, cells, sample), seed) for cells in plan.groups
     ]
@@ -57,7 +57,7 @@ def _fitted(problem: Problem, seed: int) -> _Fitted:
     several = problem.variants.max() + 1 >= policy.MANY_VARIANTS
     driver.start(range(policy.STARTS_OF_MANY_VARIANTS if several else driver.effort.n_starts))
     driver.exchange()
-    on_sample = _scores_on_sample(problem, driver)
+    on_sample = scores_on_sample(problem, driver)
     before, leaders = driver.merit, _best(on_sample, model, policy.N_CONTENDERS)
     driver.improve(np.sort(leaders), patience=1 if several else None)
     driver.exchange(1, changed=driver.merit > before)
@@ -188,7 +188,7 @@ def _with_copies(step: Step, sizes: Integers, model: Model) -> Estimate:
     return Estimate.of(weights, parts, origin)
 
 
-def _scores_on_sample(problem: Problem, driver: Driver) -> Floats:
+def scores_on_sample(problem: Problem, driver: Driver) -> Floats:
     step, sample = driver.best.step, problem.sample
     if problem.specification.criterion == "icl":  # The search's passes leave out the entropy.
         step = expect(sample.source, problem.model, step.estimate)

@@ -2,17 +2,24 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from mixtura._arrays import Floats
-from mixtura._covariance.families import MCLUST_NAMES, ONE_COLUMN_NAMES, Family, family_named
+from mixtura._covariance.families import (
+    MCLUST_NAMES,
+    NO_COVARIANCE,
+    ONE_COLUMN_NAMES,
+    Family,
+    family_named,
+)
 from mixtura._covariance.forms import Dense, Diagonal, Matrices
 from mixtura._data.dataset import Dataset
 from mixtura._em.stopping import MAX_ITER
 from mixtura._limits import check_size
+from mixtura._model.variables import AUTO, Variable, separate_parts
 from mixtura._parts.gaussian import Gaussian
 from mixtura._parts.model import Estimate, Model, Statistics, work_of
 from mixtura._parts.part import Part
@@ -47,11 +54,38 @@ class Specification:
     parts: tuple[Part[Any, Any], ...] = ()  # For columns that are not Gaussian.
     priors: Priors | None = None
     prior: str | None = None  # One of `PRIORS`, for the Gaussian columns.
+    variables: tuple[Variable, ...] | None = None  # The columns' types. None: all are Gaussian.
+    tails: str = "normal"  # One of `TAILS`.
+    tails_reason: str = field(default="", compare=False)
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether no type is left for the fit to choose."""
+        return self.tails != AUTO and all(own.distribution for own in self.variables or ())
+
+    @property
+    def is_typed(self) -> bool:
+        """Whether the model is anything but a Gaussian mixture."""
+        return self.tails != "normal" or any(v.type != "gaussian" for v in self.variables or ())
+
+    @property
+    def joint_part(self) -> type[Gaussian]:
+        if self.tails != "student":
+            return Gaussian
+        from mixtura._parts.student import Student  # It needs SciPy, which is slow to load.
+
+        return Student
+
+    def in_logarithms(self) -> "Specification":
+        """For the rows once their lognormal columns hold logarithms, with a part for each type."""
+        if self.variables is None:
+            return self
+        return replace(self, parts=separate_parts(self.variables), variables=None)
 
     def cells(self, n_columns: int) -> list[Cell]:
         d = len(self.gaussian_columns(n_columns))
         names = self.covariance_types or (MCLUST_NAMES if d > 1 else tuple(ONE_COLUMN_NAMES))
-        return [Cell(K, name) for K in self.sizes for name in names[: None if d else 1]]
+        return [Cell(K, name) for K in self.sizes for name in (names if d else [NO_COVARIANCE])]
 
     def of_cell(self, cell: Cell) -> "Specification":
         return replace(self, sizes=cell[:1], covariance_types=cell[1:], criterion=None)
@@ -61,7 +95,8 @@ class Specification:
         return tuple(j for j in range(n_columns) if j not in others)
 
     def family(self, cell: Cell, n_columns: int) -> Family:
-        return family_named(cell.covariance_type, len(self.gaussian_columns(n_columns)))
+        d = len(self.gaussian_columns(n_columns))
+        return family_named(cell.covariance_type if d else "EII", d)
 
     def works(self, n_columns: int) -> list[int]:
         """`Model.work` for the largest size, with diagonal covariances and with dense ones."""
@@ -77,6 +112,7 @@ class Specification:
         K, d = cell.n_components, len(self.gaussian_columns(n_columns))
         gaussian = K * d + self.family(cell, n_columns).n_parameters(K, d) if d else 0
         others = sum(int(part.n_parameters(np.array([K]))[0]) for part in self.parts)
+        gaussian += self.tails == "student"
         return K - 1 + gaussian + others + self.n_noise_parameters
 
     def check(self, cell: Cell, data: Dataset) -> None:

@@ -25,6 +25,11 @@ _AMOUNT = re.compile(r"\b(score|rating|age|size)\b|[^su]s$|수$")  # Or any plur
 _YEAR = re.compile(r"\b(year|yr|jahr|año|ano|anno|année|jaar|cohort|yob)\b|(연도|년도|년)$")
 
 
+def named_as_category(name: str) -> bool:
+    words = words_of(name)
+    return bool(_CATEGORY.search(words)) and not (name.startswith("#") or _COUNT.search(words))
+
+
 def find_years(tallies: Mapping[int, Tally], names: Sequence[str]) -> list[int]:
     def holds_years(tally: Tally, words: str) -> bool:
         low, high = tally.values[[0, -1]]

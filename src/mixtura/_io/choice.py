@@ -10,15 +10,19 @@ from mixtura._io.identifiers import (
     is_doubtful,
     named_as_date,
     named_as_identifier,
+    why_no_categories,
     why_no_measurement,
 )
-from mixtura._io.names import find_columns, folded
+from mixtura._io.names import find_columns
 from mixtura._io.numerals import Kind
 from mixtura._io.options import Options
 from mixtura._io.survey import Profile, is_number_type, survey
+from mixtura._io.words import is_labelled, levels_in, tallies
 from mixtura._limits import check_size
-from mixtura._wording import counted, listed, named_columns
+from mixtura._model.levels import Levels
+from mixtura._wording import counted, folded, listed, named_columns
 
+_WORDS = ("text", "mostly text", "categories", "true or false")  # Of the reasons to leave out.
 _DATE_OR_TIME = r"^\d{1,4}[-/.] ?(\d\d?|\pL{3})[-/.] ?\d{1,4}|^\d\d?:\d\d|^\d{4}-\d\d$"
 
 
@@ -30,6 +34,7 @@ class Choice(NamedTuple):
     profiles: Mapping[int, Profile]  # Of the columns and the weights, at least.
     notes: tuple[str, ...]
     declined: tuple[str, ...]  # Left out on request, which needs no note.
+    levels: Mapping[int, Levels]  # Of the columns that hold categories.
 
 
 def choose(grid: Grid, options: Options) -> Choice:
@@ -46,7 +51,13 @@ def choose(grid: Grid, options: Options) -> Choice:
     wanted, notes, reasons = options.columns, list[str](), dict[int, str | None]()
     if wanted is not None and (grid.has_header or _any_present(wanted, grid)):
         columns, names = _named(grid, wanted, taken, (weights, labels))
-        profiles = survey(grid, [*columns, *roles], options.missing, choosing=False)
+        profiles = survey(grid, [*columns, *roles], options.missing, choosing=options.categories)
+        words = {
+            j: _why_by_type(grid, j) or _why_by_content(grid, j, profiles[j])
+            for j in columns
+            if options.categories
+        }
+        levels, notes = _categories(grid, options, dict.fromkeys(columns) | words, chosen=True)
     else:
         free = [j for j in range(len(grid.names)) if j not in taken]
         readable = [j for j in free if _why_by_type(grid, j) is None]
@@ -54,8 +65,9 @@ def choose(grid: Grid, options: Options) -> Choice:
         reasons = {j: _why_by_type(grid, j) or _why_by_content(grid, j, profiles[j]) for j in free}
         if wanted is not None and len(wanted) == len(readable):
             reasons |= dict.fromkeys(readable)
+        levels, notes = _categories(grid, options, reasons, chosen=False)
         columns = [j for j in free if reasons[j] is None]
-        names, notes = [grid.names[j] for j in columns], _notes(grid, reasons, profiles)
+        names, notes = [grid.names[j] for j in columns], _notes(grid, reasons, profiles) + notes
         if wanted is not None:
             if len(wanted) != len(columns):
                 raise ValueError(
@@ -69,7 +81,35 @@ def choose(grid: Grid, options: Options) -> Choice:
     check_size(1, len(columns))
     accounted_for = {*columns, *reasons, weights, labels}
     declined = tuple(name for j, name in enumerate(grid.names) if j not in accounted_for)
-    return Choice(tuple(columns), tuple(names), weights, labels, profiles, tuple(notes), declined)
+    return Choice(
+        tuple(columns), tuple(names), weights, labels, profiles, tuple(notes), declined, levels
+    )
+
+
+def _categories(
+    grid: Grid, options: Options, reasons: dict[int, str | None], chosen: bool
+) -> tuple[dict[int, Levels], list[str]]:
+    """The columns of categories among these, and notes. It updates why each is left out."""
+    as_words, as_numbers = (
+        [j for j in find_columns(names, grid.names) if j in reasons]
+        for names in (options.as_words, options.as_numbers)
+    )
+    _require_readable(grid, [*as_words, *as_numbers])
+    reasons |= dict.fromkeys(as_numbers)
+    wordy = [j for j, why in reasons.items() if why and why.startswith(_WORDS)]
+    labelled = [j for j in grid.value_labels or () if reasons.get(j, "") is None]
+    optional = [
+        j for j in wordy + labelled if options.categories and j not in as_words + as_numbers
+    ]
+    levels, notes = {}, list[str]()
+    for j, counts in tallies(grid, as_words + optional, options.missing).items():
+        own, remarks = levels_in(grid, j, counts, options.missing)
+        if j in optional and j in labelled and not is_labelled(grid, j, counts):
+            continue
+        reasons[j] = None if chosen or j in as_words else why_no_categories(grid.names[j], counts)
+        if reasons[j] is None and own:
+            levels[j], notes = own, notes + remarks
+    return levels, notes
 
 
 def _any_present(wanted: Sequence[str], grid: Grid) -> bool:

@@ -10,12 +10,11 @@ import polars as pl
 from mixtura._arrays import Integers
 from mixtura._data.labels import Classes, as_labels
 from mixtura._io.grid import Batch, Grid, as_text
-from mixtura._io.names import folded
 from mixtura._io.numerals import MISSING, MISSING_WORDS, missing_codes
 from mixtura._io.spool import Spool, batch_rows
 from mixtura._limits import MAX_COMPONENTS
 from mixtura._rows import UNKNOWN
-from mixtura._wording import listed
+from mixtura._wording import folded, listed
 
 _SPARE_SPELLINGS = 64  # Of an unknown class.
 

@@ -11,16 +11,27 @@ from mixtura._io.tally import Tally, tallies_of
 from mixtura._wording import listed, named_columns
 
 
-def doubts(X: Floats, extremes: Floats, names: Sequence[str], *, chosen_by_us: bool) -> list[str]:
-    """`extremes` has each column's lowest and highest value."""
+def doubts(
+    X: Floats,
+    extremes: Floats,
+    names: Sequence[str],
+    worded: Sequence[int],
+    *,
+    chosen_by_us: bool,
+    typed: bool,
+) -> list[str]:
+    """`extremes` has each column's lowest and highest value. The `worded` columns are categories,
+    and if the fit is `typed`, codes of categories are no fault."""
     tallies = tallies_of(X, extremes)
+    for j in worded:
+        tallies[j] = tallies[j].part(np.zeros(len(tallies[j].values), bool))
     codes = {j: found for j, tally in enumerate(tallies) if len(found := find_sentinels(tally))}
     for j, found in codes.items():
         tallies[j] = tallies[j].part(~np.isin(tallies[j].values, found))
     notes = [_on_sentinels(codes, tallies, names)] if codes else []
     if chosen_by_us:
         years = find_years(dict(enumerate(tallies)), names)
-        others = {j: tally for j, tally in enumerate(tallies) if j not in years}
+        others = {j: tally for j, tally in enumerate(tallies) if j not in years and not typed}
         kinds = {"years": years, "codes of categories": find_categories(others, names)}
         notes += [
             f"Kept {named_columns(columns, names)}, whose whole numbers look like {kind} rather "

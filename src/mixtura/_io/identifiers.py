@@ -1,11 +1,13 @@
 """Tell row numbers, identifiers and dates from whole numbers that were measured."""
 
 import re
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from mixtura._arrays import Floats
+from mixtura._limits import MAX_LEVELS
 
 _LEAST_RUN = 10  # Fewer rows may count up by chance.
 _LEAST_PATTERN = 20
@@ -114,6 +116,17 @@ def why_no_measurement(name: str | None, values: WholeNumbers, is_padded: bool) 
             return "row numbers or an identifier"
         if values.n_digits >= 12 and not values.repeats:
             return "long codes"
+    return None
+
+
+def why_no_categories(
+    name: str | None, counts: Mapping[Any, int], declared: bool = False
+) -> str | None:
+    """From the rows of each of a column's words."""
+    if len(counts) > min(max(sum(counts.values()) / 2, 2), MAX_LEVELS):
+        return "an identifier or free text, since its values hardly repeat"
+    if name and not declared and len(counts) > _LEAST_PATTERN and named_as_identifier(name):
+        return "an identifier, by its name"
     return None
 
 

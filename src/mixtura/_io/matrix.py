@@ -16,6 +16,7 @@ from mixtura._io.numerals import missing_codes, read_cells
 from mixtura._io.options import Options
 from mixtura._io.spool import Spool, batch_rows
 from mixtura._io.survey import is_number_type, stacked_text
+from mixtura._io.words import codes_in
 
 _INFINITE = "is infinite; correct it, or mark it as a gap with --missing"
 _BAD_WEIGHT = "has a missing, negative or infinite weight; every weight must be at least 0"
@@ -37,10 +38,15 @@ def read_matrix(grid: Grid, choice: Choice, marks: Mapping[int, str], options: O
     if choice.labels is not None:
         labels = LabelReader(grid, choice.labels, options.missing)
     roles = [j for j in (choice.weights, choice.labels) if j is not None]
+    numbers = [j for j in choice.columns if j not in choice.levels]
     last_line, extremes = 0, np.full((2, d), np.nan)
 
     for batch in grid.batches([*choice.columns, *roles]):
-        rows = _floats(grid, batch, choice.columns, marks, options.missing, dtype)
+        rows = _floats(grid, batch, numbers, marks, options.missing, dtype)
+        for i, j in enumerate(choice.columns):
+            if j in choice.levels:
+                codes = codes_in(grid, batch, j, choice.levels[j], options.missing)
+                rows = np.insert(rows, i, codes, axis=0)
         _refuse(grid, batch, choice.columns, np.isinf(rows), _INFINITE)
         X.append(rows.T)
         if choice.weights is not None:
@@ -63,7 +69,9 @@ def read_matrix(grid: Grid, choice: Choice, marks: Mapping[int, str], options: O
             "--keep-rows keeps it."
         )
     chosen_by_us = options.columns is None and (grid.has_header or grid.by_hand)
-    notes += doubts(array, extremes, choice.names, chosen_by_us=chosen_by_us)
+    worded = [i for i, j in enumerate(choice.columns) if j in choice.levels]
+    typed = options.categories or bool(worded)
+    notes += doubts(array, extremes, choice.names, worded, chosen_by_us=chosen_by_us, typed=typed)
     known, remarks = labels.finish(len(array)) if labels else (None, [])
     given = None if choice.weights is None else weights.array()[: len(array)]
     return Matrix(array, given, known, (*notes, *remarks))

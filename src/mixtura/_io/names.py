@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Sequence
 
 from mixtura._inputs import require_columns
-from mixtura._wording import listed
+from mixtura._wording import folded, listed
 
 # How a cell starts that a spreadsheet would run. We write it with an apostrophe in front.
 FORMULA = r"^[\t\r]|^\s*[=+\-@＝＋－＠]"  # noqa: RUF001
@@ -44,10 +44,6 @@ def find_columns(wanted: Sequence[str], names: Sequence[str]) -> list[int]:
                 "spell it exactly."
             )
     return [positions[0] for positions in found]
-
-
-def folded(text: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
 def _unguarded(name: str) -> str:

@@ -26,6 +26,9 @@ class Options:
     header_row: int | None = None
     missing: tuple[str, ...] = ()
     keep_rows: bool = False
+    categories: bool = False  # Whether columns of words are read too.
+    as_words: tuple[str, ...] = ()  # Columns that hold categories, whatever they look like.
+    as_numbers: tuple[str, ...] = ()  # Columns that hold numbers, whatever they look like.
     precedent: Precedent = Precedent()  # noqa: RUF009
 
     def __post_init__(self) -> None:

@@ -5,9 +5,9 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from mixtura._io.names import folded
 from mixtura._io.numerals import is_word, looks_numeric
 from mixtura._io.records import Row
+from mixtura._wording import folded
 
 _MOST_TITLES = 5
 _IMPORT_ID = re.compile(r"""\{\s*["']ImportId["']""")

@@ -4,7 +4,7 @@ Every format becomes a `Grid` of batches. One pass surveys the columns, and a se
 that were chosen, so a decision never rests on the top of a file alone.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import polars as pl
@@ -21,6 +21,7 @@ from mixtura._io.matrix import read_matrix
 from mixtura._io.options import Options, as_options
 from mixtura._io.precedent import Precedent
 from mixtura._io.typed import lazy_grid
+from mixtura._model.levels import Levels
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +33,7 @@ class Table:
     X : (n, d) read-only floats with NaN for gaps, mapped from a temporary file when large.
     columns : the d names.
     weights : (n,), or None.
+    levels : for each column of categories, their names. X holds each one's place among them.
     notes : a sentence for everything that was left out or decided.
     """
 
@@ -44,6 +46,7 @@ class Table:
     _declined: tuple[str, ...] = field(repr=False)
     _positions: tuple[int, ...] = field(repr=False)  # Of the columns, in the grid.
     _precedent: Precedent = field(repr=False)
+    levels: Mapping[str, Levels] = field(repr=False)
 
     def labels_among(self, classes: Classes = None) -> tuple[Integers | None, Classes]:
         """Each row's component (−1 if unknown) or None, and the class names if there are any.
@@ -80,6 +83,7 @@ def read_table(
     header_row: int | None = None,
     missing: Sequence[str] = (),
     keep_rows: bool = False,
+    categories: bool = False,
 ) -> Table:
     """Read delimited or aligned text, a workbook, Parquet, .npy, or a file of SPSS, Stata or SAS.
 
@@ -94,6 +98,7 @@ def read_table(
     header_row : the line of the names, from 1, or 0 if there is none.
     missing : more spellings of a gap, such as "-999".
     keep_rows : keep rows that look like totals, comments or footnotes.
+    categories : also read the columns that hold words, for `MixtureModel`.
 
     Input that cannot be read with certainty raises a ValueError that names the line and the column.
     """
@@ -109,6 +114,7 @@ def read_table(
         header_row=header_row,
         missing=missing,
         keep_rows=keep_rows,
+        categories=categories,
     )
     return read_with(source, options)
 
@@ -121,17 +127,20 @@ def read_lazy_frame(
     labels: str | None = None,
 ) -> Table:
     columns = None if wanted is None else tuple(wanted)
-    return _table(lazy_grid(frame), Options(columns, weights=weights, labels=labels))
+    return read_with(frame, Options(columns, weights=weights, labels=labels))
 
 
-def read_with(source: PathLike, options: Options) -> Table:
+def read_with(source: PathLike | pl.LazyFrame, options: Options) -> Table:
+    if isinstance(source, pl.LazyFrame):
+        return _table(lazy_grid(source), options)
     with open_grid(source, options) as grid:
         return _table(grid, options)
 
 
 def _table(grid: Grid, options: Options) -> Table:
     choice = choose(grid, options)
-    profiles = {j: choice.profiles[j] for j in (*choice.columns, choice.weights) if j is not None}
+    numbers = (j for j in (*choice.columns, choice.weights) if j is not None)
+    profiles = {j: choice.profiles[j] for j in numbers if j not in choice.levels}
     decimal, inherited = (
         (options.decimal, []) if options.decimal else inherited_mark(grid, profiles, options)
     )
@@ -147,6 +156,11 @@ def _table(grid: Grid, options: Options) -> Table:
         choice.declined,
         choice.columns,
         _precedent(grid, options, decimal or mark_to_remember(profiles, marks)),
+        {
+            name: choice.levels[j]
+            for j, name in zip(choice.columns, choice.names, strict=True)
+            if j in choice.levels
+        },
     )
 
 

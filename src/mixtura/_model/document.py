@@ -7,12 +7,15 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from mixtura._files import PathLike, atomic
 from mixtura._model.noise import Noise
 
-FORMAT, VERSION = "mixtura.mixture", 1
-_ARRAYS = ("weights", "means", "covariances")
-_FIELDS = ("columns", "classes", *_ARRAYS, "noise")
+FORMAT, VERSION = "mixtura.mixture", 2
+_FIELDS = ("columns", "classes", "weights", "means", "covariances", "noise")
+# A reader of version 1 would ignore these, and misread the model. Only they make a file version 2.
+_FIELDS_OF_VERSION_2 = ("degrees_of_freedom", "variables")
 
 
 def write(path: PathLike, arguments: dict[str, Any], **sections: Any) -> None:
@@ -20,10 +23,11 @@ def write(path: PathLike, arguments: dict[str, Any], **sections: Any) -> None:
 
     Sections hold what the distribution does not depend on, such as how its data was read.
     """
-    fields = {"format": FORMAT, "format_version": VERSION} | {
-        name: arguments[name] for name in _FIELDS
-    }
-    fields |= {name: arguments[name].tolist() for name in _ARRAYS}
+    version = 1 if set(arguments) == set(_FIELDS) else 2
+    fields: dict[str, Any] = {"format": FORMAT, "format_version": version}
+    for name in (name for name in (*_FIELDS, *_FIELDS_OF_VERSION_2) if name in arguments):
+        value = arguments[name]
+        fields[name] = value.tolist() if isinstance(value, np.ndarray) else value
     fields["noise"] = arguments["noise"] and asdict(arguments["noise"])
     fields |= {name: section for name, section in sections.items() if section}
     lines = (
@@ -49,10 +53,10 @@ def _read(path: PathLike) -> tuple[dict[str, Any], dict[str, Any]]:
         raise ValueError(f"it is not valid JSON ({error}).") from None
     if not isinstance(fields, dict) or fields.get("format") != FORMAT:
         raise ValueError(f'it is not a mixtura model, whose "format" is "{FORMAT}".')
-    if (version := fields.get("format_version")) != VERSION:
+    if (version := fields.get("format_version")) not in (1, 2):
         advice = "; upgrade mixtura" if isinstance(version, int) and version > VERSION else ""
         raise ValueError(
-            f"its format version is {version!r}, and this release reads {VERSION}{advice}."
+            f"its format version is {version!r}, and this release reads 1 and 2{advice}."
         )
     if absent := [name for name in _FIELDS if name not in fields]:
         raise ValueError(f'its field "{absent[0]}" is missing.')
@@ -61,5 +65,7 @@ def _read(path: PathLike) -> tuple[dict[str, Any], dict[str, Any]]:
         if not isinstance(noise, dict) or set(noise) != {"weight", "low", "high"}:
             raise ValueError('its "noise" must have just the fields "weight", "low" and "high".')
         noise = Noise(**noise)
-    sections = {name: value for name, value in fields.items() if name not in _FIELDS}
-    return {name: fields[name] for name in _FIELDS} | {"noise": noise}, sections
+    known = (*_FIELDS, *(_FIELDS_OF_VERSION_2 if version == 2 else ()))
+    arguments = {name: value for name, value in fields.items() if name in known}
+    sections = {name: value for name, value in fields.items() if name not in known}
+    return arguments | {"noise": noise}, sections

@@ -188,7 +188,8 @@ class Mixture:
         if not isinstance(other, Mixture):
             return NotImplemented
         mine, theirs = self._arguments(), other._arguments()
-        return all(np.array_equal(mine[name], theirs[name]) for name in mine)
+        alike = mine.keys() == theirs.keys()
+        return alike and all(np.array_equal(mine[name], theirs[name]) for name in mine)
 
     def __hash__(self) -> int:
         return hash((tuple(self._weights), self.columns))
@@ -210,6 +211,12 @@ class Mixture:
         stack = as_stack(self._matrices)
         parameters = {"weights": self._weights, "means": self._means, "covariances": stack}
         return parameters | {"columns": self.columns, "classes": self.classes, "noise": self.noise}
+
+    def _as_floats(self, X: Any) -> Floats:
+        return as_floats(X)
+
+    def _check(self, rows: Block) -> None:
+        """Refuse finite values that the mixture cannot hold. A Gaussian holds any."""
 
     @property
     def _prior(self) -> Floats:
@@ -240,10 +247,18 @@ class Mixture:
 def load(path: PathLike) -> Mixture:
     """Read a mixture written by `Mixture.save` or `mixtura fit`."""
     with document.opened(path) as (arguments, _):
-        return Mixture(**arguments)
+        return mixture_from(arguments)
 
 
 # For the rest of the package. These are no methods, since all of a Mixture's are public.
+
+
+def mixture_from(arguments: Mapping[str, Any]) -> Mixture:
+    if "variables" not in arguments:
+        return Mixture(**arguments)
+    from mixtura._model.typed import TypedMixture  # It builds on this module.
+
+    return TypedMixture(**arguments)
 
 
 def density_of(mixture: Mixture) -> Density:
@@ -287,7 +302,7 @@ def block_of(mixture: Mixture, X: Any) -> Block:
     if mixture.columns and (names := column_names(X)):
         require_columns(mixture.columns, names)
         X = X[list(mixture.columns)]
-    rows, d = as_floats(X), mixture.n_columns
+    rows, d = mixture._as_floats(X), mixture.n_columns
     if rows.ndim < 2 and d == 1:
         rows = rows.reshape(-1, 1)
     if rows.ndim != 2 or rows.shape[1] != d:
@@ -297,6 +312,7 @@ def block_of(mixture: Mixture, X: Any) -> Block:
         )
     block = Block(rows)
     check_finite(block.extent.extremes, mixture.columns)
+    mixture._check(block)
     return block
 
 

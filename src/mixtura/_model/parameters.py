@@ -17,10 +17,8 @@ def checked_parameters(
     weights: ArrayLike, means: ArrayLike, covariances: ArrayLike, noise: Noise | None
 ) -> tuple[Floats, Floats, Matrices]:
     """Fresh arrays in their standard shapes. The factorisation tests for definiteness later."""
-    weights, means = _finite("weights", weights), _finite("means", means)
+    weights, means = _flat_weights(weights), _finite("means", means)
     covariances = _finite("covariances", covariances)
-    if weights.ndim != 1 or not len(weights):
-        raise ValueError(f"The weights must have shape (K,) with K ≥ 1, not {weights.shape}.")
     K = len(weights)
     if means.ndim not in (1, 2) or len(means) != K or not means.size:
         raise ValueError(f"With {K} weights the means must have shape ({K}, d), not {means.shape}.")
@@ -33,6 +31,16 @@ def checked_parameters(
     if noise is not None and (not isinstance(noise, Noise) or len(noise.low) != d):
         raise ValueError(f"The noise must be a mixtura.Noise whose box has {d} columns.")
     return _normalised(weights, noise), means, _symmetric(from_stack(covariances))
+
+
+def checked_weights(weights: ArrayLike) -> Floats:
+    return _normalised(_flat_weights(weights), None)
+
+
+def _flat_weights(given: ArrayLike) -> Floats:
+    if (weights := _finite("weights", given)).ndim != 1 or not len(weights):
+        raise ValueError(f"The weights must have shape (K,) with K ≥ 1, not {weights.shape}.")
+    return weights
 
 
 def _finite(name: str, values: ArrayLike) -> Floats:

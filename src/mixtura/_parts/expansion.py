@@ -12,6 +12,7 @@ import numpy as np
 from mixtura._arrays import Floats
 from mixtura._batch import put, take
 from mixtura._covariance.forms import Diagonal, Matrices
+from mixtura._parts.linear import product
 from mixtura._parts.normal import Moments, Normal
 
 _MOST_DENSE_COLUMNS = 12  # Beyond this, t(y) is too long to keep.
@@ -46,7 +47,7 @@ def log_density(normal: Normal, rows: Expanded, X: Floats) -> Floats:
     pull = precisions.times(m[..., None])[..., 0]
     constant = normal.log_peak - 0.5 * np.vecdot(m, pull)
     quadratic = -0.5 * precisions.values.reshape(*constant.shape, -1)
-    found = _product(np.concatenate([constant[..., None], pull, quadratic], axis=2), rows.terms)
+    found = product(np.concatenate([constant[..., None], pull, quadratic], axis=2), rows.terms)
 
     far = np.vecdot(m * m, precisions.diagonal) > _FAR_FOR_DENSITY
     if far.any():
@@ -58,7 +59,7 @@ def log_density(normal: Normal, rows: Expanded, X: Floats) -> Floats:
 def moments(rows: Expanded, X: Floats, gamma: Floats, N: Floats, form: type[Matrices]) -> Moments:
     """x̄ = c + E[y], and S = E[y yᵀ] − E[y] E[y]ᵀ."""
     d = X.shape[2]
-    averages = _product(gamma, rows.terms.mT) / N[..., None]
+    averages = product(gamma, rows.terms.mT) / N[..., None]
     m = averages[..., 1 : 1 + d]
     (squared_mean,) = form.outer(m)
     S = form(averages[..., 1 + d :].reshape(squared_mean.shape) - squared_mean)
@@ -69,10 +70,3 @@ def moments(rows: Expanded, X: Floats, gamma: Floats, N: Floats, form: type[Matr
         return found
     b, k = np.nonzero(far.any(axis=2))
     return put(found, (b, k), Moments.of(gamma[b, k], X[b % len(X), 0], N[b, k], form))
-
-
-def _product(left: Floats, right: Floats) -> Floats:
-    """left @ right. Candidates that share their table share one call to BLAS."""
-    if len(right) > 1:
-        return left @ right
-    return (left.reshape(-1, left.shape[2]) @ right[0]).reshape(*left.shape[:2], -1)

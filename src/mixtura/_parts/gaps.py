@@ -45,24 +45,39 @@ def conditionals(normal: Normal, X: Floats) -> Iterator[Conditional]:
         yield Conditional(rows, M, means, C, -log_determinants)
 
 
-def log_density(normal: Normal, X: Floats) -> Floats:
-    """log N(x_O | μ_O, Σ_OO)"""
+def completion(normal: Normal, X: Floats) -> tuple[Floats, Floats]:
+    """The rows with each gap at its conditional mean, and ½ log |2π C| for each row."""
     completed, shifts = _copies(normal, X), np.zeros((*normal.log_peak.shape, X.shape[1]))
     for rows, M, means, _, log_determinants in conditionals(normal, X):
         completed[..., M, rows[:, None]] = means
         shifts[..., rows] = 0.5 * (M.shape[1] * LOG_2PI + log_determinants)
+    return completed, shifts
+
+
+def log_density(normal: Normal, X: Floats) -> Floats:
+    """log N(x_O | μ_O, Σ_OO)"""
+    completed, shifts = completion(normal, X)
     return normal.log_density(completed) + shifts
 
 
 def moments(
-    given: Normal | None, X: Floats, gamma: Floats, N: Floats, form: type[Matrices]
+    given: Normal | None,
+    X: Floats,
+    gamma: Floats,
+    N: Floats,
+    form: type[Matrices],
+    plain: Floats | None = None,
 ) -> Moments:
-    """Those of the completed rows, with each row's C added to the scatter of its gaps."""
+    """Those of the completed rows, with each row's C added to the scatter of its gaps.
+
+    C is weighted by `plain` in the place of γ, if that is given.
+    """
     normal, d = given or _from_observed_cells(X, gamma), len(X)
     completed, uncertainty = _copies(normal, X), np.zeros((N.size, d * d if form is Dense else d))
+    plain = gamma if plain is None else plain
     for rows, M, means, C, _ in conditionals(normal, X):
         completed[..., M, rows[:, None]] = means
-        weighted = (gamma[..., rows] / N[..., None])[..., None, None] * C
+        weighted = (plain[..., rows] / N[..., None])[..., None, None] * C
         places = M[:, :, None] * d + M[:, None, :] if form is Dense else M
         weighted = weighted if form is Dense else weighted.diagonal(0, -2, -1)
         starts = np.arange(0, uncertainty.size, uncertainty.shape[1])[:, None]

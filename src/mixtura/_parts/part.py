@@ -75,6 +75,10 @@ class Part(ABC, Generic[Parameters, Averages]):
             lambda far, near: np.where(far * near > near**2 / 10, far, near / 10), leap, step
         )
 
+    def coordinates(self, X: Floats) -> Floats:
+        """(T, any, n): from the (T, columns, n) cells, points whose distances can guide a start."""
+        return X
+
     def take(self, candidates: Any) -> Self:
         """The part for some candidates of the batch, if it has settings for each."""
         return self

@@ -23,7 +23,7 @@ def n_coordinates(d: int, K: int) -> int:
 
 def coordinates(sample: Sample, K: int) -> Floats:
     """(T, q, n): standardised columns, or their principal components. A gap is at the median."""
-    X, resolution = sample.rows.X, sample.resolution
+    X, resolution = sample.as_points.rows.X, sample.as_points.resolution
     wide = X.shape[2] > policy.MOST_PLAIN_COLUMNS
     dtype = X.dtype if wide else np.float64
     Z = np.subtract(X, resolution.centre[:, None].astype(dtype), dtype=dtype)

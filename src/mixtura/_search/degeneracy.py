@@ -92,7 +92,7 @@ class Diagnosis:
         """
         if (part := self._gaussian) is None or part.constraints is None or part.prior:
             return np.zeros((*self.rows.shape, 1), bool)
-        (means, S), shares = self._moments, mixing_weights(self._N)[:, None]
+        (means, S, *_), shares = self._moments, mixing_weights(self._N)[:, None]
         overall = shares @ (S.diagonal + np.square(means - shares @ means))
         variances = self._normal.covariances.matrices.diagonal
         wide = (variances > policy.STRETCHED**2 * S.diagonal) & (variances > overall)

@@ -80,7 +80,7 @@ def open_rows(
             X, sample_weight, labels, classes, wanted
         )
     elif roles:
-        X, sample_weight, labels = _take_roles(X, column_names(X), sample_weight, labels)
+        X, sample_weight, labels = take_roles(X, column_names(X), sample_weight, labels)
     columns = columns or column_names(X)
 
     X = _as_table(X)
@@ -109,7 +109,7 @@ def _as_table(X: Any) -> Any:
     return as_floats(X)
 
 
-def _take_roles(X: Any, names: Sequence[str] | None, *roles: Any) -> tuple[Any, Any, Any]:
+def take_roles(X: Any, names: Sequence[str] | None, *roles: Any) -> tuple[Any, Any, Any]:
     """Split the columns that are named as weights or labels from a data frame."""
     named = [role for role in roles if isinstance(role, str)]
     if names is None:
@@ -129,7 +129,7 @@ def _open_dask(
         return column_names(X._meta)
 
     if isinstance(weights, str) or isinstance(labels, str):
-        X, weights, labels = _take_roles(X, names(), weights, labels)
+        X, weights, labels = take_roles(X, names(), weights, labels)
     if wanted and (present := names()):
         require_columns(wanted, present)
         X = X[list(wanted)]
@@ -175,12 +175,17 @@ def rows_for(
     """The mixture's columns of anything that a fit takes. None if the rows are in a cluster."""
     if mixture.n_columns == 1:
         X = as_column_if_flat(X)
-    if mixture.columns and (names := column_names(X)):
-        roles = [role for role in (sample_weight, labels) if isinstance(role, str)]
-        require_columns([*mixture.columns, *roles], names)
-        X = X[[*mixture.columns, *roles]]
     classes = tuple(name for name in mixture.classes or () if name is not None) or None
-    rows = open_rows(X, sample_weight, labels, classes=classes, wanted=mixture.columns).rows
+    if type(mixture) is not Mixture:
+        from mixtura._sources.typed import open_for  # It builds on this module.
+
+        rows = open_for(mixture, X, sample_weight, labels, classes).rows
+    else:
+        if mixture.columns and (names := column_names(X)):
+            roles = [role for role in (sample_weight, labels) if isinstance(role, str)]
+            require_columns([*mixture.columns, *roles], names)
+            X = X[[*mixture.columns, *roles]]
+        rows = open_rows(X, sample_weight, labels, classes=classes, wanted=mixture.columns).rows
     if rows is None:
         return None
     if rows.X.shape[1] != mixture.n_columns:

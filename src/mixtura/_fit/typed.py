@@ -1,0 +1,54 @@
+"""Fits of typed columns. The lognormal ones are fitted as Gaussian in their logarithms."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from mixtura._data.dataset import Dataset
+from mixtura._data.logarithms import in_logarithms
+from mixtura._fit.result import Result
+from mixtura._fit.specification import Procedure, Specification
+from mixtura._fit.typing import settled
+from mixtura._model.entries import in_own_units
+from mixtura._model.variables import logged_columns
+from mixtura._search.criteria import Entry
+
+Outcomes = list[Result | Exception]
+
+
+def fit_typed(
+    tables: Sequence[Dataset],
+    specification: Specification,
+    procedure: Procedure,
+    fit: Callable[[Sequence[Dataset], Specification, Procedure], Outcomes],
+) -> Outcomes:
+    """Several tables must have their types settled already."""
+    if not specification.is_settled:
+        (data,) = tables
+        specification = settled(data, specification, procedure.seed)
+    logged = logged_columns(specification.variables or ())
+    working, jacobians = zip(*(in_logarithms(data, logged) for data in tables), strict=True)
+    outcomes = fit(working, specification.in_logarithms(), procedure)
+    return [
+        found if isinstance(found, Exception) else _in_own_units(found, specification, jacobian)
+        for found, jacobian in zip(outcomes, jacobians, strict=True)
+    ]
+
+
+def _in_own_units(result: Result, specification: Specification, jacobian: float) -> Result:
+    def shifted(entry: Entry) -> Entry:
+        criteria = entry.criteria._replace(log_likelihood=entry.criteria.log_likelihood + jacobian)
+        return entry._replace(criteria=criteria, score=entry.score - 2 * jacobian)
+
+    variables, selection = specification.variables or (), result.selection
+    if selection:
+        entries = {cell: shifted(entry) for cell, entry in selection.entries.items()}
+        selection = selection._replace(entries=entries)
+    return replace(
+        result,
+        specification=replace(result.specification, variables=variables),
+        density=result.density._replace(model=in_own_units(result.density.model, variables)),
+        log_likelihood=result.log_likelihood + jacobian,
+        history=result.history + jacobian,
+        approach=result.approach + jacobian,
+        selection=selection,
+    )

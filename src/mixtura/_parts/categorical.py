@@ -1,0 +1,94 @@
+"""Columns of categories or ratings: latent class analysis (Lazarsfeld and Henry 1968)."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from mixtura._arrays import Floats, Integers
+from mixtura._equations import mixing_weights
+from mixtura._parts.linear import SOFTENING, TINY_SHARE, Indicators
+from mixtura._parts.part import Part
+from mixtura._rows import Block
+
+_MOST_COORDINATES = 12  # Of one column. Its rarer levels do not steer starts and moves.
+
+
+@dataclass(frozen=True, eq=False)
+class Categorical(Part[Floats, Floats]):
+    """p(x_j = l | z_k = 1) = θ_kjl. Arrays run over the L levels of all columns, one after another.
+
+    A value that is no level counts as a gap.
+    """
+
+    levels: tuple[Floats, ...]  # For each column, in rising order.
+    ordered: tuple[bool, ...]
+    common: bool = False  # All components have the same probabilities.
+
+    def encode(self, rows: Block) -> Indicators:
+        return Indicators.of(self._places(super().encode(rows)), self._L)
+
+    @cached_property
+    def encoding(self) -> Hashable:
+        return Categorical, self.columns, np.concatenate(self.levels).tobytes()
+
+    def log_density(self, parameters: Floats, x: Indicators) -> Floats:
+        return x.looked_up(np.log(parameters))
+
+    def statistics(self, given: Floats | None, x: Indicators, gamma: Floats, N: Floats) -> Floats:
+        shares = x.shares(gamma, N, self._L)
+        if given is None:
+            return (1 - SOFTENING) * shares + SOFTENING / np.repeat(self._sizes, self._sizes)
+        return shares
+
+    def maximise(self, averages: Floats, N: Floats, previous: Floats | None) -> Floats:
+        """θ_kjl is the level's share of the component's rows in which column j is observed."""
+        if self.common:
+            averages = (mixing_weights(N)[:, None] @ averages).repeat(N.shape[1], axis=1)
+        shares = averages + TINY_SHARE
+        return shares / np.add.reduceat(shares, self._starts, axis=2).repeat(self._sizes, axis=2)
+
+    def sample(self, parameters: Floats, z: Integers, rng: np.random.Generator) -> Floats:
+        X = np.empty((len(z), len(self.columns)))
+        for j, theta in enumerate(np.split(parameters, self._starts[1:], axis=1)):
+            for k in np.unique(z):
+                X[z == k, j] = rng.choice(self.levels[j], (z == k).sum(), p=theta[k])
+        return X
+
+    def n_parameters(self, K: Integers) -> Integers:
+        return (K**0 if self.common else K) * (self._L - len(self.columns))
+
+    def work(self) -> int:
+        return int(2 * np.minimum(self._sizes, 24).sum())
+
+    def coordinates(self, X: Floats) -> Floats:
+        """The rank of an ordered level, or an indicator for each of the commonest levels."""
+        places, found = self._places(X), [X[:, :0]]
+        for j in () if self.common else range(len(self.columns)):
+            own, size = places[:, j, None] - self._starts[j], self._sizes[j]
+            gaps = places[:, j, None] == self._L
+            if not self.ordered[j] and size > 2:
+                commonest = np.argsort(-np.bincount(own[~gaps], minlength=size), kind="stable")
+                own = own == commonest[:_MOST_COORDINATES, None]
+            found.append(np.where(gaps, np.nan, own))
+        return np.concatenate(found, axis=1)
+
+    def _places(self, X: Floats) -> Integers:
+        places = np.empty(X.shape, np.intp)
+        for j, levels in enumerate(self.levels):
+            nearest = np.searchsorted(levels[:-1], X[:, j])
+            places[:, j] = np.where(levels[nearest] == X[:, j], self._starts[j] + nearest, self._L)
+        return places
+
+    @cached_property
+    def _sizes(self) -> Integers:
+        return np.array([len(levels) for levels in self.levels])
+
+    @cached_property
+    def _starts(self) -> Integers:
+        return np.cumsum(self._sizes) - self._sizes
+
+    @cached_property
+    def _L(self) -> int:
+        return int(self._sizes.sum())

@@ -1,0 +1,138 @@
+"""Columns with a floor or a ceiling, independent given z (Tobin 1958).
+
+The true value is Gaussian, or its logarithm is. A value at a limit stands for the tail beyond it.
+"""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import log_ndtr
+
+from mixtura._arrays import Floats, Integers
+from mixtura._parts.linear import SOFTENING, TINY_SHARE, as_terms, averaged, combined
+from mixtura._parts.normal import LOG_2PI
+from mixtura._parts.part import Part
+from mixtura._parts.univariate import Scale, normal_coefficients
+from mixtura._rows import Block
+
+_NO_LIMIT = 1e3  # In standard deviations. No row lies there, so only finiteness matters.
+
+
+class Latent(NamedTuple):
+    """Of the true value, or of its logarithm."""
+
+    mean: Floats
+    variance: Floats
+
+
+class Averages(NamedTuple):
+    """Of 1, y and y², where y is the true value from the origin and in the unit. A gap is 0."""
+
+    observed: Floats
+    first: Floats
+    second: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Censored(Part[Latent, Averages]):
+    limits: Floats  # (2, columns): the floors and the ceilings, infinite where there is none.
+    scale: Scale  # Its unit and floor are those of the logarithm, if that is Gaussian.
+    logarithmic: bool = False
+
+    def encode(self, rows: Block) -> Floats:
+        X = super().encode(rows)
+        low, high = self.limits[..., None]
+        inside = (low < X) & (high > X)
+        latent = self._latent(np.where(inside, X, 1))
+        y = inside * (latent - self._origin[:, None]) / self.scale.unit[:, None]
+        jacobian = np.log(self.scale.unit)[:, None] + (latent if self.logarithmic else 0)
+        return as_terms([inside, y, y * y, low >= X, high <= X], inside * -jacobian)
+
+    @property
+    def encoding(self) -> Hashable:
+        settings = np.concatenate([*self.limits, self.scale.unit, self.scale.step]).tobytes()
+        return Censored, self.columns, self.logarithmic, settings
+
+    def log_density(self, parameters: Latent, x: Floats) -> Floats:
+        mean, variance = self._standardised(parameters)
+        low, high = self._distances(mean, np.sqrt(variance))
+        return combined([*normal_coefficients(mean, variance), log_ndtr(low), log_ndtr(-high)], x)
+
+    def statistics(self, given: Latent | None, x: Floats, gamma: Floats, N: Floats) -> Averages:
+        observed, first, second, *piles = averaged(gamma, x, N, 5)
+        if given is None:  # A pile lies at its limit, with a spread.
+            ends = np.where(np.isfinite(self._thresholds), self._thresholds, 0)
+            tails = [(end, end**2 + SOFTENING) for end in ends]
+        else:
+            mean, variance = self._standardised(given)
+            low, high = self._distances(mean, sigma := np.sqrt(variance))
+            tails = [_tail_moments(mean, sigma, low), _tail_moments(mean, -sigma, -high)]
+        for share, (y, y_squared) in zip(piles, tails, strict=True):
+            observed, first, second = (
+                observed + share,
+                first + share * y,
+                second + share * y_squared,
+            )
+        return Averages(observed, first, second)
+
+    def maximise(self, averages: Averages, N: Floats, previous: Latent | None) -> Latent:
+        observed, unit = averages.observed + TINY_SHARE, self.scale.unit
+        mean = averages.first / observed
+        variance = ((averages.second + TINY_SHARE) / observed - mean**2) * unit**2
+        return Latent(self._origin + unit * mean, np.maximum(variance, self.scale.floor**2))
+
+    def sample(self, parameters: Latent, z: Integers, rng: np.random.Generator) -> Floats:
+        latent = rng.normal(parameters.mean[z], np.sqrt(parameters.variance[z]))
+        X, (low, high) = np.exp(latent) if self.logarithmic else latent, self.limits
+        half = self.scale.step / 2
+        return np.where(low + half >= X, low, np.where(high - half <= X, high, X))
+
+    def n_parameters(self, K: Integers) -> Integers:
+        return 2 * K * len(self.columns)
+
+    def rows_needed(self) -> float:
+        return 2
+
+    def work(self) -> int:
+        return 10 * len(self.columns)
+
+    def coordinates(self, X: Floats) -> Floats:
+        return self._latent(X)
+
+    def _latent(self, X: Floats) -> Floats:
+        return np.log(np.maximum(X, 0)) if self.logarithmic else X
+
+    def _standardised(self, parameters: Latent) -> Latent:
+        unit = self.scale.unit
+        return Latent((parameters.mean - self._origin) / unit, parameters.variance / unit**2)
+
+    def _distances(self, mean: Floats, sigma: Floats) -> list[Floats]:
+        """From the mean to each threshold, in standard deviations."""
+        return [
+            np.where(np.isfinite(end), (end - mean) / sigma, side * _NO_LIMIT)
+            for end, side in zip(self._thresholds, (-1, 1), strict=True)
+        ]
+
+    @cached_property
+    @np.errstate(divide="ignore")
+    def _ends(self) -> Floats:
+        """Where the tails begin. On a grid, that is half a step inside each limit."""
+        return self._latent(self.limits + np.array([[0.5], [-0.5]]) * self.scale.step)
+
+    @cached_property
+    def _origin(self) -> Floats:
+        return np.where(np.isfinite(self._ends[0]), self._ends[0], self._ends[1])
+
+    @cached_property
+    def _thresholds(self) -> Floats:
+        return (self._ends - self._origin) / self.scale.unit
+
+
+def _tail_moments(mean: Floats, sigma: Floats, a: Floats) -> tuple[Floats, Floats]:
+    """E[y] and E[y²] for y = mean + σ t, where t is standard normal and below a."""
+    mills = np.exp(-0.5 * (a * a + LOG_2PI) - log_ndtr(a))  # φ(a) / Φ(a)
+    first = mean - sigma * mills
+    return first, first**2 + sigma**2 * np.clip(1 - mills * (a + mills), 0, 1)
