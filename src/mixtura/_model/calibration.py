@@ -1,0 +1,119 @@
+"""How surprising a row is, and the p-value of that among rows that the model did not see."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from mixtura._arrays import Flags, Floats, Integers
+from mixtura._batch import slices
+from mixtura._model.density import Density
+from mixtura._model.mixture import Mixture, block_of, density_of
+from mixtura._rows import Block
+
+# Of the step function that is kept. Its relative error is below 1% up to a million rows.
+_MOST_STEPS = 2_000
+_ROWS_AT_ONCE = 1 << 16
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """The conformal p-value as a step function of `surprise`.
+
+    A new row's p-value is the share of rows that are at least as surprising, among the held-out
+    rows and itself. So if it comes from where they came from, P(p ≤ α) ≤ α.
+    """
+
+    surprises: tuple[float, ...]  # Of held-out rows, rising.
+    levels: tuple[float, ...]  # The p-value up to each of those, and last the one beyond them all.
+    least_weight: float = 0.0  # A lighter component holds only stray rows.
+
+    def __post_init__(self) -> None:
+        rising, falling = np.diff(self.surprises) > 0, np.diff([1, *self.levels, 0]) <= 0
+        if len(self.levels) != len(self.surprises) + 1 or not (rising.all() and falling.all()):
+            raise ValueError(
+                'its "calibration" needs rising "surprises", and one more of "levels", falling '
+                "from 1 to 0."
+            )
+
+    @staticmethod
+    def of(surprises: Floats, weights: Floats, least_weight: float) -> "Calibration":
+        """From held-out rows and their weights, where a new row has weight 1."""
+        steps, places = np.unique(surprises, return_inverse=True)
+        at_least = 1 + np.cumsum(np.append(np.bincount(places, weights), 0)[::-1])[::-1]
+        kept = np.arange(len(steps))
+        if len(steps) > _MOST_STEPS:  # All of the tail stays, and the other p-values round up.
+            kept = np.unique(len(steps) - np.geomspace(1, len(steps), _MOST_STEPS).astype(int))
+        levels = at_least[np.append(0, kept + 1)] / at_least[0]
+        return Calibration(tuple(steps[kept].tolist()), tuple(levels.tolist()), least_weight)
+
+    @staticmethod
+    def from_json(fields: Any) -> "Calibration":
+        if not isinstance(fields, dict) or not fields.keys() >= {"surprises", "levels"}:
+            raise ValueError('its "calibration" must have the fields "surprises" and "levels".')
+        surprises, levels = (tuple(map(float, fields[name])) for name in ("surprises", "levels"))
+        return Calibration(surprises, levels, float(fields.get("least_weight", 0)))
+
+    def as_json(self) -> dict[str, Any]:
+        steps = {"surprises": list(self.surprises), "levels": list(self.levels)}
+        return {"least_weight": self.least_weight} | steps
+
+    @property
+    def smallest_p_value(self) -> float:
+        """1 / (n + 1) for n held-out rows. No lower rate of false alarms can be promised."""
+        return self.levels[-1]
+
+    def threshold(self, rate: float) -> float:
+        """The surprise beyond which the p-value is at most this rate."""
+        n_above = int(np.count_nonzero(np.greater(self.levels, rate)))
+        return (-np.inf, *self.surprises, np.inf)[n_above]
+
+    def surprise(self, mixture: Mixture, X: Any) -> Floats:
+        return surprise(mixture, block_of(mixture, X).X, self.least_weight)
+
+    def p_values(self, mixture: Mixture, X: Any) -> Floats:
+        """(n,), for rows as the methods of a `Mixture` take them."""
+        return np.take(self.levels, np.searchsorted(self.surprises, self.surprise(mixture, X)))
+
+
+def surprise(mixture: Mixture, X: Floats, least_weight: float = 0.0) -> Floats:
+    """−log of the share of rows that the mixture expects at a lower density than x.
+
+    Under component k, with m cells observed, 2 (log of its peak − log p(x)) is about χ²_m. So the
+    share is about Σ_k π_k P(χ²_m ≥ 2 log peak_k − 2 log p(x)). Unlike log p(x) itself, that means
+    the same whichever cells are missing, and in any units.
+
+    Noise and the components below `least_weight` take no part, since stray rows are what they hold.
+    A mixture that is not Gaussian has no such formula, and gets −log p(x).
+    """
+    density = density_of(mixture)
+    if type(mixture) is not Mixture:
+        return np.nan_to_num(-density.scores(Block(X), "log_density").log_density)
+    weights = density.estimate.weights[0, : density.model.K]
+    kept = np.flatnonzero((weights >= min(least_weight, weights.max())) & (weights > 0))
+    parts = [_surprise(density, kept, X[some]) for some in slices(len(X), _ROWS_AT_ONCE)]
+    return np.concatenate([np.empty(0), *parts])
+
+
+def _surprise(density: Density, kept: Integers, X: Floats) -> Floats:
+    from scipy.special import log_ndtr, logsumexp  # SciPy is slow to load.
+
+    missing, weights = np.isnan(X), density.estimate.weights[0, kept]
+    m = np.count_nonzero(~missing, axis=1)[:, None]
+    joint = density.scores(Block(X), "joint").joint[:, kept]
+    peaks = np.column_stack([_log_peaks(density, k, missing) for k in kept])
+    chi_squared = 2 * (peaks - logsumexp(joint, axis=1, keepdims=True))
+    # The cube root of χ²_m / m is nearly normal (Wilson and Hilferty 1931), and far in the tail
+    # the logarithm of that does not underflow.
+    variance = 2 / (9 * np.maximum(m, 1))
+    z = (np.cbrt(chi_squared / np.maximum(m, 1)) - 1 + variance) / np.sqrt(variance)
+    return np.where(m[:, 0] > 0, -logsumexp(log_ndtr(-z), axis=1, b=weights / weights.sum()), 0)
+
+
+def _log_peaks(density: Density, k: int, missing: Flags) -> Floats:
+    """log π_k N(μ_k | μ_k, Σ_k) over each row's observed columns."""
+    model = replace(density.model, sizes=np.ones(1, int), K=1, noise=None)
+    alone = Density(model, density.estimate.components(np.array([[k]]), noise=False))
+    patterns = missing if missing.any() else missing[:1]
+    at_mean = np.where(patterns, np.nan, alone.estimate.parts[0].means[0])
+    return alone.scores(Block(at_mean), "joint").joint[:, 0]
