@@ -48,6 +48,8 @@ if TYPE_CHECKING:
     from mixtura._plots.profiles import plot_profiles as plot_profiles
     from mixtura._plots.scatter import plot_pairs as plot_pairs
     from mixtura._plots.scatter import plot_projection as plot_projection
+    from mixtura._report.frames import models_table as models_table
+    from mixtura._report.frames import profiles_table as profiles_table
     from mixtura._report.page import save_report as save_report
     from mixtura._search.criteria import SelectionWarning as SelectionWarning
     from mixtura._search.degeneracy import DegenerateFitWarning as DegenerateFitWarning
@@ -97,6 +99,8 @@ _HOMES = {
     "plot_convergence": "_plots.diagnostics",
     "plot_entropy": "_plots.diagnostics",
     "save_animation": "_plots.animation",
+    "models_table": "_report.frames",
+    "profiles_table": "_report.frames",
     "save_report": "_report.page",
 }
 __all__ = sorted(_HOMES)

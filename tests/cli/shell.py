@@ -14,7 +14,14 @@ from mixtura._cli.main import main
 
 MIXTURA = [sys.executable, "-m", "mixtura"]
 OUTPUT = Path("mixtura-output")
-FILES = ["assignments.csv", "model.json", "report.html", "three-panels.png"]
+FILES = [
+    "assignments.csv",
+    "model.json",
+    "models.csv",
+    "profiles.csv",
+    "report.html",
+    "three-panels.png",
+]
 
 
 def run(*words, stdin=None):

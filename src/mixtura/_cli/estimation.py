@@ -15,19 +15,22 @@ from mixtura._fit.result import Result
 from mixtura._fit.specification import Priors, Procedure, Specification
 from mixtura._inference.errors import StandardErrors, standard_errors
 from mixtura._inference.likelihood_ratio import LikelihoodRatioTest, bootstrap_lrt
+from mixtura._io.saved import SavedModel
 from mixtura._io.table import Table
-from mixtura._model.mixture import Mixture
+from mixtura._model.training import Training
 from mixtura._plots.separation import only
-from mixtura._rows import UNKNOWN
+from mixtura._report.analysis import Analysis
+from mixtura._rows import UNKNOWN, Block
 from mixtura._sources.checkpoint import resumable
 from mixtura._sources.opening import open_rows
 from mixtura._wording import counted
 
 _MOST_COMPONENTS = 9  # Unless -k says otherwise.
 _NEW_CLASSES = 3  # A search may find so many beyond those that are labelled.
+_MOST_ROWS_MEASURED = 20_000  # For what the fitted rows looked like.
 
 
-def sizes_for(request: Request, table: Table) -> range:
+def _sizes(request: Request, table: Table) -> range:
     """The values of K to try: those of -k that the rows and their labels allow."""
     (labels, _), n_classes = table.labels_among(), _n_classes(table)
     n_rows = len(table.X) if table.weights is None else int(np.count_nonzero(table.weights))
@@ -52,8 +55,8 @@ def sizes_for(request: Request, table: Table) -> range:
     return range(max(least, n_classes), most + 1)
 
 
-def specification_for(request: Request, sizes: range) -> Specification:
-    families = request.families
+def specification_for(request: Request, table: Table) -> Specification:
+    families, sizes = request.families, _sizes(request, table)
     if request.bayesian:
         return Specification((sizes[-1],), families, priors=Priors())
     if len(sizes) == len(families) == 1 and ALL not in families:
@@ -73,21 +76,35 @@ def fitted(
             whole = Dataset.of(rows.source, rows.columns, rows.classes)
             data, _ = fitting.enter_context(resumable(whole, checkpoint, request.seed))
             result = fit(data, specification, Procedure(request.seed))
-        for sentence in cautions(result, request):
+        for sentence in cautions(result):
             warn(sentence)
+        if request.as_json and result.notes:  # The summary says it, beside the models.
+            warn(" ".join(result.notes))
         yield result
 
 
-def to_save(result: Result) -> Mixture:
+def analysis_of(
+    result: Result,
+    rows: Block,
+    request: Request,
+    errors: StandardErrors | None = None,
+    tests: tuple[LikelihoodRatioTest, ...] = (),
+) -> Analysis:
+    return Analysis(result, rows, errors, tests, request.clusters, by_command=True)
+
+
+def to_save(analysis: Analysis, table: Table, request: Request) -> SavedModel:
     """The components that variational Bayes emptied come last, so the others keep their numbers."""
-    return only(result.mixture, result.used) if result.is_bayesian else result.mixture
+    result, sample = analysis.result, analysis.scene.head(_MOST_ROWS_MEASURED).rows
+    mixture = only(result.mixture, result.used) if result.is_bayesian else result.mixture
+    training = Training.of(mixture, sample.X, result.n_parameters / result.n_rows)
+    clusters = analysis.clusters and analysis.clusters[: mixture.n_components]
+    return SavedModel(mixture, table._precedent, clusters, training)
 
 
-def cautions(result: Result, request: Request) -> list[str]:
+def cautions(result: Result) -> list[str]:
     advice = "Try fewer components, a simpler covariance type, or noise for stray rows."
     found = [f"{caution} {advice}" for caution in result.cautions]
-    if request.as_json and result.notes:  # The summary says it, beside the models that it is about.
-        found.append(" ".join(result.notes))
     if not result.converged:
         found.append("The fit did not converge; try fewer components or a simpler --covariance.")
     return found

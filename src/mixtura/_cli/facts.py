@@ -10,9 +10,11 @@ from typing import Any
 import numpy as np
 
 from mixtura._cli.request import Request
-from mixtura._model.mixture import Mixture
+from mixtura._io.saved import SavedModel
+from mixtura._io.table import Table
 from mixtura._report import findings
 from mixtura._report.analysis import Analysis
+from mixtura._report.frames import filled
 from mixtura._search.criteria import CRITERIA, Criteria
 from mixtura._version import __version__
 
@@ -21,12 +23,12 @@ _TEST_FIELDS = ("n_components", "statistic", "p_value", "n_boot", "n_failed")
 
 def as_json(
     analysis: Analysis,
-    saved: Mixture,
+    model: SavedModel,
     request: Request,
     notes: Sequence[str],
     files: Mapping[str, Path],
 ) -> str:
-    fit, K = analysis.result, saved.n_components
+    fit, saved, K = analysis.result, model.mixture, model.mixture.n_components
     facts = {
         "n_rows": len(analysis.rows),
         "columns": saved.columns,
@@ -37,6 +39,7 @@ def as_json(
         "weights": saved.weights,
         "means": saved.means,
         "classes": saved.classes,
+        "clusters": model.clusters,
         "noise": saved.noise and asdict(saved.noise),
         "converged": fit.converged,
         "degenerate": fit.degenerate[:K],
@@ -46,11 +49,26 @@ def as_json(
         "tests": [{name: getattr(test, name) for name in _TEST_FIELDS} for test in analysis.tests],
         "notes": notes,
         "warnings": findings.cautions(analysis),
-        "files": {name: str(path) for name, path in files.items()},
-        "seed": request.seed,
-        "version": __version__,
     }
-    return json.dumps(_plain(facts), allow_nan=False)
+    return _signed(facts, request, files)
+
+
+def levels_as_json(
+    by: str,
+    rows: Mapping[str, dict[str, Any]],
+    table: Table,
+    request: Request,
+    files: Mapping[str, Path],
+) -> str:
+    levels = filled([{"level": name} | row for name, row in rows.items()])
+    facts = {"n_rows": len(table.X), "columns": table.columns, "by": by, "levels": levels}
+    return _signed(facts | {"notes": table.notes}, request, files)
+
+
+def _signed(facts: dict[str, Any], request: Request, files: Mapping[str, Path]) -> str:
+    paths = {name: str(path) for name, path in files.items()}
+    whole = facts | {"files": paths, "seed": request.seed, "version": __version__}
+    return json.dumps(_plain(whole), allow_nan=False)
 
 
 def _criteria(analysis: Analysis) -> dict[str, float]:

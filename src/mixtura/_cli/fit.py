@@ -8,33 +8,37 @@ from typing import NamedTuple
 from mixtura import _progress
 from mixtura._cli import facts, summary
 from mixtura._cli.drawing import Draw
-from mixtura._cli.estimation import bootstraps, fitted, sizes_for, specification_for, to_save
+from mixtura._cli.estimation import analysis_of, bootstraps, fitted, specification_for, to_save
 from mixtura._cli.outputs import check_target, output_folder, remove_drafts, together
+from mixtura._cli.reading import table_for
 from mixtura._cli.request import Request
-from mixtura._cli.terminal import note, progress, show
+from mixtura._cli.terminal import note, progress, show, warn
 from mixtura._fit.result import Result
-from mixtura._io.results import assignments, write_csv
-from mixtura._io.table import Table, read_table
-from mixtura._model import document
-from mixtura._model.mixture import arguments_of
-from mixtura._report.analysis import Analysis
+from mixtura._io.results import assignments, save_csv
+from mixtura._io.table import Table
+from mixtura._report.frames import as_frame, model_rows, profile_rows
 from mixtura._report.gallery import Subject
 from mixtura._report.page import write_report
 from mixtura._rows import Block
+from mixtura._wording import counted
 
 _CHECKPOINT = "checkpoint.sqlite"
 _CELLS_WORTH_A_CHECKPOINT = 200_000  # Below this, a pass costs less than recording it.
 
 
 class Files(NamedTuple):
-    assignments: Path  # First, as the likeliest to be locked by a spreadsheet that has it open.
+    # Tables come first, as the likeliest to be locked by a spreadsheet that has them open.
+    assignments: Path
+    models: Path
+    profiles: Path
     model: Path
     report: Path
     figure: Path
 
     @staticmethod
     def inside(folder: Path) -> "Files":
-        names = "assignments.csv", "model.json", "report.html", "three-panels.png"
+        tables = (f"{name}.csv" for name in Files._fields[:3])
+        names = *tables, "model.json", "report.html", "three-panels.png"
         return Files(*(folder / name for name in names))
 
 
@@ -44,8 +48,8 @@ def run(request: Request, draw: Draw) -> None:
     with output_folder(request.folder), progress():
         for file in files:
             check_target(file, [request.data])
-        table = _read(request)
-        specification = specification_for(request, sizes_for(request, table))
+        table = table_for(request)
+        specification = specification_for(request, table)
         with (
             _resumable(request.folder, table) as checkpoint,
             fitted(specification, table, request, checkpoint) as result,
@@ -61,13 +65,20 @@ def _conclude(
 ) -> list[str]:
     """Write the files, and return what to print."""
     rows = Block(table.X, table.weights, table.labels_among()[0])
-    analysis = Analysis(result, rows, *bootstraps(result, table, request))
-    figures, saved = draw(Subject.of(analysis)), to_save(result)
+    analysis = analysis_of(result, rows, request, *bootstraps(result, table, request))
+    figures, saved = draw(Subject.of(analysis)), to_save(analysis, table, request)
+    if isinstance(request.clusters, int) and request.clusters > analysis.n_used:
+        found = counted(analysis.n_used, "component")
+        warn(f"The model has only {found}, so --clusters {request.clusters} merges none.")
     with together(files) as paths:
         drafts = Files(*paths)
-        document.write(drafts.model, arguments_of(saved), reading=table._precedent.as_json())
-        with drafts.assignments.open("wb") as stream:
-            write_csv(assignments(saved, table, rows.labels), stream, marked=True)
+        saved.write(drafts.model)
+        save_csv(assignments(saved, table, rows.labels), drafts.assignments)
+        save_csv(
+            [as_frame(model_rows(result, analysis.tests, analysis.survey.entropy))], drafts.models
+        )
+        profiles = profile_rows(saved.mixture, result.used, analysis.errors, saved.clusters)
+        save_csv([as_frame(profiles)], drafts.profiles)
         if request.as_json:
             lines = [facts.as_json(analysis, saved, request, table.notes, files._asdict())]
         else:
@@ -80,20 +91,6 @@ def _conclude(
     if not figures().has_all_letters:
         note("No installed font has all the letters for three-panels.png; report.html shows them.")
     return lines
-
-
-def _read(request: Request) -> Table:
-    table = read_table(
-        request.data,
-        columns=request.columns or None,
-        exclude=request.exclude,
-        weights=request.weights,
-        labels=request.labels,
-        **request.reading,
-    )
-    for sentence in table.notes:
-        note(sentence)
-    return table
 
 
 @contextmanager

@@ -13,6 +13,7 @@ from mixtura._cli.options import (
     SEED,
     component_range,
     names_option,
+    number_or_auto,
     reading_options,
     whole_number,
 )
@@ -85,6 +86,13 @@ def main() -> None:
 @names_option("--exclude", "A,B", "Columns to leave out.")
 @click.option("--weights", metavar="COLUMN", help="How many times each row counts.")
 @click.option("--labels", metavar="COLUMN", help="Each row's class, empty where unknown.")
+@click.option("--by", metavar="COLUMN", help="Fit one model for each level of this column.")
+@click.option(
+    "--clusters",
+    metavar="N|auto",
+    type=number_or_auto,
+    help="Merge the components into clusters, and add a cluster column.",
+)
 @click.option("--noise", is_flag=True, help="Add a uniform component for stray rows.")
 @click.option("--bayesian", is_flag=True, help="Variational Bayes, with -k as the upper bound.")
 @click.option(
@@ -113,14 +121,19 @@ def fit(context: click.Context, /, **options: Any) -> None:
 
     DATA is CSV or other delimited text, Excel, Parquet, .npy, a file of SPSS, Stata or SAS,
     or - for standard input.
-    Writes model.json, assignments.csv, report.html and three-panels.png.
+    Writes report.html, three-panels.png, model.json, assignments.csv, models.csv and profiles.csv.
     """
-    with drawing() as draw:  # First, so that both processes load their libraries at once.
-        from mixtura._cli.fit import run
-        from mixtura._cli.request import Request
+    reading = {name: options.pop(name) for name in READING}
+    options |= {"words": context.meta[_WORDS], "reading": reading}
+    if options["by"] is not None:
+        from mixtura._cli import levels, request
 
-        reading = {name: options.pop(name) for name in READING}
-        run(Request(words=context.meta[_WORDS], reading=reading, **options), draw)
+        levels.run(request.Request(**options))
+        return
+    with drawing() as draw:  # First, so that both processes load their libraries at once.
+        from mixtura._cli import fit, request
+
+        fit.run(request.Request(**options), draw)
 
 
 @main.command()

@@ -9,6 +9,8 @@ import click
 
 Command = Callable[..., None]
 
+AUTO = "auto"
+
 
 def whole_number(least: int, most: int | None = None) -> Callable[[str], int]:
     def parse(text: str) -> int:
@@ -33,6 +35,15 @@ def component_range(text: str) -> range:
     raise click.BadParameter(
         f"{text!r} is neither a number from 1 up, such as 3, nor a rising range, such as 1:9."
     )
+
+
+def number_or_auto(text: str) -> int | str:
+    if text.strip().casefold() == AUTO:
+        return AUTO
+    try:
+        return whole_number(1)(text)
+    except click.BadParameter:
+        raise click.BadParameter(f"{text!r} is neither {AUTO} nor a number from 1 up.") from None
 
 
 def _split_names(

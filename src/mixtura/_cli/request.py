@@ -1,5 +1,6 @@
 """What the flags of `mixtura fit` ask for, and whether that makes sense."""
 
+import itertools
 import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -31,6 +32,8 @@ class Request:
     exclude: tuple[str, ...]
     weights: str | None
     labels: str | None
+    by: str | None
+    clusters: int | str | None
     noise: bool
     bayesian: bool
     bootstrap: int | None
@@ -62,6 +65,11 @@ class Request:
         default = "full" if one_size or self.bayesian else ALL
         return (ALL,) if ALL in names else names or (default,)
 
+    @property
+    def set_aside(self) -> dict[str, str]:
+        """The columns that have a role outside the fit, each with the flag that gives it."""
+        return {} if self.by is None else {self.by: "--by"}
+
     def check(self) -> None:
         """Refuse what no data could make right, before a long file is read."""
         families = self.families
@@ -69,6 +77,13 @@ class Request:
             check_size(self.sizes[-1], 1)
         if self.bayesian:
             self._check_bayesian(families)
+        self._check_roles()
+        if self.by is not None:
+            self._refuse("--by", "bootstrap", "device", "scheduler")
+        if isinstance(self.clusters, int) and self.sizes and self.clusters > self.sizes[-1]:
+            raise ValueError(
+                f"--clusters merges components, but -k allows only {self.sizes[-1]}; raise it."
+            )
         if self.device is not None and self.scheduler is not None:
             raise ValueError("A Dask cluster fits on its CPUs; give --device or --scheduler alone.")
         if self.device is not None:
@@ -76,10 +91,23 @@ class Request:
         if self.scheduler is not None:
             require("dask", "dask.array", "distributed")
 
+    def _refuse(self, flag: str, *others: str) -> None:
+        if given := [f"--{name.replace('_', '-')}" for name in others if getattr(self, name)]:
+            raise ValueError(f"{flag} does not work with {listed(given)}; leave one out.")
+
+    def _check_roles(self) -> None:
+        others = dict.fromkeys(self.columns, "--columns")
+        others |= {
+            name: f"--{role}" for role in ("weights", "labels") if (name := getattr(self, role))
+        }
+        for (name, flag), (other, its_flag) in itertools.product(
+            self.set_aside.items(), others.items()
+        ):
+            if name.casefold() == other.casefold():
+                raise ValueError(f"{flag} and {its_flag} both name {name!r}; give it one role.")
+
     def _check_bayesian(self, families: tuple[str, ...]) -> None:
-        flags = {"--labels": self.labels, "--noise": self.noise, "--criterion": self.criterion}
-        if given := [flag for flag, value in flags.items() if value]:
-            raise ValueError(f"--bayesian does not work with {listed(given)}; leave one out.")
+        self._refuse("--bayesian", "labels", "noise", "criterion")
         if self.sizes and len(self.sizes) > 1:
             raise ValueError(
                 f"With --bayesian, -k is an upper bound and no range; use -k {self.sizes[-1]}."

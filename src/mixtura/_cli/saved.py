@@ -1,5 +1,6 @@
 """`mixtura predict` and `mixtura sample`: from a saved model to CSV."""
 
+import functools
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -7,15 +8,19 @@ from typing import Any
 
 import polars as pl
 
+from mixtura._arrays import Floats
 from mixtura._cli.outputs import STANDARD_STREAM, check_target
-from mixtura._cli.terminal import note, printing, prints_to_file, progress
+from mixtura._cli.terminal import note, printing, prints_to_file, progress, warn
 from mixtura._files import atomic
 from mixtura._io.alike import read_alike
-from mixtura._io.precedent import Precedent
-from mixtura._io.results import assignments, draws, write_csv
-from mixtura._model import document
-from mixtura._model.mixture import Mixture, load, mixture_from
+from mixtura._io.levels import rows_by_level
+from mixtura._io.results import assignments, assignments_by_level, draws, verdicts, write_csv
+from mixtura._io.saved import Index, SavedModel
+from mixtura._io.table import Table
+from mixtura._model.mixture import Mixture
+from mixtura._model.training import Departures
 from mixtura._plots.palette import column_titles
+from mixtura._rows import Block
 from mixtura._wording import counted, listed
 
 _OTHER_FORMATS = (".xlsx", ".xls", ".ods", ".parquet", ".npy", ".json", ".tsv", ".gz")
@@ -24,23 +29,87 @@ _OTHER_FORMATS = (".xlsx", ".xls", ".ods", ".parquet", ".npy", ".json", ".tsv", 
 def predict(
     model: str, data: str, output: str | None, columns: Sequence[str], reading: Mapping[str, Any]
 ) -> None:
-    with document.opened(model) as (arguments, sections):
-        mixture = mixture_from(arguments)
-        precedent = Precedent.from_json(sections.get("reading", {}))
-    target = _target(output, [model, data])
-    if columns:
-        _check_count(mixture, columns, "--columns names")
-    with progress():
-        table = read_alike(data, precedent, columns=columns or mixture.columns, **reading)
-    for sentence in table.notes:
-        note(sentence)
-    _check_count(mixture, table.columns, "the data has")
-    _write(assignments(mixture, table), target)
+    if index := Index.read(model):
+        _predict_by_level(index, model, data, output, columns, reading)
+        return
+    saved, target = SavedModel.read(model), _target(output, [model, data])
+    table, lookout = _read(saved, data, columns, reading), _Lookout(saved)
+    _write(assignments(saved, table, watch=lookout.see), target)
+    if warning := lookout.warning(table):
+        warn(warning)
 
 
 def sample(model: str, n_rows: int, seed: int | None, output: str | None) -> None:
-    mixture, target = load(model), _target(output, [model])
-    _write(draws(mixture, column_titles(mixture), n_rows, seed), target)
+    if index := Index.read(model):
+        example = Path(model).parent / next(iter(index.models.values()))
+        raise ValueError(f"{model} lists a model for each level; name one, such as {example}.")
+    saved, target = SavedModel.read(model), _target(output, [model])
+    _write(draws(saved, column_titles(saved.mixture), n_rows, seed), target)
+
+
+class _Lookout:
+    """Compares new rows with those of the fit, a batch at a time."""
+
+    def __init__(self, saved: SavedModel) -> None:
+        self._mixture, self._training, self._found = (
+            saved.mixture,
+            saved.training,
+            list[Departures](),
+        )
+
+    def see(self, X: Floats, log_density: Floats) -> None:
+        if self._training:
+            self._found.append(self._training.departures(self._mixture, X, log_density))
+
+    def warning(self, table: Table) -> str | None:
+        if not self._training:
+            return None
+        return self._training.warning(functools.reduce(Departures.plus, self._found), table.columns)
+
+
+def _predict_by_level(
+    index: Index,
+    model: str,
+    data: str,
+    output: str | None,
+    columns: Sequence[str],
+    reading: Mapping[str, Any],
+) -> None:
+    paths = {level: Path(model).parent / name for level, name in index.models.items()}
+    target = _target(output, [model, data, *map(str, paths.values())])
+    table = _read(SavedModel.read(next(iter(paths.values()))), data, columns, reading)
+    by, places = rows_by_level(table, index.by)
+    if len(unknown := [level for level in places if level not in paths]) == len(places):
+        raise ValueError(f"No level in {by!r} has a model; {listed(map(repr, paths))} have one.")
+    each, warnings = [], dict[str, str]()
+    for level in (level for level in places if level in paths):
+        saved = SavedModel.read(paths[level])
+        lookout, rows = _Lookout(saved), Block(table.X[places[level]])
+        each.append((places[level], verdicts(saved, rows, lookout.see)))
+        if warning := lookout.warning(table):
+            warnings[level] = warning
+    _write(assignments_by_level(table, each), target)
+    if n_left := len(table.X) - sum(len(rows) for rows, _ in each):
+        levels = f" There is none for {listed(map(repr, unknown))}." if unknown else ""
+        warn(f"Left {counted(n_left, 'row')} unassigned, for lack of a model.{levels}")
+    if warnings:
+        first, *others = warnings
+        alike = f" Likewise for {listed(map(repr, others))}." if others else ""
+        warn(f"For {first!r}: {warnings[first]}{alike}")
+
+
+def _read(
+    saved: SavedModel, data: str, columns: Sequence[str], reading: Mapping[str, Any]
+) -> Table:
+    mixture = saved.mixture
+    if columns:
+        _check_count(mixture, columns, "--columns names")
+    with progress():
+        table = read_alike(data, saved.precedent, columns=columns or mixture.columns, **reading)
+    for sentence in table.notes:
+        note(sentence)
+    _check_count(mixture, table.columns, "the data has")
+    return table
 
 
 def _check_count(mixture: Mixture, names: Sequence[str], subject: str) -> None:

@@ -1,6 +1,6 @@
 """The result of a fit, for reading in a terminal."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +9,7 @@ from mixtura._cli.terminal import printable
 from mixtura._model.display import mean_and_spread, to_precision
 from mixtura._plots.palette import column_titles, component_name
 from mixtura._plots.separation import spreads, telling_columns
-from mixtura._report import findings
+from mixtura._report import findings, levels, tables
 from mixtura._report.analysis import Analysis
 from mixtura._search.criteria import OK
 from mixtura._wording import counted
@@ -17,18 +17,30 @@ from mixtura._wording import counted
 _MOST_COMPONENTS = 20
 _MOST_COLUMNS = 8
 _MOST_MODELS = 5
+_MOST_LEVELS = 20
 
 
 def lines(analysis: Analysis, files: Sequence[Path]) -> list[str]:
     sections = (
         paragraph(findings.headline(analysis), findings.origin(analysis)),
         _components(analysis),
+        _clusters(analysis),
         paragraph(*findings.confidence(analysis), *findings.rows_read(analysis)),
         _best_models(analysis),
         paragraph(*_verdict(analysis), findings.model(analysis), *findings.rivalry(analysis)),
         *map(paragraph, analysis.result.notes),
-        ["Written:", *(f"  {printable(file)}" for file in files)],
     )
+    return _joined(sections, files)
+
+
+def levels_lines(by: str, rows: Mapping[str, dict[str, Any]], files: Sequence[Path]) -> list[str]:
+    cut = [f"These are the first {_MOST_LEVELS}."] if len(rows) > _MOST_LEVELS else []
+    overview = [*aligned(levels.overview(by, rows, _MOST_LEVELS)), *cut]
+    return _joined((paragraph(levels.headline(by, rows)), overview), files)
+
+
+def _joined(sections: Iterable[Iterable[str]], files: Sequence[Path]) -> list[str]:
+    sections = *sections, ["Written:", *(f"  {printable(file)}" for file in files)]
     return [line for section in map(list, sections) if section for line in ("", *section)][1:]
 
 
@@ -60,6 +72,13 @@ def _components(analysis: Analysis) -> Iterator[str]:
         f"Mean ± standard deviation{', for ' * bool(limits)}{' and '.join(limits)}:"
     )
     yield from aligned(rows)
+
+
+def _clusters(analysis: Analysis) -> list[str]:
+    if not analysis.clusters:
+        return []
+    lines = [[cell.text for cell in line] for line in tables.clusters(analysis)]
+    return ["Merged into clusters:", *aligned(lines[: 1 + _MOST_COMPONENTS])]
 
 
 def _interval(low: float, high: float) -> str:

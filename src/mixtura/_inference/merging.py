@@ -9,7 +9,8 @@ import numpy as np
 from mixtura._arrays import Floats, Integers, read_only
 from mixtura._inputs import as_weights
 from mixtura._model.entropy import entropy_terms, pair_entropies
-from mixtura._model.mixture import NOISE, Mixture
+from mixtura._model.mixture import Mixture
+from mixtura._model.posterior import cluster_responsibilities, most_likely_cluster
 
 # The share of the uncertainty between two components that is left once x is seen. Two equal
 # Gaussians have this much when they are three standard deviations apart.
@@ -31,12 +32,11 @@ class Clustering:
 
     def responsibilities(self, X: Any) -> Floats:
         """(n, n_clusters), with one more column if there is noise."""
-        return _summed(self.mixture.responsibilities(X), self.cluster_of_component)
+        return cluster_responsibilities(self.mixture.responsibilities(X), self.cluster_of_component)
 
     def predict(self, X: Any) -> Integers:
         """The most likely cluster of each row."""
-        clusters = self.responsibilities(X).argmax(axis=1)
-        return np.where(clusters == self.n_clusters, NOISE, clusters)
+        return most_likely_cluster(self.mixture.responsibilities(X), self.cluster_of_component)
 
 
 class MergedClusters(list[Clustering]):
@@ -67,7 +67,7 @@ def merge_components(mixture: Mixture, X: Any, sample_weight: Any = None) -> Mer
 
     levels, clusters, suggested = MergedClusters(), np.arange(K), None
     for n_clusters in range(K, 0, -1):
-        merged = _summed(gamma, clusters)
+        merged = cluster_responsibilities(gamma, clusters)
         levels.append(
             Clustering(
                 n_clusters,
@@ -88,12 +88,6 @@ def merge_components(mixture: Mixture, X: Any, sample_weight: Any = None) -> Mer
             clusters = np.where(clusters == j, i, clusters - (clusters > j))
     levels.suggested_n_clusters = suggested or 1
     return levels
-
-
-def _summed(gamma: Floats, clusters: Integers) -> Floats:
-    n_noise = gamma.shape[1] - len(clusters)
-    targets = np.append(clusters, np.full(n_noise, clusters.max() + 1))
-    return gamma @ np.eye(targets.max() + 1)[targets]
 
 
 def _overlap(weighted: Floats) -> Floats:

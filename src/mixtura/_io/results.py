@@ -3,8 +3,9 @@
 import csv
 import io
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
-from typing import BinaryIO, Literal
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import BinaryIO, Literal, TypeAlias
 
 import numpy as np
 import polars as pl
@@ -12,9 +13,11 @@ import polars as pl
 from mixtura import _progress
 from mixtura._arrays import Floats, Integers
 from mixtura._io.names import FORMULA
+from mixtura._io.saved import SavedModel
 from mixtura._io.table import Table
 from mixtura._model.mixture import NOISE, Mixture, as_z, density_of
-from mixtura._rows import UNKNOWN, Block
+from mixtura._model.posterior import most_likely_cluster, posterior
+from mixtura._rows import Block
 
 _BATCH_CELLS = 1 << 19
 _PREFIX = "mixtura_"
@@ -22,32 +25,68 @@ _BYTE_ORDER_MARK = "\ufeff"  # Without it, Excel reads UTF-8 in the system's old
 _SMALLEST_IN_EXCEL = 1e-307  # It takes a smaller number for text.
 _SIGNED_NUMBER = r"^ *[+-][.,]?[0-9][0-9.,' \u00a0\u202f]*([eE][+-]?[0-9]+)?%? *$"
 
+# It is shown each batch of rows, with their log densities.
+Watch: TypeAlias = Callable[[Floats, Floats], None]
+
 
 def assignments(
-    mixture: Mixture, table: Table, labels: Integers | None = None
+    saved: SavedModel, table: Table, labels: Integers | None = None, watch: Watch | None = None
 ) -> Iterator[pl.DataFrame]:
-    """The user's cells, and beside each row what the mixture says of it."""
-    done = 0
-    for frame in table.cells():
-        for own in frame.iter_slices(_batch_rows(frame.width + mixture.n_components)):
-            rows = slice(done, done + len(own))
-            X, known = table.X[rows], None if labels is None else labels[rows]
-            values = dict(zip(table._positions, X.T, strict=True))
-            cells = [_as_read(c, values[j]) if j in values else c for j, c in enumerate(own)]
-            yield _beside(pl.DataFrame(cells), _verdicts(mixture, X, known))
-            done = rows.stop
-            _progress.report("Assigning rows", done, len(table.X))
+    """The user's cells, and beside each row what the model says of it."""
+    rows = Block(table.X, labels=labels)
+    K = saved.mixture.n_components
+    return _with_cells(table, K, lambda some: verdicts(saved, rows[some], watch))
+
+
+def assignments_by_level(
+    table: Table, each: Iterable[tuple[Integers, pl.DataFrame]]
+) -> Iterator[pl.DataFrame]:
+    """Each model has the verdicts on its own rows. Rows of no model get empty cells."""
+    places, frames = zip(*sorted(each, key=lambda pair: -pair[1].width), strict=True)
+    ours = pl.concat([*frames, frames[0].clear(1)], how="diagonal", rechunk=True)
+    order = np.full(len(table.X), len(ours) - 1)
+    order[np.concatenate(places)] = np.arange(len(ours) - 1)
+    return _with_cells(table, ours.width, lambda some: ours[order[some]])
+
+
+def verdicts(saved: SavedModel, rows: Block, watch: Watch | None = None) -> pl.DataFrame:
+    """Our own columns."""
+    mixture = saved.mixture
+    gamma, log_density = posterior(rows.unweighted, density_of(mixture))
+    gamma[gamma < _SMALLEST_IN_EXCEL] = 0
+    if watch:
+        watch(rows.X, log_density)
+    ours = _states(mixture, as_z(mixture, gamma.argmax(axis=1)))
+    if saved.clusters:
+        ours["cluster"] = pl.Series(most_likely_cluster(gamma, np.array(saved.clusters)))
+    states = [*range(mixture.n_components), *(["noise"] if mixture.noise else [])]
+    ours |= {f"p_{state}": pl.Series(p) for state, p in zip(states, gamma.T, strict=True)}
+    ours["uncertainty"] = pl.Series(np.maximum(1 - gamma.max(axis=1), 0))
+    ours["log_density"] = pl.Series(log_density)
+    return pl.DataFrame(ours)
 
 
 def draws(
-    mixture: Mixture, names: Sequence[str], n_rows: int, seed: int | None
+    saved: SavedModel, names: Sequence[str], n_rows: int, seed: int | None
 ) -> Iterator[pl.DataFrame]:
     """Rows drawn from the mixture, each with its z."""
-    rng, size = np.random.default_rng(seed), _batch_rows(mixture.n_columns)
+    rng, size = np.random.default_rng(seed), _batch_rows(len(names))
     for done in range(0, max(n_rows, 1), size):  # Even no rows have a header.
-        X, z = mixture.sample(min(size, n_rows - done), rng)
-        yield _beside(pl.DataFrame(dict(zip(names, X.T, strict=True))), _states(mixture, z))
+        X, z = saved.mixture.sample(min(size, n_rows - done), rng)
+        ours = _states(saved.mixture, z)
+        if saved.clusters:
+            ours["cluster"] = pl.Series(np.append(saved.clusters, NOISE)[z])
+        yield _beside(pl.DataFrame(dict(zip(names, X.T, strict=True))), pl.DataFrame(ours))
         _progress.report("Drawing rows", done + len(X), n_rows)
+
+
+def with_level(by: str, levels: Sequence[str], ours: pl.DataFrame) -> pl.DataFrame:
+    return _beside(pl.Series(by, levels, pl.String).to_frame(), ours)
+
+
+def save_csv(frames: Iterable[pl.DataFrame], path: Path) -> None:
+    with path.open("wb") as stream:
+        write_csv(frames, stream, marked=True)
 
 
 def write_csv(frames: Iterable[pl.DataFrame], stream: BinaryIO, *, marked: bool) -> None:
@@ -66,6 +105,20 @@ def _batch_rows(n_columns: int) -> int:
     return max(_BATCH_CELLS // n_columns, 1)
 
 
+def _with_cells(
+    table: Table, n_ours: int, ours: Callable[[slice], pl.DataFrame]
+) -> Iterator[pl.DataFrame]:
+    done = 0
+    for frame in table.cells():
+        for own in frame.iter_slices(_batch_rows(frame.width + n_ours)):
+            rows = slice(done, done + len(own))
+            values = dict(zip(table._positions, table.X[rows].T, strict=True))
+            cells = [_as_read(c, values[j]) if j in values else c for j, c in enumerate(own)]
+            yield _beside(pl.DataFrame(cells), ours(rows))
+            done = rows.stop
+            _progress.report("Assigning rows", done, len(table.X))
+
+
 def _as_read(cells: pl.Series, values: Floats) -> pl.Series:
     """A number such as 1.234,5 is spelled again, since our own columns have decimal points."""
     if cells.dtype != pl.String:
@@ -74,21 +127,6 @@ def _as_read(cells: pl.Series, values: Floats) -> pl.Series:
     numbers = pl.Series(values, nan_to_null=True)
     plain = text.cast(pl.Float64, strict=False).eq_missing(numbers) | numbers.is_null()
     return cells if plain.all() else text.zip_with(plain, numbers.cast(pl.String)).alias(cells.name)
-
-
-def _verdicts(mixture: Mixture, X: Floats, labels: Integers | None) -> dict[str, pl.Series]:
-    scores = density_of(mixture).scores(Block(X), "responsibilities", "log_density")
-    gamma = np.where(scores.responsibilities < _SMALLEST_IN_EXCEL, 0, scores.responsibilities)
-    if labels is not None:
-        known = labels != UNKNOWN
-        gamma[known] = labels[known, None] == np.arange(gamma.shape[1])
-    states = [*range(mixture.n_components), *(["noise"] if mixture.noise else [])]
-    return {
-        **_states(mixture, as_z(mixture, gamma.argmax(axis=1))),
-        **{f"p_{state}": pl.Series(p) for state, p in zip(states, gamma.T, strict=True)},
-        "uncertainty": pl.Series(np.maximum(1 - gamma.max(axis=1), 0)),
-        "log_density": pl.Series(scores.log_density),
-    }
 
 
 def _states(mixture: Mixture, z: Integers) -> dict[str, pl.Series]:
@@ -100,16 +138,18 @@ def _states(mixture: Mixture, z: Integers) -> dict[str, pl.Series]:
     return columns
 
 
-def _beside(own: pl.DataFrame, ours: dict[str, pl.Series]) -> pl.DataFrame:
+def _beside(own: pl.DataFrame, ours: pl.DataFrame) -> pl.DataFrame:
     """Our names give way to the user's. Spreadsheets and databases ignore letter case."""
     taken = {name.casefold() for name in own.columns}
 
     def free(name: str) -> str:
         return free(_PREFIX + name) if name in taken else name
 
-    if (name := free("component")) != "component":
-        warnings.warn(f"A column is already named 'component', so ours is {name!r}.", stacklevel=2)
-    return own.hstack([column.alias(free(name)) for name, column in ours.items()])
+    for name in ("component", "cluster"):
+        if name in ours.columns and name in taken:
+            message = f"A column is already named {name!r}, so ours is {free(name)!r}."
+            warnings.warn(message, stacklevel=2)
+    return own.hstack([column.alias(free(column.name)) for column in ours])
 
 
 def _header(names: Sequence[str]) -> str:

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from mixtura._arrays import Floats, Integers
 from mixtura._plots.canvas import add_key, fitted, literal, one_panel, tidy
 from mixtura._plots.palette import FAINT, INK, MUTED, colour, column_titles
-from mixtura._plots.scene import Columns, Scene, check_errors
+from mixtura._plots.scene import Columns, Scene, check_errors, mixture_of
 from mixtura._plots.separation import overall, spreads
 
 if TYPE_CHECKING:
@@ -47,7 +47,7 @@ def plot_profiles(
     which the components differ most.
     """
     scene = Scene.of(mixture)
-    check_errors(errors, scene)
+    check_errors(errors, mixture_of(mixture))
     chosen = scene.columns(MOST_PROFILED_COLUMNS, columns)
     figure, ax = one_panel(ax, (7.0, max(profile_height(scene, chosen), 3.4)))
     draw_profiles(ax, scene, chosen, errors)

@@ -120,11 +120,11 @@ def rows_of(mixture: Mixture, X: Any, sample_weight: Any = None) -> Block:
     return rows.unlabelled
 
 
-def check_errors(errors: "StandardErrors | None", scene: Scene) -> None:
-    if errors is not None and errors.means.shape != scene.mixture.means.shape:
+def check_errors(errors: "StandardErrors | None", mixture: Mixture) -> None:
+    if errors is not None and errors.means.shape != mixture.means.shape:
         raise ValueError(
             f"The errors are for means of shape {errors.means.shape}, but this model's have "
-            f"shape {scene.mixture.means.shape}; pass those of this model."
+            f"shape {mixture.means.shape}; pass those of this model."
         )
 
 

@@ -1,6 +1,5 @@
 """A fit and its rows, with what the report's sentences, tables and figures all draw on."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,13 +17,14 @@ from mixtura._model.mixture import Mixture, density_of
 from mixtura._plots.scene import Scene
 from mixtura._report.survey import Survey
 from mixtura._rows import Block
-from mixtura._search.criteria import OK, Selection
+from mixtura._search.criteria import OK, Criteria, Selection
 from mixtura._threads import thread_pool
 
 MOST_COMPARED = 20
 
-_MOST_MERGED_COMPONENTS = 64
+_MOST_MERGED_COMPONENTS = 64  # Unless clusters are asked for.
 _MOST_MERGED_ROWS = 50_000
+_MERGED_ROWS_OF_EACH = 20  # Component, at least.
 _MERGING_CELLS = 1 << 24  # Rows × K², which is what merging costs.
 
 
@@ -42,6 +42,8 @@ class Analysis:
     rows: Block
     errors: StandardErrors | None = None
     tests: Sequence[LikelihoodRatioTest] = ()
+    n_clusters: int | str | None = None  # To merge into. "auto" takes the suggested number.
+    by_command: bool = False  # Whether advice should name flags, or Python's arguments.
 
     @cached_property
     def scene(self) -> Scene:
@@ -49,7 +51,7 @@ class Analysis:
 
     @cached_property
     def survey(self) -> Survey:
-        return Survey.of(self.rows, self.result.density, self.states(MOST_COMPARED))
+        return Survey.of(self.rows, self.result.density, self.states(MOST_COMPARED), self.clusters)
 
     @cached_property
     def log_likelihood(self) -> float:
@@ -116,21 +118,36 @@ class Analysis:
         return np.append(largest, self.mixture.n_components) if self.mixture.noise else largest
 
     @property
-    def relative_entropy(self) -> float:
-        """1 if every row's state is certain, and 0 if all states are equally likely."""
-        return max(1 - self.survey.entropy / (self.survey.weight * math.log(self.n_states)), 0)
+    def criteria(self) -> Criteria:
+        """On these rows."""
+        survey = self.survey
+        return Criteria(
+            self.log_likelihood, survey.entropy, self.result.n_parameters, survey.weight
+        )
 
     @property
     def n_merged_rows(self) -> int:
-        return min(_MERGING_CELLS // self.n_used**2, len(self.scene.rows), _MOST_MERGED_ROWS)
+        affordable = max(_MERGING_CELLS // self.n_used**2, _MERGED_ROWS_OF_EACH * self.n_used)
+        return min(affordable, len(self.scene.rows), _MOST_MERGED_ROWS)
 
     @cached_property
     def levels(self) -> MergedClusters | None:
         """The components in use, merged on a sample of the rows that are not noise."""
-        if not 1 < self.n_used <= _MOST_MERGED_COMPONENTS:
+        if self.n_used == 1 or (self.n_used > _MOST_MERGED_COMPONENTS and not self.n_clusters):
             return None
         sample = self.scene.head(self.n_merged_rows)
         weights = sample.rows.row_weights
         if self.mixture.noise:
             weights = weights * (1 - sample.responsibilities[:, -1])
         return merge_components(self.scene.core, sample.rows.X, weights)
+
+    @cached_property
+    def clusters(self) -> tuple[int, ...] | None:
+        """Each component's cluster, if clusters were asked for."""
+        if self.n_clusters is None:
+            return None
+        clusters = np.zeros(self.mixture.n_components, int)
+        if levels := self.levels:
+            n = self.n_clusters if isinstance(self.n_clusters, int) else levels.suggested_n_clusters
+            clusters[self.scene.used] = levels.at(min(n, self.n_used)).cluster_of_component
+        return tuple(clusters.tolist())

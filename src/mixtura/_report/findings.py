@@ -9,7 +9,6 @@ from mixtura._inference.likelihood_ratio import LikelihoodRatioTest
 from mixtura._plots.scene import SURE
 from mixtura._report.analysis import Analysis, Rival
 from mixtura._report.traits import distinction
-from mixtura._search.criteria import Criteria
 from mixtura._wording import counted, listed, named_columns
 
 _MOST_PORTRAITS = 20
@@ -149,7 +148,7 @@ def cautions(analysis: Analysis) -> list[str]:
 
 
 def model(analysis: Analysis) -> str:
-    fit, survey = analysis.result, analysis.survey
+    fit = analysis.result
     family = f"“{fit.cell.covariance_type}”: {describe(fit.cell.covariance_type)}"
     sentence = (
         f"The model has {counted(analysis.n_used, 'Gaussian component')} of the family {family}. "
@@ -157,9 +156,8 @@ def model(analysis: Analysis) -> str:
     )
     if analysis.is_bayesian:
         return f"{sentence}."
-    criteria = Criteria(analysis.log_likelihood, survey.entropy, fit.n_parameters, survey.weight)
     parameters = counted(fit.n_parameters, "parameter")
-    return f"{sentence} with {parameters}, and its BIC {criteria.bic:,.2f}."
+    return f"{sentence} with {parameters}, and its BIC {analysis.criteria.bic:,.2f}."
 
 
 def rivalry(analysis: Analysis) -> list[str]:

@@ -59,7 +59,7 @@ def save_report(
         raise ValueError("The report is made in one process; pass an array or a file, not Dask.")
     Dataset.of(LocalSource.of(rows), result.columns, partial=True)  # Refuses what has no rows.
     analysis = Analysis(result, rows, errors, tuple(tests))
-    check_errors(errors, analysis.scene)
+    check_errors(errors, result.mixture)
     notes = [notes] if isinstance(notes, str) else notes
     seed = result.seed if seed is None else seed
     title, command = title or "Gaussian mixture", command or repr(estimator)
@@ -78,20 +78,29 @@ def write_report(
     seed: int | None,
     notes: Iterable[str] = (),
 ) -> None:
-    page = _template().render(
+    _environment().get_template(
+        "page.html"
+    )  # Or it would be compiled after the pictures have come.
+    write_page(
+        path,
+        "page.html",
         analysis=analysis,
         title=title,
-        notes=[*_notes(X), *notes],
+        notes=[*findings.rows_read(analysis), *reading_notes(X), *notes],
         own=_own_cells(analysis, X),
         command=command,
         seed=seed,
         pictures=pictures(),  # Last, since they may be drawn meanwhile.
     )
+
+
+def write_page(path: Path, template: str, **content: Any) -> None:
+    page = _environment().get_template(template).render(content)
     # A file's name, which may be the title, can hold bytes that are not text.
     path.write_text(page, encoding="utf-8", errors="replace")
 
 
-def _notes(X: Any) -> Iterable[str]:
+def reading_notes(X: Any) -> Iterable[str]:
     """Only a `Table` knows whether anything was left out."""
     if not is_table(X):
         return ()
@@ -109,7 +118,7 @@ def _own_cells(analysis: Analysis, X: Any) -> dict[str, dict[int, str]]:
 
 
 @functools.cache
-def _template() -> jinja2.Template:
+def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("mixtura._report"),
         autoescape=True,
@@ -125,5 +134,6 @@ def _template() -> jinja2.Template:
         sure=SURE,
         version=__version__,
     )
-    environment.get_template("parts.html")  # Or it would be compiled after the pictures have come.
-    return environment.get_template("page.html")
+    for shared in ("frame.html", "parts.html", "page.css"):
+        environment.get_template(shared)
+    return environment

@@ -69,7 +69,8 @@ def draw(subject: Subject) -> Pictures:
 
 def three_panels_png(scene: Scene) -> tuple[bytes, bool]:
     """The image, and whether the installed fonts have all of its letters."""
-    figure, image = Figure(SIZE, layout="none"), io.BytesIO()
+    figure, image = Figure(SIZE), io.BytesIO()
+    figure.set_layout_engine("none")
     with warnings.catch_warnings(record=True) as complaints:  # One for each letter.
         warnings.simplefilter("always")
         draw_figure(figure, best_view(replace(scene, rows=scene.rows.unlabelled).head(MOST_POINTS)))

@@ -9,6 +9,7 @@ import numpy as np
 from mixtura._arrays import Floats, Integers
 from mixtura._model.density import Density
 from mixtura._model.entropy import entropy_terms
+from mixtura._model.posterior import most_likely_cluster, posterior
 from mixtura._plots.scene import SURE
 from mixtura._rows import UNKNOWN, Block
 from mixtura._threads import thread_pool
@@ -16,6 +17,8 @@ from mixtura._threads import thread_pool
 N_LISTED = 8
 
 _BATCH_CELLS = 1 << 21
+
+Clusters = tuple[int, ...] | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +45,7 @@ class Survey:
     """Arrays run over the states of z, with noise last. All but counts of rows are weighted."""
 
     assigned_rows: Integers
+    cluster_rows: Integers  # Empty if there are no clusters.
     shared: Floats  # [a, b]: b's responsibility, summed over the rows of the a-th compared state.
     weight: float
     doubt: float  # Σ (1 − a row's largest responsibility)
@@ -53,11 +57,13 @@ class Survey:
     least_likely: Leaders
 
     @staticmethod
-    def of(rows: Block, density: Density, compared: Integers) -> "Survey":
+    def of(rows: Block, density: Density, compared: Integers, clusters: Clusters) -> "Survey":
         size = max(_BATCH_CELLS // max(density.n_states, rows.X.shape[1]), 1)
         with thread_pool():
             starts = range(0, len(rows), size)
-            parts = (_survey(rows[at : at + size], density, compared, at) for at in starts)
+            parts = (
+                _survey(rows[at : at + size], density, compared, clusters, at) for at in starts
+            )
             return functools.reduce(operator.add, parts)
 
     def __add__(self, other: "Survey") -> "Survey":
@@ -68,23 +74,16 @@ class Survey:
         return int(self.assigned_rows.sum())
 
 
-def verdicts(rows: Block, density: Density) -> tuple[Floats, Floats]:
-    """Responsibilities, in which labelled rows keep their labels, and log p(x)."""
-    scores = density.scores(rows.unlabelled, "responsibilities", "log_density")
-    gamma = scores.responsibilities
-    if rows.labels is not None:
-        known = rows.labels != UNKNOWN
-        gamma[known] = rows.labels[known, None] == np.arange(gamma.shape[1])
-    return gamma, scores.log_density
-
-
-def _survey(rows: Block, density: Density, compared: Integers, start: int) -> Survey:
-    (gamma, log_density), weights = verdicts(rows, density), rows.row_weights
+def _survey(
+    rows: Block, density: Density, compared: Integers, clusters: Clusters, start: int
+) -> Survey:
+    (gamma, log_density), weights = posterior(rows, density), rows.row_weights
     n_states, z, present = gamma.shape[1], gamma.argmax(axis=1), np.flatnonzero(weights)
     # Summing the others tells small doubts apart, where 1 − γ would round them all to 0.
     doubt = gamma.sum(axis=1, where=z[:, None] != np.arange(n_states))
     return Survey(
         np.bincount(z, minlength=n_states),
+        _cluster_rows(gamma, clusters),
         ((compared[:, None] == z) * weights) @ gamma,
         float(weights.sum()),
         float(weights @ doubt),
@@ -95,3 +94,10 @@ def _survey(rows: Block, density: Density, compared: Integers, start: int) -> Su
         Leaders.among(start + present, doubt[present]),
         Leaders.among(start + present, -log_density[present]),
     )
+
+
+def _cluster_rows(gamma: Floats, clusters: Clusters) -> Integers:
+    if clusters is None:
+        return np.zeros(0, int)
+    found = most_likely_cluster(gamma, np.array(clusters))
+    return np.bincount(found[found >= 0], minlength=max(clusters) + 1)

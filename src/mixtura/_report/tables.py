@@ -1,19 +1,22 @@
 """The report's tables, as rows of text."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from mixtura._arrays import Floats, Integers
 from mixtura._model.display import mean_and_spread, to_precision
+from mixtura._model.posterior import posterior
 from mixtura._plots.palette import NOISE_COLOUR, colour, column_titles, component_name
 from mixtura._plots.separation import spreads, telling_columns
 from mixtura._report.analysis import MOST_COMPARED, Analysis
 from mixtura._report.findings import percent
-from mixtura._report.survey import Leaders, verdicts
+from mixtura._report.frames import model_rows
+from mixtura._report.survey import Leaders
 from mixtura._search.criteria import OK
+from mixtura._wording import listed
 
 Item = TypeVar("Item")
 
@@ -76,6 +79,41 @@ def _component(analysis: Analysis, k: int, columns: Integers) -> list[Cell]:
 
     ends = "" if errors is None else "{:.1%} to {:.1%}".format(*errors.weights_interval[:, k])
     return [name, Cell(percent(mixture.weights[k]), ends), count, *map(mean, columns)]
+
+
+def clusters(analysis: Analysis) -> Grid:
+    of_component, weights = np.array(analysis.clusters), analysis.mixture.weights
+    lines = [("cluster", "components", "share", "rows")]
+    for c, n_rows in enumerate(analysis.survey.cluster_rows[:MOST_COMPONENTS]):
+        own = np.intersect1d(np.flatnonzero(of_component == c), analysis.scene.used)
+        lines.append((f"{c}", listed(own, 9), percent(weights[own].sum()), f"{n_rows:,}"))
+    return [[*map(Cell, line)] for line in lines]
+
+
+def by_size(analysis: Analysis) -> Grid:
+    """The usual table of a paper: the chosen family, for each number of components."""
+    family = analysis.result.cell.covariance_type
+    rows = [
+        r for r in model_rows(analysis.result, analysis.tests) if r["covariance_type"] == family
+    ]
+    figures: dict[str, tuple[str, Callable[[Any], str]]] = {
+        "log-likelihood": ("log_likelihood", "{:,.1f}".format),
+        "parameters": ("n_parameters", "{:,}".format),
+        **{name.upper(): (name, "{:,.1f}".format) for name in ("aic", "bic", "sabic", "icl")},
+        "entropy": ("relative_entropy", "{:.2f}".format),
+        "smallest": ("smallest_share", percent),
+        **({"p-value": ("p_value", "{:.2g}".format)} if analysis.tests else {}),
+    }
+
+    def line(row: Mapping[str, Any]) -> list[Cell]:
+        kind = "strong" if row["chosen"] else "" if row["status"] == OK else "excluded"
+        cells = (
+            "–" if math.isnan(row[name]) else show(row[name]) for name, show in figures.values()
+        )
+        mark = " ×" * (kind == "excluded")
+        return [Cell(f"{row['n_components']}{mark}"), *(Cell(text, kind=kind) for text in cells)]
+
+    return [[Cell("K"), *map(Cell, figures)], *map(line, rows)]
 
 
 def criteria(analysis: Analysis) -> list[Grid]:
@@ -147,7 +185,7 @@ def notable_rows(
 ) -> Grid:
     """`own` gives cells of the user's, such as an id, by column and row."""
     rows, scene = analysis.rows[leaders.index], analysis.scene
-    gamma, log_density = verdicts(rows, scene.density)
+    gamma, log_density = posterior(rows, scene.density)
     columns, titles = scene.columns(_VALUES_ACROSS - len(own) // 2), column_titles(scene.mixture)
     typical = np.median(spreads(scene.bulk), axis=0)
     places = ["component", "or else"] if analysis.n_states > 1 else []

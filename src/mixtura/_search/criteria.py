@@ -42,6 +42,17 @@ class Criteria(NamedTuple):
     def icl(self) -> float:
         return self.bic + 2 * self.entropy
 
+    @property
+    def sabic(self) -> float:
+        """The BIC adjusted for the sample's size (Sclove 1987)."""
+        return -2 * self.log_likelihood + self.n_parameters * math.log((self.n + 2) / 24)
+
+    def relative_entropy(self, n_states: int) -> float:
+        """1 if every row's state is certain, and 0 if all are equally likely. NaN for one state."""
+        if n_states == 1 or math.isnan(self.entropy):
+            return math.nan
+        return min(max(1 - self.entropy / (self.n * math.log(n_states)), 0), 1)
+
 
 class Entry(NamedTuple):
     """One cell's fit, as far as the choice needs it."""

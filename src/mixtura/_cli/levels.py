@@ -1,0 +1,165 @@
+"""`mixtura fit --by`: one model for each level of a column, and tables that compare them."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from polars import DataFrame
+
+from mixtura import _progress
+from mixtura._arrays import Integers
+from mixtura._cli import facts, summary
+from mixtura._cli.estimation import analysis_of, cautions, specification_for, to_save
+from mixtura._cli.outputs import check_target, output_folder, together
+from mixtura._cli.reading import table_for
+from mixtura._cli.request import Request
+from mixtura._cli.terminal import note, progress, show, warn
+from mixtura._data.dataset import Dataset
+from mixtura._data.source import LocalSource
+from mixtura._fit.entry import fit_each
+from mixtura._fit.result import Result
+from mixtura._fit.specification import Procedure
+from mixtura._io.levels import rows_by_level
+from mixtura._io.results import assignments_by_level, save_csv, verdicts, with_level
+from mixtura._io.saved import Index, SavedModel
+from mixtura._io.table import Table
+from mixtura._report.analysis import Analysis
+from mixtura._report.frames import as_frame, model_rows, profile_rows
+from mixtura._report.levels import level_row, write_levels_report
+from mixtura._rows import Block
+from mixtura._wording import counted, listed
+
+_MODELS = "models"
+_MOST_LETTERS = 60  # Of a file's name.
+
+
+class Files(NamedTuple):
+    summary: Path
+    assignments: Path
+    models: Path
+    profiles: Path
+    model: Path
+    report: Path
+
+    @staticmethod
+    def inside(folder: Path) -> "Files":
+        names = *(f"{name}.csv" for name in Files._fields[:4]), "model.json", "report.html"
+        return Files(*(folder / name for name in names))
+
+
+class _Level(NamedTuple):
+    """One that was fitted."""
+
+    saved: SavedModel
+    verdicts: DataFrame
+    summary: dict[str, Any]
+    models: list[dict[str, Any]]
+    profiles: list[dict[str, Any]]
+
+
+def run(request: Request) -> None:
+    request.check()
+    assert request.by is not None
+    files = Files.inside(request.folder)
+    with output_folder(request.folder), output_folder(request.folder / _MODELS), progress():
+        for file in files:
+            check_target(file, [request.data])
+        table = table_for(request)
+        by, places = rows_by_level(table, request.by)
+        if n_without := len(table.X) - sum(map(len, places.values())):
+            note(f"Left out {counted(n_without, 'row')} in which {by!r} is empty.")
+        outcomes = _outcomes(table, places, request)
+        fitted = {name: own for name, own in outcomes.items() if isinstance(own, _Level)}
+        _report_failures(
+            {name: own for name, own in outcomes.items() if name not in fitted}, fitted
+        )
+
+        index = Index(by, dict(zip(fitted, _file_names(fitted), strict=True)))
+        rows = {
+            name: {"n_rows": len(places[name])}
+            | (
+                own.summary | {"model": index.models[name]}
+                if isinstance(own, _Level)
+                else {"status": f"not fitted: {own}"}
+            )
+            for name, own in outcomes.items()
+        }
+        models = [request.folder / name for name in index.models.values()]
+        with together([*files, *models]) as paths:
+            drafts = Files(*paths[: len(files)])
+            for own, path in zip(fitted.values(), paths[len(files) :], strict=True):
+                own.saved.write(path)
+            index.write(drafts.model)
+            _save(drafts.summary, by, {name: [row] for name, row in rows.items()})
+            _save(drafts.models, by, {name: own.models for name, own in fitted.items()})
+            _save(drafts.profiles, by, {name: own.profiles for name, own in fitted.items()})
+            each = [(places[name], own.verdicts) for name, own in fitted.items()]
+            save_csv(assignments_by_level(table, each), drafts.assignments)
+            origin = request.title, request.command, request.seed
+            write_levels_report(by, rows, table, drafts.report, *origin)
+    if request.as_json:
+        show([facts.levels_as_json(by, rows, table, request, files._asdict())])
+    else:
+        show(summary.levels_lines(by, rows, [*files, request.folder / _MODELS]))
+
+
+def _outcomes(
+    table: Table, places: Mapping[str, Integers], request: Request
+) -> dict[str, _Level | Exception]:
+    specification, (labels, classes) = specification_for(request, table), table.labels_among()
+    whole, found = Block(table.X, table.weights, labels), dict[str, Any]()
+    for name, own in places.items():
+        try:
+            found[name] = Dataset.of(LocalSource.of(whole[own]), table.columns, classes)
+        except ValueError as error:
+            found[name] = error
+    sound = {name: data for name, data in found.items() if isinstance(data, Dataset)}
+    results = fit_each([*sound.values()], specification, lambda: Procedure(request.seed))
+    for name, result in _progress.tracked(
+        "Describing", zip(sound, results, strict=True), len(sound)
+    ):
+        if isinstance(result, Result):
+            found[name] = _level(analysis_of(result, whole[places[name]], request), table, request)
+        else:
+            found[name] = result
+    return found
+
+
+def _level(analysis: Analysis, table: Table, request: Request) -> _Level:
+    saved = to_save(analysis, table, request)
+    return _Level(
+        saved,
+        verdicts(saved, analysis.rows),
+        level_row(analysis, [*analysis.result.notes, *cautions(analysis.result)]),
+        model_rows(analysis.result, (), analysis.survey.entropy),
+        [*profile_rows(saved.mixture, range(analysis.n_used), clusters=saved.clusters)],
+    )
+
+
+def _report_failures(failed: Mapping[str, Any], fitted: Mapping[str, _Level]) -> None:
+    if not failed:
+        return
+    name, error = next(iter(failed.items()))
+    if not fitted:
+        raise ValueError(f"No level could be fitted. For {name!r}: {error}")
+    warn(
+        f"{counted(len(failed), 'level')} could not be fitted: {listed(map(repr, failed))}. "
+        f"For {name!r}: {error}"
+    )
+
+
+def _file_names(levels: Iterable[str]) -> Iterator[str]:
+    """Safe on any system, and different even where letter case is ignored."""
+    seen = Counter[str]()
+    for level in levels:
+        stem = re.sub(r"[^\w-]+", "_", level)[:_MOST_LETTERS].lstrip("-") or "_"
+        stem = re.sub(r"(?i)^(con|prn|aux|nul|com\d|lpt\d)$", r"\1_", stem)  # Windows's devices.
+        seen[key := stem.casefold()] += 1
+        yield f"{_MODELS}/{stem}{f'~{seen[key]}' * (seen[key] > 1)}.json"
+
+
+def _save(path: Path, by: str, rows: Mapping[str, list[dict[str, Any]]]) -> None:
+    levels = [name for name, own in rows.items() for _ in own]
+    save_csv([with_level(by, levels, as_frame(row for own in rows.values() for row in own))], path)

@@ -1,0 +1,27 @@
+"""The rows of a table, sorted by what one of its columns says."""
+
+import numpy as np
+import polars as pl
+
+from mixtura._arrays import Integers
+from mixtura._io.names import find_columns
+from mixtura._io.table import Table
+
+
+def rows_by_level(table: Table, column: str) -> tuple[str, dict[str, Integers]]:
+    """The column's own name, and each level's rows. Levels come in the order of their first rows.
+
+    A row whose cell is empty has no level.
+    """
+    name, cells = column, []
+    for batch in table.cells():
+        own = batch.to_series(find_columns([column], batch.columns)[0])
+        name, own = own.name, own.alias("level")
+        text = (own.fill_nan(None) if own.dtype.is_float() else own).cast(pl.String)
+        # One file may have 3 where another has 3.0.
+        cells.append(text.str.strip_chars().str.replace(r"^(-?\d+)\.0$", "$1").replace("", None))
+    rows = pl.concat(cells).to_frame().with_row_index().drop_nulls()
+    groups = rows.group_by("level", maintain_order=True).agg("index")
+    if groups.is_empty():
+        raise ValueError(f"Column {name!r} is empty, so it cannot divide the rows.")
+    return name, {level: np.array(places, np.intp) for level, places in groups.iter_rows()}

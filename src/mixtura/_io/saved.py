@@ -1,0 +1,77 @@
+"""A model file with all its sections, and the file that lists one model for each level."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from mixtura._files import PathLike
+from mixtura._io.precedent import Precedent
+from mixtura._model import document
+from mixtura._model.mixture import Mixture, arguments_of, mixture_from
+from mixtura._model.training import Training
+
+INDEX_FORMAT = "mixtura.index"
+
+
+@dataclass(frozen=True, eq=False)
+class SavedModel:
+    mixture: Mixture
+    precedent: Precedent = Precedent()  # noqa: RUF009
+    clusters: tuple[int, ...] | None = None  # That of each component.
+    training: Training | None = None
+
+    @staticmethod
+    def read(path: PathLike) -> "SavedModel":
+        with document.opened(path) as (arguments, sections):
+            mixture = mixture_from(arguments)
+            clusters, training = sections.get("clusters"), sections.get("training")
+            return SavedModel(
+                mixture,
+                Precedent.from_json(sections.get("reading", {})),
+                None if clusters is None else _checked_clusters(clusters, mixture.n_components),
+                None if training is None else Training.from_json(training, mixture.n_columns),
+            )
+
+    def write(self, path: PathLike) -> None:
+        document.write(
+            path,
+            arguments_of(self.mixture),
+            clusters=self.clusters,
+            reading=self.precedent.as_json(),
+            training=self.training and self.training.as_json(),
+        )
+
+
+class Index(NamedTuple):
+    """What `mixtura fit --by` writes in the place of one model."""
+
+    by: str
+    models: Mapping[str, str]  # For each level, its file, from the index's own folder.
+
+    @staticmethod
+    def read(path: PathLike) -> "Index | None":
+        """None for any other file."""
+        if not Path(path).is_file():  # A pipe can be read only once.
+            return None
+        with open(path, "rb") as file:
+            if INDEX_FORMAT.encode() not in (start := file.read(100)):
+                return None
+            try:
+                fields = json.loads(start + file.read())
+                (first, *others) = ((level, str(name)) for level, name in fields["models"].items())
+                return Index(str(fields["by"]), dict([first, *others]))
+            except (ValueError, KeyError, TypeError, AttributeError):
+                raise ValueError(f"The list of models in {path} is damaged; fit again.") from None
+
+    def write(self, path: Path) -> None:
+        fields = {"format": INDEX_FORMAT, "format_version": 1} | self._asdict()
+        path.write_text(json.dumps(fields, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
+
+
+def _checked_clusters(clusters: object, K: int) -> tuple[int, ...]:
+    if isinstance(clusters, list) and len(clusters) == K:  # noqa: SIM102
+        if all(type(cluster) is int and 0 <= cluster < K for cluster in clusters):
+            return tuple(clusters)
+    raise ValueError(f'its "clusters" must give each component a number from 0 to {K - 1}.')

@@ -1,0 +1,118 @@
+"""What the fitted rows looked like, so that new rows of another kind can be noticed.
+
+Responsibilities sum to 1 however far a row lies from every component, so they never show it.
+"""
+
+import math
+from dataclasses import asdict, dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mixtura._arrays import Floats, Integers
+from mixtura._model.mixture import Mixture, density_of
+from mixtura._rows import Block
+from mixtura._wording import counted, listed
+
+_TAIL = 0.01  # The usual range of a column leaves out this share at each end.
+_LEAST_MARGIN = 10.0  # A far row is e¹⁰ times less likely than any usual one, or less yet.
+_FEWEST_OUTSIDE = 5  # Cells, before a column is suspected on its own account.
+_MOST_DESCRIBED = 3
+
+
+class Departures(NamedTuple):
+    """Counts over new rows. They add up."""
+
+    n_rows: int
+    n_far: int
+    observed: Integers  # (d,) each.
+    outside: Integers
+    outside_in_far_rows: Integers
+
+    def plus(self, other: "Departures") -> "Departures":
+        return Departures(*(a + b for a, b in zip(self, other, strict=True)))  # type: ignore[operator]
+
+
+@dataclass(frozen=True)
+class Training:
+    n_rows: int  # That it was measured on.
+    low: tuple[float, ...]  # The usual range of each column.
+    high: tuple[float, ...]
+    far_log_density: float  # A row below this lies far outside.
+    far_share: float  # Of the fitted rows themselves.
+
+    @staticmethod
+    def of(mixture: Mixture, X: Floats, optimism: float = 0.0) -> "Training":
+        """`optimism` is by how much a new row's log density is expected to fall short: p / n."""
+        log_density = _completed(mixture, X, _log_density(mixture, X))
+        unusual, median = np.quantile(log_density, [_TAIL, 0.5], method="lower")
+        far = unusual - max(_LEAST_MARGIN, 2 * (median - unusual)) - 2 * optimism
+        # A rare column may have no value in a sample of the rows.
+        X = np.where(np.isnan(X).all(axis=0), mixture.sample_missing(X[:1], 0), X)
+        low = np.nanquantile(X, _TAIL, axis=0, method="lower").tolist()
+        high = np.nanquantile(X, 1 - _TAIL, axis=0, method="higher").tolist()
+        return Training(len(X), (*low,), (*high,), float(far), float((log_density < far).mean()))
+
+    @staticmethod
+    def from_json(fields: Any, n_columns: int) -> "Training":
+        try:
+            low, high = np.array([fields["low"], fields["high"]], float).reshape(2, n_columns)
+            far, share = float(fields["far_log_density"]), float(fields["far_share"])
+            return Training(max(int(fields["n_rows"]), 1), (*low,), (*high,), far, abs(share))
+        except (KeyError, TypeError, ValueError, OverflowError):
+            raise ValueError('its "training" is damaged; remove it, or fit again.') from None
+
+    def as_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+    def departures(self, mixture: Mixture, X: Floats, log_density: Floats) -> Departures:
+        far = ~(_completed(mixture, X, log_density) >= self.far_log_density)
+        outside = np.less(X, self.low) | np.greater(X, self.high)
+        counts = (cells.sum(axis=0) for cells in (~np.isnan(X), outside, outside[far]))
+        return Departures(len(X), int(far.sum()), *counts)
+
+    def warning(self, found: Departures, names: tuple[str, ...]) -> str | None:
+        """If more rows are far than the fitted ones explain, or a column has moved as a whole."""
+        expected = self.far_share * found.n_rows
+        has_far_rows = found.n_far > expected + 4 * math.sqrt(expected)
+        by_chance = 2 * _TAIL + 2 / self.n_rows
+        suspect = found.outside > np.maximum(
+            max(0.5, 3 * by_chance) * found.observed, _FEWEST_OUTSIDE - 1
+        )
+        if has_far_rows:
+            culprits = found.outside_in_far_rows
+            suspect |= culprits >= max(culprits.max() / 2, found.n_far / 4)
+        elif not suspect.any():
+            return None
+
+        rows = f"{found.n_far:,} of {counted(found.n_rows, 'row')}"
+        subject = (
+            f"{rows} {'lies' if found.n_far == 1 else 'lie'} far outside"
+            if has_far_rows
+            else "The rows lie outside"
+        )
+        opening = f"{subject} what the model was fitted to, so the assignments may mean little."
+        columns = sorted(np.flatnonzero(suspect).tolist(), key=lambda j: -found.outside[j])
+        if not columns:
+            return (
+                f"{opening} No one column is out of range, but the values do not go together as "
+                "they did; check that no columns are swapped."
+            )
+        ranges = [
+            f"{names[j]!r} ({found.outside[j]:,} outside {self.low[j]:.4g} to {self.high[j]:.4g})"
+            for j in columns
+        ]
+        return f"{opening} Check the units and the codes in {listed(ranges, _MOST_DESCRIBED + 1)}."
+
+
+def _log_density(mixture: Mixture, X: Floats) -> Floats:
+    return density_of(mixture).scores(Block(X), "log_density").log_density
+
+
+def _completed(mixture: Mixture, X: Floats, log_density: Floats) -> Floats:
+    """Densities over different columns do not compare, so gaps are drawn from the model."""
+    if not len(gaps := np.flatnonzero(np.isnan(X).any(axis=1))):
+        return log_density
+    completed = np.array(log_density, np.float64)
+    completed[gaps] = _log_density(mixture, mixture.sample_missing(X[gaps], 0))
+    return completed

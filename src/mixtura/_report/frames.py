@@ -1,0 +1,115 @@
+"""The tables of a paper, as data frames. docs/files.md describes their columns."""
+
+import math
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+from mixtura._arrays import Floats
+from mixtura._fit.result import Result, required_result, result_of
+from mixtura._inference.errors import StandardErrors
+from mixtura._inference.likelihood_ratio import LikelihoodRatioTest
+from mixtura._model.mixture import Mixture
+from mixtura._plots.palette import column_titles
+from mixtura._plots.scene import check_errors, mixture_of
+from mixtura._plots.separation import spreads
+from mixtura._search.criteria import OK, Criteria, Entry, Selection
+
+if TYPE_CHECKING:
+    from polars import DataFrame
+
+Row = dict[str, Any]
+
+
+def models_table(estimator: Any, *, tests: Iterable[LikelihoodRatioTest] = ()) -> "DataFrame":
+    """A Polars table with a row for each model that was tried, as in models.csv.
+
+    It has the columns of `GaussianMixtureSearch.results_`, and `sabic`, `relative_entropy`,
+    `smallest_share`, `p_value` and `chosen`. `tests` come from `bootstrap_lrt` for the chosen
+    family. The p-value of K − 1 against K components is in the row of K.
+    """
+    return as_frame(model_rows(required_result(estimator, "models_table"), tuple(tests)))
+
+
+def profiles_table(mixture: Any, *, errors: StandardErrors | None = None) -> "DataFrame":
+    """A Polars table with a row for each component and column, as in profiles.csv.
+
+    `mixture` is a `Mixture` or a fitted estimator, and `errors` come from `standard_errors`.
+    """
+    result, mixture = result_of(mixture), mixture_of(mixture)
+    check_errors(errors, mixture)
+    used = result.used.tolist() if result else range(mixture.n_components)
+    return as_frame(profile_rows(mixture, used, errors))
+
+
+def as_frame(rows: Iterable[Row]) -> "DataFrame":
+    """What a row lacks, or has as NaN, is an empty cell."""
+    import polars as pl
+
+    return pl.DataFrame(filled([*rows]), infer_schema_length=None).fill_nan(None)
+
+
+def filled(rows: Collection[Row]) -> list[Row]:
+    """All with the same keys, in the order of the fullest."""
+    blank = dict.fromkeys(key for row in sorted(rows, key=len, reverse=True) for key in row)
+    return [blank | row for row in rows]
+
+
+def model_rows(
+    result: Result, tests: Sequence[LikelihoodRatioTest] = (), entropy: float = math.nan
+) -> list[Row]:
+    selection, family = (
+        result.selection or _sole_choice(result, entropy),
+        result.cell.covariance_type,
+    )
+    p_values = {(test.n_components + 1, family): test.p_value for test in tests}
+    n_noise_states = bool(result.specification.noise)
+    return [
+        {name: value for name, value in row.items() if name != "status"}
+        | {
+            "sabic": entry.criteria.sabic,
+            "relative_entropy": entry.criteria.relative_entropy(cell[0] + n_noise_states),
+            "smallest_share": entry.smallest / entry.criteria.n,
+            "p_value": p_values.get(cell, math.nan),
+            "chosen": cell == selection.winner,
+            "status": row["status"],
+        }
+        for row, (cell, entry) in zip(selection.rows(), selection.entries.items(), strict=True)
+    ]
+
+
+def _sole_choice(result: Result, entropy: float) -> Selection:
+    """For variational Bayes, of the components in use."""
+    cell = result.cell._replace(n_components=len(result.used))
+    n = float(result.statistics.counts.sum()) if result.statistics else math.nan
+    criteria = Criteria(result.log_likelihood, entropy, result.n_parameters, n)
+    entry = Entry(criteria, criteria.bic, criteria.n * result.mixture.weights[result.used].min())
+    status = next((f"component {k} {cause}" for k, cause in result.causes.items()), OK)
+    return Selection("bic", {cell: entry}, cell, {cell: status}, ())
+
+
+def profile_rows(
+    mixture: Mixture,
+    components: Iterable[int],
+    errors: StandardErrors | None = None,
+    clusters: Sequence[int] | None = None,
+) -> Iterator[Row]:
+    sigma = spreads(mixture)
+    for k in components:
+        group: Row = {"component": k}
+        if mixture.classes:
+            group["class"] = None if mixture.classes[k] is None else str(mixture.classes[k])
+        if clusters:
+            group["cluster"] = clusters[k]
+        group["share"] = float(mixture.weights[k])
+        if errors:
+            group |= _uncertainty("share", errors.weights[k], errors.weights_interval[:, k])
+        for j, title in enumerate(column_titles(mixture)):
+            row = group | {"column": title, "mean": float(mixture.means[k, j])}
+            if errors:
+                row |= _uncertainty("mean", errors.means[k, j], errors.means_interval[:, k, j])
+            yield row | {"standard_deviation": float(sigma[k, j])}
+
+
+def _uncertainty(name: str, error: float, interval: Floats) -> Row:
+    low, high = interval.tolist()
+    return {f"{name}_standard_error": float(error), f"{name}_low": low, f"{name}_high": high}

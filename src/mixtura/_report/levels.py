@@ -1,0 +1,89 @@
+"""One model for each level of a column: the table that compares them, and its page."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from mixtura._report.analysis import Analysis
+from mixtura._report.findings import percent
+from mixtura._report.frames import Row, model_rows
+from mixtura._report.page import reading_notes, write_page
+from mixtura._report.tables import Cell
+from mixtura._wording import counted, listed
+
+_MOST_LEVELS = 500
+_FIGURES = ("log_likelihood", "n_parameters", "bic", "relative_entropy", "smallest_share")
+
+
+def level_row(analysis: Analysis, warnings: Sequence[str]) -> Row:
+    """For summary.csv."""
+    (chosen,) = (
+        row for row in model_rows(analysis.result, (), analysis.survey.entropy) if row["chosen"]
+    )
+    row = {name: chosen[name] for name in ("n_components", "covariance_type", *_FIGURES)}
+    if analysis.clusters:
+        row["n_clusters"] = max(analysis.clusters) + 1
+    return row | {"status": chosen["status"], "warnings": " ".join(warnings) or None}
+
+
+def headline(by: str, rows: Mapping[str, Row]) -> str:
+    sizes = Counter(row["n_components"] for row in rows.values() if "n_components" in row)
+    counts = [
+        f"{sizes[K]:,} {'has' if sizes[K] == 1 else 'have'} {counted(K, 'group')}"
+        for K in sorted(sizes)
+    ]
+    n_failed, n_warned = len(rows) - sizes.total(), sum(map(_has_warnings, rows.values()))
+    return (
+        f"Of the {counted(len(rows), 'level')} of {by!r}, {listed(counts, 12)}."
+        + f" {n_failed:,} could not be fitted." * bool(n_failed)
+        + f" There are warnings for {n_warned:,}, in summary.csv and the report." * bool(n_warned)
+    )
+
+
+def overview(by: str, rows: Mapping[str, Row], most: int) -> list[list[str]]:
+    """The first levels, under a header."""
+
+    def line(row: Row) -> list[str]:
+        if "n_components" not in row:
+            return ["–"] * 5
+        return [
+            f"{row['n_components']}",
+            row["covariance_type"],
+            f"{row['bic']:,.1f}",
+            f"{row['relative_entropy']:.2f}".replace("nan", "–"),
+            percent(row["smallest_share"]),
+        ]
+
+    header = [by, "rows", "groups", "family", "BIC", "rel. entropy", "smallest"]
+    return [
+        header,
+        *([name, f"{rows[name]['n_rows']:,}", *line(rows[name])] for name in [*rows][:most]),
+    ]
+
+
+def write_levels_report(
+    by: str, rows: Mapping[str, Row], table: Any, path: Path, title: str, command: str, seed: int
+) -> None:
+    remarks = {
+        name: row.get("warnings") or row["status"]
+        for name, row in [*rows.items()][:_MOST_LEVELS]
+        if _has_warnings(row) or "n_components" not in row
+    }
+    write_page(
+        path,
+        "levels.html",
+        title=title,
+        headline=headline(by, rows),
+        grid=[[*map(Cell, line)] for line in overview(by, rows, _MOST_LEVELS)],
+        n_levels=len(rows),
+        remarks=remarks,
+        data=table,
+        notes=reading_notes(table),
+        command=command,
+        seed=seed,
+    )
+
+
+def _has_warnings(row: Row) -> bool:
+    return bool(row.get("warnings"))

@@ -1,0 +1,101 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import mixtura
+from tests.cli.shell import OUTPUT, columns, fit, joint, numbers, refusal, save, succeed
+from tests.report.support import Page
+from tests.support import agreement
+
+HEADER = ["sensor", "x"]
+
+
+def readings(sizes, n=150):
+    """Shuffled rows of a sensor, a value and its true group. Groups are 12 deviations apart."""
+    rng = np.random.default_rng(0)
+    rows = [
+        [name, 100 * place + 12 * z + rng.normal(), z]
+        for place, (name, K) in enumerate(sizes.items())
+        for z in rng.integers(K, size=n)
+    ]
+    return [rows[i] for i in rng.permutation(len(rows))]
+
+
+def test_each_level_gets_its_own_number_of_groups_and_its_own_assignments():
+    sizes = {"one": 1, "two": 2, "three": 3}
+    rows = readings(sizes)
+    result = succeed(
+        "fit", save("x.csv", HEADER, [r[:2] for r in rows]), "--by", "Sensor", "-k", "1:4"
+    )
+    summary, table = columns(OUTPUT / "summary.csv"), columns(OUTPUT / "assignments.csv")
+    assert dict(zip(summary["sensor"], map(int, summary["n_components"]), strict=True)) == sizes
+    assert "1 has 1 group, 1 has 2 groups" in result.stdout
+    assert table["sensor"] == [row[0] for row in rows]
+    assert [*table][2:] == ["component", "p_0", "p_1", "p_2", "uncertainty", "log_density"]
+
+    for name, path, bic in zip(summary["sensor"], summary["model"], summary["bic"], strict=True):
+        own = np.array(table["sensor"]) == name
+        x, z = np.array([row[1:] for row in rows])[own].T
+        alone = mixtura.GaussianMixtureSearch(range(1, 5), random_state=0).fit(x[:, None])
+        assert float(bic) == pytest.approx(alone.bic(x[:, None]), abs=0.01)
+        density = joint(mixtura.load(OUTPUT / path), x).sum(axis=1)
+        np.testing.assert_allclose(numbers(table, "log_density")[own, 0], np.log(density))
+        assert agreement(np.array(table["component"], int)[own], z.astype(int)) == 1
+    assert len(columns(OUTPUT / "models.csv")["sensor"]) == 3 * 4 * 2
+    assert len(columns(OUTPUT / "profiles.csv")["mean"]) == 6
+    assert columns(succeed("predict", OUTPUT / "model.json", "x.csv").stdout) == table
+
+
+def test_a_level_that_fails_does_not_lose_the_others():
+    rows = [["tiny", 1.5], ["blank", ""], ["blank", ""], ["", 2.5]]
+    rows += [row[:2] for row in readings({"fine": 2})]
+    result = succeed("fit", save("x.csv", HEADER, rows), "--by", "sensor", "-k", 2, "--json")
+    tiny, blank, fine = json.loads(result.stdout)["levels"]
+    assert (tiny["n_rows"], tiny["n_components"], fine["n_components"]) == (1, None, 2)
+    assert "2 components cannot be fitted to 1 row" in tiny["status"]
+    assert "Nothing is observed" in blank["status"]
+    assert "2 levels could not be fitted: 'tiny' and 'blank'" in result.stderr
+    assert "1 row in which 'sensor' is empty" in result.stderr
+    components = columns(OUTPUT / "assignments.csv")["component"]
+    assert (components[:4], set(components[4:])) == ([""] * 4, {"0", "1"})
+
+    again = succeed("predict", OUTPUT / "model.json", "-", stdin="sensor,x\nnew,1\nfine,9000\n")
+    assert [bool(cell) for cell in columns(again.stdout)["component"]] == [False, True]
+    assert "There is none for 'new'" in again.stderr
+    assert "For 'fine': 1 of 1 row lies far outside" in again.stderr
+    assert "fine.json" in refusal("sample", OUTPUT / "model.json", "-n", 3)
+
+
+def test_any_level_gets_a_file_of_its_own_inside_the_folder_and_stays_text():
+    names = ["../up", "A", "a", "=1+1", "<b>x</b>", "NUL", "꽃"]
+    rows = [row[:2] for row in readings(dict.fromkeys(names, 1), n=12)]
+    found = fit(save("x.csv", HEADER, rows), "--by", "sensor", "-k", 1)
+    paths = [OUTPUT / level["model"] for level in found["levels"]]
+    assert sorted(paths) == sorted((OUTPUT / "models").iterdir())
+    assert len({path.name.casefold() for path in paths} - {"nul.json"}) == len(names)
+    assert "'=1+1" in columns(OUTPUT / "summary.csv")["sensor"]
+    (shown,) = Page((OUTPUT / "report.html").read_text("utf-8"))["finding"].tables
+    assert {line[0] for line in shown[1:]} == set(names)
+
+
+def test_numbers_may_be_the_levels_and_weights_follow_their_rows():
+    rows = [[1.0, 0, 3], [2.0, 10.5, 1], [1.0, 4.5, 1], [2.0, 20, 1]]
+    found = fit(save("x.csv", ["run", "x", "n"], rows), "--by", "run", "--weights", "n", "-k", 1)
+    assert (found["columns"], [own["level"] for own in found["levels"]]) == (["x"], ["1", "2"])
+    assert numbers(columns(OUTPUT / "profiles.csv"), "mean")[:, 0] == pytest.approx([1.125, 15.25])
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--by", "nothing"], "'nothing'"),
+        (["--by", "sensor", "--bootstrap", 20], "--by does not work with --bootstrap"),
+        (["--by", "sensor", "--columns", "x,sensor"], "both name 'sensor'"),
+        (["--by", "sensor", "-k", 2], "No level could be fitted"),
+    ],
+)
+def test_refusals_leave_nothing(flags, message):
+    assert message in refusal("fit", save("x.csv", HEADER, [["a", 0.5], ["b", 1.5]]), *flags)
+    assert not Path(OUTPUT).exists()
