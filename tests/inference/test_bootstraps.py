@@ -1,12 +1,15 @@
+from itertools import permutations
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import chi2
 
 from mixtura import GaussianMixture, Mixture, bootstrap_lrt, standard_errors
+from mixtura._fit.result import required_result
 from mixtura._inference import likelihood_ratio
-from mixtura._inference.errors import aligned
-from mixtura._model.mixture import density_of
+from mixtura._inference.refits import Refitter
+from mixtura._rows import Block
 from tests import textbook
 from tests.support import blobs, reference, reference_rows
 
@@ -85,11 +88,15 @@ def test_replicates_that_collapse_are_counted():
 
 
 def test_switched_components_are_aligned():
-    means, order = np.array([[0.0, 0], [0, 0], [5, 5]]), np.array([1, 2, 0])
-    covariances, weights = np.eye(2) * np.array([1.0, 9, 1])[:, None, None], np.full(3, 1 / 3)
-    (original,) = density_of(Mixture(weights, means, covariances)).estimate.parts
-    (replica,) = density_of(Mixture(weights, means[order] + 0.1, covariances[order])).estimate.parts
-    assert_array_equal(order[aligned(replica, original, 0)[0]], [0, 1, 2])
+    means = [[0.0, 0], [0, 0], [5, 5]]
+    truth = Mixture([0.6, 0.3, 0.1], means, np.eye(2) * np.array([1.0, 9, 1])[:, None, None])
+    X = truth.sample(600, 0)[0]
+    result = required_result(GaussianMixture(3, random_state=0).fit(X), "")
+    refitter = Refitter.of(result, Block(X))
+    refits = refitter.refits([np.random.default_rng(seed) for seed in range(6)]).estimate
+    switched = refits.components(np.array([*permutations(range(3))]), False)
+    assert_array_equal(refitter.aligned(switched).parts[0].means, refits.parts[0].means)
+    assert_allclose(refits.weights - result.mixture.weights, 0, atol=0.12)
 
 
 def test_a_seed_gives_one_result_on_any_number_of_threads(monkeypatch):

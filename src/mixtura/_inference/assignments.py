@@ -12,11 +12,10 @@ import numpy as np
 
 from mixtura import _progress
 from mixtura._arrays import Floats, Integers
-from mixtura._batch import joined, slices, take
+from mixtura._batch import joined, slices
 from mixtura._fit.result import Result
 from mixtura._inference.refits import Refitter, are_counts, rows_in_memory
 from mixtura._inference.replicates import batch_size, check_count, draw_entropy, replicate
-from mixtura._model.density import Density
 from mixtura._model.mixture import Seed
 from mixtura._rows import Block
 
@@ -32,8 +31,8 @@ _MOST_CONDITION = 1e8  # Of D. Beyond it, two groups have the same responsibilit
 
 def classification_errors(gamma: Floats, weights: Floats) -> Floats:
     """D_ts = p(assigned to s | in group t) = Σ_n w_n γ_nt γ_ns / Σ_n w_n γ_nt."""
-    joint = (gamma.T * weights) @ gamma
-    return joint / np.maximum(joint.sum(axis=1, keepdims=True), np.finfo(float).tiny)
+    joint = (gamma.mT * weights[..., None, :]) @ gamma
+    return joint / np.maximum(joint.sum(axis=-1, keepdims=True), np.finfo(float).tiny)
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +50,8 @@ class Assignments:
         rows = rows_in_memory(result, X, sample_weight, labels)
         if not rows.row_weights.any():
             raise ValueError("The data has no rows, or every row's weight is zero.")
-        gamma = _responsibilities(result.density, rows)
+        scores = result.density.scores(rows.unweighted, "responsibilities")
+        gamma = scores.responsibilities.astype(np.float64, copy=False)
         states = np.flatnonzero((rows.row_weights > 0) @ gamma >= 0.5)
         errors = classification_errors(gamma[:, states], rows.row_weights)
         if np.linalg.cond(errors) > _MOST_CONDITION:
@@ -91,7 +91,7 @@ class Assignments:
                 "take it as known and are too small; fit fewer components."
             ]
         # The same resamples serve both terms, so most of their chance variation cancels.
-        return sandwich + np.cov(refitted.T) - np.cov(known.T), []
+        return _at_least(sandwich + np.cov(refitted.T) - np.cov(known.T), sandwich / 4), []
 
     def _sandwich(self, influence: Influence) -> Floats:
         weights, places = self.rows.row_weights, np.arange(len(self.rows))
@@ -112,16 +112,14 @@ class Assignments:
         refitter, moves = Refitter.of(self.result, rows), influence(places, gamma, self.errors)
 
         def of_batch(rngs: Sequence[np.random.Generator]) -> tuple[Floats, Floats]:
-            weights, estimates, sound = refitter.refits(rngs)
-            refitted = np.zeros((len(rngs), moves.shape[1]))
-            for b in np.flatnonzero(sound):
-                density = Density(refitter.problem.model, take(estimates, [b]))
-                found = _matched(_responsibilities(density, rows)[:, self.states], gamma)
-                errors = classification_errors(found, weights[b])
-                sound[b] = np.linalg.cond(errors) <= _MOST_CONDITION
-                if sound[b]:
-                    refitted[b] = weights[b] @ influence(places, found, errors)
-            return weights[sound] @ moves, refitted[sound]
+            weights, estimates = refitter.refits(rngs)
+            if not len(weights):
+                return moves[:0], moves[:0]
+            found = refitter.responsibilities(refitter.rows, estimates)[:, self.states].mT
+            errors = classification_errors(found, weights)
+            sound = np.flatnonzero(np.linalg.cond(errors) <= _MOST_CONDITION)
+            refitted = [weights[b] @ influence(places, found[b], errors[b]) for b in sound]
+            return weights[sound] @ moves, np.reshape(refitted, (-1, moves.shape[1]))
 
         size = batch_size(len(rows), len(self.states), n_boot)
         known, refitted = joined(replicate(of_batch, n_boot, size, seed, "Resampling"))
@@ -129,13 +127,11 @@ class Assignments:
         return scale * known, scale * refitted
 
 
-def _responsibilities(density: Density, rows: Block) -> Floats:
-    gamma = density.scores(rows.unweighted, "responsibilities").responsibilities
-    return gamma.astype(np.float64, copy=False)
-
-
-def _matched(found: Floats, gamma: Floats) -> Floats:
-    """The columns of a refit's responsibilities, in the order of the original's."""
-    from scipy.optimize import linear_sum_assignment  # Slow to load.
-
-    return found[:, linear_sum_assignment(gamma.T @ found, maximize=True)[1]]
+def _at_least(covariance: Floats, floor: Floats) -> Floats:
+    """With many estimates and few refits, chance alone can make some variances negative."""
+    sigma = np.sqrt(floor.diagonal())
+    scales = np.outer(*[np.where(sigma > 0, sigma, 1)] * 2)
+    values, axes = np.linalg.eigh((covariance - floor) / scales)
+    return covariance - scales * np.outer(sigma > 0, sigma > 0) * (
+        (axes * values.clip(max=0)) @ axes.T
+    )

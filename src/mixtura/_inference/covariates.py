@@ -10,9 +10,9 @@ from mixtura._arrays import Flags, Floats, Integers
 from mixtura._fit.result import required_result
 from mixtura._inference import wald
 from mixtura._inference.assignments import Assignments
+from mixtura._inference.external import External, externals_of
 from mixtura._inference.frames import by_component
 from mixtura._inference.regression import Regression, prior
-from mixtura._inference.variables import Variable, variables_of
 from mixtura._model.mixture import Seed
 from mixtura._wording import counted, listed
 
@@ -124,7 +124,7 @@ def relate_covariates(
     if reference not in groups.states[: groups.n_components]:
         choices = listed(groups.states[: groups.n_components], 12)
         raise ValueError(f"reference must be a component that has rows ({choices}).")
-    variables = variables_of(covariates, X, len(groups.rows), categorical, "covariate")
+    variables = externals_of(covariates, X, len(groups.rows), categorical, "covariate")
     weighted = groups.rows.row_weights > 0
     complete = weighted & ~np.isnan([variable.values for variable in variables]).any(axis=0)
     variables = [variable.within(complete) for variable in variables]
@@ -145,7 +145,7 @@ def relate_covariates(
 
     covariance, notes = groups.covariance(influence, n_boot, random_state, progress)
     loose = (abs(inverse.diagonal()) > _LARGEST_ERROR**2).reshape(B[1:].shape)
-    covariance = covariance.reshape(*loose.shape, *loose.shape)
+    covariance = covariance.reshape(2 * loose.shape)
     errors = np.vstack([np.zeros(B.shape[1]), design.errors(covariance, loose)])
     coefficients, errors = (
         groups.by_component(table[first.argsort()]) for table in (B @ design.to_units.T, errors)
@@ -179,7 +179,7 @@ class _Design(NamedTuple):
     to_units: Floats  # From coefficients of U to those of the covariates as they were given.
 
     @staticmethod
-    def of(variables: Sequence[Variable], rows: Flags, n_groups: int) -> "_Design":
+    def of(variables: Sequence[External], rows: Flags, n_groups: int) -> "_Design":
         terms = [
             (name, owner, not variable.categories)
             for owner, variable in enumerate(variables, start=1)
@@ -196,7 +196,7 @@ class _Design(NamedTuple):
         U = np.column_stack([rows, *columns])
         centres, scales = U[rows].mean(axis=0) * measured, np.where(measured, U[rows].std(0), 1)
         U = (U - centres) / scales * rows[:, None]
-        own = abs(np.linalg.qr(U, mode="r").diagonal()) / np.linalg.norm(U, axis=0)
+        own = np.abs(np.diagonal(np.linalg.qr(U, mode="r"))) / np.linalg.norm(U, axis=0)
         if len(redundant := np.flatnonzero(own < 1e-7)):
             raise ValueError(
                 f"{names[redundant[0]]!r} follows from the covariates before it; leave one out."

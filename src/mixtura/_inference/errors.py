@@ -2,34 +2,87 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from mixtura import _progress
-from mixtura._arrays import Floats, Integers
-from mixtura._batch import each, joined, take
-from mixtura._fit.result import required_result
+from mixtura._arrays import Floats
+from mixtura._batch import joined, slices
+from mixtura._covariance.forms import Dense, Diagonal, Matrices
+from mixtura._fit.result import Result, required_result
 from mixtura._inference.refits import Refitter, rows_in_memory
 from mixtura._inference.replicates import batch_size, check_count, draw_entropy, replicate
 from mixtura._inference.wald import check_level
-from mixtura._model.mixture import Seed
-from mixtura._parts.normal import Normal
+from mixtura._model.mixture import Column, Seed
+from mixtura._parts.model import Estimate, Model
+
+_CELLS_AT_ONCE = 1 << 22  # Of the replicates' covariances.
+
+
+class SummaryName(NamedTuple):
+    column: Column
+    statistic: str  # Such as "mean", "median" or "share".
+    level: str | None  # The category, for its share.
 
 
 @dataclass(frozen=True, eq=False)
 class StandardErrors:
-    """Standard errors, shaped as in `Mixture`. An interval's low end is [0], its high end [1]."""
+    """Standard errors, shaped as in `Mixture`. An interval's low end is [0], its high end [1].
+
+    Attributes
+    ----------
+    weights, means, covariances : in the data's own units. Named categories have no mean, so NaN.
+    summaries : (K, m), of the figures that describe each column in the terms of its type, such as
+        the shares of categories, a median or the share of zeros. `summary_names` says which.
+    degrees_of_freedom : of Student's tails, or None.
+    n_failed : replicates that collapsed or did not converge, which are left out.
+    """
 
     weights: Floats
     means: Floats
-    covariances: Floats
     weights_interval: Floats = field(repr=False)
     means_interval: Floats = field(repr=False)
-    covariances_interval: Floats = field(repr=False)
     level: float
     n_boot: int
-    n_failed: int  # Replicates that collapsed or did not converge, which are left out.
+    n_failed: int
+    summary_names: tuple[SummaryName, ...] = field(repr=False)
+    summaries: Floats = field(repr=False)
+    summaries_interval: Floats = field(repr=False)
+    degrees_of_freedom: float | None = field(repr=False)
+    degrees_of_freedom_interval: Floats | None = field(repr=False)
+    _matrices: Matrices = field(repr=False)  # The covariances of each replicate.
+
+    @property
+    def covariances(self) -> Floats:
+        return self._of_covariances[0]
+
+    @property
+    def covariances_interval(self) -> Floats:
+        return self._of_covariances[1:]
+
+    @cached_property
+    def _of_covariances(self) -> Floats:
+        """Only on demand, since on a wide table these d² figures cost more than the refits."""
+        draws = self._matrices
+        if isinstance(draws, Diagonal | Dense):
+            return type(draws)(_spread(draws.values, self.level)).dense
+        B, K, d = draws.diagonal.shape
+        columns = (
+            draws.times(np.eye(d)[:, some]) for some in slices(d, _CELLS_AT_ONCE // (B * K * d))
+        )
+        return np.concatenate([_spread(some, self.level) for some in columns], axis=-1)
+
+
+class _Figures(NamedTuple):
+    """Of each replicate."""
+
+    weights: Floats
+    means: Floats
+    summaries: Floats
+    degrees: Floats | None
+    matrices: Matrices
 
 
 def standard_errors(
@@ -54,55 +107,69 @@ def standard_errors(
     result = required_result(estimator, "standard_errors")
     rows, K = rows_in_memory(result, X, sample_weight, labels), result.density.model.K
     refitter = Refitter.of(result, rows)
-    original, n_labelled = refitter.original.estimate, refitter.problem.sample.n_labelled
+    model = refitter.problem.model
 
-    def refitted(rngs: Sequence[np.random.Generator]) -> tuple[Any, ...]:
-        refits = refitter.refits(rngs)
-        weights, _, (normal,), _ = take(refits.estimate, refits.sound)
-        order = aligned(normal, original.parts[0], n_labelled)
-        return take((weights, normal.means, normal.covariances.matrices), each(order))
+    def refitted(rngs: Sequence[np.random.Generator]) -> _Figures:
+        return _figures(result, model, refitter.refits(rngs).estimate)[1]
 
     with _progress.progress_bar(progress):
         size, seed = batch_size(len(rows), K, n_boot), draw_entropy(random_state)
-        weights, means, matrices = joined(replicate(refitted, n_boot, size, seed, "Resampling"))
-    if len(weights) < 2:
-        raise ValueError(
-            f"{n_boot - len(weights)} of {n_boot} replicates collapsed; fit fewer components."
-        )
-    form, covariances = type(matrices), matrices.values
-
-    def interval(draws: Floats) -> Floats:
-        """At the ranks (B + 1) p. NumPy's default rule is too narrow with few replicates."""
-        return np.quantile(draws, [(1 - level) / 2, (1 + level) / 2], axis=0, method="weibull")
-
+        draws = joined(replicate(refitted, n_boot, size, seed, "Resampling"))
+    if (n_failed := n_boot - len(draws.weights)) > n_boot - 2:
+        raise ValueError(f"{n_failed} of {n_boot} replicates collapsed; fit fewer components.")
+    weights, means, summaries = (_spread(values, level) for values in draws[:3])
+    degrees = None if draws.degrees is None else _spread(draws.degrees, level)
     return StandardErrors(
-        weights.std(axis=0, ddof=1),
-        means.std(axis=0, ddof=1),
-        form(covariances.std(axis=0, ddof=1)).dense,
-        interval(weights),
-        interval(means),
-        form(interval(covariances)).dense,
+        weights[0],
+        means[0],
+        weights[1:],
+        means[1:],
         level,
         n_boot,
-        n_boot - len(weights),
+        n_failed,
+        _figures(result, model, refitter.original.estimate)[0],
+        summaries[0],
+        summaries[1:],
+        None if degrees is None else float(degrees[0]),
+        None if degrees is None else degrees[1:],
+        draws.matrices,
     )
 
 
-def aligned(replicas: Normal, original: Normal, n_labelled: int) -> Integers:
-    """(B, K): each replica's components in the original's order, by least KL divergence."""
-    precisions, S = (
-        take(original.precisions, np.s_[:, :, None]),
-        take(replicas.covariances.matrices, np.s_[:, None]),
-    )
-    gaps = replicas.means[:, None] - original.means[:, :, None]
-    # The log-determinants add the same to every assignment.
-    divergence = np.vecdot(gaps, precisions.times(gaps[..., None])[..., 0]) + precisions.trace_with(
-        S
-    )
-    free = divergence[:, n_labelled:, n_labelled:]
-    order = np.tile(np.arange(gaps.shape[1]), (len(gaps), 1))
-    for b in np.flatnonzero((free < free.diagonal(0, 1, 2)[..., None]).any(axis=(1, 2))):
-        from scipy.optimize import linear_sum_assignment  # Slow to load, and seldom needed.
+def _figures(
+    result: Result, model: Model, estimate: Estimate
+) -> tuple[tuple[SummaryName, ...], _Figures]:
+    """The names of the summaries, and what each candidate says in the data's own units."""
+    from mixtura._model import entries, marginals, typed  # They need SciPy, which is slow to load.
 
-        order[b, n_labelled:] = n_labelled + linear_sum_assignment(free[b])[1]
-    return order
+    variables, joint = typed.variables_of(result.mixture), estimate.parts[0]
+    each = entries.marginals(variables, model, estimate, slice(None))
+    columns: Sequence[Column] = result.columns or range(len(each))
+    summaries = {
+        SummaryName(column, statistic, level): values
+        for column, marginal in zip(columns, each, strict=True)
+        for statistic, level, values in marginal.summaries()
+    }
+    matrices = joint.covariances.matrices if any(own.is_joint for own in variables) else None
+    if matrices is None or result.specification.is_typed:
+        matrices = marginals.covariances_of(each, matrices)
+    return tuple(summaries), _Figures(
+        estimate.weights[:, : model.K],
+        np.stack([marginal.moments()[0] for marginal in each], axis=-1),
+        np.stack([*summaries.values()], axis=-1),
+        joint.degrees[:, 0] if result.specification.tails == "student" else None,
+        matrices,
+    )
+
+
+@np.errstate(invalid="ignore", over="ignore")
+def _spread(draws: Floats, level: float) -> Floats:
+    """On a new first axis: the standard deviation, and the low and high percentiles.
+
+    Those are at the ranks (B + 1) p, since NumPy's default rule is too narrow with few replicates.
+    Under heavy tails a moment can be infinite.
+    """
+    largest, ends = np.finfo(float).max / 4, [(1 - level) / 2, (1 + level) / 2]
+    interval = np.quantile(draws.clip(-largest, largest), ends, axis=0, method="weibull")
+    error = np.where(np.isinf(draws).any(axis=0), np.inf, draws.std(axis=0, ddof=1))
+    return np.array([error, *np.where(abs(interval) > 1e300, interval * np.inf, interval)])

@@ -9,15 +9,17 @@ import numpy as np
 
 from mixtura import _progress
 from mixtura._arrays import Floats, read_only
+from mixtura._fit.result import required_result
 from mixtura._fit.specification import Specification
 from mixtura._inference.comparison import compare
+from mixtura._inference.refits import as_fitted
 from mixtura._inference.replicates import batch_size, check_count, draw_entropy, replicate
 from mixtura._model.density import Density
 from mixtura._model.mixture import Seed
 from mixtura._model.noise import Noise
 from mixtura._rows import UNKNOWN, Block
 from mixtura._search.degeneracy import DegenerateFitWarning
-from mixtura._sources.opening import as_column_if_flat, open_rows
+from mixtura._sources.opening import as_column_if_flat, open_rows, rows_for
 
 _MOST_CELLS = 1 << 27
 
@@ -37,10 +39,11 @@ class LikelihoodRatioTest:
 def bootstrap_lrt(
     X: Any,
     n_components: int,
-    covariance_type: str = "full",
+    covariance_type: str | None = None,
     n_boot: int = 999,
     random_state: Seed = None,
     *,
+    model: Any = None,
     sample_weight: Any = None,
     labels: Any = None,
     noise: bool | float = False,
@@ -50,26 +53,38 @@ def bootstrap_lrt(
 
     Each keeps the gaps and labels of X, and is fitted by the same procedure as X. Weights must be
     counts of observations.
+
+    `model` is a fitted estimator, whose column types, tails, prior, factors and noise both sides of
+    the test take. The `covariance_type` is by default the model's, or without one "full".
     """
     check_count(n_boot, 1)
     if not isinstance(n_components, int | np.integer) or n_components < 1:
         raise ValueError(f"n_components must be a whole number from 1 up, not {n_components!r}.")
-    rows = _observations(open_rows(as_column_if_flat(X), sample_weight, labels).rows)
+    if model is None:
+        opened = open_rows(as_column_if_flat(X), sample_weight, labels)
+        rows, kind = _observations(opened.rows), Specification(())
+    else:
+        result = required_result(model, "bootstrap_lrt")
+        rows = _observations(rows_for(result.mixture, X, sample_weight, labels))
+        rows, kind = as_fitted(rows, replace(result.specification, priors=None))
     if rows.row_labels.max(initial=0) >= n_components:
         raise ValueError(f"The labels are out of range for {n_components} components.")
-    pair = Specification((n_components, n_components + 1), (covariance_type,), noise=noise)
+    pair = replace(
+        kind,
+        sizes=(n_components, n_components + 1),
+        covariance_types=(covariance_type,) if covariance_type else kind.covariance_types,
+        noise=noise or kind.noise,
+    )
     seed, title = draw_entropy(random_state), f"K = {n_components} against {n_components + 1}"
 
     with _progress.progress_bar(progress):
         observed = compare([rows], pair, seed)
         problem = observed.problem
-        model, step = problem.alone(problem.model, observed.step, 0)
+        smaller, step = problem.alone(problem.model, observed.step, 0)
+        null = Density(smaller, step.estimate)
 
         def null_statistics(rngs: Sequence[np.random.Generator]) -> Floats:
-            tables = [
-                _drawn_like(rows, Density(model, step.estimate), problem.boxes[0], rng)
-                for rng in rngs
-            ]
+            tables = [_drawn_like(rows, null, problem.boxes[0], rng) for rng in rngs]
             comparison = compare(tables, pair, seed)
             return comparison.statistics[comparison.sound]
 

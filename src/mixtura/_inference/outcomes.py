@@ -13,8 +13,8 @@ from mixtura._arrays import Floats, Integers
 from mixtura._fit.result import required_result
 from mixtura._inference import wald
 from mixtura._inference.assignments import Assignments
+from mixtura._inference.external import externals_of
 from mixtura._inference.frames import by_component
-from mixtura._inference.variables import variables_of
 from mixtura._model.mixture import Seed
 from mixtura._wording import counted, listed
 
@@ -87,7 +87,7 @@ def relate_outcomes(
     wald.check_level(level)
     groups = Assignments.of(required_result(model, "relate_outcomes"), X, sample_weight, labels)
     weights = groups.rows.row_weights
-    variables = variables_of(outcomes, X, len(weights), categorical, "outcome")
+    variables = externals_of(outcomes, X, len(weights), categorical, "outcome")
     variables = [variable.within(weights > 0) for variable in variables]
     owners = np.array([j for j, variable in enumerate(variables) for _ in variable.names])
     if (n_means := len(owners) * len(groups.states)) > _MOST_MEANS:

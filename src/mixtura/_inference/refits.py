@@ -2,50 +2,53 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from mixtura._arrays import Flags, Floats
+from mixtura._arrays import Floats, Integers
 from mixtura._batch import take
 from mixtura._data.dataset import Dataset
 from mixtura._data.source import LocalSource
 from mixtura._em.loop import Step
 from mixtura._em.run import run
 from mixtura._em.stopping import Stop
+from mixtura._engine import passes
 from mixtura._fit.problem import Problem
 from mixtura._fit.result import Result
-from mixtura._fit.specification import Procedure, Start
-from mixtura._fit.starting import first_estimate, start_at
-from mixtura._parts.model import Estimate
+from mixtura._fit.specification import Specification
+from mixtura._model.variables import logged_columns
+from mixtura._parts.gaussian import Gaussian
+from mixtura._parts.lognormal import with_logarithms
+from mixtura._parts.model import Estimate, Model
 from mixtura._rows import Block
 from mixtura._sources.opening import rows_for
 
+_ROWS_TO_MATCH = 40  # Of each component, by which a refit's components are recognised.
+
 
 class Refits(NamedTuple):
-    """A batch, with one candidate for each resample."""
+    """Those that converged, with no more degenerate components than the original."""
 
     row_weights: Floats  # (B, n)
-    estimate: Estimate
-    sound: Flags  # Whether it converged, with no more degenerate components than the original.
+    estimate: Estimate  # With the components in the original's order.
 
 
 @dataclass(frozen=True, eq=False)
 class Refitter:
     """Runs EM from the original's parameters, so that each refit stays with the same optimum."""
 
-    rows: Block
+    rows: Block  # With the logarithms of lognormal columns.
     problem: Problem
     original: Step
     n_degenerate: int
 
     @staticmethod
     def of(result: Result, rows: Block) -> "Refitter":
-        problem = Problem.of([Dataset.in_memory(rows)], result.specification)
-        as_it_is = result.is_bayesian or result.specification.parts
-        start = Start(estimate=result.density.estimate) if as_it_is else start_at(result.mixture)
-        estimate = first_estimate(problem, Procedure(start=start))
-        step = problem.run(problem.model, estimate, Stop(0.0, 1)).step
+        rows, specification = as_fitted(rows, result.specification)
+        problem = Problem.of([Dataset.in_memory(rows)], specification)
+        step = problem.run(problem.model, _start(result, problem.model), Stop(0.0, 1)).step
         n_degenerate = problem.diagnosis(problem.model, step).degenerate.sum()
         return Refitter(rows, problem, step, int(n_degenerate))
 
@@ -62,7 +65,32 @@ class Refitter:
         )
         n_degenerate = self.problem.diagnosis(batch, fit.step).degenerate.sum(axis=1)
         sound = fit.converged & (n_degenerate <= self.n_degenerate)
-        return Refits(weights, fit.step.estimate, sound)
+        return take(Refits(weights, self.aligned(fit.step.estimate)), sound)
+
+    def aligned(self, estimate: Estimate) -> Estimate:
+        """Each candidate's components in the order that shares most rows with the original's."""
+        model, (rows, gamma) = self.problem.model, self._landmarks
+        shared = gamma @ self.responsibilities(rows, estimate)[:, : model.K].mT
+        order = np.tile(np.arange(model.K), (len(shared), 1))
+        for b in np.flatnonzero((shared > shared.diagonal(0, 1, 2)[..., None]).any(axis=(1, 2))):
+            order[b] = _best_pairing(np.nan_to_num(shared[b]))
+        return estimate.components(order, model.has_noise)
+
+    def responsibilities(self, rows: Block, estimate: Estimate) -> Floats:
+        """(B, states, n), for some of `self.rows`."""
+        batch = self.problem.model.take(np.zeros(len(estimate.weights), int))
+        scores = passes.scores(rows.unweighted, batch, estimate, ["responsibilities"])
+        return scores.responsibilities.astype(np.float64, copy=False)
+
+    @cached_property
+    def _landmarks(self) -> tuple[Block, Floats]:
+        """A few rows of each component, and their (K, n) responsibilities."""
+        rows = self.problem.sample.rows.table(0)
+        gamma = self.responsibilities(rows, self.original.estimate)[0, : self.problem.model.K]
+        z = gamma.argmax(axis=0)
+        of_each = (np.flatnonzero(z == k) for k in np.unique(z))
+        chosen = np.concatenate([own[:: -(-len(own) // _ROWS_TO_MATCH)] for own in of_each])
+        return rows[chosen], gamma[:, chosen]
 
     def _source(self, weights: Floats) -> LocalSource:
         """A stack of tables that share their rows, and differ in their weights."""
@@ -71,6 +99,28 @@ class Refitter:
         counted = np.flatnonzero(self.rows.row_weights)
         stack = replace(self.rows[counted].stack, weights=weights.take(counted, 1), reused=True)
         return LocalSource((stack,))
+
+
+def as_fitted(rows: Block, specification: Specification) -> tuple[Block, Specification]:
+    """EM sees a lognormal column as Gaussian in its logarithm."""
+    logged = logged_columns(specification.variables or ())
+    return with_logarithms(rows, logged) if logged else rows, specification.in_logarithms()
+
+
+def _start(result: Result, model: Model) -> Estimate:
+    """A search may have held diagonal covariances as dense ones, and so may a user."""
+    estimate = result.density.estimate
+    part, (first, *others) = model.parts[0], estimate.parts
+    if result.is_bayesian or not isinstance(part, Gaussian):
+        return estimate
+    normal = part.given(first.means, first.covariances.matrices)
+    return Estimate.of(estimate.weights, (first._replace(**normal._asdict()), *others))
+
+
+def _best_pairing(shared: Floats) -> Integers:
+    from scipy.optimize import linear_sum_assignment  # Slow to load, and seldom needed.
+
+    return linear_sum_assignment(shared, maximize=True)[1]
 
 
 def rows_in_memory(result: Result, X: Any, sample_weight: Any, labels: Any) -> Block:

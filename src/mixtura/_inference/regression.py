@@ -56,8 +56,8 @@ class Regression(NamedTuple):
             gradient = (self.residuals(prior(B, self.U)).T * self.weights) @ self.U - RIDGE * B
             # The objective need not be concave. With these signs dropped, each step still climbs.
             curvatures, axes = np.linalg.eigh(self.information(B))
-            step = np.zeros_like(B)
-            step[1:].flat = axes @ (gradient[1:].ravel() @ axes / np.fmax(abs(curvatures), RIDGE))
+            free = axes @ (gradient[1:].ravel() @ axes / np.fmax(abs(curvatures), RIDGE))
+            step = np.append(np.zeros(B.shape[1]), free).reshape(B.shape)
             step /= max(1, abs(step).max() / _LONGEST_STEP)
             before = self.objective(B)
             while np.sum(gradient * step) > _TOLERANCE and self.objective(B + step) <= before:

@@ -1,5 +1,6 @@
 """Whether the groups come back when the rows are resampled (Hennig 2007)."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
@@ -13,7 +14,7 @@ from mixtura._fit.entry import fit_each
 from mixtura._fit.result import Result, required_result
 from mixtura._fit.specification import Procedure
 from mixtura._inference.frames import by_component
-from mixtura._inference.refits import resampled, rows_in_memory
+from mixtura._inference.refits import are_counts, rows_in_memory
 from mixtura._inference.replicates import batch_size, check_count, draw_entropy, replicate
 from mixtura._model.mixture import Seed
 from mixtura._rows import Block
@@ -21,6 +22,7 @@ from mixtura._rows import Block
 if TYPE_CHECKING:
     from polars import DataFrame
 
+_DRAWN = 1 - math.exp(-1)  # The chance that a bootstrap resample holds a given row.
 _DISSOLVED = 0.5  # At this index or below, no group of the refit corresponds to the original.
 
 
@@ -61,7 +63,8 @@ def stability(
     """Fit the same model to resamples of its rows from fresh starts, and look for each group.
 
     A group is the rows that are assigned to a component. Groups are compared on the rows that the
-    resample holds. K and the family stay as they are, even if a search chose them.
+    resample holds, each of them once. K, the family and the types stay as they are, even if a
+    search chose them.
     """
     check_count(n_boot, 1)
     result = required_result(model, "stability")
@@ -70,14 +73,14 @@ def stability(
     K, original = result.density.model.K, _assigned(result, rows)
 
     def of_batch(rngs: Sequence[np.random.Generator]) -> list[Floats]:
-        drawn = [resampled(rows, rng) for rng in rngs]
+        drawn = [_without_repeats(rows, rng) for rng in rngs]
         tables = {b: _dataset(replace(rows, weights=weights)) for b, weights in enumerate(drawn)}
         usable = {b: data for b, data in tables.items() if data is not None}
         refits = fit_each(
             list(usable.values()), result.specification, lambda: Procedure(draw_entropy(rngs[0]))
         )
         return [
-            best_jaccard(original, _assigned(refit, rows), rows.row_weights * (drawn[b] > 0), K)
+            best_jaccard(original, _assigned(refit, rows), drawn[b], K)
             for b, refit in zip(usable, refits, strict=True)
             if isinstance(refit, Result)
         ]
@@ -103,6 +106,16 @@ def best_jaccard(original: Integers, found: Integers, weights: Floats, K: int) -
     sizes = both.sum(axis=1, keepdims=True)
     indices = both / (sizes + both.sum(axis=0) - both)
     return np.where(sizes > 0, indices, np.nan)[:K, :K].max(axis=1)
+
+
+def _without_repeats(rows: Block, rng: np.random.Generator) -> Floats:
+    """The weights of a resample in which each observation counts at most once.
+
+    A few repeated rows would pass for a tight group, and a thorough search finds such groups.
+    """
+    if are_counts(weights := rows.row_weights):
+        return rng.binomial(weights.astype(np.int64), _DRAWN).astype(np.float64)
+    return weights * (rng.random(len(weights)) < _DRAWN)
 
 
 def _assigned(result: Result, rows: Block) -> Integers:

@@ -1,6 +1,6 @@
 """One column's distribution in each component, in the data's own units."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -8,6 +8,7 @@ import numpy as np
 from scipy import special
 
 from mixtura._arrays import Floats
+from mixtura._covariance.forms import Dense, Diagonal, Matrices
 from mixtura._model.levels import key_of
 from mixtura._model.variables import Variable
 
@@ -141,6 +142,23 @@ class Marginal:
 
 # The middles of equally likely slices, over which a censored column is averaged.
 _GRID = (np.arange(4000) + 0.5) / 4000
+
+
+@np.errstate(all="ignore")
+def covariances_of(marginals: Sequence[Marginal], joint: Matrices | None) -> Matrices:
+    """In the data's own units, from the Σ of the Gaussian and lognormal columns."""
+    means, variances = np.stack([marginal.moments() for marginal in marginals], axis=-1)
+    if joint is None or isinstance(joint, Diagonal):
+        return Diagonal(variances)
+    own = np.flatnonzero([marginal.variable.is_joint for marginal in marginals])
+    logged = np.array([marginals[j].variable.type == "lognormal" for j in own.tolist()])
+    # Cov(x_i, e^y_j) = Σ_ij E[e^y_j], and Cov(e^y_i, e^y_j) = (e^Σ_ij − 1) E[e^y_i] E[e^y_j].
+    S, factors = joint.dense, Dense.outer(np.where(logged, means[..., own], 1)).values
+    S = np.where(np.outer(logged, logged), np.expm1(S), S) * factors
+    spread = np.asarray(inflation(marginals[own[0]].parameters.get("degrees")))[..., None, None]
+    covariances = Dense.of_diagonal(variances)
+    covariances.values[..., own[:, None], own] = np.where(S == 0, 0, S * spread)
+    return covariances
 
 
 @np.errstate(divide="ignore")

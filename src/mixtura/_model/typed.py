@@ -14,7 +14,7 @@ from mixtura._model import completion, entries
 from mixtura._model.density import Density
 from mixtura._model.display import html_table, to_precision
 from mixtura._model.levels import Levels, as_cells, in_numbers, in_words
-from mixtura._model.marginals import Marginal, inflation
+from mixtura._model.marginals import Marginal, covariances_of
 from mixtura._model.mixture import (
     Column,
     Mixture,
@@ -199,19 +199,9 @@ class TypedMixture(Mixture):
         return np.column_stack([marginal.moments()[0] for marginal in self._marginals])
 
     @cached_property
-    @np.errstate(all="ignore")
     def _matrices(self) -> Matrices:  # type: ignore[override]
-        variances = np.column_stack([marginal.moments()[1] for marginal in self._marginals])
-        covariances = Dense.of_diagonal(variances).values
-        if self._joint:
-            own, S = np.array(self._joint_columns), self._joint.covariances
-            logged = np.array([self._variables[j].type == "lognormal" for j in own])
-            # Cov(x_i, e^y_j) = Σ_ij E[e^y_j]; Cov(e^y_i, e^y_j) = (e^Σ_ij − 1) E[e^y_i] E[e^y_j].
-            factors = Dense.outer(np.where(logged, self._means[:, own], 1)).values
-            S = np.where(np.outer(logged, logged), np.expm1(S), S) * factors
-            S = np.where(S == 0, 0, S * inflation(self.degrees_of_freedom))
-            covariances[:, own[:, None], own] = S
-        return Dense(covariances)
+        joint = matrices_of(self._joint) if self._joint else None
+        return Dense(covariances_of(self._marginals, joint).dense)
 
     @property
     def _names(self) -> Sequence[Column]:

@@ -13,7 +13,9 @@ from mixtura._wording import counted
 _MOST_CATEGORIES = 50
 
 
-class Variable(NamedTuple):
+class External(NamedTuple):
+    """A variable that the mixture was not fitted to."""
+
     name: str
     values: Floats  # (n,), with NaN for a gap. For categories, the place of each row's.
     categories: tuple[str, ...] = ()
@@ -30,7 +32,7 @@ class Variable(NamedTuple):
             return (self.values[:, None] == np.arange(len(self.categories))).astype(np.float64)
         return np.nan_to_num(self.values)[:, None]
 
-    def within(self, rows: Any) -> "Variable":
+    def within(self, rows: Any) -> "External":
         """With gaps outside these rows, and without the categories that they lack."""
         values = np.where(rows, self.values, np.nan)
         present = np.unique(values[~np.isnan(values)])
@@ -42,12 +44,12 @@ class Variable(NamedTuple):
         if not self.categories:
             return self._replace(values=values)
         places = np.where(np.isnan(values), np.nan, np.searchsorted(present, values))
-        return Variable(self.name, places, tuple(self.categories[int(c)] for c in present))
+        return External(self.name, places, tuple(self.categories[int(c)] for c in present))
 
 
-def variables_of(
+def externals_of(
     given: Any, X: Any, n_rows: int, categorical: Collection[str | int], role: str
-) -> list[Variable]:
+) -> list[External]:
     """`given` is a table, one column, a dict of columns, or the names of columns of X."""
     columns = _named_columns(given, X, role)
     if not columns:
@@ -88,7 +90,7 @@ def _named_columns(given: Any, X: Any, role: str) -> list[tuple[str, Any]]:
     return [(f"{role} {j}", column) for j, column in enumerate(np.atleast_2d(table.T))]
 
 
-def _variable(name: str, column: Any, is_categorical: bool) -> Variable:
+def _variable(name: str, column: Any, is_categorical: bool) -> External:
     cells, order = _as_array(column), _declared_order(column)
     if cells.ndim != 1 or cells.dtype.kind in "cmM":
         raise ValueError(f"{name!r} must be one column of numbers or of categories.")
@@ -100,7 +102,7 @@ def _variable(name: str, column: Any, is_categorical: bool) -> Variable:
     if numeric and not order and not is_categorical:
         if np.isinf(values := cells.astype(np.float64)).any():
             raise ValueError(f"{name!r} holds infinity; mark those cells as missing (NaN).")
-        return Variable(name, values)
+        return External(name, values)
 
     found = {cell for cell in cells.tolist() if not _is_gap(cell)}
     if len(found) > _MOST_CATEGORIES:
@@ -111,7 +113,7 @@ def _variable(name: str, column: Any, is_categorical: bool) -> Variable:
     categories = order or (sorted(found) if numeric else sorted(found, key=str))
     places = {category: float(place) for place, category in enumerate(categories)}
     values = np.array([places.get(cell, np.nan) for cell in cells.tolist()])
-    return Variable(name, values, tuple(map(_spelled, categories)))
+    return External(name, values, tuple(map(_spelled, categories)))
 
 
 def _as_array(column: Any) -> np.ndarray:
