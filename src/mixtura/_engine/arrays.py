@@ -1,6 +1,7 @@
 """The pass in NumPy. It runs any part, and is the reference for the other passes."""
 
 import functools
+import operator
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from typing import Any, TypeVar
@@ -99,7 +100,7 @@ def _one_by_one(rows: Block, model: Model, gamma_of: Callable[[int, int], Floats
 def log_joint(rows: Block, x: list[Any], model: Model, estimate: Estimate) -> Floats:
     """(B, states, n): log p(x, z_k = 1) = log π_k + Σ over the parts of log p(x_part | z_k = 1)."""
     densities = map(lambda part, *own: part.log_density(*own), model.parts, estimate.parts, x)
-    joint = functools.reduce(np.add, densities)
+    joint = functools.reduce(operator.iadd, densities)
     if model.noise is not None:
         observed = ~np.isnan(_of_candidates(rows.X, model))
         joint = np.concatenate([joint, -model.noise[:, None] @ observed.mT], axis=1)

@@ -1,6 +1,7 @@
 """A brief search on a sample, which shows what a choice of types and tails is worth."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -25,7 +26,7 @@ from mixtura._search import policy
 
 # Enough rows to show skew or tails that would buy a component, for few components and for many.
 _ROWS, _ROWS_PER_COMPONENT = 2_500, 100
-_MOST_SIZES, _N_STARTS, _N_EXCHANGES = 9, 2, 2
+_MOST_SIZES, _SIZES_AT_ONCE, _N_STARTS, _N_EXCHANGES = 9, 4, 2, 2
 # Up to so many correlated columns, each component may have its own covariance. Beyond the second
 # number not even one is fitted, and correlation could then not be told from heavy tails.
 _MOST_COLUMNS_OF_OWN, _MOST_COLUMNS_OF_SHARED = policy.MOST_COLUMNS_OF_ONE_BATCH, 64
@@ -61,12 +62,27 @@ def pilot(
         groups = plan_of(specification, data).groups
     except ValueError:  # The fit itself will say why.
         groups = ()
-    best = Pilot(math.inf, None, False)
-    for cells in groups:
-        found = _searched(Problem([data], specification, cells, sample), seed, gamma)
-        best = found if found.score < best.score else best
+    best, untried = Pilot(math.inf, None, False), specification.sizes
+    K = untried[0] if gamma is None else len(gamma)
+    while sizes := _next_sizes(specification.sizes, untried, K):
+        for cells in (tuple(c for c in own if c.n_components in sizes) for own in groups):
+            if cells:
+                found = _searched(Problem([data], specification, cells, sample), seed, gamma)
+                best = found if found.score < best.score else best
+        untried = tuple(size for size in untried if size not in sizes)
+        K = K if best.gamma is None else len(best.gamma)
     jacobian = float(np.vdot(log_jacobian(rows.X, logged), sample.weights))
     return best._replace(score=best.score - 2 * jacobian)
+
+
+def _next_sizes(sizes: Sequence[int], untried: Sequence[int], K: int) -> Sequence[int]:
+    """Some near the best so far, until both its neighbours have lost to it.
+
+    Models that are far too large would take most of the time.
+    """
+    distances = {size: abs(sizes.index(size) - sizes.index(K)) for size in untried}
+    nearest = sorted(untried, key=distances.__getitem__)[:_SIZES_AT_ONCE]
+    return nearest if nearest and distances[nearest[0]] <= 1 else ()
 
 
 def _brief(typed: Specification, n_columns: int) -> Specification:
@@ -97,9 +113,7 @@ def _searched(problem: Problem, seed: int, gamma: Floats | None) -> Pilot:
     if not scores[b := int(scores.argmin())] < math.inf:
         return Pilot(math.inf, None, False)
     best, step = problem.alone(model, driver.best.step, b)
-    found = passes.scores(sample.rows, best, step.estimate, ["responsibilities"]).responsibilities[
-        0
-    ]
+    (found,) = passes.scores(sample.rows, best, step.estimate, ["responsibilities"]).responsibilities
     spare = min(problem.specification.sizes) < best.K  # It may stand in for a heavy tail.
     return Pilot(
         scores[b], found, spare or _is_kurtotic(sample, Density(best, step.estimate), found)

@@ -35,7 +35,8 @@ def combined(coefficients: list[Floats], terms: Floats) -> Floats:
 
 def averaged(gamma: Floats, terms: Floats, N: Floats, n_kinds: int) -> list[Floats]:
     """1/N_k Σ_n γ_nk t(x_n): a (B, K, columns) array for each kind of term."""
-    return np.split(product(gamma, terms[:, :-1].mT) / N[..., None], n_kinds, axis=2)
+    averages = product(gamma, terms[:, :-1].mT) / N[..., None]
+    return list(averages.reshape(*N.shape, n_kinds, -1).transpose(2, 0, 1, 3))
 
 
 def as_terms(kinds: list[Floats], constant: Floats) -> Floats:

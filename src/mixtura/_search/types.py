@@ -21,7 +21,8 @@ _FEWEST_COUNTS = 4
 # An end of a column is a pile if it holds so many rows, and so many times those of each of the next
 # values. On a grid, the tail beyond a limit need not stand out, and it is enough to hold a share.
 _PILE_ROWS, _PILE_EXCESS, _NEIGHBOURS, _SHARE_ON_A_GRID = 4, 4, 3, 0.02
-# A pile of this share rules out a plain density. A few tied rows may still be chance.
+# A pile of this share rules out a plain density. A few tied rows may still be chance. So many
+# ones among counts rule out a hurdle, whose density would overstate their probability.
 _LARGE_PILE = 0.02
 # A component's standard deviation is at least this share of its whole column's. Narrower, a few
 # close rows could earn their own component.
@@ -113,9 +114,10 @@ def _plausible(column: Column) -> tuple[list[str], str]:
             return ["count", "ordinal"], "it holds small whole numbers from 0"
         return ["ordinal"], f"it has only {n_levels} values"
 
+    small_counts = bool(counts) and column.rows_at(1) >= _LARGE_PILE * n
     piles = [end for end in (low, high) if column.is_pile(end) and len(column.values) > 2]
     large = [end for end in piles if column.rows_at(end) >= _LARGE_PILE * n]
-    hurdle = ["hurdle"] * (low == 0 < high and high not in large)
+    hurdle = ["hurdle"] * (low == 0 < high and high not in large and not small_counts)
     censored = ["censored"] * any(map(column.may_be_limit, (low, high)))
     if not large:
         others = ["lognormal"] * (low > 0) + counts + hurdle + censored
