@@ -113,7 +113,9 @@ def _searched(problem: Problem, seed: int, gamma: Floats | None) -> Pilot:
     if not scores[b := int(scores.argmin())] < math.inf:
         return Pilot(math.inf, None, False)
     best, step = problem.alone(model, driver.best.step, b)
-    (found,) = passes.scores(sample.rows, best, step.estimate, ["responsibilities"]).responsibilities
+    (found,) = passes.scores(
+        sample.rows, best, step.estimate, ["responsibilities"]
+    ).responsibilities
     spare = min(problem.specification.sizes) < best.K  # It may stand in for a heavy tail.
     return Pilot(
         scores[b], found, spare or _is_kurtotic(sample, Density(best, step.estimate), found)

@@ -9,12 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from mixtura import _progress
-from mixtura._arrays import Floats, Integers
-from mixtura._batch import put, take
+from mixtura._arrays import Flags, Floats, Integers
+from mixtura._batch import best_of_each, put, take
 from mixtura._data.dataset import Dataset
 from mixtura._data.sample import Sample
 from mixtura._em.loop import Fit, Step, expect
 from mixtura._em.stopping import Stop
+from mixtura._engine.terms import is_gaussian
 from mixtura._fit.plan import Plan
 from mixtura._fit.problem import Problem
 from mixtura._fit.result import Result
@@ -55,10 +56,14 @@ def select(
 def _fitted(problem: Problem, seed: int) -> _Fitted:
     driver, model = problem.driver(seed), problem.model
     several = problem.variants.max() + 1 >= policy.MANY_VARIANTS
-    driver.start(range(policy.STARTS_OF_MANY_VARIANTS if several else driver.effort.n_starts))
-    driver.exchange()
+    if sparing := several and not is_gaussian(model, problem.tables[0].n_columns):
+        _explore_leaders(problem, driver)
+    else:
+        driver.start(range(policy.STARTS_OF_MANY_VARIANTS if several else driver.effort.n_starts))
+        driver.exchange()
     on_sample = scores_on_sample(problem, driver)
     before, leaders = driver.merit, _best(on_sample, model, policy.N_CONTENDERS)
+    leaders = _best(on_sample, model, policy.N_IMPROVED_OF_TYPED) if sparing else leaders
     driver.improve(np.sort(leaders), patience=1 if several else None)
     driver.exchange(1, changed=driver.merit > before)
 
@@ -75,6 +80,26 @@ def _fitted(problem: Problem, seed: int) -> _Fitted:
     fit = fit._replace(step=problem.largest_first(model, fit.step))
     diagnosis = problem.diagnosis(model, fit.step)
     return _Fitted(problem, fit, driver.best.history, diagnosis, _scores(problem, diagnosis))
+
+
+def _explore_leaders(problem: Problem, driver: Driver) -> None:
+    """Where passes are not compiled, only the best family of each size looks for better optima.
+
+    Further starts would mostly find the same groups again for each of the other families.
+    """
+
+    def leaders() -> Flags:
+        scores, chosen = scores_on_sample(problem, driver), np.zeros(len(model), bool)
+        chosen[best_of_each(model.tables * (model.K + 1) + model.sizes, -scores)] = True
+        return chosen
+
+    model = problem.model
+    driver.start(range(1))
+    driver.start(range(1, driver.effort.n_starts), np.flatnonzero(leaders()))
+    before = np.full(len(model), -np.inf)
+    for _ in range(policy.N_EXCHANGES):
+        changed, before = leaders() & (driver.merit > before + 3 * driver.tolerance), driver.merit
+        driver.exchange(1, changed)
 
 
 def _continued(problem: Problem, step: Step, cells: Integers, stop: Stop) -> Fit:

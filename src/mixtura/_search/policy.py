@@ -163,6 +163,8 @@ N_EXCHANGES = 4
 ALIKE = 0.03
 # The best cells get the moves and the tolerance of a single fit.
 N_CONTENDERS, MOST_ITERATIONS_OF_LEADERS = 6, 1_000
+# Fewer get the moves where passes are not compiled.
+N_IMPROVED_OF_TYPED = 2
 # The others stop within this log-likelihood of their optimum, far below any gap that matters.
 TOLERANCE_OF_OTHERS, MOST_ITERATIONS_OF_OTHERS = 5e-3, 40
 # Differences of a criterion (Kass and Raftery 1995): hardly worth a mention, and very strong.
