@@ -32,17 +32,18 @@ def timed(function: Callable[..., Any], *arguments: Any, **options: Any) -> tupl
     return time.perf_counter() - start, result
 
 
-def seconds_per_iteration(estimator: Any, X: Any) -> float:
-    """Fit one of our estimators, and return the median time of the iterations over every row."""
+def seconds_per_iteration(estimator: Any, X: Any, average: Callable[..., Any] = np.median) -> float:
+    """Fit one of our estimators, and return the usual time of an iteration over every row."""
     ticks = []
 
     def tick(task: str, done: int, total: int | None) -> None:
         if task == "EM iterations" and done:
-            ticks.append(time.perf_counter())
+            ticks.append((time.perf_counter(), done))
 
     with _progress.listening(tick), warnings.catch_warnings(action="ignore"):
         estimator.fit(X)
-    return float(np.median(np.diff(ticks)))
+    seconds, iterations = np.diff(ticks, axis=0).T
+    return float(average(seconds / iterations))
 
 
 def _anonymous_bytes() -> int:

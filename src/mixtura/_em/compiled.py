@@ -48,7 +48,7 @@ def suitable_rows(source: Source, model: Model) -> Block | None:
     if not isinstance(source, LocalSource) or len(source.blocks) > 1 or _is_put_off.get():
         return None
     (rows,), d = source.blocks, source.blocks[0].X.shape[-1]
-    if not model.is_plain or not is_gaussian(model, d) or not rows.reused:
+    if not model.is_plain or not is_gaussian(model, d) or not rows.reused or model.guide:
         return None
     narrow = d <= _MOST_DENSE_COLUMNS or model.parts[0].form is Diagonal  # type: ignore[attr-defined]
     light = len(rows) * model.work <= (_MOST_WORK if len(model) > 1 else _MOST_WORK_ALONE)

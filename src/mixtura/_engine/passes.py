@@ -23,6 +23,11 @@ _COST_OF_GAPS = 4  # In NumPy, against complete rows.
 
 def expect(rows: Block, model: Model, estimate: Estimate, statistics: bool = True) -> Totals:
     stop_if_abandoned()
+    if model.guide is not None:
+        from mixtura._engine.fused import near
+
+        sums = functools.partial(near.sums, rows, Terms.of(model, model.guide))
+        return totals_from(sums, model, estimate, statistics)
     if not _is_large(rows, model, once=not statistics):
         return arrays.expect(rows.stack, model, estimate, statistics)
     from mixtura._engine.fused import passes

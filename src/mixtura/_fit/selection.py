@@ -16,11 +16,12 @@ from mixtura._data.sample import Sample
 from mixtura._em.loop import Fit, Step, expect
 from mixtura._em.stopping import Stop
 from mixtura._engine.terms import is_gaussian
+from mixtura._fit.hundreds import fit_of_hundreds, has_hundreds, hundreds_apart
 from mixtura._fit.plan import Plan
 from mixtura._fit.problem import Problem
 from mixtura._fit.result import Result
 from mixtura._fit.single import result_at
-from mixtura._fit.specification import Specification
+from mixtura._fit.specification import Procedure, Specification
 from mixtura._parts.model import Estimate, Model, Statistics
 from mixtura._search import moves, policy
 from mixtura._search.components import Components
@@ -47,13 +48,17 @@ def select(
 ) -> list[Result | Exception]:
     """For each table, the result of its best model or why it has none."""
     sample = Sample.of(tables, plan.sample_size, specification.parts)
-    batches = [
-        _fitted(Problem(tables, specification, cells, sample), seed) for cells in plan.groups
-    ]
+    groups = (Problem(tables, specification, cells, sample) for cells in plan.groups)
+    batches = [_fitted(problem, seed) for group in groups for problem in hundreds_apart(group)]
     return [_chosen(batches, plan, t) for t in range(len(tables))]
 
 
 def _fitted(problem: Problem, seed: int) -> _Fitted:
+    if has_hundreds(problem):
+        fit = fit_of_hundreds(problem, Procedure(seed))
+        diagnosis = problem.diagnosis(problem.model, fit.step)
+        return _Fitted(problem, fit, np.empty((1, 0)), diagnosis, _scores(problem, diagnosis))
+
     driver, model = problem.driver(seed), problem.model
     several = problem.variants.max() + 1 >= policy.MANY_VARIANTS
     if sparing := several and not is_gaussian(model, problem.tables[0].n_columns):

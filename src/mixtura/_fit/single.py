@@ -11,6 +11,7 @@ from mixtura._covariance.floor import raise_to_floor
 from mixtura._em.loop import Fit, Step, expect
 from mixtura._em.stopping import Stop, StopOnChange
 from mixtura._fit.exploration import explored, from_projection, is_explored_in_projection, pruned
+from mixtura._fit.hundreds import ITERATIONS, fit_of_hundreds, has_hundreds
 from mixtura._fit.problem import Problem
 from mixtura._fit.result import Result
 from mixtura._fit.specification import Procedure
@@ -23,8 +24,6 @@ from mixtura._search import policy, pruning
 from mixtura._search.degeneracy import Diagnosis
 from mixtura._search.driver import Driver
 from mixtura._search.unlikely import with_unlikely_rows
-
-ITERATIONS = "EM iterations"  # The name under which the passes over every row report progress.
 
 
 class SingularCovarianceError(ValueError):
@@ -107,6 +106,9 @@ def _searched(
         start = problem.largest_first(problem.model, step).statistics.scaled_to(problem.weight)
         return problem, _converged(problem, procedure, start), driver.best.history
 
+    if has_hundreds(problem) and procedure.partition is None:
+        fit = fit_of_hundreds(problem, procedure, attempt)
+        return problem, fit, _no_history(fit)
     if is_explored_in_projection(problem) and procedure.partition is None:
         statistics = from_projection(problem, procedure, attempt)
         if problem.sample.is_whole:

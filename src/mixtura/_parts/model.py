@@ -72,6 +72,8 @@ class Model:
     noise: Floats | None = None  # (B, d): the logarithms of the widths of the uniform box.
     monotone: bool = True  # Whether only rounding or a floor can make a step lose, or fail.
     rough: bool = False  # Seven digits of γ will do, and the entropy is not wanted.
+    # For one candidate: a pass may skip the components that were far from a row under this.
+    guide: Estimate | None = None
 
     # A prior keeps every component sound, and spare ones are meant to empty.
     is_bayesian: ClassVar[bool] = False

@@ -1,6 +1,7 @@
 """The rows of a sample as points, for starts and moves. No column's unit shows in them."""
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from mixtura._arrays import Floats
 from mixtura._data.sample import Sample
@@ -21,16 +22,22 @@ def n_coordinates(d: int, K: int) -> int:
     )
 
 
-def coordinates(sample: Sample, K: int) -> Floats:
-    """(T, q, n): standardised columns, or their principal components. A gap is at the median."""
-    X, resolution = sample.as_points.rows.X, sample.as_points.resolution
-    wide = X.shape[2] > policy.MOST_PLAIN_COLUMNS
-    dtype = X.dtype if wide else np.float64
-    Z = np.subtract(X, resolution.centre[:, None].astype(dtype), dtype=dtype)
-    Z /= resolution.scale[:, None].astype(dtype)
+def standardised(sample: Sample, dtype: DTypeLike) -> Floats:
+    """(T, n, d): in robust standard deviations from the medians. A gap is at the median."""
+    X, resolution = sample.rows.X, sample.resolution
+    exact = np.promote_types(X.dtype, dtype)
+    Z = X - resolution.centre[:, None].astype(exact)
+    Z /= resolution.scale[:, None].astype(exact)
     if sample.rows.has_gaps:
         Z[np.isnan(Z)] = 0
-    Z.clip(-_FARTHEST, _FARTHEST, out=Z)
+    return Z.clip(-_FARTHEST, _FARTHEST, out=Z).astype(dtype, copy=False)
+
+
+def coordinates(sample: Sample, K: int) -> Floats:
+    """(T, q, n): standardised columns, or their principal components."""
+    X = sample.as_points.rows.X
+    wide = X.shape[2] > policy.MOST_PLAIN_COLUMNS
+    Z = standardised(sample.as_points, np.float32 if wide else np.float64)
     if wide:
         Z = Z @ _principal_axes(Z, sample.weights, n_coordinates(X.shape[2], K))
     return np.array(Z.mT, np.float64, order="C")

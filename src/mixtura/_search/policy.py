@@ -138,6 +138,36 @@ def ranking_tolerance(weight: Floats, unit: Floats, whole: bool) -> Floats:
     return np.maximum(weight * (2e-5 if whole else 1e-4), 0.05 * unit)
 
 
+# Hundreds of components.
+
+# From so many, and from this work in a pass, moves would take minutes and each mend one place.
+HUNDREDS, WORK_OF_HUNDREDS = 64, 5e7
+# So many rows for each component show where it is. One that has fewer than three is merged first.
+ROWS_TO_PLACE_A_COMPONENT, FEWEST_PLACED_ROWS = 40, 3
+# Each round adds this share of K. Random centres miss a third of the clusters, and later rounds
+# have ever fewer to find. Two iterations show which of the centres are redundant.
+SHARES_OF_NEW_CENTRES, SETTLING_LLOYD_ITERATIONS = (0.5, 0.5, 0.25), 2
+# Squared standard deviations in a column, beyond which an outlier would draw every new centre.
+FARTHEST_FOR_A_CENTRE = 25.0
+# Of a column in one round. A narrow column draws more centres, which would narrow it without end.
+MOST_RESCALING = 1.5
+# Then EM splits a quarter of the components, twice. Six iterations part two clusters from halves
+# that start one standard deviation apart.
+ROUNDS_OF_SPLITS, SHARE_OF_SPLITS, SETTLING_OF_SPLITS, OFFSET_OF_HALVES = 2, 0.25, 6, 0.5
+# Clusters differ in size far more than in variance, so variance to this power, times rows, ranks
+# the components that may cover two.
+WIDTH_AGAINST_ROWS = 10
+# Of the typical variance. It keeps a component on a few rows from looking worth its place.
+RIDGE_OF_MERGES = 0.05
+
+
+def least_gain_of_hundreds(n_parameters: float, weight: float) -> float:
+    """Of an iteration. Hundreds of components creep on for thousands of them, mostly by fitting
+    noise, which earns a half for each parameter. So EM stops at a hundredth of that, and no
+    sooner than at half of scikit-learn's gain per row."""
+    return min(5e-3 * n_parameters, 5e-4 * weight)
+
+
 # Components that may be spurious.
 
 # So few rows can look narrow by chance in any number of columns.

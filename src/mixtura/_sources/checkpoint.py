@@ -62,7 +62,7 @@ class Checkpointed:
         settings = np.array(
             [repr([part.encoding for part in model.parts]), model.rough, statistics], str
         )
-        parameters = leaves((estimate.log_weights, estimate.parts))
+        parameters = leaves((estimate.log_weights, estimate.parts, model.guide))
         key = self._fingerprint + _digest([settings, model.noise, *parameters])
         query = "SELECT totals FROM totals WHERE key = ?"
         if found := self.journal.execute(query, [key]).fetchone():

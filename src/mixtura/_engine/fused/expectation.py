@@ -18,6 +18,7 @@ from mixtura._engine.fused.vector import (
     store,
     strip,
     strip_of,
+    zero_strip,
 )
 from mixtura._engine.terms import Terms
 from mixtura._parts.normal import FARTHEST
@@ -51,18 +52,18 @@ def _diagonal_distance(columns: Floats, t: int, means: Floats, W: Floats, k: int
 
 
 @inlined
-def _full_distance(columns: Floats, t: int, means: Floats, W: Floats, k: int) -> Vector:
+def full_distance(columns: Floats, t: int, means: Floats, W: Floats, k: int) -> Vector:
     """|W (x − μ)|², four rows of the triangle at a time once the short odd ones are done."""
     d = len(columns)
-    distance = strip_of(0.0)
+    distance = zero_strip(columns)
     for i in range(d & 3):
-        y = strip_of(0.0)
+        y = zero_strip(columns)
         for j in range(i + 1):
             y += W[k, i, j] * (strip(columns, j, t) - means[k, j])
         distance += y * y
     for block in range(d >> 2):
         i = (d & 3) + 4 * block
-        y0 = y1 = y2 = y3 = strip_of(0.0)
+        y0 = y1 = y2 = y3 = zero_strip(columns)
         for j in range(i + 1):
             r = strip(columns, j, t) - means[k, j]
             y0 += W[k, i, j] * r
@@ -92,7 +93,7 @@ def log_joint(terms: Terms, tile: Tile, n: int, first: int, last: int) -> None:
             elif W.shape[1] == 1:
                 distance = _diagonal_distance(columns, t, means, W, k)
             else:
-                distance = _full_distance(columns, t, means, W, k)
+                distance = full_distance(columns, t, means, W, k)
             distance = if_less(distance, FARTHEST, distance, FARTHEST)
             store(tile.states, k, t, terms.constants[k] - 0.5 * distance)
 

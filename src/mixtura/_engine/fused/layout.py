@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from mixtura._arrays import Floats, Integers
 from mixtura._engine.fused.vector import LANES, TILE
@@ -74,10 +75,10 @@ class Gaps(NamedTuple):
     lane_numbers: Floats  # (1, LANES)
 
 
-def _aligned(n_rows: int, n_columns: int) -> Floats:
+def aligned(n_rows: int, n_columns: int, dtype: DTypeLike = np.float64) -> Floats:
     """A matrix of zeros that starts on a cache line."""
-    memory = np.zeros(n_rows * n_columns + 8)
-    start = -memory.ctypes.data % 64 // 8
+    memory = np.zeros(n_rows * n_columns + 16, dtype)
+    start = -memory.ctypes.data % 64 // memory.itemsize
     return memory[start : start + n_rows * n_columns].reshape(n_rows, n_columns)
 
 
@@ -87,19 +88,19 @@ def working_space(n_states: int, K: int, height: int, d: int) -> tuple[Tile, Sum
     n_moments = 2 * d if height == 1 else d * (d + 3) // 2 if d <= LANE_WISE_UP_TO else 0
     tile = Tile(
         places=np.zeros(TILE, np.int64),
-        columns=_aligned(d, PITCH),
-        rows=_aligned(TILE, padded),
-        states=_aligned(n_states, PITCH),
-        weights=_aligned(1, PITCH),
-        log_density=_aligned(1, PITCH),
+        columns=aligned(d, PITCH),
+        rows=aligned(TILE, padded),
+        states=aligned(n_states, PITCH),
+        weights=aligned(1, PITCH),
+        log_density=aligned(1, PITCH),
     )
     sums = Sums(
-        scalars=_aligned(n_states + 2, LANES),
-        by_lane=_aligned(K, n_moments * LANES),
-        by_row=_aligned(K * (1 + padded), padded),
+        scalars=aligned(n_states + 2, LANES),
+        by_lane=aligned(K, n_moments * LANES),
+        by_row=aligned(K * (1 + padded), padded),
         active=np.zeros(TILE, np.int64),
-        residuals=_aligned(BATCH, padded + LANES),
-        centre=_aligned(1, padded),
+        residuals=aligned(BATCH, padded + LANES),
+        centre=aligned(1, padded),
     )
     return tile, sums
 
@@ -112,9 +113,9 @@ def space_for_gaps(chunk_rows: int, height: int, d: int) -> Gaps:
         places=np.empty(BUCKETS + 1, np.uint32),
         bounds=np.empty((TILE, 3), np.int64),
         columns=np.empty((TILE, d), np.uint32),
-        changes=_aligned(2, PITCH),
+        changes=aligned(2, PITCH),
         covariance=np.empty((height, d)),
-        pull=_aligned(d, LANES),
-        shifts=_aligned(1, PITCH),
+        pull=aligned(d, LANES),
+        shifts=aligned(1, PITCH),
         lane_numbers=np.arange(float(LANES))[None],
     )

@@ -66,7 +66,7 @@ def _run(
 ) -> tuple[Floats, Floats, Floats]:
     (B, K, d), n_states, height = centres.shape, terms.constants.shape[1], terms.whiteners.shape[2]
     work = len(rows) * (30 * n_states + (K * height * d + terms.whiteners[0].size) // 2)
-    n_chunks, chunk_rows = _chunks(len(rows), work, K * height * d)
+    n_chunks, chunk_rows = chunks(len(rows), work, K * height * d)
     totals = [
         np.zeros((B * n_chunks, *shape)) for shape in ([n_states + 2], [K, d], [K, height, d])
     ]
@@ -112,7 +112,7 @@ def flat_rows(rows: Block, dtype: DTypeLike) -> tuple[Rows, Integers]:
     return Rows(cells, n, int(steps[1]), int(steps[2]), weights, labels), np.array(table_steps)
 
 
-def _chunks(n_rows: int, work: int, n_sums: int) -> tuple[int, int]:
+def chunks(n_rows: int, work: int, n_sums: int) -> tuple[int, int]:
     """The number and size of chunks. They depend on the shape alone, never on the threads."""
     wanted = min(work // _THREAD_WORK, _MOST_CHUNKS, max(_MOST_SUMS // (n_sums + 1), 4))
     chunk_rows = max(-(-n_rows // (max(wanted, 1) * TILE)), 1) * TILE

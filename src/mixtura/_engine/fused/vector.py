@@ -1,7 +1,8 @@
-"""A SIMD vector of float64 for compiled code. LLVM lowers it to whatever the CPU has.
+"""A SIMD vector of floats for compiled code. LLVM lowers it to whatever the CPU has.
 
 Vectors take + − × ÷ with each other and with scalars, and a product followed by a sum is fused.
 They come in three widths: one register (`lanes`), a few (`strip`), and a whole tile (`tile`).
+A vector has the precision of the array that it was loaded from, and scalars are rounded to that.
 """
 
 import functools
@@ -27,20 +28,24 @@ def _has_avx512() -> bool:
 LANES, STRIP = (8, 32) if _has_avx512() else (4, 8)
 TILE = 128
 
-_DOUBLE, _INT32, _INT64 = ir.DoubleType(), ir.IntType(32), ir.IntType(64)
+_SINGLE, _DOUBLE, _INT32, _INT64 = ir.FloatType(), ir.DoubleType(), ir.IntType(32), ir.IntType(64)
 _FUSE = ("contract",)
 _MANTISSA_BITS = 52
 
 
 class _VectorType(types.Type):
-    def __init__(self, width: int) -> None:
-        self.width = width
-        super().__init__(name=f"float64x{width}")
+    def __init__(self, width: int, dtype: Any = types.float64) -> None:
+        self.width, self.dtype = width, dtype
+        super().__init__(name=f"{dtype}x{width}")
+
+    @property
+    def lowered(self) -> Any:
+        return ir.VectorType(_DOUBLE if self.dtype == types.float64 else _SINGLE, self.width)
 
 
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, vector: _VectorType) -> None:
-        super().__init__(manager, vector, ir.VectorType(_DOUBLE, vector.width))
+        super().__init__(manager, vector, vector.lowered)
 
 
 register_model(_VectorType)(_VectorModel)
@@ -51,12 +56,14 @@ def _shuffle(builder: Any, value: Any, picks: Any) -> Any:
     return builder.shuffle_vector(value, value, ir.VectorType(_INT32, len(picks))(picks))
 
 
-def _widen(builder: Any, value: Any, width: int) -> Any:
+def _widen(builder: Any, value: Any, vector: _VectorType) -> Any:
     """The value itself if it is a vector, else the scalar in every lane."""
     if isinstance(value.type, ir.VectorType):
         return value
+    if value.type != (element := vector.lowered.element):
+        value = (builder.fpext if element == _DOUBLE else builder.fptrunc)(value, element)
     single = builder.insert_element(ir.VectorType(value.type, 1)(None), value, _INT32(0))
-    return _shuffle(builder, single, [0] * width)
+    return _shuffle(builder, single, [0] * vector.width)
 
 
 def _pieces(builder: Any, value: Any, width: int) -> list[Any]:
@@ -78,7 +85,9 @@ def _address(context: Any, builder: Any, signature: Any, args: Any, width: int) 
     array = context.make_array(signature.args[0])(context, builder, args[0])
     offset = builder.add(builder.mul(args[1], builder.extract_value(array.shape, 1)), args[2])
     pointer = builder.gep(array.data, [offset], inbounds=True)
-    return builder.bitcast(pointer, ir.VectorType(_DOUBLE, width).as_pointer())
+    return builder.bitcast(
+        pointer, _VectorType(width, signature.args[0].dtype).lowered.as_pointer()
+    )
 
 
 def _first_vector(*operands: Any) -> Any:
@@ -87,7 +96,7 @@ def _first_vector(*operands: Any) -> Any:
 
 def _define_arithmetic(symbol: Callable[..., Any], instruction: str) -> None:
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        operands = (_widen(builder, value, signature.return_type.width) for value in args)
+        operands = (_widen(builder, value, signature.return_type) for value in args)
         return getattr(builder, instruction)(*operands, flags=_FUSE)
 
     type_callable(symbol)(lambda context: lambda left, right: _first_vector(left, right))
@@ -107,9 +116,9 @@ _define_arithmetic(operator.truediv, "fdiv")
 def _loader(width: int) -> Any:
     def load(typing: Any, array: Any, i: Any, j: Any) -> Any:
         def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            return builder.load(_address(context, builder, signature, args, width), align=8)
+            return builder.load(_address(context, builder, signature, args, width), align=4)
 
-        return _VectorType(width)(array, types.intp, types.intp), lower
+        return _VectorType(width, array.dtype)(array, types.intp, types.intp), lower
 
     return intrinsic(load)
 
@@ -117,23 +126,34 @@ def _loader(width: int) -> Any:
 def _filler(width: int) -> Any:
     def fill(typing: Any, value: Any) -> Any:
         def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            return _widen(builder, args[0], width)
+            return _widen(builder, args[0], signature.return_type)
 
         return _VectorType(width)(types.float64), lower
 
     return intrinsic(fill)
 
 
+def _zeros(width: int) -> Any:
+    def zeros(typing: Any, array: Any) -> Any:
+        def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            return signature.return_type.lowered(None)
+
+        return _VectorType(width, array.dtype)(array), lower
+
+    return intrinsic(zeros)
+
+
 # lanes(array, i, j) is array[i, j : j + LANES] of a contiguous matrix, and so on.
 lanes, strip, tile = _loader(LANES), _loader(STRIP), _loader(TILE)
 lanes_of, strip_of = _filler(LANES), _filler(STRIP)
+zero_lanes, zero_strip = _zeros(LANES), _zeros(STRIP)  # In the precision of the given array.
 
 
 def _store(typing: Any, array: Any, i: Any, j: Any, vector: Any) -> Any:
     """array[i, j : j + width] = vector"""
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        builder.store(args[3], _address(context, builder, signature, args, vector.width), align=8)
+        builder.store(args[3], _address(context, builder, signature, args, vector.width), align=4)
 
     return types.void(array, types.intp, types.intp, vector), lower
 
@@ -169,7 +189,7 @@ def _total(typing: Any, vector: Any) -> Any:
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.extract_element(_fold(builder, args[0], 1), _INT32(0))
 
-    return types.float64(vector), lower
+    return vector.dtype(vector), lower
 
 
 def _if_less(typing: Any, left: Any, right: Any, then: Any, otherwise: Any) -> Any:
@@ -177,10 +197,29 @@ def _if_less(typing: Any, left: Any, right: Any, then: Any, otherwise: Any) -> A
     vector = _first_vector(left, right, then, otherwise)
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        a, b, yes, no = (_widen(builder, value, vector.width) for value in args)
+        a, b, yes, no = (_widen(builder, value, vector) for value in args)
         return builder.select(builder.fcmp_ordered("<", a, b), yes, no)
 
     return vector(left, right, then, otherwise), lower
+
+
+def _at_least(typing: Any, left: Any, right: Any) -> Any:
+    """A number whose bit t is set if left ≥ right in lane t."""
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        flags = builder.fcmp_ordered(">=", *args)
+        return builder.zext(builder.bitcast(flags, ir.IntType(left.width)), _INT64)
+
+    return types.int64(left, right), lower
+
+
+def _lowest_bit(typing: Any, bits: Any) -> Any:
+    """The place of the lowest bit that is set."""
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.cttz(args[0], cgutils.true_bit)
+
+    return types.int64(types.int64), lower
 
 
 def _on_bits(instruction: str) -> Any:
@@ -203,7 +242,7 @@ def _either_bits(typing: Any, vector: Any, scalar: Any) -> Any:
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         integers = ir.VectorType(_INT64, vector.width)
-        operands = (builder.bitcast(_widen(builder, v, vector.width), integers) for v in args)
+        operands = (builder.bitcast(_widen(builder, v, vector), integers) for v in args)
         return builder.bitcast(builder.or_(*operands), args[0].type)
 
     return vector(vector, types.float64), lower
@@ -231,4 +270,5 @@ def _keep_loops_rolled(typing: Any) -> Any:
 keep_loops_rolled = intrinsic(_keep_loops_rolled)
 store, add_to, dot, total = map(intrinsic, (_store, _add_to, _dot, _total))
 if_less, either_bits, take_ticket = map(intrinsic, (_if_less, _either_bits, _take_ticket))
+at_least, lowest_bit = map(intrinsic, (_at_least, _lowest_bit))
 mantissa_to_exponent, exponent_to_mantissa = _on_bits("shl"), _on_bits("lshr")
