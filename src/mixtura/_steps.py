@@ -10,6 +10,7 @@ import numpy as np
 from mixtura._data.dataset import Dataset
 from mixtura._em import loop
 from mixtura._em.stopping import MAX_ITER, N_RECENT, remaining_gain
+from mixtura._fit.factors import with_rank
 from mixtura._fit.problem import Problem
 from mixtura._fit.result import as_mixture
 from mixtura._fit.specification import Procedure, Specification
@@ -59,10 +60,10 @@ def em_steps(
 
     K = start.n_components if isinstance(start, Mixture) else int(start)
     noise = noise or (given.noise.density if given and given.noise else False)
-    problem = Problem.of(
-        [data], Specification((K,), (covariance_type,), noise=noise), exact_m_step=True
-    )
+    rank = given.loadings.shape[2] if given and given.loadings is not None else None
+    specification = Specification((K,), (covariance_type,), noise=noise, n_factors=rank)
     seed = int(np.random.default_rng(random_state).integers(2**63))
+    problem = Problem.of([data], with_rank(specification, data, seed), exact_m_step=True)
     estimate = first_estimate(problem, Procedure(seed, start=start_at(given) if given else None))
     model = replace(problem.model, monotone=False)
 

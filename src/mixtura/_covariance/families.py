@@ -57,22 +57,29 @@ FAMILIES = {
     ).items()
 }
 
+FACTOR = "factor"  # Σ_k = W_k W_kᵀ + Ψ_k. It is no family of these, but is named beside them.
+COVARIANCE_TYPES = (*FAMILIES, FACTOR)
+
 
 def family_named(name: str, n_columns: int) -> Family:
-    if not isinstance(name, str) or name not in FAMILIES:
-        raise ValueError(f"Unknown covariance type {name!r}; use one of {', '.join(FAMILIES)}.")
+    """For factors, that of their uniquenesses."""
+    if not isinstance(name, str) or name not in COVARIANCE_TYPES:
+        choices = ", ".join(COVARIANCE_TYPES)
+        raise ValueError(f"Unknown covariance type {name!r}; use one of {choices}.")
     if name in ONE_COLUMN_NAMES and n_columns > 1:
         raise ValueError(
             f"The covariance type {name!r} is for one column, but there are {n_columns}; "
             f"use {name * 3!r}."
         )
-    return FAMILIES[name]
+    return FAMILIES["VVI" if name == FACTOR else name]
 
 
 def describe(name: str) -> str:
     """A family in plain words."""
     if name == NO_COVARIANCE:
         return "columns that are independent within each group"
+    if name == FACTOR:
+        return "ellipsoids whose correlations come from a few factors"
     if name in ONE_COLUMN_NAMES:
         return "equal variances" if name == "E" else "unequal variances"
     family = FAMILIES[name]

@@ -40,7 +40,7 @@ class Matrices(_Values):
     @classmethod
     def like(cls, other: "Matrices") -> Self:
         """The same matrices in this form. The diagonal one drops the correlations."""
-        return other if isinstance(other, cls) else cls.of_diagonal(other.diagonal)
+        return cls(other.dense if cls is Dense else other.diagonal)
 
     @property
     def diagonal(self) -> Floats:
@@ -50,7 +50,7 @@ class Matrices(_Values):
     @property
     def dense(self) -> Floats:
         """(…, d, d)"""
-        return Dense.like(self).values
+        raise NotImplementedError
 
     def times(self, columns: Floats) -> Floats:
         """A x, for each column x of (…, d, n)."""
@@ -114,6 +114,10 @@ class Diagonal(Matrices):
     def diagonal(self) -> Floats:
         return self.values
 
+    @property
+    def dense(self) -> Floats:
+        return Dense.of_diagonal(self.values).values
+
     def times(self, columns: Floats) -> Floats:
         return self.values[..., None] * columns
 
@@ -161,6 +165,10 @@ class Dense(Matrices):
     def diagonal(self) -> Floats:
         return self.values.diagonal(0, -2, -1)
 
+    @property
+    def dense(self) -> Floats:
+        return self.values
+
     def times(self, columns: Floats) -> Floats:
         return self.values @ columns
 
@@ -187,7 +195,7 @@ class Dense(Matrices):
 
 def as_stack(matrices: Matrices) -> Floats:
     """(…, d, d), or (…, 1, d) for diagonal ones: how files and compiled code hold both forms."""
-    return matrices.values[..., None, :] if isinstance(matrices, Diagonal) else matrices.values
+    return matrices.values[..., None, :] if isinstance(matrices, Diagonal) else matrices.dense
 
 
 def from_stack(stack: Floats) -> Matrices:

@@ -150,7 +150,7 @@ def _without_masked_rows(rows: Block) -> Block:
 
 
 def _rows_at_once(rows: Block, model: Model) -> int:
-    return max(_MOST_RESIDUALS // (model.K * rows.X.shape[2]), 16)
+    return max(_MOST_RESIDUALS // (model.K * sum(part.room() for part in model.parts)), 16)
 
 
 @np.errstate(all="ignore")  # A candidate that has failed shows it by a likelihood of NaN.

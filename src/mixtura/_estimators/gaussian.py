@@ -2,21 +2,22 @@
 
 import warnings
 from dataclasses import replace
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.utils._param_validation import Interval, StrOptions
 
 from mixtura._arrays import Flags, Floats
-from mixtura._covariance.families import FAMILIES
-from mixtura._covariance.forms import Matrices, as_stack
+from mixtura._covariance.families import COVARIANCE_TYPES, FACTOR
+from mixtura._covariance.forms import Matrices
+from mixtura._covariance.low_rank import LowRank
 from mixtura._data.dataset import Dataset
 from mixtura._data.labels import classes_among
 from mixtura._engine.arrays import statistics_of
 from mixtura._estimators import conventions
 from mixtura._estimators.base import WithCriteria
-from mixtura._estimators.iterative import IterativeMixture
+from mixtura._estimators.iterative import AUTO, IterativeMixture
 from mixtura._fit import online
 from mixtura._fit.problem import Problem
 from mixtura._fit.result import Result
@@ -24,11 +25,13 @@ from mixtura._fit.specification import PRIORS, Procedure, Specification, Start
 from mixtura._fit.starting import first_estimate, start_at
 from mixtura._inputs import as_floats
 from mixtura._model.mixture import Mixture
+from mixtura._model.parameters import covariance_arguments
 from mixtura._rows import Block
 from mixtura._search.degeneracy import DegenerateFitWarning
 from mixtura._threads import thread_pool
 
 NOISE_CONSTRAINT = {"noise": ["boolean", Interval(Real, 0, None, closed="neither")]}
+FACTORS_CONSTRAINT = {"n_factors": [Interval(Integral, 1, None, closed="left"), AUTO]}
 PRIOR_CONSTRAINT = {"prior": [StrOptions(set(PRIORS)), None]}
 
 
@@ -41,7 +44,8 @@ class GaussianMixture(IterativeMixture, WithCriteria):
     ----------
     n_components : K.
     covariance_type : "full", "tied", "diag", "spherical", one of mclust's 14 names from "EII" to
-        "VVV", or "E" or "V" for one column.
+        "VVV", "E" or "V" for one column, or "factor" for many: Σ_k = W_k W_kᵀ + a diagonal.
+    n_factors : the columns of W_k. By default, the number that best predicts held-out rows.
     tol : by default, stop on the projected remaining gain. A number stops on the change in the
         mean log-likelihood.
     reg_covar : by default, add nothing, and hold covariances above the data's own resolution.
@@ -65,6 +69,8 @@ class GaussianMixture(IterativeMixture, WithCriteria):
     n_parameters_ : the number of free parameters.
     degenerate_ : (K,), whether each component has collapsed or has too few rows.
     noise_weight_ : with `weights_`, it sums to 1.
+    n_factors_, loadings_, uniquenesses_ : q, W (K, d, q) and the diagonal (K, d), for "factor". Its
+        `covariances_`, `precisions_` and `precisions_cholesky_` are formed anew on each request.
     classes_ : each component's class name, if `labels` held names; else None.
     """
 
@@ -72,7 +78,8 @@ class GaussianMixture(IterativeMixture, WithCriteria):
         **IterativeMixture._parameter_constraints,
         **NOISE_CONSTRAINT,
         **PRIOR_CONSTRAINT,
-        "covariance_type": [StrOptions(set(FAMILIES))],
+        **FACTORS_CONSTRAINT,
+        "covariance_type": [StrOptions(set(COVARIANCE_TYPES))],
         "weights_init": ["array-like", None],
         "means_init": ["array-like", None],
         "precisions_init": ["array-like", None],
@@ -101,6 +108,7 @@ class GaussianMixture(IterativeMixture, WithCriteria):
         algorithm: str = "auto",
         noise: bool | float = False,
         prior: str | None = None,
+        n_factors: int | str = "auto",
         device: Any = None,
         forgetting_rate: float = 0.0,
         checkpoint: Any = None,
@@ -122,6 +130,7 @@ class GaussianMixture(IterativeMixture, WithCriteria):
         self.algorithm = algorithm
         self.noise = noise
         self.prior = prior
+        self.n_factors = n_factors
         self.device = device
         self.forgetting_rate = forgetting_rate
         self.checkpoint = checkpoint
@@ -172,13 +181,24 @@ class GaussianMixture(IterativeMixture, WithCriteria):
             self._ridge,
             noise,
             prior=self.prior,
+            n_factors=self._rank,
         )
+
+    @property
+    def _rank(self) -> int | None:
+        if self.covariance_type != FACTOR:
+            return None
+        if self.n_factors != "auto":
+            return int(self.n_factors)
+        return getattr(self, "n_factors_", None) if self.warm_start else None
 
     def _start(self, n_columns: int, n_components: int | None = None) -> Start | None:
         K, d = n_components or self.n_components, n_columns
         weights, means, precisions = self.weights_init, self.means_init, self.precisions_init
         if weights is None and means is None and precisions is None:
             return None
+        if precisions is not None and self.covariance_type == FACTOR:
+            raise ValueError("The covariance type 'factor' takes no precisions_init; leave it out.")
         return Start(
             None if weights is None else conventions.checked_weights(weights, K),
             None if means is None else conventions.checked_array("means", means, (K, d)),
@@ -199,14 +219,16 @@ class GaussianMixture(IterativeMixture, WithCriteria):
         return start_at(known.mixture)
 
     def _result_of_attributes(self, known: Result | None, covariances: Matrices) -> Result:
-        parameters = self.weights_, self.means_, as_stack(covariances)
+        parameters: dict[str, Any] = {"weights": self.weights_, "means": self.means_}
+        parameters |= covariance_arguments(covariances)
         if known is None:
             (K, d), names = np.shape(self.means_), getattr(self, "feature_names_in_", None)
-            specification = replace(self._specification(d), sizes=(K,), noise=False)
-            return Result.given(Mixture(*parameters, columns=names), specification)
+            rank = covariances.rank if isinstance(covariances, LowRank) else None
+            specification = replace(self._specification(d), sizes=(K,), noise=False, n_factors=rank)
+            return Result.given(Mixture(**parameters, columns=names), specification)
         old = known.mixture
         return known.with_mixture(
-            Mixture(*parameters, columns=old.columns, classes=old.classes, noise=old.noise)
+            Mixture(**parameters, columns=old.columns, classes=old.classes, noise=old.noise)
         )
 
     def _initialize(self, X: Any, resp: Floats) -> None:
@@ -236,8 +258,9 @@ class GaussianMixture(IterativeMixture, WithCriteria):
 
 def estimator_of(result: Result, fitted_like: Any, **settings: Any) -> GaussianMixture:
     """A fitted estimator that holds this result, and knows the columns that another one does."""
-    settings = {"prior": result.specification.prior, **result.cell._asdict(), **settings}
-    estimator = GaussianMixture(**settings)
+    prior, rank = result.specification.prior, result.specification.n_factors or "auto"
+    own = {"prior": prior, "n_factors": rank, **result.cell._asdict()}
+    estimator = GaussianMixture(**own | settings)
     for name in ("n_features_in_", "feature_names_in_", "_role_columns"):
         if hasattr(fitted_like, name):
             setattr(estimator, name, getattr(fitted_like, name))

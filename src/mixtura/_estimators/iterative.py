@@ -15,7 +15,8 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from mixtura import _progress
 from mixtura._arrays import Floats
 from mixtura._batch import take
-from mixtura._covariance.forms import Matrices
+from mixtura._covariance.families import FACTOR
+from mixtura._covariance.forms import Dense, Matrices
 from mixtura._data.dataset import Dataset
 from mixtura._em.stopping import MAX_ITER
 from mixtura._estimators import conventions
@@ -23,8 +24,11 @@ from mixtura._estimators.base import MixtureEstimator, as_random_state, draw_see
 from mixtura._fit.result import Result
 from mixtura._fit.single import SingularCovarianceError
 from mixtura._fit.specification import Procedure, Start
+from mixtura._model.parameters import checked_covariances
+from mixtura._parts.factor import Factors
 from mixtura._parts.model import Estimate
 
+_MATRICES = ("covariances_", "precisions_", "precisions_cholesky_")
 AUTO = StrOptions({"auto"})
 SHARED_CONSTRAINTS: dict[str, Any] = {
     "reg_covar": [Interval(Real, 0, None, closed="left"), AUTO],
@@ -52,6 +56,8 @@ class IterativeMixture(MixtureEstimator):
         "means_",
         "covariances_",
         "precisions_cholesky_",
+        "loadings_",
+        "uniquenesses_",
     )
 
     n_components: int
@@ -72,14 +78,16 @@ class IterativeMixture(MixtureEstimator):
 
     def _current_result(self) -> Result:
         known, published = self._result, getattr(self, "_published", {})
-        now = {name: getattr(self, name) for name in self._PARAMETERS if hasattr(self, name)}
+        now = self._parameters
         edited = {name for name in now if not np.array_equal(now[name], published.get(name, ()))}
         if known is not None and not edited:
             return known
         kind = known.cell.covariance_type if known else self.covariance_type
         K, d = np.shape(self.means_)
         # scikit-learn scores by the factors of the precisions, and so do we if those were set.
-        if "precisions_cholesky_" in edited:
+        if kind == FACTOR:
+            covariances = checked_covariances(K, d, None, self.loadings_, self.uniquenesses_)
+        elif "precisions_cholesky_" in edited:
             covariances = conventions.covariances_from_factors(
                 self.precisions_cholesky_, kind, K, d
             )
@@ -88,6 +96,20 @@ class IterativeMixture(MixtureEstimator):
         return self._result_of_attributes(
             known if known and known.mixture.means.shape == (K, d) else None, covariances
         )
+
+    @property
+    def _parameters(self) -> dict[str, Any]:
+        return {name: vars(self)[name] for name in self._PARAMETERS if name in vars(self)}
+
+    def __getattr__(self, name: str) -> Any:
+        """The d × d matrices of a factor model are formed only on request."""
+        if name not in _MATRICES or "loadings_" not in vars(self):
+            return super().__getattribute__(name)
+        S = Dense(self.mixture_.covariances.copy())
+        if name == "covariances_":
+            return S.values
+        W, _ = S.whitener()
+        return (W.gram() if name == "precisions_" else W.transposed()).values
 
     def _result_of_attributes(self, known: Result | None, covariances: Matrices) -> Result:
         raise NotImplementedError
@@ -159,7 +181,7 @@ class IterativeMixture(MixtureEstimator):
     def _describe(self, result: Result) -> None:
         self._publish(result.density.estimate)
         self.log_likelihood_, self._result = result.log_likelihood, result
-        self._published = {name: np.array(getattr(self, name)) for name in self._PARAMETERS}
+        self._published = {name: np.array(own) for name, own in self._parameters.items()}
 
     def _warnings(self, result: Result) -> list[Warning]:
         unfinished = not result.converged and self.max_iter != 0
@@ -173,6 +195,13 @@ class IterativeMixture(MixtureEstimator):
         )
 
     def _publish(self, estimate: Estimate) -> None:
+        for name in (*_MATRICES, "loadings_", "uniquenesses_", "n_factors_"):  # Of an earlier fit.
+            self.__dict__.pop(name, None)
+        if isinstance(factors := take(estimate.parts[0], 0), Factors):
+            self.means_, S = factors.means.copy(), factors.covariances.ordered()
+            self.weights_, self.n_factors_ = estimate.weights[0, : len(self.means_)].copy(), S.rank
+            self.loadings_, self.uniquenesses_ = S.loadings.copy(), S.uniquenesses.copy()
+            return
         kind, (means, (covariances, W, _, _)) = self.covariance_type, take(estimate.parts[0], 0)
         covariances = covariances.plus(covariances.transposed()).scaled(np.array(0.5))
         compact = (

@@ -12,6 +12,7 @@ from mixtura import _progress
 from mixtura._data.dataset import Dataset
 from mixtura._estimators.base import WithCriteria
 from mixtura._estimators.gaussian import (
+    FACTORS_CONSTRAINT,
     NOISE_CONSTRAINT,
     PRIOR_CONSTRAINT,
     degeneracy_warnings,
@@ -32,9 +33,10 @@ class GaussianMixtureSearch(WithCriteria):
     ----------
     n_components : the values of K to try, or one value.
     covariance_types : "all" for mclust's 14 ("E" and "V" for one column), a name, or several.
+        On wide tables "all" includes "factor".
     criterion : "bic", "icl" or "aic".
     verbose : show a progress bar.
-    random_state, reg_covar, noise, prior, device, checkpoint : as for `GaussianMixture`.
+    random_state, reg_covar, noise, prior, n_factors, device, checkpoint : as for `GaussianMixture`.
 
     Attributes
     ----------
@@ -50,6 +52,7 @@ class GaussianMixtureSearch(WithCriteria):
         **SHARED_CONSTRAINTS,
         **NOISE_CONSTRAINT,
         **PRIOR_CONSTRAINT,
+        **FACTORS_CONSTRAINT,
         "n_components": [Integral, Iterable],
         "covariance_types": [Iterable],
         "criterion": [StrOptions(set(CRITERIA))],
@@ -65,6 +68,7 @@ class GaussianMixtureSearch(WithCriteria):
         reg_covar: float | str = "auto",
         noise: bool | float = False,
         prior: str | None = None,
+        n_factors: int | str = "auto",
         device: Any = None,
         checkpoint: Any = None,
         verbose: int = 0,
@@ -76,6 +80,7 @@ class GaussianMixtureSearch(WithCriteria):
         self.reg_covar = reg_covar
         self.noise = noise
         self.prior = prior
+        self.n_factors = n_factors
         self.device = device
         self.checkpoint = checkpoint
         self.verbose = verbose
@@ -88,7 +93,13 @@ class GaussianMixtureSearch(WithCriteria):
         ridge = None if self.reg_covar == "auto" else float(self.reg_covar)
         noise = bool(self.noise) if isinstance(self.noise, np.bool_) else self.noise
         return Specification(
-            self._sizes(n_columns), self._names(), self.criterion, ridge, noise, prior=self.prior
+            self._sizes(n_columns),
+            self._names(),
+            self.criterion,
+            ridge,
+            noise,
+            prior=self.prior,
+            n_factors=None if self.n_factors == "auto" else int(self.n_factors),
         )
 
     def _fitted(self, data: Dataset, procedure: Procedure) -> Result:

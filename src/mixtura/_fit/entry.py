@@ -7,6 +7,7 @@ from mixtura import _progress
 from mixtura._batch import slices
 from mixtura._data.dataset import Dataset
 from mixtura._em import compiled
+from mixtura._fit.factors import fit_factors, with_rank
 from mixtura._fit.plan import plan_of
 from mixtura._fit.problem import Problem
 from mixtura._fit.result import Result
@@ -65,11 +66,14 @@ def _together(
 
         return fit_typed(tables, specification, procedure, _together)
     with thread_pool():
+        if specification.criterion is None and specification.has_factors(tables[0].n_columns):
+            return [fit_factors(data, specification, procedure) for data in tables]
         if specification.criterion is None:
             problem = Problem.of(
                 tables, specification, exact_m_step=procedure.textbook or bool(procedure.start)
             )
             return fit_model(problem, procedure)
+        specification = with_rank(specification, tables[0], procedure.seed)
         return select(tables, specification, plan_of(specification, tables[0]), procedure.seed)
 
 
@@ -97,6 +101,7 @@ def _likeness(data: Dataset, specification: Specification, procedure: Procedure)
         or data.n_columns > policy.MOST_PLAIN_COLUMNS
         or specification.priors
         or not specification.is_settled
+        or specification.has_factors(data.n_columns)
         or procedure.start
         or procedure.partition
     )

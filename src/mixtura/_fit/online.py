@@ -15,6 +15,7 @@ from mixtura._fit.warmup import WarmUp
 from mixtura._model.density import Density
 from mixtura._model.mixture import density_of, matrices_of
 from mixtura._model.noise import Noise, log_widths
+from mixtura._parts.factor import Factor
 from mixtura._parts.gaussian import Gaussian
 from mixtura._parts.model import Estimate, Model, Statistics
 from mixtura._rows import Block
@@ -53,10 +54,11 @@ class Stream:
 
 def check(known: Result, specification: Specification, batch: Dataset) -> None:
     """Refuse a batch, or settings, that cannot continue this stream."""
-    if specification != known.specification:
+    rank = specification.n_factors or known.specification.n_factors
+    if replace(specification, n_factors=rank) != known.specification:
         raise ValueError(
-            "n_components, covariance_type, reg_covar, noise and prior cannot change between "
-            "batches; restore them, or start anew with fit."
+            "n_components, covariance_type, n_factors, reg_covar, noise and prior cannot change "
+            "between batches; restore them, or start anew with fit."
         )
     if batch.classes and not known.classes:
         raise ValueError(
@@ -102,6 +104,8 @@ def update(
 def _as_estimate(known: Result, model: Model) -> Estimate:
     """From the mixture, which the user may have edited."""
     mixture, part = known.mixture, _gaussian(model)
+    if isinstance(part, Factor):  # The running statistics are of the factors in their own order.
+        return known.density.estimate
     normal = part.given(mixture.means[None], take(matrices_of(mixture), None))
     return Estimate.of(density_of(mixture).estimate.weights, (normal,))
 
@@ -143,7 +147,12 @@ def _with_resolution(stream: Stream, batch: Dataset) -> Stream:
     if too_few or (low > high).any():
         return replace(stream, pending=rows[: 2 * _ROWS_TO_SHOW_RESOLUTION])
     model, part = stream.model, _gaussian(stream.model)
-    if part.floor is not None and part.constraints is not None:
+    if isinstance(part, Factor) and part.floor is not None:
+        floor = np.minimum(part.floor, Sample.of_rows(rows).resolution.finest)
+        model = replace(
+            model, parts=(replace(part, floor=np.where(low == high, part.floor, floor)),)
+        )
+    elif isinstance(part, Gaussian) and part.floor is not None and part.constraints is not None:
         floor = variance_floor(Sample.of_rows(rows).resolution, part.constraints, model.tables)
         floor = np.where(low == high, part.floor, np.minimum(part.floor, floor))
         if part.constraints.of_each(lambda family: family.shape == "I")[0]:
@@ -163,7 +172,7 @@ def _with_larger_box(stream: Stream, batch: Dataset) -> Stream:
     return replace(stream, box=box, model=replace(stream.model, noise=log_widths(box)[None]))
 
 
-def _gaussian(model: Model) -> Gaussian:
+def _gaussian(model: Model) -> Gaussian | Factor:
     (part,) = model.parts
-    assert isinstance(part, Gaussian)
+    assert isinstance(part, Gaussian | Factor)
     return part

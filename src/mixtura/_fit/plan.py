@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from mixtura._covariance.families import Family
+from mixtura._covariance.families import FACTOR, Family
 from mixtura._data.dataset import Dataset
 from mixtura._fit.specification import Specification
 from mixtura._limits import check_size
@@ -31,7 +31,7 @@ def plan_of(specification: Specification, data: Dataset) -> Plan:
             specification.check(cell, data)
         except ValueError as error:
             impossible[cell] = str(error)
-        needed = cell.n_components * family.rows_needed(d)
+        needed = cell.n_components * specification.rows_needed(cell, n_columns)
         if not family.is_diagonal and d > 1:  # A shared covariance needs its rows too.
             needed = max(needed, cell.n_components + d)
         if not specification.prior and needed > data.weight / data.unit + 1e-6:
@@ -46,7 +46,11 @@ def plan_of(specification: Specification, data: Dataset) -> Plan:
             f"The rows are too few, or the columns too many, for {listed(unsupported, 14)}."
         )
     if specification.covariance_types is None:
-        possible = {cell: family for cell, family in families.items() if cell not in obstacles}
+        possible = {
+            cell: family
+            for cell, family in families.items()
+            if cell not in obstacles and cell.covariance_type != FACTOR
+        }
         if costly := _beyond_budget(possible, data.n_weighted if data.fits_in(size) else size, d):
             obstacles |= {
                 cell: "too costly for a default search" for cell in possible if cell[1] in costly
@@ -56,13 +60,16 @@ def plan_of(specification: Specification, data: Dataset) -> Plan:
                 "name a family to try it."
             )
 
-    fitted = [cell for cell in cells if cell not in obstacles]
+    factors = tuple(c for c in cells if c not in obstacles and c.covariance_type == FACTOR)
+    fitted = [cell for cell in cells if cell not in obstacles and cell not in factors]
     apart = d > policy.MOST_COLUMNS_OF_ONE_BATCH
     groups = [
         tuple(cell for cell in fitted if (apart and families[cell].is_diagonal) == diagonal)
         for diagonal in (True, False)
     ]
-    return Plan(tuple(filter(None, groups)), tuple(obstacles.items()), size, tuple(notes))
+    return Plan(
+        tuple(filter(None, [*groups, factors])), tuple(obstacles.items()), size, tuple(notes)
+    )
 
 
 def _whole_families(cells: list[Cell], obstacles: dict[Cell, str]) -> list[str]:

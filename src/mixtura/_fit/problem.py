@@ -10,6 +10,7 @@ import numpy as np
 from mixtura._arrays import Floats, Integers
 from mixtura._batch import leaves, take
 from mixtura._covariance.constraints import Constraints
+from mixtura._covariance.families import FACTOR
 from mixtura._covariance.forms import Dense, Diagonal
 from mixtura._data.dataset import Dataset
 from mixtura._data.sample import Sample
@@ -23,12 +24,14 @@ from mixtura._fit.shrinking import chosen_shrinkage, first_shrinkage, with_shrin
 from mixtura._fit.specification import Specification
 from mixtura._model.noise import Noise, log_widths
 from mixtura._model.variables import logged_columns
+from mixtura._parts.factor import Factor
 from mixtura._parts.gaussian import Gaussian
 from mixtura._parts.model import Estimate, Model, Statistics
 from mixtura._search import policy, wide
 from mixtura._search.criteria import Cell
 from mixtura._search.degeneracy import Diagnosis, variance_floor
 from mixtura._search.driver import Driver
+from mixtura._search.planes import FactorDriver
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +57,7 @@ class Problem:
         data, cells = tables[0], specification.cells(tables[0].n_columns)
         for table in tables:
             specification.check(cells[-1], table)
-        needed = specification.family(cells[-1], data.n_columns).rows_needed(data.n_columns)
+        needed = specification.rows_needed(cells[-1], data.n_columns)
         size = policy.first_sample_size(data.n_weighted, cells[-1].n_components, needed)
         if (
             large or data.n_columns > policy.MOST_PLAIN_COLUMNS
@@ -136,7 +139,8 @@ class Problem:
         )
 
     def driver(self, *seed: int) -> Driver:
-        return Driver(self.sample, self.model, self.variants, seed)
+        kind = FactorDriver if self._names == [FACTOR] else Driver
+        return kind(self.sample, self.model, self.variants, seed)
 
     def with_large_sample(self) -> "Problem":
         """The same, on a sample that is large enough for overlapping components and for moves."""
@@ -172,10 +176,13 @@ class Problem:
             model, step = replace(model, K=K), step.components(np.arange(K)[None], model.has_noise)
         return model, step
 
-    def _gaussian(self, tables: Integers) -> tuple[Gaussian, ...]:
+    def _gaussian(self, tables: Integers) -> tuple[Gaussian | Factor, ...]:
         specification, n_columns = self.specification, self.tables[0].n_columns
         if not (columns := specification.gaussian_columns(n_columns)):
             return ()
+        if self._names == [FACTOR]:
+            finest = self.sample.resolution.finest[tables, None]
+            return (replace(specification.factor(n_columns), floor=finest),)
         families = [specification.family(Cell(1, name), n_columns) for name in self._names]
         dense = any(family.form(len(columns)) is Dense for family in families)
         cycles = policy.m_step_cycles(self.tables[0].n_weighted, len(columns), self.exact_m_step)

@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 
 from mixtura._arrays import Flags, Floats, Integers
-from mixtura._covariance.forms import as_stack
+from mixtura._batch import take
 from mixtura._data.labels import Classes
 from mixtura._fit.specification import Specification
 from mixtura._model.density import Density
 from mixtura._model.mixture import Mixture, density_of, mixture_from
 from mixtura._model.noise import Noise
+from mixtura._model.parameters import covariance_arguments
+from mixtura._parts.factor import Factors
 from mixtura._parts.model import Model, Statistics
 from mixtura._search.criteria import Cell, Selection
 from mixtura._wording import listed
@@ -124,10 +126,13 @@ def as_mixture(
     density: Density, box: Noise | None, columns: tuple[str, ...] | None, classes: Classes
 ) -> Mixture:
     K, weights, (normal,) = density.model.K, density.estimate.weights[0], density.estimate.parts
+    matrices = (
+        normal.covariances.ordered() if isinstance(normal, Factors) else normal.covariances.matrices
+    )
     return Mixture(
         weights[:K],
         normal.means[0],
-        as_stack(normal.covariances.matrices)[0],
+        **covariance_arguments(take(matrices, 0)),
         columns=columns,
         classes=_for_each_component(classes, K),
         noise=box and Noise(weights[K], box.low, box.high),

@@ -9,6 +9,7 @@ import numpy as np
 
 from mixtura._arrays import Floats
 from mixtura._covariance.families import (
+    FACTOR,
     MCLUST_NAMES,
     NO_COVARIANCE,
     ONE_COLUMN_NAMES,
@@ -19,12 +20,14 @@ from mixtura._covariance.forms import Dense, Diagonal, Matrices
 from mixtura._data.dataset import Dataset
 from mixtura._em.stopping import MAX_ITER
 from mixtura._limits import check_size
-from mixtura._model.variables import AUTO, Variable, separate_parts
+from mixtura._model.variables import AUTO, Variable, logged_columns, separate_parts
+from mixtura._parts.factor import Factor
 from mixtura._parts.gaussian import Gaussian
 from mixtura._parts.model import Estimate, Model, Statistics, work_of
 from mixtura._parts.part import Part
 from mixtura._rows import Block
 from mixtura._search.criteria import Cell
+from mixtura._search.wide import FEWEST_COLUMNS_FOR_FACTORS
 from mixtura._wording import counted
 
 PRIORS = ("conjugate", "auto")
@@ -57,6 +60,8 @@ class Specification:
     variables: tuple[Variable, ...] | None = None  # The columns' types. None: all are Gaussian.
     tails: str = "normal"  # One of `TAILS`.
     tails_reason: str = field(default="", compare=False)
+    n_factors: int | None = None  # For the covariance type "factor". None: chosen from the rows.
+    is_transformed: bool = False  # Whether some columns hold logarithms of the user's.
 
     @property
     def is_settled(self) -> bool:
@@ -80,15 +85,38 @@ class Specification:
         """For the rows once their lognormal columns hold logarithms, with a part for each type."""
         if self.variables is None:
             return self
-        return replace(self, parts=separate_parts(self.variables), variables=None)
+        parts, logged = separate_parts(self.variables), bool(logged_columns(self.variables))
+        return replace(self, parts=parts, variables=None, is_transformed=logged)
 
     def cells(self, n_columns: int) -> list[Cell]:
         d = len(self.gaussian_columns(n_columns))
         names = self.covariance_types or (MCLUST_NAMES if d > 1 else tuple(ONE_COLUMN_NAMES))
+        if self.covariance_types is None and self.has_factors(n_columns):
+            names = (*names, FACTOR)
         return [Cell(K, name) for K in self.sizes for name in (names if d else [NO_COVARIANCE])]
 
+    def has_factors(self, n_columns: int) -> bool:
+        if self.covariance_types is not None:
+            return FACTOR in self.covariance_types
+        return n_columns >= FEWEST_COLUMNS_FOR_FACTORS and self._is_all_gaussian and not self.prior
+
+    def factor(self, n_columns: int) -> Factor:
+        """The part, once its rank is known."""
+        if self.n_factors is None:
+            raise ValueError("The covariance type 'factor' can only be fitted by an estimator.")
+        return Factor(tuple(range(n_columns)), self.n_factors, ridge=self.ridge or 0.0)
+
+    def rows_needed(self, cell: Cell, n_columns: int) -> float:
+        """The fewest that determine a component."""
+        if cell.covariance_type == FACTOR:
+            return self.factor(n_columns).rows_needed()
+        return self.family(cell, n_columns).rows_needed(len(self.gaussian_columns(n_columns)))
+
     def of_cell(self, cell: Cell) -> "Specification":
-        return replace(self, sizes=cell[:1], covariance_types=cell[1:], criterion=None)
+        rank = self.n_factors if cell.covariance_type == FACTOR else None
+        return replace(
+            self, sizes=cell[:1], covariance_types=cell[1:], criterion=None, n_factors=rank
+        )
 
     def gaussian_columns(self, n_columns: int) -> tuple[int, ...]:
         others = {j for part in self.parts for j in part.columns}
@@ -111,13 +139,16 @@ class Specification:
     def n_parameters(self, cell: Cell, n_columns: int) -> int:
         K, d = cell.n_components, len(self.gaussian_columns(n_columns))
         gaussian = K * d + self.family(cell, n_columns).n_parameters(K, d) if d else 0
+        if cell.covariance_type == FACTOR:
+            gaussian = int(self.factor(n_columns).n_parameters(np.array(K)))
         others = sum(int(part.n_parameters(np.array([K]))[0]) for part in self.parts)
         gaussian += self.tails == "student"
         return K - 1 + gaussian + others + self.n_noise_parameters
 
     def check(self, cell: Cell, data: Dataset) -> None:
         K = cell.n_components
-        check_size(K, data.n_columns, self.family(cell, data.n_columns).is_diagonal)
+        rank = self._checked_rank(data.n_columns) if cell.covariance_type == FACTOR else 0
+        check_size(K, data.n_columns, self.family(cell, data.n_columns).is_diagonal, rank)
         if data.n_weighted < K:
             raise ValueError(
                 f"Expected n_samples >= n_components: {counted(K, 'component')} cannot be fitted "
@@ -128,6 +159,21 @@ class Specification:
                 f"The labels are out of range: they need {counted(data.n_labelled, 'component')}, "
                 f"but n_components is {K}."
             )
+
+    @property
+    def _is_all_gaussian(self) -> bool:
+        return not (self.parts or self.is_typed or self.is_transformed)
+
+    def _checked_rank(self, d: int) -> int:
+        if self.prior or not self._is_all_gaussian:
+            other = "a prior" if self.prior else "columns or tails that are not Gaussian"
+            raise ValueError(f"The covariance type 'factor' does not go with {other}; drop one.")
+        if (rank := self.n_factors or 1) >= d:
+            raise ValueError(
+                f"{counted(rank, 'factor')} cannot be fitted to {counted(d, 'column')}; "
+                "the factors must be fewer than the columns."
+            )
+        return rank
 
 
 class Start(NamedTuple):

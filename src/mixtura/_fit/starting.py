@@ -8,6 +8,7 @@ from mixtura._batch import mapped, take
 from mixtura._fit.problem import Problem
 from mixtura._fit.specification import Procedure, Start
 from mixtura._model.mixture import Mixture, matrices_of
+from mixtura._parts.factor import Factor
 from mixtura._parts.gaussian import Gaussian
 from mixtura._parts.model import Estimate, Statistics
 from mixtura._parts.normal import Moments
@@ -49,7 +50,7 @@ def first_estimate(problem: Problem, procedure: Procedure, attempt: int = 0) -> 
         share = noise_share or policy.NOISE_SHARE
         weights = np.append((1 - share) * weights, share)
     (part,) = model.parts
-    assert isinstance(part, Gaussian)
+    assert isinstance(part, Gaussian | Factor)
     return Estimate.of(weights[None], (part.given(np.array(means)[None], take(covariances, None)),))
 
 
@@ -63,8 +64,10 @@ def first_partition(problem: Problem, procedure: Procedure, attempt: int) -> Sta
         return starts.with_noise(statistics, model)
 
     if procedure.start is not None and (means := procedure.start.means) is not None:
-        # One pooled scatter, since some of the means may have no row near them.
         counts, (moments,) = starts.from_partition(sample, model, starts.nearest_to(sample, means))
+        if not isinstance(moments, Moments):
+            return Statistics(counts + sample.unit, (moments,))
+        # One pooled scatter, since some of the means may have no row near them.
         pooled = mapped(
             lambda S: S.repeat(model.K, axis=1), moments.scatter.pooled(counts[:, : model.K])
         )

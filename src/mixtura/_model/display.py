@@ -7,7 +7,7 @@ from html import escape
 import numpy as np
 
 from mixtura._arrays import Floats
-from mixtura._covariance.forms import from_stack
+from mixtura._covariance.forms import Matrices
 from mixtura._model.noise import Noise
 
 _MOST_COLUMNS = 30
@@ -42,12 +42,12 @@ def mean_and_spread(mean: float, spread: float) -> str:
 def components_html(
     weights: Floats,
     means: Floats,
-    covariances: Floats,
+    covariances: Matrices,
     columns: Sequence[str] | None,
     classes: Sequence[object] | None,
     noise: Noise | None,
 ) -> str:
-    d, spreads = means.shape[1], np.sqrt(from_stack(covariances).diagonal)
+    d, spreads = means.shape[1], np.sqrt(covariances.diagonal)
     names = (columns or [f"column {j}" for j in range(d)])[:_MOST_COLUMNS]
     rows = [
         [

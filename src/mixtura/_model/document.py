@@ -14,8 +14,8 @@ from mixtura._model.noise import Noise
 
 FORMAT, VERSION = "mixtura.mixture", 2
 _FIELDS = ("columns", "classes", "weights", "means", "covariances", "noise")
-# A reader of version 1 would ignore these, and misread the model. Only they make a file version 2.
-_FIELDS_OF_VERSION_2 = ("degrees_of_freedom", "variables")
+# A reader of version 1 would ignore these and misread the model, so they make a file version 2.
+_FIELDS_OF_VERSION_2 = ("loadings", "uniquenesses", "degrees_of_freedom", "variables")
 
 
 def write(path: PathLike, arguments: dict[str, Any], **sections: Any) -> None:
@@ -58,7 +58,10 @@ def _read(path: PathLike) -> tuple[dict[str, Any], dict[str, Any]]:
         raise ValueError(
             f"its format version is {version!r}, and this release reads 1 and 2{advice}."
         )
-    if absent := [name for name in _FIELDS if name not in fields]:
+    names: tuple[str, ...] = _FIELDS
+    if version == 2 and "loadings" in fields:
+        names = tuple("uniquenesses" if name == "covariances" else name for name in _FIELDS)
+    if absent := [name for name in names if name not in fields]:
         raise ValueError(f'its field "{absent[0]}" is missing.')
     noise = fields["noise"]
     if noise is not None:

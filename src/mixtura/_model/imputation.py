@@ -8,6 +8,7 @@ from mixtura._arrays import Floats, Integers
 from mixtura._batch import slices, take
 from mixtura._model.density import Density
 from mixtura._model.noise import Noise
+from mixtura._parts.factor import Factors
 from mixtura._parts.gaps import Conditional, conditionals
 from mixtura._rows import Block
 
@@ -16,6 +17,8 @@ _MOST_ENTRIES = 1 << 20
 
 def expected(density: Density, noise: Noise | None, X: Floats) -> Floats:
     """A copy of X with each NaN replaced by its conditional mean."""
+    if isinstance(density.estimate.parts[0], Factors):
+        return _expected_by_factors(density, noise, X)
     filled, K = X.astype(np.float64), density.model.K
     for rows, gamma, given in _gaps(density, X):
         means = np.einsum("rk,krm->rm", gamma[:, :K], given.means)
@@ -27,9 +30,11 @@ def expected(density: Density, noise: Noise | None, X: Floats) -> Floats:
 
 def drawn(density: Density, noise: Noise | None, X: Floats, rng: np.random.Generator) -> Floats:
     """A copy of X with each row's NaN drawn: first z, then x."""
+    if isinstance(density.estimate.parts[0], Factors):
+        return _drawn_by_factors(density, noise, X, rng)
     filled, K = X.astype(np.float64), density.model.K
     for rows, gamma, (_, columns, means, covariances, _) in _gaps(density, X):
-        z = (np.cumsum(gamma[:, :-1], axis=1) <= rng.random((len(rows), 1))).sum(axis=1)
+        z = _drawn_states(gamma, rng)
         own = np.minimum(z, K - 1), np.arange(len(rows))
         normal = rng.standard_normal((*columns.shape, 1))
         draws = means[own] + (np.linalg.cholesky(covariances[own]) @ normal)[..., 0]
@@ -40,11 +45,47 @@ def drawn(density: Density, noise: Noise | None, X: Floats, rng: np.random.Gener
     return filled
 
 
+def _expected_by_factors(density: Density, noise: Noise | None, X: Floats) -> Floats:
+    filled, factors = X.astype(np.float64), density.estimate.parts[0]
+    for rows, gamma in _incomplete(density, X):
+        means = np.zeros(X[rows].shape)
+        for k in range(density.model.K):
+            own = factors.analyser(0, k)
+            means += gamma[:, [k]] * (own.mean + own.expected(own.posterior(X[rows])))
+        if noise:
+            means += gamma[:, [-1]] * np.add(noise.low, noise.high) / 2
+        filled[rows] = np.where(np.isnan(X[rows]), means, X[rows])
+    return filled
+
+
+def _drawn_by_factors(
+    density: Density, noise: Noise | None, X: Floats, rng: np.random.Generator
+) -> Floats:
+    filled, factors, K = X.astype(np.float64), density.estimate.parts[0], density.model.K
+    for rows, gamma in _incomplete(density, X):
+        z, draws = _drawn_states(gamma, rng), np.empty(X[rows].shape)
+        for k in range(K):
+            draws[z == k] = factors.analyser(0, k).drawn(X[rows[z == k]], rng)
+        if noise:
+            draws[z == K] = rng.uniform(noise.low, noise.high, draws[z == K].shape)
+        filled[rows] = np.where(np.isnan(X[rows]), draws, X[rows])
+    return filled
+
+
+def _drawn_states(gamma: Floats, rng: np.random.Generator) -> Integers:
+    return (np.cumsum(gamma[:, :-1], axis=1) <= rng.random((len(gamma), 1))).sum(axis=1)
+
+
 def _gaps(density: Density, X: Floats) -> Iterator[tuple[Integers, Floats, Conditional]]:
     """Rows that lack equally many cells, their responsibilities, and the gaps given each z."""
-    incomplete, normal = np.flatnonzero(np.isnan(X).any(axis=1)), take(density.estimate.parts[0], 0)
-    for some in slices(len(incomplete), _MOST_ENTRIES // normal.means.size):
-        rows = incomplete[some]
-        gamma = density.scores(Block(X[rows]), "responsibilities").responsibilities
-        for given in conditionals(normal, X[rows].T):
+    for rows, gamma in _incomplete(density, X):
+        for given in conditionals(take(density.estimate.parts[0], 0), X[rows].T):
             yield rows[given.rows], gamma[given.rows], given
+
+
+def _incomplete(density: Density, X: Floats) -> Iterator[tuple[Integers, Floats]]:
+    """Some of the rows that have gaps at a time, with their responsibilities."""
+    incomplete = np.flatnonzero(np.isnan(X).any(axis=1))
+    for some in slices(len(incomplete), _MOST_ENTRIES // (density.model.K * X.shape[1])):
+        rows = incomplete[some]
+        yield rows, density.scores(Block(X[rows]), "responsibilities").responsibilities

@@ -9,10 +9,12 @@ from numpy.typing import ArrayLike
 
 from mixtura._arrays import Floats, Integers, read_only
 from mixtura._batch import take
-from mixtura._covariance.forms import Matrices, as_stack
+from mixtura._covariance.forms import Matrices
+from mixtura._covariance.low_rank import LowRank
 from mixtura._files import PathLike
 from mixtura._inputs import as_floats, check_finite, column_names, require_columns
 from mixtura._model import document, exchange, imputation
+from mixtura._model.conditioning import conditioned
 from mixtura._model.density import Density
 from mixtura._model.display import components_html
 from mixtura._model.noise import Noise, log_widths, restricted
@@ -20,8 +22,11 @@ from mixtura._model.parameters import (
     ClassName,
     checked_classes,
     checked_columns,
+    checked_covariances,
     checked_parameters,
+    covariance_arguments,
 )
+from mixtura._parts.factor import Factor
 from mixtura._parts.gaussian import Gaussian
 from mixtura._parts.model import Estimate, Model
 from mixtura._rows import Block
@@ -44,6 +49,8 @@ class Mixture:
     weights : (K,). With the weight of the noise, they sum to 1.
     means : (K, d), or (K,) for one column.
     covariances : (K, d, d); (K, 1, d) for diagonal ones; or (K,) variances for one column.
+    loadings, uniquenesses : (K, d, q) and (K, d), in the place of the covariances. Then
+        Σ_k = W_k W_kᵀ + diag(ψ_k), and only `covariances` ever forms a d × d matrix.
     columns : the names of the d columns.
     classes : the name of each component's class, or None for a component that has none.
     noise : a uniform component. It is the last column of (n, K + 1) results, and z = −1.
@@ -61,13 +68,18 @@ class Mixture:
         self,
         weights: ArrayLike,
         means: ArrayLike,
-        covariances: ArrayLike,
+        covariances: ArrayLike | None = None,
         *,
+        loadings: ArrayLike | None = None,
+        uniquenesses: ArrayLike | None = None,
         columns: Iterable[str] | None = None,
         classes: Iterable[ClassName | None] | None = None,
         noise: Noise | None = None,
     ) -> None:
-        weights, means, matrices = checked_parameters(weights, means, covariances, noise)
+        weights, means = checked_parameters(weights, means, noise)
+        matrices = checked_covariances(
+            len(means), means.shape[1], covariances, loadings, uniquenesses
+        )
         vars(self).update(
             _weights=weights,
             _means=means,
@@ -95,6 +107,16 @@ class Mixture:
     def covariances(self) -> Floats:
         """Σ, of shape (K, d, d)."""
         return read_only(self._expanded)
+
+    @property
+    def loadings(self) -> Floats | None:
+        """W, of shape (K, d, q), for a mixture of factor analysers. Else None."""
+        return read_only(S.loadings) if isinstance(S := self._matrices, LowRank) else None
+
+    @property
+    def uniquenesses(self) -> Floats | None:
+        """ψ, of shape (K, d): the variances that the factors leave. Else None."""
+        return read_only(S.uniquenesses) if isinstance(S := self._matrices, LowRank) else None
 
     @property
     def n_components(self) -> int:
@@ -135,8 +157,7 @@ class Mixture:
     def marginal(self, columns: Column | Iterable[Column]) -> "Mixture":
         """The mixture over these columns, in this order."""
         kept = indices_of(self, columns)
-        stack = as_stack(self._matrices.restricted(kept))
-        return self._over(kept, self._prior, self._means[:, kept], stack)
+        return self._over(kept, self._prior, self._means[:, kept], self._matrices.restricted(kept))
 
     def condition(self, values: Mapping[Column, float]) -> "Mixture":
         """The mixture over the other columns, given the values of these."""
@@ -148,15 +169,9 @@ class Mixture:
             raise ValueError("Every column is given; leave at least one to have a distribution.")
         if x.shape != given.shape or not np.isfinite(x).all():
             raise ValueError("Give one finite number for each column to condition on.")
-
-        def part(rows: Integers, columns: Integers) -> Floats:
-            return self._expanded[:, rows[:, None], columns]
-
-        slopes = np.linalg.solve(part(given, given), part(given, rest)).mT
-        means = self._means[:, rest] + (slopes @ (x - self._means[:, given])[..., None])[..., 0]
-        covariances = part(rest, rest) - slopes @ part(given, rest)
+        shifts, matrices = conditioned(self._matrices, given, rest, x - self._means[:, given])
         prior = self.marginal(given).responsibilities(x[None])[0]
-        return self._over(rest, prior, means, (covariances + covariances.mT) / 2)
+        return self._over(rest, prior, self._means[:, rest] + shifts, matrices)
 
     def impute(self, X: ArrayLike) -> Floats:
         """A copy of X with each NaN replaced by its mean given the row's observed cells."""
@@ -205,11 +220,13 @@ class Mixture:
         return f"<Mixture of {components} over {counted(self.n_columns, 'column')}>"
 
     def _repr_html_(self) -> str:
-        return components_html(**self._arguments())
+        return components_html(
+            self._weights, self._means, self._matrices, self.columns, self.classes, self.noise
+        )
 
     def _arguments(self) -> dict[str, Any]:
-        stack = as_stack(self._matrices)
-        parameters = {"weights": self._weights, "means": self._means, "covariances": stack}
+        parameters = {"weights": self._weights, "means": self._means}
+        parameters |= covariance_arguments(self._matrices)
         return parameters | {"columns": self.columns, "classes": self.classes, "noise": self.noise}
 
     def _as_floats(self, X: Any) -> Floats:
@@ -227,11 +244,11 @@ class Mixture:
     def _expanded(self) -> Floats:
         return self._matrices.dense
 
-    def _over(self, kept: Integers, prior: Floats, means: Floats, stack: Floats) -> "Mixture":
+    def _over(self, kept: Integers, prior: Floats, means: Floats, matrices: Matrices) -> "Mixture":
         return Mixture(
             prior[: self.n_components],
             means,
-            stack,
+            **covariance_arguments(matrices),
             columns=self.columns and [self.columns[j] for j in kept],
             classes=self.classes,
             noise=restricted(self.noise, kept, prior[-1]),
@@ -320,7 +337,11 @@ def _gaussian_density(
     prior: Floats, means: Floats, matrices: Matrices, noise: Noise | None
 ) -> Density:
     (K, d), one = means.shape, np.zeros(1, int)
-    part = Gaussian(tuple(range(d)), type(matrices))
+    part: Gaussian | Factor = (
+        Factor(tuple(range(d)), matrices.rank)
+        if isinstance(matrices, LowRank)
+        else Gaussian(tuple(range(d)), type(matrices))
+    )
     normal = part.given(means[None], take(matrices, None))
     if not (positive := np.isfinite(normal.covariances.log_determinants[0])).all():
         raise ValueError(

@@ -1,36 +1,66 @@
 """What makes a mixture's parameters valid."""
 
 from collections.abc import Iterable
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from mixtura._arrays import Floats
-from mixtura._covariance.forms import Dense, Diagonal, Matrices, from_stack
+from mixtura._covariance.forms import Dense, Diagonal, Matrices, as_stack, from_stack
+from mixtura._covariance.low_rank import LowRank
 from mixtura._model.noise import Noise
 
 ClassName: TypeAlias = str | int | float | bool
 
 
 def checked_parameters(
-    weights: ArrayLike, means: ArrayLike, covariances: ArrayLike, noise: Noise | None
-) -> tuple[Floats, Floats, Matrices]:
-    """Fresh arrays in their standard shapes. The factorisation tests for definiteness later."""
+    weights: ArrayLike, means: ArrayLike, noise: Noise | None
+) -> tuple[Floats, Floats]:
+    """Fresh arrays in their standard shapes."""
     weights, means = _flat_weights(weights), _finite("means", means)
-    covariances = _finite("covariances", covariances)
     K = len(weights)
     if means.ndim not in (1, 2) or len(means) != K or not means.size:
         raise ValueError(f"With {K} weights the means must have shape ({K}, d), not {means.shape}.")
     means = means.reshape(K, -1)
     d = means.shape[1]
+    if noise is not None and (not isinstance(noise, Noise) or len(noise.low) != d):
+        raise ValueError(f"The noise must be a mixtura.Noise whose box has {d} columns.")
+    return _normalised(weights, noise), means
+
+
+def checked_covariances(
+    K: int, d: int, covariances: Any, loadings: Any = None, uniquenesses: Any = None
+) -> Matrices:
+    """The factorisation tests dense ones for definiteness later."""
+    if not (covariances is None) == (loadings is not None) == (uniquenesses is not None):
+        raise ValueError("Give either covariances, or both loadings and uniquenesses.")
+    if covariances is None:
+        return _checked_factors(K, d, _finite("loadings", loadings), uniquenesses)
+    covariances = _finite("covariances", covariances)
     if d == 1 and covariances.shape in ((K,), (K, 1)):
         covariances = covariances.reshape(K, 1, 1)
     if covariances.shape not in ((K, d, d), (K, 1, d)):
         raise ValueError(f"The covariances must have shape {(K, d, d)}, not {covariances.shape}.")
-    if noise is not None and (not isinstance(noise, Noise) or len(noise.low) != d):
-        raise ValueError(f"The noise must be a mixtura.Noise whose box has {d} columns.")
-    return _normalised(weights, noise), means, _symmetric(from_stack(covariances))
+    return _symmetric(from_stack(covariances))
+
+
+def covariance_arguments(matrices: Matrices) -> dict[str, Any]:
+    """How a `Mixture` takes these."""
+    if isinstance(matrices, LowRank):
+        return {"loadings": matrices.loadings, "uniquenesses": matrices.uniquenesses}
+    return {"covariances": as_stack(matrices)}
+
+
+def _checked_factors(K: int, d: int, loadings: Floats, uniquenesses: ArrayLike) -> LowRank:
+    uniquenesses = _finite("uniquenesses", uniquenesses)
+    if loadings.ndim != 3 or loadings.shape[:2] != (K, d) or not loadings.size:
+        raise ValueError(f"The loadings must have shape ({K}, {d}, q), not {loadings.shape}.")
+    if uniquenesses.shape != (K, d):
+        raise ValueError(f"The uniquenesses must have shape {(K, d)}, not {uniquenesses.shape}.")
+    if (least := uniquenesses.min()) <= 0:
+        raise ValueError(f"The uniquenesses must be above 0, but one is {least:g}.")
+    return LowRank.of(loadings, uniquenesses)
 
 
 def checked_weights(weights: ArrayLike) -> Floats:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mixtura import _equations
-from mixtura._arrays import Floats
+from mixtura._arrays import Floats, Integers
 from mixtura._covariance.floor import Factored
 from mixtura._covariance.forms import Diagonal, Matrices
 
@@ -28,6 +28,14 @@ class Normal(NamedTuple):
     def precisions(self) -> Matrices:
         """Λ = Σ⁻¹"""
         return self.covariances.whiteners.gram()
+
+    @property
+    def precision_diagonal(self) -> Floats:
+        return self.precisions.diagonal
+
+    @property
+    def n_raised(self) -> Integers:
+        return self.covariances.n_raised
 
     @np.errstate(over="ignore", invalid="ignore")
     def distances(self, X: Floats) -> Floats:

@@ -95,3 +95,7 @@ class Part(ABC, Generic[Parameters, Averages]):
     def work(self) -> int:
         """Roughly, the multiply-adds that a pass spends on one row and one component."""
         return 4 * len(self.columns)
+
+    def room(self) -> int:
+        """The numbers that a pass holds at once for one row and one component."""
+        return len(self.columns)

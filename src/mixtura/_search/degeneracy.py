@@ -18,6 +18,7 @@ from mixtura._data.ties import SPREAD_OF_STEP
 from mixtura._em.loop import Step
 from mixtura._engine import passes
 from mixtura._equations import mixing_weights
+from mixtura._parts.factor import Factor, Factors
 from mixtura._parts.gaussian import Gaussian
 from mixtura._parts.model import Model
 from mixtura._parts.normal import Moments, Normal
@@ -90,7 +91,7 @@ class Diagnosis:
 
         A family that shares a volume or a shape does that to make up for a flat direction.
         """
-        if (part := self._gaussian) is None or part.constraints is None or part.prior:
+        if not isinstance(part := self._gaussian, Gaussian) or not part.constraints or part.prior:
             return np.zeros((*self.rows.shape, 1), bool)
         (means, S, *_), shares = self._moments, mixing_weights(self._N)[:, None]
         overall = shares @ (S.diagonal + np.square(means - shares @ means))
@@ -152,7 +153,7 @@ class Diagnosis:
         """
         if self._gaussian is None or not self._tie_variances.any():
             return None
-        ratios = (1 + self._tie_variances * self._normal.precisions.diagonal) / (
+        ratios = (1 + self._tie_variances * self._normal.precision_diagonal) / (
             1 + SPREAD_OF_STEP**2
         )
         losses = np.log(np.maximum(ratios, 1)) + (self._constant & (ratios > 1))
@@ -191,9 +192,11 @@ class Diagnosis:
 
     @cached_property
     def _n_collapsed(self) -> Integers:
-        if (part := self._gaussian) is None or part.prior:
+        if (part := self._gaussian) is None or not part.is_plain:
             return np.zeros(self.rows.shape, int)
-        n_raised = self._normal.covariances.n_raised
+        n_raised = self._normal.n_raised
+        if isinstance(part, Factor):
+            return np.maximum(n_raised - self._flat_columns.sum(axis=2), 0) * self.model.used
         if part.floor is None:  # A ridge hides collapse from the M step, so look without it.
             assert part.constraints is not None
             S, N = self.model.trimmed(self.step.statistics).parts[0].scatter, self._N
@@ -234,10 +237,12 @@ class Diagnosis:
         return f"has collapsed: its rows are collinear, to the data's resolution, in {collinear}"
 
     @cached_property
-    def _gaussian(self) -> Gaussian | None:
+    def _gaussian(self) -> Gaussian | Factor | None:
         """The part that can collapse. It comes first, if there is one."""
         first = self.model.parts[0]
-        return first if isinstance(first, Gaussian) and not self.model.is_bayesian else None
+        return (
+            first if isinstance(first, Gaussian | Factor) and not self.model.is_bayesian else None
+        )
 
     @property
     def _d(self) -> int:
@@ -248,12 +253,12 @@ class Diagnosis:
         return self.step.statistics.counts[:, : self.model.K]
 
     @property
-    def _normal(self) -> Normal:
+    def _normal(self) -> Normal | Factors:
         return self.step.estimate.parts[0]
 
     @property
     def _moments(self) -> Moments:
-        return self.step.statistics.parts[0]
+        return Moments(*self.step.statistics.parts[0][:2])
 
     @cached_property
     def _rows_needed(self) -> Floats:
@@ -268,9 +273,10 @@ class Diagnosis:
     @cached_property
     def _floor(self) -> Floats:
         assert self._gaussian is not None
-        assert self._gaussian.constraints is not None
         if self._gaussian.floor is not None:
             return self._gaussian.floor
+        assert isinstance(self._gaussian, Gaussian)
+        assert self._gaussian.constraints is not None
         return variance_floor(self._resolution, self._gaussian.constraints, self.model.tables)
 
     @property

@@ -1,5 +1,9 @@
 """The thresholds for wide tables and few rows, each with its reason."""
 
+import math
+
+from mixtura._search.policy import Effort
+
 # Shrinkage.
 
 # The first fit, whose partition the shrinkage is chosen on, leans on the pooled correlations until
@@ -16,3 +20,40 @@ LEAST_SHRINKAGE = 1.0
 FLOOR_UNDER_A_PRIOR = 1e-8
 # Of the usual tolerance. Rows are few, so iterations are cheap, and this gives mclust's six digits.
 TOLERANCE_UNDER_A_PRIOR = 0.01
+
+# Factor analysers.
+
+# From so many columns on, a full covariance has over 500 parameters, and a default search tries
+# factors too.
+FEWEST_COLUMNS_FOR_FACTORS = 32
+# Starts are compared at this rank, before a partition can show the right one. Too few factors make
+# a merged pair of clusters stand out all the more.
+FIRST_RANK = 6
+# For each parameter, the log-likelihood that a run on the sample may leave. Fitting noise gains
+# twenty-five times as much, and the last of it comes slowly where factors are about equally strong.
+RANKING_TOLERANCE = 0.02
+# Each cap on the rank is tried only if the best rank came near the one before.
+RANKS_TRIED = (16, 32, 64)
+# A fifth of the rows are held out at a time, until so many have been. One factor gains about as
+# much on each row as its noise is, so a few hundred rows settle the rank.
+RANK_FOLDS, ROWS_HELD_OUT = 5, 500
+# From the principal components, so many EM steps settle the uniquenesses. Many more would let a
+# spare factor take over a single column.
+RANK_ITERATIONS = 3
+
+
+def highest_rank(n_columns: int, n_rows: int) -> int:
+    """A third of a component's rows, and no more parameters than a full covariance (Ledermann)."""
+    identified = int(n_columns + (1 - math.sqrt(8 * n_columns + 1)) / 2)
+    return max(min(identified, n_rows // 3), 1)
+
+
+# The graph of neighbours.
+
+# Among so many landmarks of its own cluster, a row has several that are nearer than any other's.
+LANDMARKS_PER_COMPONENT, FEWEST_LANDMARKS, N_NEAREST = 50, 1_000, 5
+FARTHEST_CELL = 6.0  # Robust standard deviations, so that no single cell sets a row's direction.
+# Rounds of steps along the graph. Forty steps leave a hundredth of an eigenvalue of 0.9.
+GRAPH_ROUNDS, GRAPH_STEPS = 8, 5
+# The tightest of three k-means partitions of its eigenvectors, with random numbers of their own.
+GRAPH_EFFORT, GRAPH_STAGE = Effort(3, 3, 0, 0, by_inertia=True), 9

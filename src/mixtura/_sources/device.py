@@ -47,7 +47,8 @@ class TorchSource:
         return self.host.map(function, *arguments)
 
     def expect(self, model: Model, estimate: Estimate, statistics: bool = True) -> Totals:
-        self._require_gaussian(model)
+        if not self._can_run(model):
+            return self.host.expect(model, estimate, statistics)
         return totals_from(self._sums, model, estimate, statistics)
 
     def _sums(self, batch: Terms, centres: Floats) -> tuple[Floats, Floats, Floats]:
@@ -63,12 +64,14 @@ class TorchSource:
             found.append(tuple(total.contiguous().cpu().numpy()[None] for total in totals))
         return joined(found)
 
-    def _require_gaussian(self, model: Model) -> None:
-        if not is_gaussian(model, self.parts[0].X.shape[1]):
-            raise ValueError("Only Gaussian mixtures run on a PyTorch device; pass a NumPy array.")
+    def _can_run(self, model: Model) -> bool:
+        """Other models, such as the factor analysers of a search, have their passes on the CPU."""
+        return is_gaussian(model, self.parts[0].X.shape[1])
 
     def scores(self, model: Model, estimate: Estimate, field: str) -> Any:
-        self._require_gaussian(model)
+        if not self._can_run(model):
+            found = self.host.scores(model, estimate, field)
+            return torch.from_numpy(found).to(self.home) if self.home else found
         for block in self.host.blocks:
             check_finite(block.extent.extremes, None)
         terms, home = self._moved_terms(take(Terms.of(model, estimate), 0)), self.home or "cpu"

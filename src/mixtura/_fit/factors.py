@@ -1,0 +1,95 @@
+"""A mixture of factor analysers from beginning to end. Its rank and its partition go together."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from mixtura._arrays import Integers
+from mixtura._covariance.families import FACTOR
+from mixtura._data.dataset import Dataset
+from mixtura._engine import passes
+from mixtura._fit.problem import Problem
+from mixtura._fit.result import Result
+from mixtura._fit.single import ITERATIONS, fit_model, result_at, stopping_rule
+from mixtura._fit.specification import Procedure, Specification
+from mixtura._fit.starting import first_partition
+from mixtura._search import policy, starts, wide
+from mixtura._search.criteria import Cell
+from mixtura._search.driver import Driver
+from mixtura._search.planes import best_rank
+
+_ONLY = np.zeros(1, int)
+
+
+def fit_factors(
+    data: Dataset, specification: Specification, procedure: Procedure
+) -> Result | Exception:
+    """The search on a sample, and then EM on every row."""
+    if procedure.start or procedure.textbook or procedure.max_iter < policy.ENOUGH_TO_EXPLORE:
+        problem = Problem.of([data], with_rank(specification, data, procedure.seed))
+        return fit_model(problem, procedure)[0]
+    problem, driver = _explored(data, specification, procedure)
+    model, stop = problem.model, stopping_rule(problem, procedure)
+    fit = problem.run(model, driver.best.step.estimate, stop, task=ITERATIONS)
+    fit = fit._replace(step=problem.largest_first(model, fit.step))
+    return result_at(problem, problem.diagnosis(model, fit.step), fit, driver.best.history, 0)
+
+
+def with_rank(specification: Specification, data: Dataset, seed: int) -> Specification:
+    """With the number of factors chosen, if it needs one. A search has one for all its sizes."""
+    if specification.n_factors or not specification.has_factors(data.n_columns):
+        return specification
+    sizes = [K for K in specification.sizes if data.n_weighted >= K] or specification.sizes
+    largest = specification.of_cell(Cell(max(sizes), FACTOR))
+    problem, driver = _started(data, largest, Procedure(seed))
+    return replace(specification, n_factors=_best_rank(problem, _partition(driver)))
+
+
+def _explored(
+    data: Dataset, specification: Specification, procedure: Procedure
+) -> tuple[Problem, Driver]:
+    """A wrong partition asks for a wrong rank, so that is chosen again if a move succeeds."""
+    problem, driver = _started(data, specification, procedure)
+    if not specification.n_factors:
+        problem, driver = _at_best_rank(problem, driver, procedure.seed)
+    if (before := driver.merit)[0] > -np.inf and driver.doubtful(_ONLY)[0]:
+        driver.improve(_ONLY)
+    if not specification.n_factors and driver.merit[0] > before[0]:
+        problem, driver = _at_best_rank(problem, driver, procedure.seed)
+    return problem, driver
+
+
+def _started(
+    data: Dataset, specification: Specification, procedure: Procedure
+) -> tuple[Problem, Driver]:
+    size = data.n_weighted // max(specification.sizes)
+    rank = specification.n_factors or min(wide.FIRST_RANK, wide.highest_rank(data.n_columns, size))
+    problem = Problem.of([data], replace(specification, n_factors=rank), large=True)
+    driver = problem.driver(procedure.seed)
+    for attempt in range(procedure.n_init):
+        other = problem.driver(procedure.seed, attempt) if attempt else driver
+        own = procedure.partition and first_partition(problem, procedure, attempt)
+        other.start(range(other.effort.n_starts), besides=own)
+        driver = other if other.merit[0] > driver.merit[0] else driver
+    return problem, driver
+
+
+def _at_best_rank(problem: Problem, driver: Driver, seed: int) -> tuple[Problem, Driver]:
+    z = _partition(driver)
+    if (rank := _best_rank(problem, z)) == problem.specification.n_factors:
+        return problem, driver
+    problem = replace(problem, specification=replace(problem.specification, n_factors=rank))
+    driver = problem.driver(seed, rank)
+    driver.offer(_ONLY, starts.from_partition(problem.sample, driver.cells, z[None]))
+    return problem, driver
+
+
+def _partition(driver: Driver) -> Integers:
+    """Each row's most likely state, of which the last may be the noise."""
+    found = passes.scores(driver.sample.rows, driver.cells, driver.best.step.estimate, ["joint"])
+    return found.joint[0].argmax(axis=0)
+
+
+def _best_rank(problem: Problem, z: Integers) -> int:
+    groups = [np.flatnonzero(z == k) for k in range(problem.model.K)]
+    return best_rank(problem.sample, groups, problem.sample.resolution.finest[0])
