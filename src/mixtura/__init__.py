@@ -7,6 +7,7 @@ line must answer at once, and scikit-learn alone takes a second to load.
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from mixtura import _forks  # noqa: F401  It must see every fork.
 from mixtura._version import __version__ as __version__
 
 if TYPE_CHECKING:

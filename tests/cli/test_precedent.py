@@ -74,6 +74,15 @@ def test_grouped_thousands_are_remembered_too():
     assert_read_as([[170, 1250, 30]], write("new.csv", ["height\tmass\tage", "170\t1,250\t30"]))
 
 
+def test_rows_that_were_kept_are_kept_again():
+    rows = [
+        "name,height,mass,age",
+        *(f"{'Ann' if i else 'Bo'},{row}" for i, row in enumerate(lines()[1:])),
+    ]
+    fit([*rows, "Total,170,60,30"], "--keep-rows")
+    assert "as in the fitted file" in assert_read_as([*X, [170, 60, 30]], "old.csv")
+
+
 def test_the_layout_is_the_second_try():
     names = ("ύψος", "μάζα", "ηλικία")
     old = write("old.csv", lines(":", names=names), "cp1253")

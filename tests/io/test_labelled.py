@@ -2,6 +2,7 @@
 
 import datetime
 import gzip
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ from numpy.testing import assert_array_equal
 from mixtura import read_table
 from tests.io.files import NAMES, X, said
 
+SAVED = Path(__file__).parent / "saved"
 FRAME = pd.DataFrame(X, columns=NAMES)
 SITES = {1: "coast", 2: "hills", 3: "city", 9: "refused"}
 SCALE = {1: "never", 2: "seldom", 3: "often", 4: "always"}
@@ -96,6 +98,25 @@ def test_value_labels_name_the_classes(survey, gap):
     found, classes = read_table(survey, labels="site", missing=[gap]).labels_among()
     assert classes == ("city", "coast", "hills")
     assert found.tolist() == [-1, *(site[1:] % 3)]
+
+
+@pytest.mark.parametrize("catalog", ["survey", "formats"])
+def test_sas_has_its_value_labels_in_a_second_file(tmp_path, catalog):
+    """ReadStat wrote both files."""
+
+    def unpacked(name):
+        path = tmp_path / name
+        path.write_bytes(gzip.decompress((SAVED / f"survey{path.suffix}.gz").read_bytes()))
+        return path
+
+    data = unpacked("survey.sas7bdat")
+    assert read_table(data).X[:, 2].tolist() == [1, 2, 3, 1, 2, 9]
+    labels, table = unpacked(f"{catalog}.sas7bcat"), read_table(data)
+    assert_array_equal(table.X[2:4], [[165.5, 55.25], [175.75, np.nan]])
+    assert next(table.cells())["site"].to_list() == [SITES[code] for code in (1, 2, 3, 1, 2, 9)]
+    labels.write_bytes(b"damaged")
+    with pytest.raises(ValueError, match=r"value labels in .*sas7bcat"):
+        read_table(data)
 
 
 def test_codes_with_no_labels_name_classes_as_in_text(tmp_path):

@@ -132,6 +132,14 @@ def test_many_signs_do_not_hide_utf_8(read, sign):
     assert next(table.cells())["mark"][0] == 2 * sign
 
 
+@pytest.mark.parametrize("form", ["£{}", "{}°", "±{}"])
+def test_a_sign_in_every_row_does_not_hide_utf_8(read, form):
+    cells = [form.format(x) for x in X[:, 0]]
+    table = read(["x,y", *(f"{cell},{y}" for cell, y in zip(cells, X[:, 1], strict=True))])
+    assert pl.concat(table.cells())["x"].to_list() == cells
+    assert "--encoding" not in said(table)
+
+
 def test_the_encoding_can_be_given(read):
     rows = lines(names=("ύψος", "μάζα", "ηλικία"))
     assert read(rows, saved_as="cp1253", encoding="cp1253").columns[0] == "ύψος"

@@ -14,6 +14,9 @@ from mixtura._wording import listed
 def read_alike(source: PathLike, precedent: Precedent, **keywords: Any) -> Table:
     """The keywords are those of `read_table`."""
     options, notes = _with_gaps(replace(as_options(**keywords), precedent=precedent))
+    if precedent.keep_rows and not options.keep_rows:
+        options = replace(options, keep_rows=True)
+        notes.append("Kept any rows that look like totals or comments, as in the fitted file.")
     try:
         table = read_with(source, options)
     except ValueError as error:

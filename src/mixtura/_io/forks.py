@@ -1,19 +1,65 @@
-"""Polars starts its threads once. A fork inherits none of them, and would wait for ever."""
+"""Work that needs Polars, in a forked process that lacks its threads."""
 
-import functools
 import os
+import pickle
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+
+from mixtura._forks import lacks_polars_threads
+
+Result = TypeVar("Result")
 
 
-def refuse_fork() -> None:
-    if _first_reader() != os.getpid():
+def refuse_fork(*_: object) -> Any:
+    if lacks_polars_threads():
         raise RuntimeError(
-            "A file cannot be read in a process that was forked after its parent had read one, "
-            "since the threads of Polars do not survive a fork; start the workers with "
-            'multiprocessing.get_context("spawn"), or read the table first and give them its X.'
+            "Polars cannot run in a process that was forked after its parent had loaded it, since "
+            "its threads do not survive a fork; give the worker a path or an array, or start it "
+            'with multiprocessing.get_context("spawn").'
         )
 
 
-@functools.cache
-def _first_reader() -> int:
-    """A fork inherits the cache."""
-    return os.getpid()
+def in_new_interpreter(function: Callable[..., Result], *arguments: Any) -> Result:
+    """What the function returns or raises. Its memory maps come back as memory maps.
+
+    A pool's workers may not start processes through `multiprocessing`.
+    """
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "call").write_bytes(pickle.dumps((function, arguments)))
+        program = f"from {__name__} import answer; answer({folder!r})"
+        paths = {"PYTHONPATH": os.pathsep.join(sys.path)}
+        subprocess.run([sys.executable, "-c", program], env=os.environ | paths, check=True)
+        with Path(folder, "answer").open("rb") as file:
+            outcome = _Unpickler(file).load()
+    if isinstance(outcome, Exception):
+        raise outcome
+    return outcome
+
+
+def answer(folder: str) -> None:
+    function, arguments = pickle.loads(Path(folder, "call").read_bytes())
+    try:
+        outcome = function(*arguments)
+    except Exception as error:
+        outcome = error
+
+    class Pickler(pickle.Pickler):
+        def persistent_id(self, value: object) -> str | None:
+            if not isinstance(value, np.memmap):
+                return None
+            np.save(path := Path(folder, f"{id(value)}.npy"), value)
+            return str(path)
+
+    with Path(folder, "answer").open("wb") as file:
+        Pickler(file, protocol=5).dump(outcome)
+
+
+class _Unpickler(pickle.Unpickler):
+    def persistent_load(self, path: str) -> Any:
+        return np.load(path, "r")

@@ -14,7 +14,6 @@ from typing import IO
 
 from mixtura._files import PathLike
 from mixtura._io import typed
-from mixtura._io.forks import refuse_fork
 from mixtura._io.grid import Grid
 from mixtura._io.options import Options
 from mixtura._io.parts import folder_grid
@@ -35,7 +34,6 @@ def open_grid(source: PathLike, options: Options) -> Iterator[Grid]:
     """The batches must all be read once before the block ends."""
     path = None if source == "-" else Path(source).expanduser()
     if path and path.is_dir():
-        refuse_fork()
         yield folder_grid(path)
         return
     with ExitStack() as stack:
@@ -55,7 +53,6 @@ def _grid(path: Path | None, stream: IO[bytes], name: str, options: Options) -> 
         raise ValueError(f"--sheet is for workbooks, and {name} is not one.")
     if start.startswith(_NUMPY):
         return typed.array_grid(typed.load_array(path or stream))
-    refuse_fork()  # An array alone needs no threads.
     if start.startswith(_WORKBOOKS):
         from mixtura._io.workbook import workbook_grid
 

@@ -14,9 +14,12 @@ class Precedent:
     encoding: str | None = None
     header_row: int | None = None
     sheet: str | None = None
+    keep_rows: bool = False
 
     def as_json(self) -> dict[str, Any]:
-        return {name: value for name, value in asdict(self).items() if value not in (None, ())}
+        return {
+            name: value for name, value in asdict(self).items() if value != getattr(Precedent, name)
+        }
 
     @staticmethod
     def from_json(saved: object) -> "Precedent":
@@ -36,4 +39,4 @@ def _is_valid(name: str, value: object) -> bool:
         return isinstance(value, list) and all(isinstance(text, str) for text in value)
     if name == "decimal":
         return value in (".", ",")
-    return type(value) is (int if name == "header_row" else str)
+    return type(value) is {"header_row": int, "keep_rows": bool}.get(name, str)

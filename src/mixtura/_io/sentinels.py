@@ -23,7 +23,9 @@ def find_sentinels(tally: Tally) -> Floats:
     """In rising order."""
     tally = _without_slips(_without_slips(tally.mirrored()).mirrored())
     with np.errstate(over="ignore"):  # The largest float is a code too.
-        return np.union1d(_at_the_ends(tally), _spikes(tally))
+        found = np.union1d(_at_the_ends(tally), _spikes(tally))
+    rest = tally.part(~np.isin(tally.values, found))
+    return np.union1d(found, rest.values[:1]) if _ends_at_minus_one(rest) else found
 
 
 def spelled(code: float) -> str:
@@ -127,6 +129,17 @@ def _spikes(tally: Tally) -> Floats:
     # Rounding and ceilings heap up short numbers, such as 95 and 99.
     suspects = (i for i in piles if i < n_minus or _looks_typed(values[i], least=100))
     return values[list(filter(stands_out, suspects))]
+
+
+def _ends_at_minus_one(tally: Tally) -> bool:
+    """Whether -1 lies below whole numbers from 0 up, where real negatives would have gone on."""
+    values, counts = tally
+    if values[:2].tolist() != [-1, 0] or values[-1] < 3 or counts[0] < _PILE or (values % 1).any():
+        return False
+    median = values[np.searchsorted(np.cumsum(counts), counts.sum() / 2)]
+    # The rows to expect below -1: if the fall from 0 continued, or if the two ends were alike.
+    expected = counts[0] ** 2 / counts[1], counts[values >= 2 * median + 2].sum()
+    return bool(max(expected) >= _PILE)
 
 
 def _looks_typed(value: float, least: float = 0) -> bool:

@@ -5,15 +5,17 @@ that were chosen, so a decision never rests on the top of a file alone.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import polars as pl
 
 from mixtura._arrays import Floats, Integers
 from mixtura._data.labels import Classes
 from mixtura._files import PathLike
+from mixtura._forks import lacks_polars_threads
 from mixtura._io.choice import choose
 from mixtura._io.classes import Labels
+from mixtura._io.forks import in_new_interpreter, refuse_fork
 from mixtura._io.formats import open_grid
 from mixtura._io.grid import Grid
 from mixtura._io.marks import inherited_mark, mark_to_remember, settle_marks
@@ -131,10 +133,18 @@ def read_lazy_frame(
 
 
 def read_with(source: PathLike | pl.LazyFrame, options: Options) -> Table:
+    if lacks_polars_threads():
+        return in_new_interpreter(_read_without_cells, source, options)
     if isinstance(source, pl.LazyFrame):
         return _table(lazy_grid(source), options)
     with open_grid(source, options) as grid:
         return _table(grid, options)
+
+
+def _read_without_cells(source: PathLike | pl.LazyFrame, options: Options) -> Table:
+    """The cells stay behind, since only Polars could give them."""
+    table = read_with(source, options)
+    return replace(table, _grid=Grid(table._grid.names, table._grid.types, refuse_fork))
 
 
 def _table(grid: Grid, options: Options) -> Table:
@@ -172,6 +182,7 @@ def _precedent(grid: Grid, options: Options, decimal: str | None) -> Precedent:
         encoding=options.encoding,
         header_row=options.header_row,
         sheet=None if options.sheet is None else grid.sheet,
+        keep_rows=options.keep_rows,
     )
 
 

@@ -52,6 +52,9 @@ def _guess_encoding(stream: IO[bytes]) -> str:
     sample = stream.read(_SAMPLE_BYTES)
     sample += b"" if b"\0" in sample else stream.readline(_SAMPLE_BYTES)  # UTF-16 needs no more.
     stream.seek(0)
+    # A detector made for prose takes a £ or ° in every row as a sign against valid UTF-8.
+    if b"\0" not in sample and sample.decode(errors="ignore").encode() == sample:
+        return "utf_8"
     match = charset_normalizer.from_bytes(sample, cp_isolation=_ENCODINGS).best()
     if match is None:
         raise ValueError(

@@ -30,7 +30,6 @@ def parquet_file(source: Path | bytes) -> Grid:
 
 def lazy_grid(frame: pl.LazyFrame) -> Grid:
     """Only a bare scan is cheap to start again, and so to read slice by slice."""
-    refuse_fork()
     if _BARE_SCAN.fullmatch(frame.explain()):
         return scans_grid([frame])
 
