@@ -88,7 +88,8 @@ def bootstrap_lrt(
             comparison = compare(tables, pair, seed)
             return comparison.statistics[comparison.sound]
 
-        size = batch_size(len(rows), 2 * n_components + 2, n_boot)
+        alone = pair.has_factors(rows.X.shape[1])  # Their starts take one table at a time.
+        size = 1 if alone else batch_size(len(rows), 2 * n_components + 2, n_boot)
         found = np.concatenate(replicate(null_statistics, n_boot, size, seed, f"Testing {title}"))
     statistic = float(observed.statistics[0])
     if not observed.sound[0]:
