@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mixtura._arrays import Floats
-from mixtura._batch import take
+from mixtura._batch import best_of_each, take
 from mixtura._data.dataset import Dataset
 from mixtura._data.sample import Sample
 from mixtura._engine import passes
@@ -26,7 +26,7 @@ from mixtura._search import policy
 
 # Enough rows to show skew or tails that would buy a component, for few components and for many.
 _ROWS, _ROWS_PER_COMPONENT = 2_500, 100
-_MOST_SIZES, _SIZES_AT_ONCE, _N_STARTS, _N_EXCHANGES = 9, 4, 2, 2
+_MOST_SIZES, _SIZES_AT_ONCE, _N_STARTS, _N_EXCHANGES = 9, 3, 2, 2
 # Up to so many correlated columns, each component may have its own covariance. Beyond the second
 # number not even one is fitted, and correlation could then not be told from heavy tails.
 _MOST_COLUMNS_OF_OWN, _MOST_COLUMNS_OF_SHARED = policy.MOST_COLUMNS_OF_ONE_BATCH, 64
@@ -62,17 +62,18 @@ def pilot(
         groups = plan_of(specification, data).groups
     except ValueError:  # The fit itself will say why.
         groups = ()
-    best, untried = Pilot(math.inf, None, False), specification.sizes
+    best, untried, kurtotic = Pilot(math.inf, None, False), specification.sizes, False
     K = untried[0] if gamma is None else len(gamma)
     while sizes := _next_sizes(specification.sizes, untried, K):
         for cells in (tuple(c for c in own if c.n_components in sizes) for own in groups):
             if cells:
                 found = _searched(Problem([data], specification, cells, sample), seed, gamma)
+                kurtotic |= found.may_have_tails
                 best = found if found.score < best.score else best
         untried = tuple(size for size in untried if size not in sizes)
         K = K if best.gamma is None else len(best.gamma)
     jacobian = float(np.vdot(log_jacobian(rows.X, logged), sample.weights))
-    return best._replace(score=best.score - 2 * jacobian)
+    return Pilot(best.score - 2 * jacobian, best.gamma, kurtotic)
 
 
 def _next_sizes(sizes: Sequence[int], untried: Sequence[int], K: int) -> Sequence[int]:
@@ -112,14 +113,16 @@ def _searched(problem: Problem, seed: int, gamma: Floats | None) -> Pilot:
     scores = scores_on_sample(problem, driver)
     if not scores[b := int(scores.argmin())] < math.inf:
         return Pilot(math.inf, None, False)
-    best, step = problem.alone(model, driver.best.step, b)
-    (found,) = passes.scores(
-        sample.rows, best, step.estimate, ["responsibilities"]
-    ).responsibilities
-    spare = min(problem.specification.sizes) < best.K  # It may stand in for a heavy tail.
-    return Pilot(
-        scores[b], found, spare or _is_kurtotic(sample, Density(best, step.estimate), found)
-    )
+
+    def fit_of(b: int) -> tuple[Density, Floats]:
+        own, step = problem.alone(model, driver.best.step, b)
+        found = passes.scores(sample.rows, own, step.estimate, ["responsibilities"])
+        return Density(own, step.estimate), found.responsibilities[0]
+
+    # Components may stand in for a heavy tail, which then shows in a smaller model.
+    leaders = best_of_each(model.sizes, -scores)
+    smaller = leaders[(model.sizes[leaders] <= model.sizes[b]) & (scores[leaders] < math.inf)]
+    return Pilot(scores[b], fit_of(b)[1], any(_is_kurtotic(sample, *fit_of(c)) for c in smaller))
 
 
 def _is_kurtotic(sample: Sample, density: Density, gamma: Floats) -> bool:

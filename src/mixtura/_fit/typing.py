@@ -73,7 +73,7 @@ class _Choice:
         return replace(self._asked, variables=variables, tails=tails, tails_reason=reason)
 
     def _refine(self, start: Variables) -> None:
-        trial = self._tried(start, self._tails, None)
+        trial = self._tried(start, self._tails, self._leader.pilot.gamma if self._trials else None)
         for _ in range(_ROUNDS):
             if (gamma := trial.pilot.gamma) is None:
                 return
@@ -96,13 +96,10 @@ class _Choice:
         plain = tuple(
             p if v.is_joint else v for v, p in zip(variables, self._plainest, strict=True)
         )
-        student = min(
-            (
-                self._tried(own, "student", normal.pilot.gamma)
-                for own in dict.fromkeys([variables, plain])
-            ),
-            key=lambda trial: trial.score,
-        )
+        student = self._tried(variables, "student", normal.pilot.gamma)
+        if plain != variables and student.score < normal.score + policy.DECISIVE:
+            plainer = self._tried(plain, "student", student.pilot.gamma)
+            student = plainer if plainer.score < student.score else student
         if not student.score < normal.score:
             return variables, "normal", f"Student's are not decisively better by {self._criterion}"
         gain = normal.score - student.score + policy.DECISIVE

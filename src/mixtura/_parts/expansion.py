@@ -23,6 +23,7 @@ _FAR_FOR_DENSITY, _FAR_FOR_MOMENTS = 1e5, 1e3
 
 
 class Expanded(NamedTuple):
+    X: Floats  # (T, d, n), without gaps.
     centre: Floats  # (T, 1, d)
     terms: Floats  # (T, 1 + d + d², n), or 1 + 2d for diagonal covariances: t(y).
 
@@ -38,10 +39,10 @@ def expand(X: Floats, weights: Floats | None, form: type[Matrices]) -> Expanded 
     if (form is not Diagonal and d > _MOST_DENSE_COLUMNS) or np.abs(y).max() > _LARGEST_VALUE:
         return None
     squares = y * y if form is Diagonal else (y[:, :, None] * y[:, None]).reshape(T, -1, n)
-    return Expanded(centre[:, None], np.concatenate([np.ones((T, 1, n)), y, squares], axis=1))
+    return Expanded(X, centre[:, None], np.concatenate([np.ones((T, 1, n)), y, squares], axis=1))
 
 
-def log_density(normal: Normal, rows: Expanded, X: Floats) -> Floats:
+def log_density(normal: Normal, rows: Expanded) -> Floats:
     """With m = μ − c: log N = log N(μ) − ½ mᵀ Λ m + (Λ m)ᵀ y − ½ tr(Λ y yᵀ)."""
     precisions, m = normal.precisions, normal.means - rows.centre
     pull = precisions.times(m[..., None])[..., 0]
@@ -52,13 +53,13 @@ def log_density(normal: Normal, rows: Expanded, X: Floats) -> Floats:
     far = np.vecdot(m * m, precisions.diagonal) > _FAR_FOR_DENSITY
     if far.any():
         b, k = far.nonzero()
-        found[b, k] = take(normal, (b, k)).log_density(X[b % len(X), 0])
+        found[b, k] = take(normal, (b, k)).log_density(rows.X[b % len(rows.X)])
     return found
 
 
-def moments(rows: Expanded, X: Floats, gamma: Floats, N: Floats, form: type[Matrices]) -> Moments:
+def moments(rows: Expanded, gamma: Floats, N: Floats, form: type[Matrices]) -> Moments:
     """x̄ = c + E[y], and S = E[y yᵀ] − E[y] E[y]ᵀ."""
-    d = X.shape[2]
+    d = rows.X.shape[1]
     averages = product(gamma, rows.terms.mT) / N[..., None]
     m = averages[..., 1 : 1 + d]
     (squared_mean,) = form.outer(m)
@@ -69,4 +70,4 @@ def moments(rows: Expanded, X: Floats, gamma: Floats, N: Floats, form: type[Matr
     if not far.any():
         return found
     b, k = np.nonzero(far.any(axis=2))
-    return put(found, (b, k), Moments.of(gamma[b, k], X[b % len(X), 0], N[b, k], form))
+    return put(found, (b, k), Moments.of(gamma[b, k], rows.X[b % len(rows.X)], N[b, k], form))

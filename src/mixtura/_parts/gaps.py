@@ -66,15 +66,14 @@ def moments(
     gamma: Floats,
     N: Floats,
     form: type[Matrices],
-    plain: Floats | None = None,
+    plain: Floats,
 ) -> Moments:
     """Those of the completed rows, with each row's C added to the scatter of its gaps.
 
-    C is weighted by `plain` in the place of γ, if that is given.
+    C is weighted by `plain` in the place of γ. They differ only for Student's t.
     """
     normal, d = given or _from_observed_cells(X, gamma), len(X)
     completed, uncertainty = _copies(normal, X), np.zeros((N.size, d * d if form is Dense else d))
-    plain = gamma if plain is None else plain
     for rows, M, means, C, _ in conditionals(normal, X):
         completed[..., M, rows[:, None]] = means
         weighted = (plain[..., rows] / N[..., None])[..., None, None] * C

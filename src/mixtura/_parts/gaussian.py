@@ -11,6 +11,7 @@ from mixtura._batch import take
 from mixtura._covariance.constraints import Constraints
 from mixtura._covariance.floor import Factored
 from mixtura._covariance.forms import Diagonal, Matrices
+from mixtura._equations import effective_counts
 from mixtura._parts import expansion, gaps
 from mixtura._parts.normal import Moments, Normal
 from mixtura._parts.part import Part
@@ -19,8 +20,16 @@ from mixtura._rows import Block
 
 
 class Encoded(NamedTuple):
+    """One table, if it has gaps."""
+
     X: Floats  # (T, 1, d, n)
-    expanded: expansion.Expanded | None  # For complete rows that many passes will go over.
+    expanded: expansion.Expanded | None  # For rows that many passes will go over.
+    incomplete: Integers  # (1, r): the rows with gaps. The expansion does not hold for them.
+
+    @property
+    def gappy(self) -> Floats:
+        """(d, r)"""
+        return self.X[0, 0][:, self.incomplete[0]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,26 +44,48 @@ class Gaussian(Part[Normal, Moments]):
 
     def encode(self, rows: Block) -> Encoded:
         X = super().encode(rows)
-        pays = rows.reused and not rows.has_gaps
-        return Encoded(X[:, None], expansion.expand(X, rows.weights, self.form) if pays else None)
+        incomplete = np.flatnonzero(np.isnan(X[0]).any(axis=0) if rows.has_gaps else [])
+        pays = rows.reused and len(incomplete) <= len(rows) / 2
+        expanded = (
+            expansion.expand(_filled(X, incomplete), rows.weights, self.form) if pays else None
+        )
+        return Encoded(X[:, None], expanded, incomplete[None])
 
     @property
     def encoding(self) -> Hashable:
         return self.form.__name__, self.columns
 
     def log_density(self, parameters: Normal, x: Encoded) -> Floats:
-        if x.expanded is not None:
-            return expansion.log_density(parameters, x.expanded, x.X)
-        if np.isnan(x.X).any():
+        if x.expanded is None and x.incomplete.size:
             return gaps.log_density(parameters, x.X[0, 0])
-        return parameters.log_density(x.X)
+        if x.expanded is None:
+            return parameters.log_density(x.X)
+        found = expansion.log_density(parameters, x.expanded)
+        if x.incomplete.size:
+            found[..., x.incomplete[0]] = gaps.log_density(parameters, x.gappy)
+        return found
 
     def statistics(self, given: Normal | None, x: Encoded, gamma: Floats, N: Floats) -> Moments:
-        if x.expanded is not None:
-            return expansion.moments(x.expanded, x.X, gamma, N, self.form)
-        if np.isnan(x.X).any():
-            return gaps.moments(given, x.X[0, 0], gamma, N, self.form)
-        return Moments.of(gamma, x.X, N, self.form)
+        return self._moments(given, x, gamma, N, gamma)
+
+    def _moments(
+        self, given: Normal | None, x: Encoded, gamma: Floats, N: Floats, plain: Floats
+    ) -> Moments:
+        """The uncertainty of the gaps is weighted by `plain`, and all else by γ."""
+        if not x.incomplete.size and x.expanded is None:
+            return Moments.of(gamma, x.X, N, self.form)
+        if not x.incomplete.size and x.expanded is not None:
+            return expansion.moments(x.expanded, gamma, N, self.form)
+        if x.expanded is None or given is None:
+            return gaps.moments(given, x.X[0, 0], gamma, N, self.form, plain)
+        rows, of_complete = x.incomplete[0], gamma.copy()
+        of_complete[..., rows], gamma = 0, gamma[..., rows]
+        M = effective_counts(gamma)
+        complete = expansion.moments(
+            x.expanded, of_complete, effective_counts(of_complete), self.form
+        )
+        rest = gaps.moments(given, x.gappy, gamma, M, self.form, plain[..., rows])
+        return complete.pooled(rest, np.minimum(M / N, 1))
 
     def maximise(self, averages: Moments, N: Floats, previous: Normal | None) -> Normal:
         assert self.constraints is not None
@@ -116,3 +147,11 @@ class Gaussian(Part[Normal, Moments]):
     def given(self, means: Floats, covariances: Matrices) -> Normal:
         """The parameters with just these values."""
         return Normal(means, Factored.of(self.form.like(covariances)))
+
+
+def _filled(X: Floats, incomplete: Integers) -> Floats:
+    """With the mean of the complete rows in the place of each of the others."""
+    if len(incomplete):
+        X = X.copy()
+        X[..., incomplete] = np.delete(X, incomplete, axis=2).mean(axis=2, keepdims=True)
+    return X

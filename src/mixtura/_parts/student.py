@@ -69,10 +69,7 @@ class Student(Gaussian):
         scaled = gamma * ((half + d / 2) / rate)
         log_u = _by_d(lambda d: digamma(half + d / 2), d) - np.log(rate)
         U = effective_counts(scaled)
-        if (d < len(self.columns)).any():
-            moments = gaps.moments(given.normal, x.X[0, 0], scaled, U, self.form, gamma)
-        else:
-            moments = super().statistics(None, x, scaled, U)
+        moments = self._moments(given.normal, x, scaled, U, gamma)
         return ScaledMoments(*moments, U / N, (U - np.vecdot(gamma, log_u)) / N - 1)
 
     def maximise(self, averages: Any, N: Floats, previous: Any) -> Any:
@@ -113,12 +110,12 @@ class Student(Gaussian):
 
     def _geometry(self, normal: Normal, x: Encoded) -> tuple[Floats, Floats, Integers]:
         """Over each row's observed cells: Δ², −½ log |2π Σ| and their number, or one for all."""
-        log_peak, d = normal.log_peak[..., None], len(self.columns)
-        if x.expanded is not None or not (missing := np.isnan(x.X[0, 0])).any():
-            distances = 2 * (log_peak - super().log_density(normal, x))
-            return np.maximum(distances, 0), log_peak, np.array([d])
-        completed, shifts = gaps.completion(normal, x.X[0, 0])
-        return normal.distances(completed), log_peak + shifts, d - missing.sum(axis=0)
+        log_peak, d = normal.log_peak[..., None], np.array([len(self.columns)])
+        log_normal = super().log_density(normal, x)
+        if x.incomplete.size:
+            log_peak, d = log_peak.repeat(x.X.shape[3], axis=2), (~np.isnan(x.X[0, 0])).sum(axis=0)
+            log_peak[..., x.incomplete[0]] += gaps.completion(normal, x.gappy)[1]
+        return np.maximum(2 * (log_peak - log_normal), 0), log_peak, d
 
 
 def _by_d(function: Any, d: Integers) -> Floats:
