@@ -154,6 +154,11 @@ def test_thousands_of_levels_do_not_hide_the_groups():
     assert model.best_params_["n_components"] == 2
 
 
-@parametrize_with_checks([MixtureModel(range(1, 3), covariance_types="diag")])
+@parametrize_with_checks(
+    [MixtureModel(range(1, 3), covariance_types="diag")],
+    expected_failed_checks=lambda _: {
+        "check_parameters_default_constructible": "it allows no range as a default"
+    },
+)
 def test_scikit_learn_s_checks(estimator, check):
     check(estimator)

@@ -14,6 +14,8 @@ from scipy import optimize, special, stats
 from mixtura import MixtureModel
 from tests.columns import oracle
 
+pytestmark = pytest.mark.filterwarnings("ignore::mixtura.SelectionWarning")
+
 N = 400
 # For each distribution: its type, and a column given the groups z.
 DRAWS = {

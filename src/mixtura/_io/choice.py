@@ -191,7 +191,7 @@ def _notes(
     groups, doubtful = dict[str, list[int]](), []
     for j, reason in reasons.items():
         if reason is None:
-            whole = profiles[j].whole
+            whole = profiles[j].whole if j in profiles else None  # True and false have none.
             doubtful += [j] if whole and grid.has_header and is_doubtful(whole) else []
         elif reason != "empty" or j not in grid.unnamed:  # Neither name nor cells: a margin.
             groups.setdefault(reason, []).append(j)
