@@ -37,6 +37,14 @@ class T(NamedTuple):
     def precisions(self) -> Matrices:
         return self.normal.precisions
 
+    @property
+    def precision_diagonal(self) -> Floats:
+        return self.normal.precision_diagonal
+
+    @property
+    def n_raised(self) -> Integers:
+        return self.normal.n_raised
+
 
 class ScaledMoments(NamedTuple):
     means: Floats  # With each row weighted by γ E[u].
