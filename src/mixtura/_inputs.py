@@ -5,8 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from mixtura._arrays import Floats
+from mixtura._arrays import Flags, Floats
+from mixtura._batch import slices
 from mixtura._wording import listed, named_columns
+
+_ERRORS_AT_ONCE = 1 << 18
+_LARGEST_ERROR = 1e140  # As for the values: sums of squares must stay finite.
+_ROUNDING = 1e-5  # Of a correlation between errors, which may have been computed in float32.
 
 
 def library_of(value: object) -> str:
@@ -105,3 +110,58 @@ def as_weights(sample_weight: Any, n_rows: int) -> Floats | None:
             f"A row's weight is {fault} ({wrong}); every weight must be finite and at least 0."
         )
     return weights
+
+
+def as_errors(errors: Any, X: Floats, names: Sequence[str] | None = None) -> Floats | None:
+    """Standard deviations (n, d) or covariances (n, d, d), checked against the rows X.
+
+    A frame that has the data's names is matched by them. A missing cell may have NaN for its error.
+    """
+    if errors is None:
+        return None
+    (n, d), given = X.shape, column_names(errors)
+    if names and given and set(names) <= set(given):
+        errors = errors[list(names)]
+    try:
+        errors = as_floats(errors)
+    except (ValueError, TypeError):
+        raise ValueError(f"errors must be numbers: {_shapes_of_errors(n, d)}.") from None
+    errors = errors[:, None] if d == 1 and errors.ndim == 1 else errors
+    if errors.shape not in ((n, d), (n, d, d)):
+        raise ValueError(f"errors must be {_shapes_of_errors(n, d)}, not of shape {errors.shape}.")
+    for some in slices(n, _ERRORS_AT_ONCE * n // max(errors.size, 1)):
+        _check_errors(errors[some], ~np.isnan(X[some]), names)
+    return errors
+
+
+def _shapes_of_errors(n: int, d: int) -> str:
+    return f"standard deviations of shape {(n, d)}, or covariances of shape {(n, d, d)}"
+
+
+def _check_errors(errors: Floats, seen: Flags, names: Sequence[str] | None) -> None:
+    full = errors.ndim == 3
+    errors = np.where(seen[:, :, None] & seen[:, None] if full else seen, errors, np.float64(0))
+    spreads = errors.diagonal(0, 1, 2) if full else errors
+    faults = {
+        "is missing (NaN); give it, or mark the value itself as missing": np.isnan(errors),
+        "is infinite or too large; mark the value itself as missing (NaN)": (
+            np.abs(errors) > _LARGEST_ERROR ** (1 + full)
+        ),
+        "is negative; errors are standard deviations or covariances, so give its size": spreads < 0,
+    }
+    for fault, cells in faults.items():
+        if cells.any():
+            where = named_columns(np.unique(cells.nonzero()[1]), names)
+            raise ValueError(f"A measurement error in {where} {fault}.")
+    if full:
+        sigma = np.sqrt(np.where(spreads > 0, spreads, 1e-300))
+        correlations = (errors / sigma[:, :, None] / sigma[:, None]).clip(-2, 2)
+        if (np.abs(correlations - correlations.mT) > _ROUNDING).any():
+            raise ValueError("A row's errors are not symmetric, as a covariance matrix must be.")
+        try:
+            np.linalg.cholesky(correlations + _ROUNDING * np.eye(errors.shape[1]))
+        except np.linalg.LinAlgError:
+            raise ValueError(
+                "A row's errors are not positive semi-definite, as a covariance matrix must be; "
+                "check that it holds covariances, and not correlations or standard deviations."
+            ) from None

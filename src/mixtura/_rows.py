@@ -19,6 +19,7 @@ UNKNOWN = -1  # The label of a row whose z is not known.
 _EXTRAS: dict[str, tuple[Any, Any]] = {
     "weights": (1.0, 0.0),
     "labels": (np.int32(UNKNOWN), np.int32(UNKNOWN)),
+    "errors": (0.0, 0.0),
 }
 _SCANNED_CELLS = 1 << 17  # At once, so that the second look at them finds them in the cache.
 
@@ -34,13 +35,14 @@ class Extent(NamedTuple):
 class Block:
     """Rows of float32 or float64, in any strides. NaN is a missing value.
 
-    X is (n, d). In a stack of T tables it is (T, n, d) and the extras are (T, n); there, an array
-    whose first axis has length 1 serves every table.
+    X is (n, d). In a stack of T tables it is (T, n, d) and the extras are (T, n, …); there, an
+    array whose first axis has length 1 serves every table.
     """
 
     X: Floats
     weights: Floats | None = None
     labels: Integers | None = None
+    errors: Floats | None = None  # Standard deviations like X, or each row's d × d covariance.
     reused: bool = False  # Whether many passes will follow, so that it pays to prepare the rows.
 
     def __len__(self) -> int:
@@ -62,9 +64,9 @@ class Block:
         if len(blocks) == 1:
             return blocks[0]
         extras: dict[str, Any] = {
-            name: np.concatenate([block._extra(name) for block in blocks])
+            name: np.concatenate([block._extra(name, shape) for block in blocks])
             for name in _EXTRAS
-            if any(getattr(block, name) is not None for block in blocks)
+            if (shape := _row_shape(blocks, name)) is not None
         }
         return Block(np.concatenate([block.X for block in blocks]), **extras)
 
@@ -109,6 +111,10 @@ class Block:
         return self if self.labels is None else replace(self, labels=None)
 
     @property
+    def has_correlated_errors(self) -> bool:
+        return self.errors is not None and self.errors.ndim > self.X.ndim
+
+    @property
     def row_weights(self) -> Floats:
         return self._extra("weights")
 
@@ -150,19 +156,28 @@ class Block:
         vars(stack)["extent"] = self.extent
         return stack
 
-    def _extra(self, name: str) -> Any:
-        values = getattr(self, name)
-        return np.full(self.X.shape[:-1], _EXTRAS[name][0]) if values is None else values
+    def _extra(self, name: str, row_shape: tuple[int, ...] = ()) -> Any:
+        if (values := getattr(self, name)) is not None:
+            return values
+        return np.full(self.X.shape[:-1] + row_shape, _EXTRAS[name][0])
 
     def _padded(self, n: int) -> "Block":
         if len(self) == n:
             return self
         needed: dict[str, Any] = {
-            name: np.full(n - len(self), padding)
+            name: np.full((n - len(self), *(_row_shape([self], name) or ())), padding)
             for name, (_, padding) in _EXTRAS.items()
             if name == "weights" or self.arrays[name] is not None
         }
         return Block.joined([self, replace(self[np.zeros(n - len(self), int)], **needed)])
+
+
+def _row_shape(blocks: Sequence[Block], name: str) -> tuple[int, ...] | None:
+    """That of one row's entry in an extra, if any of the blocks has it."""
+    shapes = {own.shape[1:] for block in blocks if (own := getattr(block, name)) is not None}
+    if len(shapes) > 1:
+        raise ValueError("Give the errors of all rows as standard deviations, or as covariances.")
+    return next(iter(shapes), None)
 
 
 def whole_extent(parts: Sequence[Extent]) -> Extent:

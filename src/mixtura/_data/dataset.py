@@ -102,6 +102,14 @@ class Dataset:
         return any(survey.extent.has_gaps.any() for survey in self.surveys)
 
     @property
+    def has_errors(self) -> bool:
+        return any(survey.error_axes for survey in self.surveys)
+
+    @property
+    def has_correlated_errors(self) -> bool:
+        return any(survey.error_axes > 1 for survey in self.surveys)
+
+    @property
     def empty_columns(self) -> Integers:
         return np.flatnonzero(self.extremes[0] > self.extremes[1])
 

@@ -12,6 +12,7 @@ from mixtura._data.dataset import Dataset
 from mixtura._data.resolution import Resolution
 from mixtura._data.source import LocalSource
 from mixtura._data.ties import tie_variances
+from mixtura._parts.deconvolution import error_covariances
 from mixtura._parts.part import Part
 from mixtura._rows import Block
 
@@ -73,6 +74,13 @@ class Sample:
     def lengths(self) -> Integers:
         """(T,): the rows of each table, without those that pad it."""
         return np.count_nonzero(self.weights, axis=1)
+
+    @cached_property
+    def typical_errors(self) -> Floats | None:
+        """(T, d): the median variance of each column's measurement errors."""
+        if self.rows.errors is None:
+            return None
+        return np.median(error_covariances(self.rows).diagonal, axis=1)
 
     @cached_property
     def tie_variances(self) -> Floats | None:

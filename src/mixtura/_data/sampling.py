@@ -23,15 +23,17 @@ class Survey(NamedTuple):
     extent: Extent
     example_of_label: dict[int, int]
     example_of_column: dict[int, int]  # A row with a value there, if the block has gaps.
+    error_axes: int  # Of a row's errors: 0 for none, 1 for standard deviations, 2 for covariances.
 
     @staticmethod
     def of(block: Block) -> "Survey":
         labels = {} if block.labels is None else _examples(block, _first_of_each_label)
         columns = _examples(block, _first_in_each_column) if block.has_gaps else {}
+        rest = block.extent, labels, columns, 0 if block.errors is None else block.errors.ndim - 1
         if block.weights is None:
-            return Survey(len(block), len(block), len(block), block.extent, labels, columns)
+            return Survey(len(block), len(block), len(block), *rest)
         n_weighted, weight = int(np.count_nonzero(block.weights)), float(block.weights.sum())
-        return Survey(len(block), n_weighted, weight, block.extent, labels, columns)
+        return Survey(len(block), n_weighted, weight, *rest)
 
 
 def _examples(block: Block, firsts: Callable[[Block], tuple[Integers, Integers]]) -> dict[int, int]:
@@ -119,9 +121,10 @@ def distinct(block: Block) -> Block:
     # Only rows that share their first value need the other columns looked at.
     places = np.flatnonzero(np.append(tied, False) | np.append(False, tied))
     some = block[order[places]]
-    ranks = np.lexsort([some.row_labels, *some.X.T[::-1]])
-    order[places], some = order[places[ranks]], some[ranks]
-    above, below = some.X[:-1], some.X[1:]
+    cells = some.X if some.errors is None else np.c_[some.X, some.errors.reshape(len(some), -1)]
+    ranks = np.lexsort([some.row_labels, *cells.T[::-1]])
+    order[places], some, cells = order[places[ranks]], some[ranks], cells[ranks]
+    above, below = cells[:-1], cells[1:]
     repeats = ((above == below) | (np.isnan(above) & np.isnan(below))).all(axis=1)
     repeats &= np.diff(some.row_labels) == 0
     firsts = np.delete(np.arange(len(block)), places[1:][repeats])

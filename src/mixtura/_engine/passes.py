@@ -7,9 +7,11 @@ The choice never depends on a clock or on what is loaded, so that a seed fixes t
 import functools
 from collections.abc import Collection
 
+from mixtura._covariance.forms import Diagonal
 from mixtura._engine import arrays
 from mixtura._engine.results import Scores, Totals
 from mixtura._engine.terms import Terms, is_gaussian, totals_from
+from mixtura._parts.deconvolution import Deconvolved
 from mixtura._parts.model import Estimate, Model
 from mixtura._rows import Block
 from mixtura._threads import stop_if_abandoned
@@ -19,6 +21,9 @@ from mixtura._threads import stop_if_abandoned
 _LARGE_FIT, _LARGE_BATCH, _LARGE_PASS = 8e5, 2e7, 2e7
 _FEWEST_ROWS_OF_A_BATCH = 500  # On fewer, NumPy's products over all candidates are as fast.
 _COST_OF_GAPS = 4  # In NumPy, against complete rows.
+# Rows with errors each have a matrix to invert, at which NumPy is some thirty times slower. It is
+# the faster where the matrices are large, or diagonal and not small.
+_LARGE_WITH_ERRORS, _MOST_COLUMNS_WITH_ERRORS, _MOST_DIAGONAL_COLUMNS = 1e6, 48, 8
 
 
 def expect(rows: Block, model: Model, estimate: Estimate, statistics: bool = True) -> Totals:
@@ -28,6 +33,10 @@ def expect(rows: Block, model: Model, estimate: Estimate, statistics: bool = Tru
 
         sums = functools.partial(near.sums, rows, Terms.of(model, model.guide))
         return totals_from(sums, model, estimate, statistics)
+    if _is_large_with_errors(rows, model):
+        from mixtura._engine.fused import deconvolution
+
+        return deconvolution.expect(rows.stack, model, estimate, statistics)
     if not _is_large(rows, model, once=not statistics):
         return arrays.expect(rows.stack, model, estimate, statistics)
     from mixtura._engine.fused import passes
@@ -37,6 +46,10 @@ def expect(rows: Block, model: Model, estimate: Estimate, statistics: bool = Tru
 
 
 def scores(rows: Block, model: Model, estimate: Estimate, wanted: Collection[str]) -> Scores:
+    if _is_large_with_errors(rows, model):
+        from mixtura._engine.fused import deconvolution
+
+        return deconvolution.scores(rows.stack, model, estimate, wanted)
     if not _is_large(rows, model, once=not rows.reused):
         return arrays.scores(rows.stack, model, estimate, wanted)
     from mixtura._engine.fused import passes
@@ -45,6 +58,14 @@ def scores(rows: Block, model: Model, estimate: Estimate, wanted: Collection[str
         rows.kept("unweighted", lambda: rows.unweighted) if rows.weights is not None else rows
     )
     return passes.scores(unweighted.stack, model.tables, Terms.of(model, estimate), wanted)
+
+
+def _is_large_with_errors(rows: Block, model: Model) -> bool:
+    if rows.errors is None or not isinstance(part := model.parts[0], Deconvolved):
+        return False
+    diagonal = part.form is Diagonal and not rows.has_correlated_errors
+    most = _MOST_DIAGONAL_COLUMNS if diagonal else _MOST_COLUMNS_WITH_ERRORS
+    return len(part.columns) <= most and len(model) * len(rows) * model.work > _LARGE_WITH_ERRORS
 
 
 def _is_large(rows: Block, model: Model, once: bool) -> bool:

@@ -2,7 +2,7 @@
 
 import copy
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from numbers import Integral
 from typing import Any, Self
@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from mixtura._arrays import Floats, Integers
 from mixtura._data.dataset import Dataset
+from mixtura._data.errors import ErrorColumns
 from mixtura._fit.entry import fit, fit_each
 from mixtura._fit.result import Result
 from mixtura._fit.specification import Procedure, Specification
@@ -63,41 +64,64 @@ class MixtureEstimator(DensityMixin, BaseEstimator):
         """The fitted distribution."""
         return self.__mixtura_result__().mixture
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, labels: Any = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        labels: Any = None,
+        errors: Any = None,
+    ) -> Self:
         """Fit the model. `y` is ignored.
 
         `sample_weight` counts each row so many times. `labels` gives z where it is known: component
         indices with −1 for unknown, or class names with None or NaN. For a table with named
         columns, either may be the name of a column.
+
+        `errors` are the rows' known measurement errors: standard deviations (n, d), covariances
+        (n, d, d), or a dict from a column's name to that of its standard deviations. The fit is
+        then the distribution beneath them. Give them again to score or predict measured rows.
         """
-        self._open_and_fit(X, sample_weight, labels)
+        self._open_and_fit(X, sample_weight, labels, errors)
         return self
 
     def fit_predict(
-        self, X: Any, y: Any = None, sample_weight: Any = None, *, labels: Any = None
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        labels: Any = None,
+        errors: Any = None,
     ) -> Any:
         """Fit, and return each row's component. Labelled rows keep theirs."""
-        opened, result = self._open_and_fit(X, sample_weight, labels)[0], self.__mixtura_result__()
-        return as_z(result.mixture, opened.source.scores(*result.density, "most_likely"))
+        opened, result = (
+            self._open_and_fit(X, sample_weight, labels, errors)[0],
+            self.__mixtura_result__(),
+        )
+        return as_z(result.mixture, _scores(opened, result, "most_likely"))
 
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: Any, *, errors: Any = None) -> Any:
         """The most likely component of each row, or −1 for noise."""
-        opened, result = self._open_fitted(X)
-        return as_z(result.mixture, opened.source.scores(*result.density, "most_likely"))
+        opened, result = self._open_fitted(X, errors=errors)
+        return as_z(result.mixture, _scores(opened, result, "most_likely"))
 
-    def predict_proba(self, X: Any) -> Any:
+    def predict_proba(self, X: Any, *, errors: Any = None) -> Any:
         """The responsibilities p(z_k = 1 | x), with a last column for noise if there is any."""
-        opened, result = self._open_fitted(X)
-        return opened.source.scores(*result.density, "responsibilities")
+        opened, result = self._open_fitted(X, errors=errors)
+        return _scores(opened, result, "responsibilities")
 
-    def score_samples(self, X: Any) -> Any:
+    def score_samples(self, X: Any, *, errors: Any = None) -> Any:
         """log p(x) for each row."""
-        opened, result = self._open_fitted(X)
-        return opened.source.scores(*result.density, "log_density")
+        opened, result = self._open_fitted(X, errors=errors)
+        return _scores(opened, result, "log_density")
 
-    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+    def score(
+        self, X: Any, y: Any = None, sample_weight: Any = None, *, errors: Any = None
+    ) -> float:
         """The mean of log p(x)."""
-        criteria = self._criteria(X, sample_weight, None)
+        criteria = self._criteria(X, sample_weight, None, errors)
         return criteria.log_likelihood / criteria.n
 
     def sample(self, n_samples: int = 1) -> tuple[Floats, Integers]:
@@ -121,20 +145,21 @@ class MixtureEstimator(DensityMixin, BaseEstimator):
         values = {name: value for name, value in vars(self).items() if name in constraints}
         validate_parameter_constraints(constraints, values, type(self).__name__)
 
-    def _criteria(self, X: Any, sample_weight: Any, labels: Any) -> Criteria:
-        opened, result = self._open_fitted(X, sample_weight, labels)
+    def _criteria(self, X: Any, sample_weight: Any, labels: Any, errors: Any) -> Criteria:
+        opened, result = self._open_fitted(X, sample_weight, labels, errors)
         data = Dataset.of(opened.source, opened.columns, partial=True)
         if data.n_labelled > (K := result.cell.n_components):
             raise ValueError(f"The labels are out of range for {K} components.")
+        density = result.density.for_errors(opened.has_errors)
         with thread_pool():
-            _, (log_likelihood,), (entropy,) = data.source.expect(*result.density, statistics=False)
+            _, (log_likelihood,), (entropy,) = data.source.expect(*density, statistics=False)
         return Criteria(float(log_likelihood), float(entropy), result.n_parameters, data.weight)
 
     def _open_and_fit(
-        self, X: Any, sample_weight: Any, labels: Any, classes: Any = None
+        self, X: Any, sample_weight: Any, labels: Any, errors: Any, classes: Any = None
     ) -> tuple[Opened, Dataset]:
         self._validate_params()
-        opened = self._open(X, sample_weight, labels, classes=classes)
+        opened = self._open(X, sample_weight, labels, classes=classes, errors=errors)
         whole = Dataset.of(opened.source, opened.columns, opened.classes)
         with resumable(whole, self.checkpoint, self.random_state) as (data, random_state):
             result = self._fitted(data, self._procedure(data.n_columns, random_state))
@@ -151,10 +176,10 @@ class MixtureEstimator(DensityMixin, BaseEstimator):
         return replace(result, seed=int(self.random_state)) if known else result
 
     def _open_fitted(
-        self, X: Any, sample_weight: Any = None, labels: Any = None
+        self, X: Any, sample_weight: Any = None, labels: Any = None, errors: Any = None
     ) -> tuple[Opened, Result]:
         result = self.__mixtura_result__()
-        opened = self._open(X, sample_weight, labels, result)
+        opened = self._open(X, sample_weight, labels, result, errors=errors)
         if opened.n_columns != (
             d := result.mixture.n_columns
         ):  # If its attributes were set by hand.
@@ -171,9 +196,12 @@ class MixtureEstimator(DensityMixin, BaseEstimator):
         labels: Any,
         fitted: Result | None = None,
         classes: Any = None,
+        errors: Any = None,
     ) -> Opened:
         """Open the rows, and set or check the columns in scikit-learn's way."""
         roles, wanted = {role for role in (sample_weight, labels) if isinstance(role, str)}, None
+        if isinstance(errors, Mapping):
+            roles |= set(ErrorColumns.of(errors).names)
         if reset := fitted is None:
             self._role_columns = roles
         else:
@@ -188,7 +216,14 @@ class MixtureEstimator(DensityMixin, BaseEstimator):
             X = as_floats(X) if isinstance(X, np.ma.MaskedArray) else X
             X = validate_data(self, X, reset=reset, dtype=_FLOATS, ensure_all_finite=False)
         opened = open_rows(
-            X, sample_weight, labels, classes=classes, wanted=wanted, device=self.device, keep=reset
+            X,
+            sample_weight,
+            labels,
+            errors=errors,
+            classes=classes,
+            wanted=wanted,
+            device=self.device,
+            keep=reset,
         )
         if not ready:
             validate_data(self, _stand_in(opened), reset=reset, skip_check_array=True)
@@ -208,17 +243,23 @@ class WithCriteria(MixtureEstimator):
         """scikit-learn's, which programs call although it is private."""
         return self.__mixtura_result__().n_parameters
 
-    def bic(self, X: Any, sample_weight: Any = None, *, labels: Any = None) -> float:
+    def bic(
+        self, X: Any, sample_weight: Any = None, *, labels: Any = None, errors: Any = None
+    ) -> float:
         """−2 log L + p log n."""
-        return self._criteria(X, sample_weight, labels).bic
+        return self._criteria(X, sample_weight, labels, errors).bic
 
-    def aic(self, X: Any, sample_weight: Any = None, *, labels: Any = None) -> float:
+    def aic(
+        self, X: Any, sample_weight: Any = None, *, labels: Any = None, errors: Any = None
+    ) -> float:
         """−2 log L + 2 p."""
-        return self._criteria(X, sample_weight, labels).aic
+        return self._criteria(X, sample_weight, labels, errors).aic
 
-    def icl(self, X: Any, sample_weight: Any = None, *, labels: Any = None) -> float:
+    def icl(
+        self, X: Any, sample_weight: Any = None, *, labels: Any = None, errors: Any = None
+    ) -> float:
         """The BIC plus twice the entropy of the responsibilities. It favours separated groups."""
-        return self._criteria(X, sample_weight, labels).icl
+        return self._criteria(X, sample_weight, labels, errors).icl
 
 
 def fitted_clones(
@@ -255,6 +296,10 @@ def fitted_clones(
                 own._adopt(own._with_seed(result))
                 outcomes[place] = own, own._warnings(result)
     return outcomes
+
+
+def _scores(opened: Opened, result: Result, field: str) -> Any:
+    return opened.source.scores(*result.density.for_errors(opened.has_errors), field)
 
 
 def as_random_state(seed: Any) -> np.random.RandomState:

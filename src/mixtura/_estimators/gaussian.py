@@ -143,6 +143,7 @@ class GaussianMixture(IterativeMixture, WithCriteria):
         *,
         labels: Any = None,
         classes: Any = None,
+        errors: Any = None,
     ) -> Self:
         """One step of online EM on a batch. An unfitted model fits its first batch in full.
 
@@ -152,14 +153,14 @@ class GaussianMixture(IterativeMixture, WithCriteria):
         """
         if self._result is None:
             names = None if classes is None else classes_among(np.asarray(classes).tolist())
-            _, data = self._open_and_fit(X, sample_weight, labels, names)
+            _, data = self._open_and_fit(X, sample_weight, labels, errors, names)
             searches = self.algorithm == self.max_iter == "auto" and not self.forgetting_rate
             searches &= self._start(data.n_columns) is None
             self._stream = online.Stream.after(self.__mixtura_result__(), data, searches)
             return self
 
         self._validate_params()
-        opened, known = self._open_fitted(X, sample_weight, labels)
+        opened, known = self._open_fitted(X, sample_weight, labels, errors)
         batch = Dataset.of(opened.source, known.columns, opened.classes, partial=True)
         online.check(known, self._specification(batch.n_columns), batch)
         with thread_pool():

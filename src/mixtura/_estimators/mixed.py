@@ -18,6 +18,7 @@ from mixtura._inputs import column_names, library_of
 from mixtura._model.levels import as_cells, in_words
 from mixtura._model.mixture import Mixture
 from mixtura._model.variables import TAILS, Variable
+from mixtura._parts.deconvolution import NOT_WITH_TYPES
 from mixtura._sources.opening import Opened
 from mixtura._sources.typed import open_for, open_to_fit
 
@@ -107,7 +108,10 @@ class MixtureModel(GaussianMixtureSearch):
         labels: Any,
         fitted: Result | None = None,
         classes: Any = None,
+        errors: Any = None,
     ) -> Opened:
+        if errors is not None:
+            raise ValueError(NOT_WITH_TYPES)
         if is_array_like(X) and not _holds_words(X):
             X = np.ma.filled(X.astype(float), np.nan) if np.ma.isMaskedArray(X) else X
             X = check_array(X, dtype=[np.float64, np.float32], ensure_all_finite=False)

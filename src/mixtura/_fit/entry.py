@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 
 from mixtura import _progress
 from mixtura._batch import slices
@@ -65,6 +66,8 @@ def _together(
         from mixtura._fit.typed import fit_typed  # It needs SciPy, which is slow to load.
 
         return fit_typed(tables, specification, procedure, _together)
+    if tables[0].has_errors:
+        specification = replace(specification, has_errors=True)
     with thread_pool():
         if specification.criterion is None and specification.has_factors(tables[0].n_columns):
             return [fit_factors(data, specification, procedure) for data in tables]
@@ -98,6 +101,7 @@ def _likeness(data: Dataset, specification: Specification, procedure: Procedure)
     many = specification.criterion is None and cells[0].n_components >= policy.MANY_COMPONENTS
     special = (
         many
+        or data.has_errors
         or data.n_columns > policy.MOST_PLAIN_COLUMNS
         or specification.priors
         or not specification.is_settled

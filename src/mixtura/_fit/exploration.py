@@ -69,6 +69,7 @@ def from_projection(problem: Problem, procedure: Procedure, attempt: int) -> Sta
     rows = replace(
         problem.sample.rows.table(0),
         X=coordinates(problem.sample, problem.model.K)[0].T,
+        errors=None,
         reused=False,
     )
     plain = Specification(

@@ -8,9 +8,10 @@ from mixtura._arrays import Integers
 from mixtura._covariance.families import FACTOR
 from mixtura._data.dataset import Dataset
 from mixtura._engine import passes
+from mixtura._fit.hundreds import ITERATIONS
 from mixtura._fit.problem import Problem
 from mixtura._fit.result import Result
-from mixtura._fit.single import ITERATIONS, fit_model, result_at, stopping_rule
+from mixtura._fit.single import fit_model, result_at, stopping_rule
 from mixtura._fit.specification import Procedure, Specification
 from mixtura._fit.starting import first_partition
 from mixtura._search import policy, starts, wide
@@ -41,6 +42,10 @@ def with_rank(specification: Specification, data: Dataset, seed: int) -> Specifi
         return specification
     sizes = [K for K in specification.sizes if data.n_weighted >= K] or specification.sizes
     largest = specification.of_cell(Cell(max(sizes), FACTOR))
+    try:
+        largest.check(Cell(max(sizes), FACTOR), data)
+    except ValueError:  # A search goes on without factors, and a single fit says why it cannot.
+        return replace(specification, n_factors=1)
     problem, driver = _started(data, largest, Procedure(seed))
     return replace(specification, n_factors=_best_rank(problem, _partition(driver)))
 

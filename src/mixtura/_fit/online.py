@@ -15,6 +15,7 @@ from mixtura._fit.warmup import WarmUp
 from mixtura._model.density import Density
 from mixtura._model.mixture import density_of, matrices_of
 from mixtura._model.noise import Noise, log_widths
+from mixtura._parts.deconvolution import for_errors
 from mixtura._parts.factor import Factor
 from mixtura._parts.gaussian import Gaussian
 from mixtura._parts.model import Estimate, Model, Statistics
@@ -77,7 +78,8 @@ def update(
     if known.specification.noise is True:
         stream = _with_larger_box(stream, batch)
     stream, searched = _warmed(stream, known.specification, batch)
-    model, current = stream.model, searched or _as_estimate(known, stream.model)
+    model = for_errors(stream.model, batch.has_errors)
+    current = searched or _as_estimate(known, model)
     own = batch.source.expect(model, current).statistics
     statistics = _blended(model, stream.statistics, own, forgetting_rate)
 
@@ -89,7 +91,12 @@ def update(
         )
     step = Step(estimate, statistics, log_likelihood, entropy, log_likelihood)
     rows = next(rows for rows in (stream.recent, stream.pending) if rows is not None)
-    diagnosis = Diagnosis(Sample.of_rows(rows), model, step, np.array([stream.unit]))
+    diagnosis = Diagnosis(
+        Sample.of_rows(rows),
+        for_errors(model, rows.errors is not None),
+        step,
+        np.array([stream.unit]),
+    )
     stream = replace(stream, statistics=statistics, n_rows=stream.n_rows + batch.n_weighted)
     return stream, replace(
         known,

@@ -51,7 +51,9 @@ def plan_of(specification: Specification, data: Dataset) -> Plan:
             for cell, family in families.items()
             if cell not in obstacles and cell.covariance_type != FACTOR
         }
-        if costly := _beyond_budget(possible, data.n_weighted if data.fits_in(size) else size, d):
+        if costly := _beyond_budget(
+            possible, data.n_weighted if data.fits_in(size) else size, d, data.has_errors
+        ):
             obstacles |= {
                 cell: "too costly for a default search" for cell in possible if cell[1] in costly
             }
@@ -77,11 +79,15 @@ def _whole_families(cells: list[Cell], obstacles: dict[Cell, str]) -> list[str]:
     return [name for name in dict.fromkeys(name for _, name in cells) if name not in fitted]
 
 
-def _beyond_budget(families: dict[Cell, Family], n_rows: int, d: int) -> list[str]:
+def _beyond_budget(
+    families: dict[Cell, Family], n_rows: int, d: int, has_errors: bool
+) -> list[str]:
     """The names of the families that the budget does not reach. The most general come first."""
     costs = dict.fromkeys((name for _, name in families), 0.0)
     for (K, name), family in families.items():
         costs[name] += K * policy.work_of_component(family, n_rows, d)
+        if has_errors and not family.is_diagonal:  # Each row has its own matrix to invert.
+            costs[name] += K * n_rows * d**3
     spent, skipped = 0.0, set()
     for name in sorted(costs, key=policy.priority):
         if spent and spent + costs[name] > policy.SEARCH_BUDGET:

@@ -24,6 +24,7 @@ from mixtura._fit.shrinking import chosen_shrinkage, first_shrinkage, with_shrin
 from mixtura._fit.specification import Specification
 from mixtura._model.noise import Noise, log_widths
 from mixtura._model.variables import logged_columns
+from mixtura._parts.deconvolution import for_errors
 from mixtura._parts.factor import Factor
 from mixtura._parts.gaussian import Gaussian
 from mixtura._parts.model import Estimate, Model, Statistics
@@ -93,8 +94,10 @@ class Problem:
         model = Model(
             parts, sizes, int(sizes.max()), tables, noise, monotone=specification.ridge is None
         )
-        if specification.prior and isinstance(parts[0], Gaussian):
-            return self._with_prior(replace(model, monotone=False), parts[0])
+        if self.sample.rows.errors is not None:
+            model = for_errors(model, True)
+        if specification.prior and isinstance(model.parts[0], Gaussian):
+            return self._with_prior(replace(model, monotone=False), model.parts[0])
         if specification.priors is None:
             return model
         from mixtura._fit.priors import variational_model  # It needs SciPy, which is slow to load.

@@ -21,7 +21,8 @@ from mixtura._data.dataset import Dataset
 from mixtura._em.stopping import MAX_ITER
 from mixtura._limits import check_size
 from mixtura._model.variables import AUTO, Variable, logged_columns, separate_parts
-from mixtura._parts.factor import Factor
+from mixtura._parts.deconvolution import NOT_WITH_TYPES
+from mixtura._parts.factor import NOT_CORRELATED, Factor
 from mixtura._parts.gaussian import Gaussian
 from mixtura._parts.model import Estimate, Model, Statistics, work_of
 from mixtura._parts.part import Part
@@ -62,6 +63,7 @@ class Specification:
     tails_reason: str = field(default="", compare=False)
     n_factors: int | None = None  # For the covariance type "factor". None: chosen from the rows.
     is_transformed: bool = False  # Whether some columns hold logarithms of the user's.
+    has_errors: bool = field(default=False, compare=False)  # A fit sets it, so that refits know.
 
     @property
     def is_settled(self) -> bool:
@@ -147,7 +149,14 @@ class Specification:
 
     def check(self, cell: Cell, data: Dataset) -> None:
         K = cell.n_components
-        rank = self._checked_rank(data.n_columns) if cell.covariance_type == FACTOR else 0
+        if self.has_errors and not data.has_errors:
+            raise ValueError(
+                "The model was fitted to rows with measurement errors, so these must have theirs "
+                "too; pass errors, or a table from read_table(..., errors=...)."
+            )
+        if data.has_errors and (self.priors or not self._is_all_gaussian):
+            raise ValueError(NOT_WITH_TYPES)
+        rank = self._checked_rank(data) if cell.covariance_type == FACTOR else 0
         check_size(K, data.n_columns, self.family(cell, data.n_columns).is_diagonal, rank)
         if data.n_weighted < K:
             raise ValueError(
@@ -164,11 +173,13 @@ class Specification:
     def _is_all_gaussian(self) -> bool:
         return not (self.parts or self.is_typed or self.is_transformed)
 
-    def _checked_rank(self, d: int) -> int:
+    def _checked_rank(self, data: Dataset) -> int:
+        if data.has_correlated_errors:
+            raise ValueError(NOT_CORRELATED)
         if self.prior or not self._is_all_gaussian:
             other = "a prior" if self.prior else "columns or tails that are not Gaussian"
             raise ValueError(f"The covariance type 'factor' does not go with {other}; drop one.")
-        if (rank := self.n_factors or 1) >= d:
+        if (rank := self.n_factors or 1) >= (d := data.n_columns):
             raise ValueError(
                 f"{counted(rank, 'factor')} cannot be fitted to {counted(d, 'column')}; "
                 "the factors must be fewer than the columns."

@@ -1,10 +1,11 @@
 """What the user says about a file."""
 
 import codecs
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from mixtura._data.errors import ErrorColumns
 from mixtura._io.precedent import Precedent
 
 SPACES = " "  # As a separator: any run of white space.
@@ -19,6 +20,7 @@ class Options:
     exclude: tuple[str, ...] = ()
     weights: str | None = None
     labels: str | None = None
+    errors: ErrorColumns | None = None
     sheet: str | int | None = None
     encoding: str | None = None
     separator: str | None = None
@@ -58,6 +60,7 @@ def as_options(
     exclude: Iterable[str] = (),
     missing: Iterable[str] = (),
     separator: str | None = None,
+    errors: Mapping[str, str] | None = None,
     **others: Any,
 ) -> Options:
     return Options(
@@ -65,6 +68,7 @@ def as_options(
         exclude=_as_texts(exclude),
         missing=_as_texts(missing),
         separator=separator and _SEPARATORS.get(separator.lower(), separator),
+        errors=ErrorColumns.of(errors) if errors else None,
         **others,
     )
 

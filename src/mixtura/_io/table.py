@@ -10,6 +10,8 @@ from dataclasses import dataclass, field, replace
 import polars as pl
 
 from mixtura._arrays import Floats, Integers
+from mixtura._batch import slices
+from mixtura._data.errors import ErrorColumns
 from mixtura._data.labels import Classes
 from mixtura._files import PathLike
 from mixtura._forks import lacks_polars_threads
@@ -22,6 +24,7 @@ from mixtura._io.marks import inherited_mark, mark_to_remember, settle_marks
 from mixtura._io.matrix import read_matrix
 from mixtura._io.options import Options, as_options
 from mixtura._io.precedent import Precedent
+from mixtura._io.spool import Spool, batch_rows
 from mixtura._io.typed import lazy_grid
 from mixtura._model.levels import Levels
 
@@ -35,6 +38,7 @@ class Table:
     X : (n, d) read-only floats with NaN for gaps, mapped from a temporary file when large.
     columns : the d names.
     weights : (n,), or None.
+    errors : (n, d) standard deviations of the measurements, or None.
     levels : for each column of categories, their names. X holds each one's place among them.
     notes : a sentence for everything that was left out or decided.
     """
@@ -49,6 +53,7 @@ class Table:
     _positions: tuple[int, ...] = field(repr=False)  # Of the columns, in the grid.
     _precedent: Precedent = field(repr=False)
     levels: Mapping[str, Levels] = field(repr=False)
+    errors: Floats | None = field(default=None, repr=False)
 
     def labels_among(self, classes: Classes = None) -> tuple[Integers | None, Classes]:
         """Each row's component (−1 if unknown) or None, and the class names if there are any.
@@ -78,6 +83,7 @@ def read_table(
     exclude: Sequence[str] = (),
     weights: str | None = None,
     labels: str | None = None,
+    errors: Mapping[str, str] | None = None,
     sheet: str | int | None = None,
     encoding: str | None = None,
     separator: str | None = None,
@@ -95,6 +101,7 @@ def read_table(
     columns : the columns to fit, in this order. By default, all that hold measurements.
     exclude : columns to leave out.
     weights, labels : the columns that hold each row's weight and known class.
+    errors : for each column with measurement errors, the column of their standard deviations.
     sheet : a workbook's sheet, by name or by position from 1.
     encoding, separator, decimal : how the text is written, in place of the guess.
     header_row : the line of the names, from 1, or 0 if there is none.
@@ -109,6 +116,7 @@ def read_table(
         exclude=exclude,
         weights=weights,
         labels=labels,
+        errors=errors,
         sheet=sheet,
         encoding=encoding,
         separator=separator,
@@ -127,9 +135,10 @@ def read_lazy_frame(
     *,
     weights: str | None = None,
     labels: str | None = None,
+    errors: Mapping[str, str] | None = None,
 ) -> Table:
-    columns = None if wanted is None else tuple(wanted)
-    return read_with(frame, Options(columns, weights=weights, labels=labels))
+    options = as_options(columns=wanted, weights=weights, labels=labels, errors=errors)
+    return read_with(frame, options)
 
 
 def read_with(source: PathLike | pl.LazyFrame, options: Options) -> Table:
@@ -148,6 +157,8 @@ def _read_without_cells(source: PathLike | pl.LazyFrame, options: Options) -> Ta
 
 
 def _table(grid: Grid, options: Options) -> Table:
+    if options.errors:
+        return _with_errors(grid, replace(options, errors=None), options.errors)
     choice = choose(grid, options)
     numbers = (j for j in (*choice.columns, choice.weights) if j is not None)
     profiles = {j: choice.profiles[j] for j in numbers if j not in choice.levels}
@@ -172,6 +183,20 @@ def _table(grid: Grid, options: Options) -> Table:
             if j in choice.levels
         },
     )
+
+
+def _with_errors(grid: Grid, options: Options, own: ErrorColumns) -> Table:
+    """Only the fitted columns say whether the last row holds their sums."""
+    table = _table(grid, replace(options, exclude=(*options.exclude, *own.names)))
+    decimal = table._precedent.decimal
+    beside = _table(
+        grid, Options(own.names, decimal=decimal, missing=options.missing, keep_rows=True)
+    )
+    values, errors = beside.X[: len(table.X)], Spool(beside.X.dtype, len(table.columns))
+    for some in slices(len(values), batch_rows(len(table.columns))):
+        errors.append(own.arranged(values[some], table.columns))
+    notes = tuple(dict.fromkeys(table.notes + beside.notes))
+    return replace(table, errors=errors.array(), notes=notes)
 
 
 def _precedent(grid: Grid, options: Options, decimal: str | None) -> Precedent:

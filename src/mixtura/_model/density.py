@@ -9,6 +9,7 @@ from mixtura._batch import mapped, take
 from mixtura._engine import passes
 from mixtura._engine.results import Scores
 from mixtura._model.noise import Noise
+from mixtura._parts.deconvolution import for_errors
 from mixtura._parts.model import Estimate, Model
 from mixtura._rows import Block
 
@@ -29,9 +30,13 @@ class Density(NamedTuple):
         weights = self.estimate.weights[0, : self.model.K]
         return np.flatnonzero(weights >= 1e-12 * weights.max())
 
+    def for_errors(self, has_errors: bool) -> "Density":
+        """For rows that come with measurement errors, or without."""
+        return self._replace(model=for_errors(self.model, has_errors))
+
     def scores(self, rows: Block, *wanted: str) -> Scores:
         """With no batch axis, and the rows first."""
-        found = passes.scores(rows, self.model, self.estimate, wanted)
+        found = passes.scores(rows, *self.for_errors(rows.errors is not None), wanted)
         return mapped(lambda table: np.ascontiguousarray(table[0].T), found)
 
     def draw(self, z: Integers, box: Noise | None, rng: np.random.Generator) -> Floats:

@@ -6,6 +6,7 @@ import numpy as np
 
 from mixtura._arrays import Floats, Integers
 from mixtura._batch import slices, take
+from mixtura._model.denoising import denoised
 from mixtura._model.density import Density
 from mixtura._model.noise import Noise
 from mixtura._parts.factor import Factors
@@ -46,15 +47,8 @@ def drawn(density: Density, noise: Noise | None, X: Floats, rng: np.random.Gener
 
 
 def _expected_by_factors(density: Density, noise: Noise | None, X: Floats) -> Floats:
-    filled, factors = X.astype(np.float64), density.estimate.parts[0]
-    for rows, gamma in _incomplete(density, X):
-        means = np.zeros(X[rows].shape)
-        for k in range(density.model.K):
-            own = factors.analyser(0, k)
-            means += gamma[:, [k]] * (own.mean + own.expected(own.posterior(X[rows])))
-        if noise:
-            means += gamma[:, [-1]] * np.add(noise.low, noise.high) / 2
-        filled[rows] = np.where(np.isnan(X[rows]), means, X[rows])
+    filled, rows = X.astype(np.float64), np.flatnonzero(np.isnan(X).any(axis=1))
+    filled[rows] = np.where(np.isnan(X[rows]), denoised(density, noise, Block(X[rows])), X[rows])
     return filled
 
 

@@ -12,9 +12,10 @@ from mixtura._batch import take
 from mixtura._covariance.forms import Matrices
 from mixtura._covariance.low_rank import LowRank
 from mixtura._files import PathLike
-from mixtura._inputs import as_floats, check_finite, column_names, require_columns
+from mixtura._inputs import as_errors, as_floats, check_finite, column_names, require_columns
 from mixtura._model import document, exchange, imputation
 from mixtura._model.conditioning import conditioned
+from mixtura._model.denoising import denoised
 from mixtura._model.density import Density
 from mixtura._model.display import components_html
 from mixtura._model.noise import Noise, log_widths, restricted
@@ -43,6 +44,8 @@ class Mixture:
 
     It is immutable. Data is an (n, d) array or a data frame, whose columns are matched by name if
     the mixture has names. NaN is a missing value: a row's density is that of its observed columns.
+    `errors` are the rows' known measurement errors, as standard deviations (n, d) or covariances
+    (n, d, d). The density is then that of the measurements, with Σ_k widened by each row's errors.
 
     Parameters
     ----------
@@ -134,25 +137,33 @@ class Mixture:
         z = rng.choice(len(self._prior), size=n, p=self._prior)
         return self._density.draw(z, self.noise, rng), as_z(self, z)
 
-    def joint_logpdf(self, X: ArrayLike) -> Floats:
+    def joint_logpdf(self, X: ArrayLike, errors: ArrayLike | None = None) -> Floats:
         """log p(x, z_k = 1) = log π_k + log N(x | μ_k, Σ_k), of shape (n, K)."""
-        return self._density.scores(block_of(self, X), "joint").joint
+        return self._density.scores(block_of(self, X, errors), "joint").joint
 
-    def logpdf(self, X: ArrayLike) -> Floats:
+    def logpdf(self, X: ArrayLike, errors: ArrayLike | None = None) -> Floats:
         """log p(x) = log Σ_k p(x, z_k = 1), of shape (n,)."""
-        return self._density.scores(block_of(self, X), "log_density").log_density
+        return self._density.scores(block_of(self, X, errors), "log_density").log_density
 
-    def pdf(self, X: ArrayLike) -> Floats:
+    def pdf(self, X: ArrayLike, errors: ArrayLike | None = None) -> Floats:
         """p(x), of shape (n,)."""
-        return np.exp(self.logpdf(X))
+        return np.exp(self.logpdf(X, errors))
 
-    def responsibilities(self, X: ArrayLike) -> Floats:
+    def responsibilities(self, X: ArrayLike, errors: ArrayLike | None = None) -> Floats:
         """γ_k = p(z_k = 1 | x), of shape (n, K). Each row sums to 1."""
-        return self._density.scores(block_of(self, X), "responsibilities").responsibilities
+        return self._density.scores(block_of(self, X, errors), "responsibilities").responsibilities
 
-    def predict(self, X: ArrayLike) -> Integers:
+    def predict(self, X: ArrayLike, errors: ArrayLike | None = None) -> Integers:
         """The most likely component of each row, of shape (n,)."""
-        return as_z(self, self._density.scores(block_of(self, X), "most_likely").most_likely)
+        rows = block_of(self, X, errors)
+        return as_z(self, self._density.scores(rows, "most_likely").most_likely)
+
+    def denoise(self, X: ArrayLike, errors: ArrayLike) -> Floats:
+        """The mean of each true row, given its measurement and its errors. Gaps are filled in."""
+        if errors is None:
+            raise ValueError("denoise needs the errors of the rows; to fill gaps, use impute.")
+        rows = block_of(self, X, errors)
+        return self._shaped_like(X, denoised(self._density, self.noise, rows))
 
     def marginal(self, columns: Column | Iterable[Column]) -> "Mixture":
         """The mixture over these columns, in this order."""
@@ -314,8 +325,9 @@ def indices_of(mixture: Mixture, columns: Column | Iterable[Column]) -> Integers
     return np.array(indices)
 
 
-def block_of(mixture: Mixture, X: Any) -> Block:
-    """The mixture's columns of an array or a data frame."""
+def block_of(mixture: Mixture, X: Any, errors: Any = None) -> Block:
+    """The mixture's columns of an array or a data frame, whose errors are in its own order."""
+    names = None
     if mixture.columns and (names := column_names(X)):
         require_columns(mixture.columns, names)
         X = X[list(mixture.columns)]
@@ -327,10 +339,25 @@ def block_of(mixture: Mixture, X: Any) -> Block:
             f"The mixture has {counted(d, 'column')}, so the data must have "
             f"shape (n, {d}), but it has shape {rows.shape}."
         )
-    block = Block(rows)
+    block = Block(rows, errors=errors_in_order(errors, rows, mixture.columns, names))
     check_finite(block.extent.extremes, mixture.columns)
     mixture._check(block)
     return block
+
+
+def errors_in_order(
+    errors: Any, X: Floats, columns: Sequence[str] | None, present: Sequence[str] | None
+) -> Floats | None:
+    """For the rows X, whose `columns` were picked by name from those `present` in a table."""
+    by_name = columns and set(columns) <= set(column_names(errors) or ())
+    if errors is None or by_name or not columns or not present:
+        return as_errors(errors, X, columns)
+    own = np.argsort([present.index(name) for name in columns])
+    if (own == np.arange(len(own))).all():
+        return as_errors(errors, X, columns)
+    checked, back = as_errors(errors, X[:, own], [columns[j] for j in own]), np.argsort(own)
+    assert checked is not None
+    return checked[:, back] if checked.ndim == 2 else checked[:, back[:, None], back]
 
 
 def _gaussian_density(

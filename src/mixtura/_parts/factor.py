@@ -19,6 +19,11 @@ from mixtura._wording import counted
 
 Result = TypeVar("Result")
 
+NOT_CORRELATED = (
+    "Factor analysers take measurement errors as standard deviations, and not as covariances; "
+    "give those, or use another covariance type."
+)
+
 _CELLS_AT_ONCE, _ROWS_OF_A_PRODUCT = 1 << 16, 1024  # To stay in the cache, and to keep BLAS busy.
 _THREAD_WORK = 2e7  # Multiply-adds that repay starting threads.
 _NEGLIGIBLE = 1e-12  # A responsibility.
@@ -46,11 +51,12 @@ class Factors(NamedTuple):
 
 class Cells(NamedTuple):
     X: Floats  # (T, n, d), as they were given.
-    errors: Floats | None  # Their variances.
+    errors: Floats | None  # Their standard deviations.
 
     def of(self, b: int, rows: Any) -> tuple[Floats, Floats | None]:
+        """Some of a candidate's rows, and the variances of their errors."""
         X, errors = take(self, (b % len(self.X), rows))
-        return X, errors
+        return X, None if errors is None else np.nan_to_num(np.square(errors, dtype=np.float64))
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +68,9 @@ class Factor(Part[Factors, JointMoments]):
     ridge: float = 0.0
 
     def encode(self, rows: Block) -> Cells:
-        return Cells(rows.X, None)
+        if rows.has_correlated_errors:
+            raise ValueError(NOT_CORRELATED)
+        return Cells(rows.X, rows.errors)
 
     def log_density(self, parameters: Factors, x: Cells) -> Floats:
         B, K, _ = parameters.means.shape
@@ -110,6 +118,15 @@ class Factor(Part[Factors, JointMoments]):
         floor = np.maximum(self.floor, _LEAST_UNIQUENESS * variances)
         psi = np.maximum(variances - np.vecdot(W, W) + self.ridge, floor)
         return Factors(means, LowRank.of(W, psi), (variances < self.floor).sum(axis=2))
+
+    def expected(self, parameters: Factors, x: Cells) -> Floats:
+        """(B, K, n, d): the mean of each true row, given what was measured and z_k = 1."""
+        found = np.empty((*parameters.n_raised.shape, *x.X.shape[1:]))
+        for b, k in np.ndindex(found.shape[:2]):
+            own = parameters.analyser(b, k)
+            for rows in self._pieces(np.arange(found.shape[2])):
+                found[b, k, rows] = own.mean + own.expected(own.posterior(*x.of(b, rows)))
+        return found
 
     def sample(self, parameters: Factors, z: Integers, rng: np.random.Generator) -> Floats:
         X, y = np.empty((len(z), len(self.columns))), rng.standard_normal((len(z), self.rank))

@@ -153,9 +153,10 @@ class Diagnosis:
         """
         if self._gaussian is None or not self._tie_variances.any():
             return None
-        ratios = (1 + self._tie_variances * self._normal.precision_diagonal) / (
-            1 + SPREAD_OF_STEP**2
-        )
+        precisions = self._normal.precision_diagonal
+        if (errors := self.sample.typical_errors) is not None:  # They spread the values already.
+            precisions = precisions / (1 + precisions * errors[self.model.tables, None])
+        ratios = (1 + self._tie_variances * precisions) / (1 + SPREAD_OF_STEP**2)
         losses = np.log(np.maximum(ratios, 1)) + (self._constant & (ratios > 1))
         return (losses * ~self._flat_columns).sum(axis=2) / 2
 

@@ -13,6 +13,7 @@ from mixtura._data.sample import Sample
 from mixtura._parts.analyser import Analyser
 from mixtura._parts.factor import Cells, Factor
 from mixtura._parts.model import Statistics
+from mixtura._rows import Block
 from mixtura._search import starts, wide
 from mixtura._search.driver import Driver
 from mixtura._search.neighbours import graph_coordinates, on_sphere
@@ -62,11 +63,12 @@ def best_rank(sample: Sample, groups: Sequence[Integers], floor: Floats) -> int:
         for fold in range(n_folds):
             held = np.arange(len(own)) % wide.RANK_FOLDS == fold
             fitted, tested = rows[own[~held]], rows[own[held]]
-            mean, covariance = _fitted(fitted.X, fitted.row_weights, most, floor)
+            mean, covariance = _fitted(fitted, most, floor)
+            cells = Cells(tested.X[None], take(tested.errors, None)).of(0, slice(None))
             for q in range(most):
                 cut = covariance.truncated(q + 1)
                 analyser = Analyser(mean, cut.loadings, cut.uniquenesses)
-                total[q] += tested.row_weights @ analyser.log_density(tested.X)
+                total[q] += tested.row_weights @ analyser.log_density(*cells)
         return total
 
     for most in wide.RANKS_TRIED:
@@ -77,10 +79,10 @@ def best_rank(sample: Sample, groups: Sequence[Integers], floor: Floats) -> int:
     return best
 
 
-def _fitted(X: Floats, weights: Floats, rank: int, floor: Floats) -> tuple[Floats, LowRank]:
+def _fitted(rows: Block, rank: int, floor: Floats) -> tuple[Floats, LowRank]:
     """One analyser, with its strongest factor first."""
-    part = Factor(tuple(range(X.shape[1])), rank, floor[None, None])
-    x, gamma, factors = Cells(X[None], None), weights[None, None], None
+    part = Factor(tuple(range(rows.X.shape[1])), rank, floor[None, None])
+    x, gamma, factors = part.encode(rows.stack), rows.row_weights[None, None], None
     for _ in range(wide.RANK_ITERATIONS):
         N = gamma.sum(axis=2)
         factors = part.maximise(part.statistics(factors, x, gamma, N), N, factors)

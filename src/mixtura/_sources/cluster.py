@@ -12,15 +12,16 @@ import dask.array
 import numpy as np
 from dask.delayed import delayed
 
+from mixtura._data.errors import ErrorColumns
 from mixtura._data.labels import Classes, classes_among, distinct_labels, encoded, label_array
 from mixtura._data.source import Result, block_scores, total
 from mixtura._engine import passes
 from mixtura._engine.results import Totals
-from mixtura._inputs import as_floats, as_weights, library_of
+from mixtura._inputs import as_errors, as_floats, as_weights, column_names, library_of
 from mixtura._parts.model import Estimate, Model
 from mixtura._rows import Block
 from mixtura._sources.extras import require
-from mixtura._sources.partitions import column_of, partitions_of, recut
+from mixtura._sources.partitions import column_of, partitions_of, recut, table_of
 from mixtura._threads import single_threaded
 
 _FAN_IN = 8
@@ -86,13 +87,23 @@ def _total(*parts: Totals, model: Model) -> Totals:
     return total(parts, model)
 
 
-def open_dask(X: Any, weights: Any, labels: Any, classes: Classes) -> tuple[DaskSource, Classes]:
-    """X is a Dask array or data frame. Weights and labels are any arrays of its length."""
+def open_dask(
+    X: Any,
+    weights: Any,
+    labels: Any,
+    classes: Classes,
+    errors: Any = None,
+    named_errors: ErrorColumns | None = None,
+) -> tuple[DaskSource, Classes]:
+    """X is a Dask array or data frame. Weights, labels and errors are any arrays of its length.
+
+    With `named_errors`, the errors are the columns of those names.
+    """
     if getattr(X, "ndim", None) != 2:
         raise ValueError("The data must be a Dask data frame, or a Dask array of two dimensions.")
     if isinstance(X, dask.array.Array) and X.numblocks[1] > 1:
         X = X.rechunk({1: -1})
-    if weights is None and labels is None:
+    if weights is None and labels is None and errors is None:
         parts, lengths = partitions_of(X, optimise=True)
         lengths = [math.nan if library_of(n) == "dask" else n for n in lengths]
         return DaskSource(list(map(_task(_block), parts)), lengths), classes
@@ -100,14 +111,16 @@ def open_dask(X: Any, weights: Any, labels: Any, classes: Classes) -> tuple[Dask
     # Optimised apart, columns of one frame would each repeat its shuffles, in another row order.
     rows = partitions_of(X, optimise=False)
     weights, labels = column_of("sample_weight", weights), column_of("labels", labels)
-    lengths, n_weights, n_labels, found = dask.compute(
-        rows.lengths, weights.lengths, labels.lengths, list(map(_task(_distinct), labels.parts))
+    errors, names = table_of("errors", errors), list(map(_task(_distinct), labels.parts))
+    lengths, n_weights, n_labels, n_errors, found = dask.compute(
+        rows.lengths, weights.lengths, labels.lengths, errors.lengths, names
     )
+    error_parts = recut("errors", errors.parts, n_errors, lengths)
     weight_parts = recut("sample_weight", weights.parts, n_weights, lengths)
     label_parts = recut("labels", labels.parts, n_labels, lengths)
     named = classes_among(set().union(*found))
-    make = _task(_block, classes=named and (classes or named))
-    blocks = list(map(make, rows.parts, weight_parts, label_parts))
+    make = _task(_block, classes=named and (classes or named), named_errors=named_errors)
+    blocks = list(map(make, rows.parts, weight_parts, label_parts, error_parts))
     return DaskSource(blocks, lengths), classes or named
 
 
@@ -115,6 +128,16 @@ def _distinct(labels: Any) -> set[Any]:
     return distinct_labels(label_array(labels))
 
 
-def _block(X: Any, weights: Any = None, labels: Any = None, classes: Classes = None) -> Block:
+def _block(
+    X: Any,
+    weights: Any = None,
+    labels: Any = None,
+    errors: Any = None,
+    classes: Classes = None,
+    named_errors: ErrorColumns | None = None,
+) -> Block:
     known = None if labels is None else encoded(labels, classes)
-    return Block(as_floats(X), as_weights(weights, len(X)), known)
+    cells, columns = as_floats(X), column_names(X)
+    if named_errors:
+        errors = named_errors.arranged(errors, columns or ())
+    return Block(cells, as_weights(weights, len(X)), known, as_errors(errors, cells, columns))

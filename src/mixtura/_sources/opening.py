@@ -3,11 +3,12 @@
 import os
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from mixtura._data.errors import ErrorColumns
 from mixtura._data.labels import Classes, as_labels
 from mixtura._data.source import LocalSource, Source
 from mixtura._inputs import (
@@ -20,7 +21,8 @@ from mixtura._inputs import (
     require_columns,
 )
 from mixtura._limits import check_size
-from mixtura._model.mixture import Mixture
+from mixtura._model.mixture import Mixture, errors_in_order
+from mixtura._parts.deconvolution import NOT_WITH_TYPES
 from mixtura._rows import Block
 from mixtura._sources.extras import require
 from mixtura._wording import counted
@@ -32,6 +34,7 @@ class Opened(NamedTuple):
     columns: tuple[str, ...] | None
     classes: Classes
     rows: Block | None  # Unless they are in a cluster.
+    has_errors: bool = False
 
 
 def is_path(X: object) -> bool:
@@ -53,45 +56,69 @@ def open_rows(
     sample_weight: Any = None,
     labels: Any = None,
     *,
+    errors: Any = None,
     classes: Classes = None,
     wanted: Sequence[str] | None = None,
     device: Any = None,
     keep: bool = False,
 ) -> Opened:
-    """Weights and labels are arrays, or the names of columns.
+    """Weights and labels are arrays, or the names of columns. So are errors, by column.
 
     From a file or a lazy frame, only the `wanted` columns are read. `keep` is for rows that will
-    be passed over many times. A `Table` brings its own weights and labels, unless others are given.
+    be passed over many times. A `Table` brings its own weights, labels and errors, by default.
     """
     roles = [role for role in (sample_weight, labels) if isinstance(role, str)]
+    errors = _mapped_from_file(errors) if is_path(errors) else errors
+    errors = errors or None if isinstance(errors, Mapping) else errors
     if library_of(X) == "dask":
         if device is not None:
             raise ValueError("A Dask input runs on its workers' CPUs; leave device at None.")
-        return _open_dask(X, sample_weight, labels, classes, wanted, keep)
+        return _open_dask(X, sample_weight, labels, errors, classes, wanted, keep)
 
     columns, tensor = None, X if library_of(X) == "torch" else None
     if is_path(X) and str(X).lower().endswith(".npy") and not roles:
-        X = np.load(X, mmap_mode="r", allow_pickle=False)
+        X = _mapped_from_file(X)
     if is_path(X) or is_lazy_frame(X):
-        X = _read(X, sample_weight, labels, wanted)
+        X = _read(X, sample_weight, labels, errors, wanted)
+        errors = None if isinstance(errors, Mapping) else errors
         sample_weight, labels = (None if isinstance(r, str) else r for r in (sample_weight, labels))
+    present = None
     if is_table(X):
+        if isinstance(errors, Mapping):
+            raise ValueError("For a Table, name the columns of errors in read_table.")
+        present, errors = X.columns, X.errors if errors is None else errors
         X, columns, sample_weight, labels, classes = _unpack(
             X, sample_weight, labels, classes, wanted
         )
     elif roles:
         X, sample_weight, labels = take_roles(X, column_names(X), sample_weight, labels)
+    if isinstance(errors, Mapping):
+        own = ErrorColumns.of(errors)
+        X, values = _take_errors(X, column_names(X), own)
+        errors = own.arranged(values, [*X.columns])
     columns = columns or column_names(X)
 
     X = _as_table(X)
     labels, classes = as_labels(labels, len(X), classes)
-    rows = Block(X, as_weights(sample_weight, len(X)), labels)
+    errors = errors_in_order(errors, X, columns, present)
+    errors = errors if errors is not None and errors.any() else None  # So zeros change nothing.
+    rows = Block(X, as_weights(sample_weight, len(X)), labels, errors)
+    described = X.shape[1], columns, classes, rows, errors is not None
     if device is None and tensor is None:
-        return Opened(LocalSource.of(rows), X.shape[1], columns, classes, rows)
+        return Opened(LocalSource.of(rows), *described)
     require("torch", "torch")
     from mixtura._sources.device import TorchSource
 
-    return Opened(TorchSource.of(rows, device, tensor), X.shape[1], columns, classes, rows)
+    return Opened(TorchSource.of(rows, device, tensor), *described)
+
+
+def _mapped_from_file(path: Any) -> Any:
+    if not str(path).lower().endswith(".npy"):
+        raise ValueError(
+            "errors must be an array, a .npy file, or a dict from the name of each column to that "
+            f"of its errors, such as {{'x': 'x_err'}}, not {str(path)!r}."
+        )
+    return np.load(path, mmap_mode="r", allow_pickle=False)
 
 
 def _as_table(X: Any) -> Any:
@@ -119,8 +146,22 @@ def take_roles(X: Any, names: Sequence[str] | None, *roles: Any) -> tuple[Any, A
     return X[[name for name in names if name not in named]], weights, labels
 
 
+def _take_errors(X: Any, names: Sequence[str] | None, errors: ErrorColumns) -> tuple[Any, Any]:
+    """Split the columns that hold errors from a data frame."""
+    if names is None:
+        raise ValueError("errors names columns, but the data has no column names; give an array.")
+    require_columns([name for pair in errors.pairs for name in pair], names)
+    return X[[name for name in names if name not in errors.names]], X[list(errors.names)]
+
+
 def _open_dask(
-    X: Any, weights: Any, labels: Any, classes: Classes, wanted: Sequence[str] | None, keep: bool
+    X: Any,
+    weights: Any,
+    labels: Any,
+    errors: Any,
+    classes: Classes,
+    wanted: Sequence[str] | None,
+    keep: bool,
 ) -> Opened:
     require("dask", "dask.array")
     from mixtura._sources.cluster import open_dask
@@ -130,19 +171,23 @@ def _open_dask(
 
     if isinstance(weights, str) or isinstance(labels, str):
         X, weights, labels = take_roles(X, names(), weights, labels)
+    if own := ErrorColumns.of(errors) if isinstance(errors, Mapping) else None:
+        X, errors = _take_errors(X, names(), own)
     if wanted and (present := names()):
         require_columns(wanted, present)
         X = X[list(wanted)]
-    source, classes = open_dask(X, weights, labels, classes)
+    source, classes = open_dask(X, weights, labels, classes, errors, own)
     n_columns = _as_table(X._meta).shape[1] if is_frame(X._meta) else X.shape[1]
-    return Opened(source.persisted() if keep else source, n_columns, names(), classes, None)
+    source = source.persisted() if keep else source
+    return Opened(source, n_columns, names(), classes, None, errors is not None)
 
 
-def _read(X: Any, weights: Any, labels: Any, wanted: Sequence[str] | None) -> Any:
+def _read(X: Any, weights: Any, labels: Any, errors: Any, wanted: Sequence[str] | None) -> Any:
     from mixtura._io.table import read_lazy_frame, read_table
 
     roles = {"weights": weights, "labels": labels}
     named: dict[str, Any] = {role: name for role, name in roles.items() if isinstance(name, str)}
+    named["errors"] = errors if isinstance(errors, Mapping) else None
     table = (
         read_table(X, columns=wanted, **named)
         if is_path(X)
@@ -170,7 +215,7 @@ def _unpack(
 
 
 def rows_for(
-    mixture: Mixture, X: Any, sample_weight: Any = None, labels: Any = None
+    mixture: Mixture, X: Any, sample_weight: Any = None, labels: Any = None, errors: Any = None
 ) -> Block | None:
     """The mixture's columns of anything that a fit takes. None if the rows are in a cluster."""
     if mixture.n_columns == 1:
@@ -179,13 +224,21 @@ def rows_for(
     if type(mixture) is not Mixture:
         from mixtura._sources.typed import open_for  # It builds on this module.
 
+        if errors is not None:
+            raise ValueError(NOT_WITH_TYPES)
         rows = open_for(mixture, X, sample_weight, labels, classes).rows
     else:
         if mixture.columns and (names := column_names(X)):
             roles = [role for role in (sample_weight, labels) if isinstance(role, str)]
             require_columns([*mixture.columns, *roles], names)
+            if isinstance(errors, Mapping):
+                roles += [name for name in ErrorColumns.of(errors).names if name in names]
+            elif errors is not None:
+                cells = as_floats(X[list(mixture.columns)])
+                errors = errors_in_order(errors, cells, mixture.columns, names)
             X = X[[*mixture.columns, *roles]]
-        rows = open_rows(X, sample_weight, labels, classes=classes, wanted=mixture.columns).rows
+        options: dict[str, Any] = {"errors": errors, "classes": classes, "wanted": mixture.columns}
+        rows = open_rows(X, sample_weight, labels, **options).rows
     if rows is None:
         return None
     if rows.X.shape[1] != mixture.n_columns:

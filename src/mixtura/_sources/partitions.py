@@ -11,7 +11,7 @@ import numpy as np
 from dask.delayed import delayed
 
 from mixtura._data.labels import label_array
-from mixtura._inputs import library_of
+from mixtura._inputs import as_floats, library_of
 
 
 class Partitions(NamedTuple):
@@ -41,6 +41,20 @@ def column_of(name: str, values: Any) -> Partitions:
     return Partitions(list(map(delayed(label_array), parts)), lengths)
 
 
+def table_of(name: str, values: Any) -> Partitions:
+    """The same for numbers of any shape after the rows."""
+    if values is None:
+        return Partitions([], [])
+    if not np.ndim(values):
+        raise ValueError(f"{name} must have an entry for each row and column.")
+    if library_of(values) != "dask":
+        return Partitions([as_floats(values)], [len(values)])
+    if isinstance(values, dask.array.Array):
+        values = values.rechunk(dict.fromkeys(range(1, values.ndim), -1))
+    parts, lengths = partitions_of(values, optimise=False)
+    return Partitions(list(map(delayed(as_floats), parts)), lengths)
+
+
 def recut(name: str, parts: Sequence[Any], own: Sequence[int], wanted: Sequence[int]) -> list[Any]:
     """The same values, in parts of the wanted lengths."""
     if not parts:
@@ -55,6 +69,6 @@ def recut(name: str, parts: Sequence[Any], own: Sequence[int], wanted: Sequence[
     def between(start: int, stop: int) -> Any:
         overlapping = range(bisect.bisect_right(edges, start) - 1, bisect.bisect_left(edges, stop))
         pieces = [parts[i][max(start - edges[i], 0) : stop - edges[i]] for i in overlapping]
-        return delayed(np.concatenate)(pieces) if pieces else np.empty(0)
+        return delayed(np.concatenate)(pieces) if pieces else parts[0][:0]
 
     return list(itertools.starmap(between, itertools.pairwise([0, *itertools.accumulate(wanted)])))

@@ -27,7 +27,7 @@ from mixtura._rows import Block
 from mixtura._threads import run_together
 
 _MOST_CHUNKS = 64
-_THREAD_WORK = 3_000_000  # Multiply-adds that repay waking a thread.
+THREAD_WORK = 3_000_000  # Multiply-adds that repay waking a thread.
 _MOST_SUMS = 1 << 20  # Entries of second moments held for all chunks of a candidate together.
 
 
@@ -35,11 +35,11 @@ def sums(
     rows: Block, tables: Integers, terms: Terms, centres: Floats
 ) -> tuple[Floats, Floats, Floats]:
     """See `terms.Sums`."""
-    return _run(rows, tables, terms, centres, _outputs(rows, terms, ()))
+    return _run(rows, tables, terms, centres, outputs_for(rows, terms.constants, ()))
 
 
 def scores(rows: Block, tables: Integers, terms: Terms, wanted: Collection[str]) -> Scores:
-    outputs = _outputs(rows, terms, wanted)
+    outputs = outputs_for(rows, terms.constants, wanted)
     _run(rows, tables, terms, terms.means[:, :0].copy(), outputs)
     return Scores(**{name: getattr(outputs, name).swapaxes(1, -1) for name in wanted})
 
@@ -50,8 +50,8 @@ def no_outputs() -> Outputs:
     )
 
 
-def _outputs(rows: Block, terms: Terms, wanted: Collection[str]) -> Outputs:
-    B, n_states = terms.constants.shape
+def outputs_for(rows: Block, constants: Floats, wanted: Collection[str]) -> Outputs:
+    B, n_states = constants.shape
     n = {name: len(rows) if name in wanted else 0 for name in Outputs._fields}
     return Outputs(
         np.empty((B, n["joint"], n_states)),
@@ -88,7 +88,7 @@ def _run(
     shared += chunk_rows, tickets
     run_together(
         lambda: sweep(*(shared + space(threading.get_ident(), *shape))),
-        min(B * n_chunks, max(B * work // _THREAD_WORK, 1)),
+        min(B * n_chunks, max(B * work // THREAD_WORK, 1)),
     )
     scalars, first, second = (t.reshape(B, n_chunks, *t.shape[1:]).sum(axis=1) for t in totals)
     return scalars, first, second
@@ -114,7 +114,7 @@ def flat_rows(rows: Block, dtype: DTypeLike) -> tuple[Rows, Integers]:
 
 def chunks(n_rows: int, work: int, n_sums: int) -> tuple[int, int]:
     """The number and size of chunks. They depend on the shape alone, never on the threads."""
-    wanted = min(work // _THREAD_WORK, _MOST_CHUNKS, max(_MOST_SUMS // (n_sums + 1), 4))
+    wanted = min(work // THREAD_WORK, _MOST_CHUNKS, max(_MOST_SUMS // (n_sums + 1), 4))
     chunk_rows = max(-(-n_rows // (max(wanted, 1) * TILE)), 1) * TILE
     return max(-(-n_rows // chunk_rows), 1), chunk_rows
 

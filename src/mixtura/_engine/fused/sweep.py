@@ -121,10 +121,10 @@ def sweep_chunk(
         if len(rows.labels):
             rule_out_other_states(rows, tile, n)
 
-        _copy_out(tile, n, outputs.joint[b])
-        _note_most_likely(tile, n, outputs.most_likely[b])
+        copy_out(tile, n, outputs.joint[b])
+        note_most_likely(tile, n, outputs.most_likely[b])
         normalise(tile, n, sums.scalars)
-        _copy_out(tile, n, outputs.responsibilities[b])
+        copy_out(tile, n, outputs.responsibilities[b])
         for t in range(n if outputs.log_density.shape[1] else 0):
             outputs.log_density[b, tile.places[t]] = tile.log_density[0, t]
 
@@ -137,7 +137,7 @@ def sweep_chunk(
 
 
 @stage
-def _copy_out(tile: Tile, n: int, table: Floats) -> None:
+def copy_out(tile: Tile, n: int, table: Floats) -> None:
     keep_loops_rolled()
     for t in range(n if len(table) else 0):
         row = tile.places[t]
@@ -146,7 +146,7 @@ def _copy_out(tile: Tile, n: int, table: Floats) -> None:
 
 
 @stage
-def _note_most_likely(tile: Tile, n: int, most_likely: Integers) -> None:
+def note_most_likely(tile: Tile, n: int, most_likely: Integers) -> None:
     keep_loops_rolled()
     for t in range(n if len(most_likely) else 0):
         best, peak = 0, tile.states[0, t]

@@ -1,0 +1,37 @@
+"""Measurement errors that stand in columns of the table itself."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mixtura._arrays import Floats
+from mixtura._inputs import as_floats, require_columns
+
+
+class ErrorColumns(NamedTuple):
+    pairs: tuple[tuple[str, str], ...]  # A column, and the one with its standard deviations.
+
+    @staticmethod
+    def of(errors: Mapping[Any, Any]) -> "ErrorColumns":
+        if not all(isinstance(name, str) for pair in errors.items() for name in pair):
+            raise ValueError(
+                "errors must map the name of a column to that of its errors, as in {'x': 'x_err'}."
+            )
+        if both := [name for name in errors if name in errors.values()]:
+            raise ValueError(f"The column {both[0]!r} cannot both have errors and hold them.")
+        return ErrorColumns(tuple(errors.items()))
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """Of the columns that hold errors. One may serve several others."""
+        return tuple(dict.fromkeys(name for _, name in self.pairs))
+
+    def arranged(self, values: Any, columns: Sequence[str]) -> Floats:
+        """From the values under `names`, the errors of these columns: zero for those not named."""
+        require_columns([column for column, _ in self.pairs], columns)
+        values = as_floats(values)
+        errors = np.zeros((len(values), len(columns)), values.dtype)
+        for column, name in self.pairs:
+            errors[:, columns.index(column)] = values[:, self.names.index(name)]
+        return errors
