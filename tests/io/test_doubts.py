@@ -114,6 +114,7 @@ def test_the_note_warns_where_the_code_is_also_a_value(read_columns):
         ("year", [2007, 2008, 2009], "years"),
         ("model_year", [70, 76, 82], "years"),
         ("built", range(1950, 2020), "years"),
+        ("joined", range(44_000, 45_500), "a spreadsheet's dates"),
     ],
 )
 def test_categories_and_years_are_fitted_with_a_note(read_columns, name, levels, kind):
@@ -125,6 +126,19 @@ def test_categories_and_years_are_fitted_with_a_note(read_columns, name, levels,
     assert read_columns(columns, columns=[name]).notes == ()
 
 
+@pytest.mark.parametrize("cell", ["31 Jan 2024", "January 5, 2024 09:30", "2024년 1월 5일"])
+def test_dates_in_words_are_no_categories(read_columns, cell):
+    table = read_columns({"seen": [cell] * 30, "x": np.arange(30) / 7}, categories=True)
+    assert "Left out column 'seen': dates" in said(table)
+
+
+def test_numbers_with_a_unit_are_named_as_such(read_columns):
+    table = read_columns(
+        {"length": [f"{30 + i / 4} mm" for i in range(30)], "x": np.arange(30) / 7}
+    )
+    assert "'length': text such as '30.0 mm'; remove the unit" in said(table)
+
+
 def test_counts_ratings_and_spans_of_years_get_no_note(read_columns):
     rng = np.random.default_rng(0)
     columns = {f"q{j}": rng.integers(1, 6, n) for j in range(4)} | {
@@ -133,6 +147,7 @@ def test_counts_ratings_and_spans_of_years_get_no_note(read_columns):
         "trips per month": rng.integers(0, 4, n),
         "years": rng.integers(0, 30, n),
         "income per year": rng.integers(100, 9000, n),
+        "salary": 100 * rng.integers(350, 500, n),
         "grams": rng.integers(1500, 2500, n),
     }
     assert read_columns(columns).notes == ()

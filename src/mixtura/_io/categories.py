@@ -1,4 +1,4 @@
-"""Tell codes of categories, and years, from whole numbers that were counted or rated."""
+"""Tell codes of categories, years and dates from whole numbers that were counted or rated."""
 
 import re
 from collections import Counter
@@ -12,6 +12,7 @@ from mixtura._io.tally import Tally
 _LEAST_ROWS = 20  # With fewer, any column has few values.
 _MOST_LEVELS = 12  # Unless the name says that they are categories.
 _LEAST_ITEMS = 3  # So many columns on one scale are a questionnaire.
+_DAYS = 32_874, 51_501  # From 1990 to 2040, as a spreadsheet counts days.
 
 _CATEGORY = re.compile(
     r"\b(region|state|country|county|district|city|zone|site|channel|sex|gender|race|ethnicity"
@@ -39,6 +40,19 @@ def find_years(tallies: Mapping[int, Tally], names: Sequence[str]) -> list[int]:
         return 1900 <= low <= high <= 2040 and tally.counts.sum() >= _LEAST_ROWS
 
     return [j for j, t in tallies.items() if _is_whole(t) and holds_years(t, words_of(names[j]))]
+
+
+def find_days(tallies: Mapping[int, Tally]) -> list[int]:
+    """Dates that a spreadsheet wrote as its count of days. Amounts this large vary more."""
+    first, last = _DAYS
+    return [
+        j
+        for j, tally in tallies.items()
+        if _is_whole(tally)
+        and first <= tally.values[0] <= tally.values[-1] <= last
+        and (tally.values % 10).any()
+        and tally.counts.sum() >= _LEAST_ROWS
+    ]
 
 
 def find_categories(tallies: Mapping[int, Tally], names: Sequence[str]) -> list[int]:

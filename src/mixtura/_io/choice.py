@@ -23,7 +23,11 @@ from mixtura._model.levels import Levels
 from mixtura._wording import counted, folded, listed, named_columns
 
 _WORDS = ("text", "mostly text", "categories", "true or false")  # Of the reasons to leave out.
-_DATE_OR_TIME = r"^\d{1,4}[-/.] ?(\d\d?|\pL{3})[-/.] ?\d{1,4}|^\d\d?:\d\d|^\d{4}-\d\d$"
+_DATE_OR_TIME = (
+    r"^\d{1,4}[-/.] ?(\d\d?|\pL{3})[-/.] ?\d{1,4}|^\d\d?:\d\d|^\d{4}-\d\d$"
+    r"|^(\d\d?\.? \pL{3,10}\.?|\pL{3,10}\.? \d\d?,?) (19|20)\d\d\b|^\d{4}[년年]"
+)
+_WITH_UNIT = r"^[-+−]?\d[\d.,]* ?[\pL/°²³]{1,5}$"
 
 
 class Choice(NamedTuple):
@@ -172,6 +176,8 @@ def _why_by_content(grid: Grid, j: int, profile: Profile) -> str | None:
             return "dates or times"
         if profile.n_numbers:
             return f"mostly text, such as {quoted(word.text)} in {grid.unit} {word.line:,}"
+        if pl.Series([word.text]).str.contains(_WITH_UNIT).item():
+            return f"text such as {quoted(word.text)}"
         return "text"
     if j in grid.unnamed and grid.has_header and profile.counts[Kind.EMPTY] > profile.n_numbers:
         return "no name, and mostly empty"
@@ -207,6 +213,8 @@ def _notes(
             remedy = "; --columns chooses what is fitted"
         elif reason.startswith("mostly"):
             remedy = "; --missing marks words as gaps"
+        elif reason.startswith("text such"):
+            remedy = "; remove the unit from the cells to fit them as numbers"
         elif reason in ("text", "categories"):
             remedy = "; --labels takes a column of known classes"
         notes.append(f"Left out column{plural} {names}: {reason}{remedy}.")

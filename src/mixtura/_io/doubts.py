@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from mixtura._arrays import Floats
-from mixtura._io.categories import find_categories, find_years
+from mixtura._io.categories import find_categories, find_days, find_years
 from mixtura._io.sentinels import find_sentinels, spelled
 from mixtura._io.tally import Tally, tallies_of
 from mixtura._wording import listed, named_columns
@@ -30,9 +30,14 @@ def doubts(
         tallies[j] = tallies[j].part(~np.isin(tallies[j].values, found))
     notes = [_on_sentinels(codes, tallies, names)] if codes else []
     if chosen_by_us:
-        years = find_years(dict(enumerate(tallies)), names)
-        others = {j: tally for j, tally in enumerate(tallies) if j not in years and not typed}
-        kinds = {"years": years, "codes of categories": find_categories(others, names)}
+        every = dict(enumerate(tallies))
+        years = find_years(every, names)
+        others = {j: tally for j, tally in every.items() if j not in years and not typed}
+        kinds = {
+            "years": years,
+            "a spreadsheet's dates": find_days(every),
+            "codes of categories": find_categories(others, names),
+        }
         notes += [
             f"Kept {named_columns(columns, names)}, whose whole numbers look like {kind} rather "
             "than measurements; --exclude leaves a column out."
