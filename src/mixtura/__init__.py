@@ -11,6 +11,7 @@ from mixtura import _forks  # noqa: F401  It must see every fork.
 from mixtura._version import __version__ as __version__
 
 if TYPE_CHECKING:
+    from mixtura._estimators.adaptation import adapt as adapt
     from mixtura._estimators.bayesian import BayesianGaussianMixture as BayesianGaussianMixture
     from mixtura._estimators.classifier import MixtureClassifier as MixtureClassifier
     from mixtura._estimators.gaussian import GaussianMixture as GaussianMixture
@@ -19,7 +20,6 @@ if TYPE_CHECKING:
     from mixtura._estimators.outliers import MixtureOutlierDetector as MixtureOutlierDetector
     from mixtura._estimators.regressor import MixtureRegressor as MixtureRegressor
     from mixtura._estimators.search import GaussianMixtureSearch as GaussianMixtureSearch
-    from mixtura._fit.adaptation import adapt as adapt
     from mixtura._inference.covariates import CovariateEffects as CovariateEffects
     from mixtura._inference.covariates import relate_covariates as relate_covariates
     from mixtura._inference.errors import StandardErrors as StandardErrors
@@ -71,7 +71,7 @@ _HOMES = {
     "MixtureClassifier": "_estimators.classifier",
     "MixtureOutlierDetector": "_estimators.outliers",
     "MixtureRegressor": "_estimators.regressor",
-    "adapt": "_fit.adaptation",
+    "adapt": "_estimators.adaptation",
     "relate_covariates": "_inference.covariates",
     "CovariateEffects": "_inference.covariates",
     "relate_outcomes": "_inference.outcomes",

@@ -14,9 +14,12 @@ from mixtura import (
     GaussianMixtureSearch,
     Mixture,
     MixtureModel,
+    bootstrap_lrt,
     read_table,
 )
 from mixtura._engine import passes
+from mixtura._parts.deconvolution import drawn_errors
+from mixtura._rows import Block
 from tests.fitting.test_factors import analysers, factor_fit, with_gaps
 from tests.sources.routes import assert_same_fit
 from tests.support import agreement
@@ -164,6 +167,16 @@ def test_priors_and_noise(options):
     X, errors, *_ = measured(1_500)
     fit = GaussianMixture(2, random_state=0, **options).fit(X, errors=errors)
     assert_allclose(fit.covariances_, TRUTH.covariances, atol=0.45)
+
+
+@pytest.mark.parametrize("correlated", [False, True])
+def test_the_bootstrap_test_measures_its_replicates_too(correlated):
+    one = Mixture([1], [[0, 0]], [np.eye(2)])
+    X, errors, *_ = measured(200, one, correlated)
+    rows = Block(np.zeros((20_000, 2)), errors=errors[[0] * 20_000])
+    expected = errors[0] if correlated else np.diag(errors[0] ** 2)
+    assert_allclose(np.cov(drawn_errors(rows, np.random.default_rng(0)).T), expected, atol=0.08)
+    assert bootstrap_lrt(X, 1, "EII", 19, 0, errors=errors, progress=False).p_value > 0.05
 
 
 def test_streams():

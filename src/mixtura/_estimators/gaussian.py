@@ -1,6 +1,7 @@
 """The maximum-likelihood estimator."""
 
 import warnings
+from collections.abc import Iterable
 from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
@@ -21,11 +22,12 @@ from mixtura._estimators.iterative import AUTO, IterativeMixture
 from mixtura._fit import online
 from mixtura._fit.problem import Problem
 from mixtura._fit.result import Result
-from mixtura._fit.specification import PRIORS, Procedure, Specification, Start
+from mixtura._fit.specification import PRIORS, Procedure, Specification, Start, parameter_names
 from mixtura._fit.starting import first_estimate, start_at
 from mixtura._inputs import as_floats
 from mixtura._model.mixture import Mixture
 from mixtura._model.parameters import covariance_arguments
+from mixtura._parts.held import Known
 from mixtura._rows import Block
 from mixtura._search.degeneracy import DegenerateFitWarning
 from mixtura._threads import thread_pool
@@ -53,6 +55,8 @@ class GaussianMixture(IterativeMixture, WithCriteria):
     n_init : how many times to run the whole procedure.
     init_params : by default k-means++ and k-means, in coordinates that do not depend on units.
     weights_init, means_init, precisions_init : a start. EM stays with the optimum it leads to.
+    fixed : any of "weights", "means" and "covariances". They stay at that start, or at the last fit
+        under `warm_start`.
     algorithm : "auto" searches for the best optimum; "em" is textbook EM from one start.
     noise : True adds a uniform component over the bounding box; a number gives its density.
     prior : for few rows. "conjugate" is mclust's default prior; "auto" shrinks each covariance by
@@ -83,6 +87,7 @@ class GaussianMixture(IterativeMixture, WithCriteria):
         "weights_init": ["array-like", None],
         "means_init": ["array-like", None],
         "precisions_init": ["array-like", None],
+        "fixed": [Iterable],
         "forgetting_rate": [Interval(Real, 0, 1, closed="both")],
     }
     degenerate_: Flags
@@ -109,6 +114,7 @@ class GaussianMixture(IterativeMixture, WithCriteria):
         noise: bool | float = False,
         prior: str | None = None,
         n_factors: int | str = "auto",
+        fixed: str | Iterable[str] = (),
         device: Any = None,
         forgetting_rate: float = 0.0,
         checkpoint: Any = None,
@@ -131,6 +137,7 @@ class GaussianMixture(IterativeMixture, WithCriteria):
         self.noise = noise
         self.prior = prior
         self.n_factors = n_factors
+        self.fixed = fixed
         self.device = device
         self.forgetting_rate = forgetting_rate
         self.checkpoint = checkpoint
@@ -175,6 +182,7 @@ class GaussianMixture(IterativeMixture, WithCriteria):
 
     def _specification(self, n_columns: int) -> Specification:
         noise = bool(self.noise) if isinstance(self.noise, np.bool_) else self.noise
+        fixed = parameter_names("fixed", self.fixed)
         return Specification(
             (self.n_components,),
             (self.covariance_type,),
@@ -183,7 +191,20 @@ class GaussianMixture(IterativeMixture, WithCriteria):
             noise,
             prior=self.prior,
             n_factors=self._rank,
+            fixed=fixed,
+            known=self._known(fixed, n_columns) if fixed else Known(),
         )
+
+    def _known(self, fixed: tuple[str, ...], n_columns: int) -> Known:
+        warm = self.warm_start and self._result is not None
+        start = start_at(self.mixture_) if warm else self._start(n_columns) or Start()
+        if absent := [name for name in fixed if getattr(start, name) is None]:
+            argument = {"covariances": "precisions"}.get(absent[0], absent[0])
+            raise ValueError(
+                f"fixed holds the {absent[0]} at their start, so give that as {argument}_init, "
+                "or continue a fit with warm_start."
+            )
+        return Known(**{name: getattr(start, name) for name in fixed})
 
     @property
     def _rank(self) -> int | None:

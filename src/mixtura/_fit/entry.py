@@ -3,12 +3,14 @@
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 
 from mixtura import _progress
 from mixtura._batch import slices
 from mixtura._data.dataset import Dataset
 from mixtura._em import compiled
 from mixtura._fit.factors import fit_factors, with_rank
+from mixtura._fit.held import fit_held
 from mixtura._fit.plan import plan_of
 from mixtura._fit.problem import Problem
 from mixtura._fit.result import Result
@@ -68,6 +70,21 @@ def _together(
         return fit_typed(tables, specification, procedure, _together)
     if tables[0].has_errors:
         specification = replace(specification, has_errors=True)
+    if specification.fixed:
+        return [
+            fit_held(partial(_alone, data), specification, procedure, data.n_labelled)
+            for data in tables
+        ]
+    return _as_specified(tables, specification, procedure)
+
+
+def _alone(data: Dataset, specification: Specification, procedure: Procedure) -> Result | Exception:
+    return _as_specified([data], specification, procedure)[0]
+
+
+def _as_specified(
+    tables: Sequence[Dataset], specification: Specification, procedure: Procedure
+) -> list[Result | Exception]:
     with thread_pool():
         if specification.criterion is None and specification.has_factors(tables[0].n_columns):
             return [fit_factors(data, specification, procedure) for data in tables]

@@ -58,8 +58,8 @@ def check(known: Result, specification: Specification, batch: Dataset) -> None:
     rank = specification.n_factors or known.specification.n_factors
     if replace(specification, n_factors=rank) != known.specification:
         raise ValueError(
-            "n_components, covariance_type, n_factors, reg_covar, noise and prior cannot change "
-            "between batches; restore them, or start anew with fit."
+            "n_components, covariance_type, n_factors, reg_covar, noise, prior and fixed cannot "
+            "change between batches; restore them, or start anew with fit."
         )
     if batch.classes and not known.classes:
         raise ValueError(

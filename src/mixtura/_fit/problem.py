@@ -27,6 +27,7 @@ from mixtura._model.variables import logged_columns
 from mixtura._parts.deconvolution import for_errors
 from mixtura._parts.factor import Factor
 from mixtura._parts.gaussian import Gaussian
+from mixtura._parts.held import Held
 from mixtura._parts.model import Estimate, Model, Statistics
 from mixtura._search import policy, wide
 from mixtura._search.criteria import Cell
@@ -82,6 +83,12 @@ class Problem:
 
     @cached_property
     def model(self) -> Model:
+        if not self.specification.fixed:
+            return self._free_model
+        return Held.of(self._free_model, self.specification.known)
+
+    @cached_property
+    def _free_model(self) -> Model:
         specification = self.specification
         sizes = np.array([K for K, _ in self.cells] * len(self.tables))
         tables = np.arange(len(sizes)) // len(self.cells)
@@ -142,8 +149,9 @@ class Problem:
         )
 
     def driver(self, *seed: int) -> Driver:
+        """Its moves reorder the components, so it holds no parameter."""
         kind = FactorDriver if self._names == [FACTOR] else Driver
-        return kind(self.sample, self.model, self.variants, seed)
+        return kind(self.sample, self._free_model, self.variants, seed)
 
     def with_large_sample(self) -> "Problem":
         """The same, on a sample that is large enough for overlapping components and for moves."""

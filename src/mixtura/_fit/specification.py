@@ -1,13 +1,14 @@
 """What to fit, and how."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from mixtura._arrays import Floats
+from mixtura._batch import leaves
 from mixtura._covariance.families import (
     FACTOR,
     MCLUST_NAMES,
@@ -24,6 +25,7 @@ from mixtura._model.variables import AUTO, Variable, logged_columns, separate_pa
 from mixtura._parts.deconvolution import NOT_WITH_TYPES
 from mixtura._parts.factor import NOT_CORRELATED, Factor
 from mixtura._parts.gaussian import Gaussian
+from mixtura._parts.held import Known
 from mixtura._parts.model import Estimate, Model, Statistics, work_of
 from mixtura._parts.part import Part
 from mixtura._rows import Block
@@ -64,6 +66,8 @@ class Specification:
     n_factors: int | None = None  # For the covariance type "factor". None: chosen from the rows.
     is_transformed: bool = False  # Whether some columns hold logarithms of the user's.
     has_errors: bool = field(default=False, compare=False)  # A fit sets it, so that refits know.
+    fixed: tuple[str, ...] = ()  # The names of the parameters that are held.
+    known: Known = field(default=Known(), compare=False)  # Their values.
 
     @property
     def is_settled(self) -> bool:
@@ -145,10 +149,16 @@ class Specification:
             gaussian = int(self.factor(n_columns).n_parameters(np.array(K)))
         others = sum(int(part.n_parameters(np.array([K]))[0]) for part in self.parts)
         gaussian += self.tails == "student"
-        return K - 1 + gaussian + others + self.n_noise_parameters
+        counts = {"weights": K - 1, "means": K * d, "covariances": gaussian - K * d}
+        free = sum(count for name, count in counts.items() if name not in self.fixed)
+        return free + others + self.n_noise_parameters
 
     def check(self, cell: Cell, data: Dataset) -> None:
         K = cell.n_components
+        if any(len(values) != K for values in leaves(self.known)):
+            raise ValueError(
+                "A model with fixed parameters cannot change its number of components."
+            )
         if self.has_errors and not data.has_errors:
             raise ValueError(
                 "The model was fitted to rows with measurement errors, so these must have theirs "
@@ -185,6 +195,16 @@ class Specification:
                 "the factors must be fewer than the columns."
             )
         return rank
+
+
+def parameter_names(argument: str, names: str | Iterable[str]) -> tuple[str, ...]:
+    """Some of "weights", "means" and "covariances", checked and in that order."""
+    given = list(names) if isinstance(names, Iterable) and not isinstance(names, str) else [names]
+    if unknown := [name for name in given if name not in Known._fields]:
+        raise ValueError(
+            f"{argument} takes any of 'weights', 'means' and 'covariances', not {unknown[0]!r}."
+        )
+    return tuple(name for name in Known._fields if name in given)
 
 
 class Start(NamedTuple):

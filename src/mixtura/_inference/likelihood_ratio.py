@@ -17,6 +17,7 @@ from mixtura._inference.replicates import batch_size, check_count, draw_entropy,
 from mixtura._model.density import Density
 from mixtura._model.mixture import Seed
 from mixtura._model.noise import Noise
+from mixtura._parts.deconvolution import drawn_errors
 from mixtura._rows import UNKNOWN, Block
 from mixtura._search.degeneracy import DegenerateFitWarning
 from mixtura._sources.opening import as_column_if_flat, open_rows, rows_for
@@ -46,13 +47,14 @@ def bootstrap_lrt(
     model: Any = None,
     sample_weight: Any = None,
     labels: Any = None,
+    errors: Any = None,
     noise: bool | float = False,
     progress: bool = True,
 ) -> LikelihoodRatioTest:
     """Test K against K + 1, on data sets drawn from the fitted model of K components.
 
-    Each keeps the gaps and labels of X, and is fitted by the same procedure as X. Weights must be
-    counts of observations.
+    Each keeps the gaps, labels and measurement errors of X, and is fitted by the same procedure
+    as X. Weights must be counts of observations.
 
     `model` is a fitted estimator, whose column types, tails, prior, factors and noise both sides of
     the test take. The `covariance_type` is by default the model's, or without one "full".
@@ -61,11 +63,11 @@ def bootstrap_lrt(
     if not isinstance(n_components, int | np.integer) or n_components < 1:
         raise ValueError(f"n_components must be a whole number from 1 up, not {n_components!r}.")
     if model is None:
-        opened = open_rows(as_column_if_flat(X), sample_weight, labels)
+        opened = open_rows(as_column_if_flat(X), sample_weight, labels, errors=errors)
         rows, kind = _observations(opened.rows), Specification(())
     else:
         result = required_result(model, "bootstrap_lrt")
-        rows = _observations(rows_for(result.mixture, X, sample_weight, labels))
+        rows = _observations(rows_for(result.mixture, X, sample_weight, labels, errors))
         rows, kind = as_fitted(rows, replace(result.specification, priors=None))
     if rows.row_labels.max(initial=0) >= n_components:
         raise ValueError(f"The labels are out of range for {n_components} components.")
@@ -125,5 +127,7 @@ def _drawn_like(rows: Block, null: Density, box: Noise | None, rng: np.random.Ge
     if rows.labels is not None:
         z = np.where(rows.labels == UNKNOWN, z, rows.labels)
     X = null.draw(z, box, rng)
+    if rows.errors is not None:
+        X += drawn_errors(rows, rng)
     X[np.isnan(rows.X)] = np.nan
     return replace(rows, X=X)

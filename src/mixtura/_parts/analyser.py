@@ -29,6 +29,24 @@ class JointMoments(NamedTuple):
     cross: Floats  # (d, q): cov(x, y)
     factor_scatter: Floats  # (q, q): cov(y)
 
+    @staticmethod
+    def implied(means: Floats, covariances: LowRank) -> "JointMoments":
+        """Those of the analysers themselves."""
+        y = np.zeros((*means.shape[:-1], covariances.rank))
+        yy = Dense.of_diagonal(y + 1).values
+        return JointMoments(means, Diagonal(covariances.diagonal), y, covariances.loadings, yy)
+
+    def about(self, means: Floats) -> "JointMoments":
+        """The moments about these means of x, and about zero for y."""
+        gap, y = self.means - means, self.factor_means
+        return JointMoments(
+            means,
+            self.scatter.plus(Diagonal.outer(gap)),
+            np.zeros(y.shape),
+            self.cross + gap[..., None] * y[..., None, :],
+            self.factor_scatter + Dense.outer(y).values,
+        )
+
 
 class Posterior(NamedTuple):
     """p(y | x) = N(m, V), for each row."""

@@ -110,6 +110,15 @@ def error_covariances(rows: Block) -> Matrices:
     return Dense(errors) if rows.has_correlated_errors else Diagonal(errors * errors)
 
 
+def drawn_errors(rows: Block, rng: np.random.Generator) -> Floats:
+    """(n, d): an ε for each row. Its E may be singular."""
+    E, normal = error_covariances(rows), rng.standard_normal(rows.X.shape)
+    if isinstance(E, Diagonal):
+        return np.sqrt(E.values) * normal
+    variances, axes = np.linalg.eigh(_only(E, ~np.isnan(rows.X)).values)
+    return np.vecdot(axes, (np.sqrt(variances.clip(0)) * normal)[:, None])
+
+
 def for_errors(model: Model, has_errors: bool) -> Model:
     """The same model, for rows that come with errors or without."""
     (part, *others), kind = model.parts, Deconvolved if has_errors else Gaussian

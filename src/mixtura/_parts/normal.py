@@ -70,6 +70,10 @@ class Moments(NamedTuple):
         means = np.where(near_mine, self.means + weight * gap, other.means - (1 - weight) * gap)
         return Moments(means, within.plus(between))
 
+    def about(self, means: Floats) -> "Moments":
+        """With these means in the place of the rows' own, and the scatter about them."""
+        return Moments(means, self.scatter.plus(self.scatter.outer(self.means - means)))
+
     def resolvable(self) -> "Moments":
         """A lone variance is known only down to the rounding of its mean.
 

@@ -214,10 +214,10 @@ def _unpack(
     return X, columns, table.weights if weights is None else weights, labels, classes
 
 
-def rows_for(
+def open_for_mixture(
     mixture: Mixture, X: Any, sample_weight: Any = None, labels: Any = None, errors: Any = None
-) -> Block | None:
-    """The mixture's columns of anything that a fit takes. None if the rows are in a cluster."""
+) -> Opened:
+    """The mixture's columns of anything that a fit takes."""
     if mixture.n_columns == 1:
         X = as_column_if_flat(X)
     classes = tuple(name for name in mixture.classes or () if name is not None) or None
@@ -226,26 +226,33 @@ def rows_for(
 
         if errors is not None:
             raise ValueError(NOT_WITH_TYPES)
-        rows = open_for(mixture, X, sample_weight, labels, classes).rows
-    else:
-        if mixture.columns and (names := column_names(X)):
-            roles = [role for role in (sample_weight, labels) if isinstance(role, str)]
-            require_columns([*mixture.columns, *roles], names)
-            if isinstance(errors, Mapping):
-                roles += [name for name in ErrorColumns.of(errors).names if name in names]
-            elif errors is not None:
-                cells = as_floats(X[list(mixture.columns)])
-                errors = errors_in_order(errors, cells, mixture.columns, names)
-            X = X[[*mixture.columns, *roles]]
-        options: dict[str, Any] = {"errors": errors, "classes": classes, "wanted": mixture.columns}
-        rows = open_rows(X, sample_weight, labels, **options).rows
-    if rows is None:
-        return None
-    if rows.X.shape[1] != mixture.n_columns:
+        return open_for(mixture, X, sample_weight, labels, classes)
+    if mixture.columns and (names := column_names(X)):
+        roles = [role for role in (sample_weight, labels) if isinstance(role, str)]
+        require_columns([*mixture.columns, *roles], names)
+        if isinstance(errors, Mapping):
+            roles += [name for name in ErrorColumns.of(errors).names if name in names]
+        elif errors is not None:
+            cells = as_floats(X[list(mixture.columns)])
+            errors = errors_in_order(errors, cells, mixture.columns, names)
+        X = X[[*mixture.columns, *roles]]
+    opened = open_rows(
+        X, sample_weight, labels, errors=errors, classes=classes, wanted=mixture.columns
+    )
+    if opened.n_columns != mixture.n_columns:
         raise ValueError(
             f"The model has {counted(mixture.n_columns, 'column')}, so it is expecting "
-            f"{mixture.n_columns} features, but the data has {rows.X.shape[1]}."
+            f"{mixture.n_columns} features, but the data has {opened.n_columns}."
         )
+    return opened
+
+
+def rows_for(
+    mixture: Mixture, X: Any, sample_weight: Any = None, labels: Any = None, errors: Any = None
+) -> Block | None:
+    """The same, checked. None if the rows are in a cluster."""
+    if (rows := open_for_mixture(mixture, X, sample_weight, labels, errors).rows) is None:
+        return None
     check_finite(rows.extent.extremes, mixture.columns)
     if rows.labels is not None and rows.labels.max(initial=0) >= (K := mixture.n_components):
         raise ValueError(f"The labels are out of range for {counted(K, 'component')}.")
