@@ -38,3 +38,27 @@ def reference(name):
 def reference_rows(name, d):
     path = SHARED / "reference" / "data" / f"{name}.csv"
     return np.genfromtxt(path, delimiter=",", skip_header=1, usecols=range(d), ndmin=2)
+
+
+def mixed_table(n=500):
+    """A Polars frame of two clear groups with a column of every type, their z, and the types."""
+    import polars as pl
+
+    rng = np.random.default_rng(0)
+    z = (rng.random(n) < 0.4).astype(int)
+    height = rng.normal(160 + 25 * z, 5)
+    height[::20] = np.nan
+    columns = {
+        "height": ("gaussian", height),
+        "income": ("lognormal", rng.lognormal(7 + 2 * z, 0.6)),
+        "spend": ("hurdle", rng.lognormal(3 + z) * (rng.random(n) < 0.4 + 0.4 * z)),
+        "score": ("censored", rng.normal(6 + 3 * z, 2).clip(max=10)),
+        "visits": ("count", rng.poisson(2 + 5 * z)),
+        "rating": ("ordinal", 1 + rng.binomial(4, 0.3 + 0.4 * z)),
+        "town": (
+            "categorical",
+            np.array(["<b>Ely", "=Hull", "$York$"])[rng.binomial(2, 0.2 + 0.5 * z)],
+        ),
+    }
+    frame = pl.DataFrame({name: values for name, (_, values) in columns.items()}).fill_nan(None)
+    return frame, z, {name: kind for name, (kind, _) in columns.items()}

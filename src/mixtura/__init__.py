@@ -47,6 +47,8 @@ if TYPE_CHECKING:
     from mixtura._plots.diagnostics import plot_entropy as plot_entropy
     from mixtura._plots.panels import plot_three_panels as plot_three_panels
     from mixtura._plots.profiles import plot_profiles as plot_profiles
+    from mixtura._plots.relations import plot_covariates as plot_covariates
+    from mixtura._plots.relations import plot_outcomes as plot_outcomes
     from mixtura._plots.scatter import plot_pairs as plot_pairs
     from mixtura._plots.scatter import plot_projection as plot_projection
     from mixtura._report.frames import models_table as models_table
@@ -99,6 +101,8 @@ _HOMES = {
     "plot_criteria": "_plots.diagnostics",
     "plot_convergence": "_plots.diagnostics",
     "plot_entropy": "_plots.diagnostics",
+    "plot_covariates": "_plots.relations",
+    "plot_outcomes": "_plots.relations",
     "save_animation": "_plots.animation",
     "models_table": "_report.frames",
     "profiles_table": "_report.frames",

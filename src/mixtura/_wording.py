@@ -30,3 +30,10 @@ def named_row(index: int) -> str:
 def folded(text: str) -> str:
     """Without the differences of letter case and spacing."""
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+
+def percent(share: float) -> str:
+    """Never 0% for something, nor 100% for less than all."""
+    if 0 < share < 0.0005:
+        return "under 0.1%"
+    return "over 99.9%" if 0.9995 <= share < 1 - 1e-9 else f"{share:.1%}".replace("100.0", "100")

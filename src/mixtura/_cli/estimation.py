@@ -6,18 +6,20 @@ from pathlib import Path
 
 import numpy as np
 
+from mixtura import _progress
+from mixtura._cli.reading import Input
 from mixtura._cli.request import ALL, Request
 from mixtura._cli.scheduler import placed
 from mixtura._cli.terminal import warn
 from mixtura._data.dataset import Dataset
+from mixtura._fit.calibration import calibrate
 from mixtura._fit.entry import fit
 from mixtura._fit.result import Result
 from mixtura._fit.specification import Priors, Procedure, Specification
-from mixtura._inference.errors import StandardErrors, standard_errors
-from mixtura._inference.likelihood_ratio import LikelihoodRatioTest, bootstrap_lrt
 from mixtura._io.saved import SavedModel
 from mixtura._io.table import Table
 from mixtura._model.training import Training
+from mixtura._model.variables import AUTO
 from mixtura._plots.separation import only
 from mixtura._report.analysis import Analysis
 from mixtura._rows import UNKNOWN, Block
@@ -32,14 +34,14 @@ _MOST_ROWS_MEASURED = 20_000  # For what the fitted rows looked like.
 
 def _sizes(request: Request, table: Table) -> range:
     """The values of K to try: those of -k that the rows and their labels allow."""
-    (labels, _), n_classes = table.labels_among(), _n_classes(table)
+    (labels, _), n_known = table.labels_among(), n_classes(table)
     n_rows = len(table.X) if table.weights is None else int(np.count_nonzero(table.weights))
     if not n_rows:
         raise ValueError("No row has a weight above zero; check the column of --weights.")
     if request.sizes is None:
         all_labelled = labels is not None and labels.min() != UNKNOWN
-        most = n_classes if all_labelled else max(_MOST_COMPONENTS, n_classes + _NEW_CLASSES)
-        return range(max(n_classes, 1), max(min(most, n_rows), n_classes) + 1)
+        most = n_known if all_labelled else max(_MOST_COMPONENTS, n_known + _NEW_CLASSES)
+        return range(max(n_known, 1), max(min(most, n_rows), n_known) + 1)
 
     least, most = request.sizes[0], request.sizes[-1]
     if least > n_rows:
@@ -47,22 +49,29 @@ def _sizes(request: Request, table: Table) -> range:
             f"{counted(least, 'component')} cannot be fitted to {counted(n_rows, 'row')}; "
             "give a smaller -k."
         )
-    if most < n_classes:
+    if most < n_known:
         raise ValueError(
-            f"The labels in {request.labels!r} need {counted(n_classes, 'component')}, "
+            f"The labels in {request.labels!r} need {counted(n_known, 'component')}, "
             f"but -k allows {most}; raise it, or leave it out."
         )
-    return range(max(least, n_classes), most + 1)
+    return range(max(least, n_known), most + 1)
 
 
-def specification_for(request: Request, table: Table) -> Specification:
-    families, sizes = request.families, _sizes(request, table)
+def specification_for(request: Request, data: Input) -> Specification:
+    families, sizes = request.families, _sizes(request, data.table)
     if request.bayesian:
         return Specification((sizes[-1],), families, priors=Priors())
-    if len(sizes) == len(families) == 1 and ALL not in families:
-        return Specification(tuple(sizes), families, noise=request.noise)
-    types, criterion = None if ALL in families else families, request.criterion or "bic"
-    return Specification(tuple(sizes), types, criterion, noise=request.noise)
+    is_one = len(sizes) == len(families) == 1 and ALL not in families and not data.variables
+    return Specification(
+        tuple(sizes),
+        None if ALL in families else families,
+        None if is_one else request.criterion or "bic",
+        noise=request.noise,
+        prior=request.prior,
+        n_factors=request.factors if isinstance(request.factors, int) else None,
+        variables=data.variables,
+        tails=request.tails or (AUTO if data.variables else "normal"),
+    )
 
 
 @contextmanager
@@ -83,23 +92,21 @@ def fitted(
         yield result
 
 
-def analysis_of(
-    result: Result,
-    rows: Block,
-    request: Request,
-    errors: StandardErrors | None = None,
-    tests: tuple[LikelihoodRatioTest, ...] = (),
-) -> Analysis:
-    return Analysis(result, rows, errors, tests, request.clusters, by_command=True)
+def analysis_of(result: Result, rows: Block, request: Request) -> Analysis:
+    return Analysis(result, rows, n_clusters=request.clusters, by_command=True)
 
 
 def to_save(analysis: Analysis, table: Table, request: Request) -> SavedModel:
     """The components that variational Bayes emptied come last, so the others keep their numbers."""
-    result, sample = analysis.result, analysis.scene.head(_MOST_ROWS_MEASURED).rows
+    result, sample = analysis.result, analysis.scene.head(_MOST_ROWS_MEASURED).table_rows
     mixture = only(result.mixture, result.used) if result.is_bayesian else result.mixture
     training = Training.of(mixture, sample.X, result.n_parameters / result.n_rows)
     clusters = analysis.clusters and analysis.clusters[: mixture.n_components]
-    return SavedModel(mixture, table._precedent, clusters, training)
+    calibration = None
+    if request.calibrate:
+        _progress.report("Calibrating", 0)
+        calibration = calibrate(result, Dataset.in_memory(analysis.rows), request.seed)
+    return SavedModel(mixture, table._precedent, clusters, training, calibration)
 
 
 def cautions(result: Result) -> list[str]:
@@ -110,23 +117,6 @@ def cautions(result: Result) -> list[str]:
     return found
 
 
-def bootstraps(
-    result: Result, table: Table, request: Request
-) -> tuple[StandardErrors | None, tuple[LikelihoodRatioTest, ...]]:
-    """Standard errors, and the tests of K − 1 against K and of K against K + 1."""
-    n_boot, seed = request.bootstrap, request.seed
-    if n_boot is None:
-        return None, ()
-    errors, tests = standard_errors(result, table, n_boot, seed), []
-    K, family = len(result.used), result.cell.covariance_type
-    for null in range(max(K - 1, _n_classes(table), 1), K + 1):
-        try:
-            tests.append(bootstrap_lrt(table, null, family, n_boot, seed, noise=request.noise))
-        except ValueError as error:  # The fit and its errors are worth having without the test.
-            warn(f"K = {null} is not tested against {null + 1}. {error}")
-    return errors, tuple(tests)
-
-
-def _n_classes(table: Table) -> int:
+def n_classes(table: Table) -> int:
     labels, classes = table.labels_among()
     return 0 if labels is None else max(len(classes or ()), int(labels.max()) + 1)

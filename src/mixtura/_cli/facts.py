@@ -10,15 +10,19 @@ from typing import Any
 import numpy as np
 
 from mixtura._cli.request import Request
+from mixtura._fit.result import Result
 from mixtura._io.saved import SavedModel
 from mixtura._io.table import Table
+from mixtura._plots.palette import column_titles
 from mixtura._report import findings
 from mixtura._report.analysis import Analysis
+from mixtura._report.doubts import shape_warning
 from mixtura._report.frames import filled
 from mixtura._search.criteria import CRITERIA, Criteria
 from mixtura._version import __version__
 
 _TEST_FIELDS = ("n_components", "statistic", "p_value", "n_boot", "n_failed")
+_STABILITY_FIELDS = ("jaccard", "dissolved", "n_boot", "n_failed")
 
 
 def as_json(
@@ -34,6 +38,9 @@ def as_json(
         "columns": saved.columns,
         "n_components": K,
         "covariance_type": fit.cell.covariance_type,
+        "n_factors": fit.specification.n_factors,
+        "types": _types(fit),
+        "tails": fit.specification.tails,
         "log_likelihood": fit.log_likelihood,
         **_criteria(analysis),
         "weights": saved.weights,
@@ -47,8 +54,14 @@ def as_json(
         and {"criterion": analysis.search.criterion, "models": analysis.ranking},
         "standard_errors": _errors(analysis, K),
         "tests": [{name: getattr(test, name) for name in _TEST_FIELDS} for test in analysis.tests],
+        "stability": analysis.stability
+        and {name: getattr(analysis.stability, name) for name in _STABILITY_FIELDS},
+        "covariates": analysis.covariates and analysis.covariates.to_frame().to_dicts(),
+        "outcomes": analysis.outcomes and analysis.outcomes.to_frame().to_dicts(),
+        "misassigned": analysis.misassigned,
+        "headline": findings.headline(analysis),
         "notes": notes,
-        "warnings": findings.cautions(analysis),
+        "warnings": [*findings.cautions(analysis), *shape_warning(analysis)],
     }
     return _signed(facts, request, files)
 
@@ -69,6 +82,11 @@ def _signed(facts: dict[str, Any], request: Request, files: Mapping[str, Path]) 
     paths = {name: str(path) for name, path in files.items()}
     whole = facts | {"files": paths, "seed": request.seed, "version": __version__}
     return json.dumps(_plain(whole), allow_nan=False)
+
+
+def _types(fit: Result) -> dict[str, str]:
+    names, variables = column_titles(fit.mixture), fit.specification.variables
+    return {name: variables[j].type if variables else "gaussian" for j, name in enumerate(names)}
 
 
 def _criteria(analysis: Analysis) -> dict[str, float]:

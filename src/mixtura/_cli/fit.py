@@ -8,20 +8,22 @@ from typing import NamedTuple
 from mixtura import _progress
 from mixtura._cli import facts, summary
 from mixtura._cli.drawing import Draw
-from mixtura._cli.estimation import analysis_of, bootstraps, fitted, specification_for, to_save
+from mixtura._cli.estimation import analysis_of, fitted, specification_for, to_save
 from mixtura._cli.outputs import check_target, output_folder, remove_drafts, together
-from mixtura._cli.reading import table_for
+from mixtura._cli.reading import Input, read
 from mixtura._cli.request import Request
 from mixtura._cli.terminal import note, progress, show, warn
 from mixtura._fit.result import Result
 from mixtura._io.results import assignments, save_csv
 from mixtura._io.table import Table
+from mixtura._report.doubts import shape_warning
 from mixtura._report.frames import as_frame, model_rows, profile_rows
 from mixtura._report.gallery import Subject
 from mixtura._report.page import write_report
 from mixtura._rows import Block
 from mixtura._wording import counted
 
+_RELATIONS = ("covariates", "outcomes")  # Each has a flag, a field of the analysis and a table.
 _CHECKPOINT = "checkpoint.sqlite"
 _CELLS_WORTH_A_CHECKPOINT = 200_000  # Below this, a pass costs less than recording it.
 
@@ -46,32 +48,42 @@ def run(request: Request, draw: Draw) -> None:
     request.check()
     files = Files.inside(request.folder)
     with output_folder(request.folder), progress():
-        for file in files:
+        for file in (
+            *files,
+            *(request.folder / f"{name}.csv" for name in _RELATIONS if getattr(request, name)),
+        ):
             check_target(file, [request.data])
-        table = table_for(request)
-        specification = specification_for(request, table)
+        data = read(request)
+        table, specification = data.table, specification_for(request, data)
         with (
             _resumable(request.folder, table) as checkpoint,
             fitted(specification, table, request, checkpoint) as result,
         ):
             if checkpoint:  # We hold its lock, so no other long fit is writing here.
                 remove_drafts(request.folder)
-            lines = _conclude(result, table, request, files, draw)
+            lines = _conclude(result, data, request, files, draw)
     show(lines)
 
 
-def _conclude(
-    result: Result, table: Table, request: Request, files: Files, draw: Draw
-) -> list[str]:
+def _conclude(result: Result, data: Input, request: Request, files: Files, draw: Draw) -> list[str]:
     """Write the files, and return what to print."""
+    table = data.table
     rows = Block(table.X, table.weights, table.labels_among()[0])
-    analysis = analysis_of(result, rows, request, *bootstraps(result, table, request))
+    analysis = analysis_of(result, rows, request)
+    if request.bootstrap or data.covariates or data.outcomes:
+        from mixtura._cli.inference import with_bootstraps, with_relations
+
+        analysis = with_relations(with_bootstraps(analysis, table, request), data, request.seed)
     figures, saved = draw(Subject.of(analysis)), to_save(analysis, table, request)
     if isinstance(request.clusters, int) and request.clusters > analysis.n_used:
         found = counted(analysis.n_used, "component")
         warn(f"The model has only {found}, so --clusters {request.clusters} merges none.")
-    with together(files) as paths:
-        drafts = Files(*paths)
+    related = {name: found for name in _RELATIONS if (found := getattr(analysis, name))}
+    targets = {name: request.folder / f"{name}.csv" for name in related} | files._asdict()
+    with together([*targets.values()]) as paths:
+        drafts = Files(*paths[len(related) :])
+        for found, path in zip(related.values(), paths, strict=False):
+            save_csv([found.to_frame()], path)
         saved.write(drafts.model)
         save_csv(assignments(saved, table, rows.labels), drafts.assignments)
         save_csv(
@@ -80,9 +92,11 @@ def _conclude(
         profiles = profile_rows(saved.mixture, result.used, analysis.errors, saved.clusters)
         save_csv([as_frame(profiles)], drafts.profiles)
         if request.as_json:
-            lines = [facts.as_json(analysis, saved, request, table.notes, files._asdict())]
+            lines = [facts.as_json(analysis, saved, request, table.notes, targets)]
+            for sentence in shape_warning(analysis):  # The summary has it in its headline.
+                warn(sentence)
         else:
-            lines = summary.lines(analysis, files)
+            lines = summary.lines(analysis, [*targets.values()])
 
         _progress.report("Drawing the report and the figure", 0)
         origin = request.title, request.command, request.seed

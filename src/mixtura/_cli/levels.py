@@ -13,7 +13,7 @@ from mixtura._arrays import Integers
 from mixtura._cli import facts, summary
 from mixtura._cli.estimation import analysis_of, cautions, specification_for, to_save
 from mixtura._cli.outputs import check_target, output_folder, together
-from mixtura._cli.reading import table_for
+from mixtura._cli.reading import Input, read
 from mixtura._cli.request import Request
 from mixtura._cli.terminal import note, progress, show, warn
 from mixtura._data.dataset import Dataset
@@ -26,6 +26,7 @@ from mixtura._io.results import assignments_by_level, save_csv, verdicts, with_l
 from mixtura._io.saved import Index, SavedModel
 from mixtura._io.table import Table
 from mixtura._report.analysis import Analysis
+from mixtura._report.doubts import shape_warning
 from mixtura._report.frames import as_frame, model_rows, profile_rows
 from mixtura._report.levels import level_row, write_levels_report
 from mixtura._rows import Block
@@ -66,11 +67,11 @@ def run(request: Request) -> None:
     with output_folder(request.folder), output_folder(request.folder / _MODELS), progress():
         for file in files:
             check_target(file, [request.data])
-        table = table_for(request)
+        table = (data := read(request)).table
         by, places = rows_by_level(table, request.by)
         if n_without := len(table.X) - sum(map(len, places.values())):
             note(f"Left out {counted(n_without, 'row')} in which {by!r} is empty.")
-        outcomes = _outcomes(table, places, request)
+        outcomes = _outcomes(data, places, request)
         fitted = {name: own for name, own in outcomes.items() if isinstance(own, _Level)}
         _report_failures(
             {name: own for name, own in outcomes.items() if name not in fitted}, fitted
@@ -106,16 +107,17 @@ def run(request: Request) -> None:
 
 
 def _outcomes(
-    table: Table, places: Mapping[str, Integers], request: Request
+    data: Input, places: Mapping[str, Integers], request: Request
 ) -> dict[str, _Level | Exception]:
-    specification, (labels, classes) = specification_for(request, table), table.labels_among()
+    table, specification = data.table, specification_for(request, data)
+    labels, classes = table.labels_among()
     whole, found = Block(table.X, table.weights, labels), dict[str, Any]()
     for name, own in places.items():
         try:
             found[name] = Dataset.of(LocalSource.of(whole[own]), table.columns, classes)
         except ValueError as error:
             found[name] = error
-    sound = {name: data for name, data in found.items() if isinstance(data, Dataset)}
+    sound = {name: own for name, own in found.items() if isinstance(own, Dataset)}
     results = fit_each([*sound.values()], specification, lambda: Procedure(request.seed))
     for name, result in _progress.tracked(
         "Describing", zip(sound, results, strict=True), len(sound)
@@ -132,7 +134,9 @@ def _level(analysis: Analysis, table: Table, request: Request) -> _Level:
     return _Level(
         saved,
         verdicts(saved, analysis.rows),
-        level_row(analysis, [*analysis.result.notes, *cautions(analysis.result)]),
+        level_row(
+            analysis, [*shape_warning(analysis), *analysis.result.notes, *cautions(analysis.result)]
+        ),
         model_rows(analysis.result, (), analysis.survey.entropy),
         [*profile_rows(saved.mixture, range(analysis.n_used), clusters=saved.clusters)],
     )

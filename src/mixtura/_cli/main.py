@@ -52,7 +52,7 @@ class _Commands(click.Group):
 @click.group("mixtura", _Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="mixtura", message="%(prog)s %(version)s")
 def main() -> None:
-    """Find the groups in a table with a Gaussian mixture.
+    """Find the groups in a table with a mixture model.
 
     \b
     mixtura fit survey.xlsx
@@ -74,7 +74,7 @@ def main() -> None:
 @names_option(
     "--covariance",
     "NAME",
-    "full, tied, diag, spherical, or EII to VVV; several, or all, to search among them."
+    "full, tied, diag, spherical, factor, or EII to VVV; several, or all, to search among them."
     "  [default: full for one K, all for a range]",
 )
 @click.option(
@@ -93,14 +93,39 @@ def main() -> None:
     type=number_or_auto,
     help="Merge the components into clusters, and add a cluster column.",
 )
+@names_option("--covariates", "A,B", "Columns that may predict the group. They are not fitted.")
+@names_option("--outcomes", "A,B", "Columns to compare the groups on. They are not fitted.")
+@names_option(
+    "--types",
+    "auto|COLUMN=TYPE",
+    "Model columns as gaussian, lognormal, hurdle, censored, ordinal, categorical or count."
+    "  [default: the numeric columns are Gaussian]",
+)
+@click.option(
+    "--tails",
+    type=click.Choice(["normal", "student", "auto"], case_sensitive=False),
+    help="Student's allow for stray rows.  [default: normal, or auto with --types]",
+)
+@click.option(
+    "--prior",
+    type=click.Choice(["conjugate", "auto"], case_sensitive=False),
+    help="Steady the covariances where rows are few.",
+)
+@click.option(
+    "--factors",
+    metavar="N|auto",
+    type=number_or_auto,
+    help="For wide tables: fit factor analysers with so many factors.",
+)
 @click.option("--noise", is_flag=True, help="Add a uniform component for stray rows.")
 @click.option("--bayesian", is_flag=True, help="Variational Bayes, with -k as the upper bound.")
 @click.option(
     "--bootstrap",
     metavar="N",
     type=whole_number(2),
-    help="Add intervals and tests of K, from N replicates.",
+    help="Add intervals, stability and tests of K, from N replicates.",
 )
+@click.option("--calibrate", is_flag=True, help="Give each row a p-value for being an outlier.")
 @click.option("--seed", metavar="N", type=SEED, default=0, show_default=True, help="Random seed.")
 @click.option(
     "-o",

@@ -9,14 +9,15 @@ from typing import Any
 
 from mixtura._cli.outputs import STANDARD_STREAM
 from mixtura._cli.terminal import printable
-from mixtura._covariance.families import FAMILIES, SCIKIT_LEARN_NAMES
+from mixtura._covariance.families import COVARIANCE_TYPES, FACTOR, SCIKIT_LEARN_NAMES
 from mixtura._limits import check_size
+from mixtura._model.variables import AUTO, checked_type
 from mixtura._sources.extras import require
-from mixtura._wording import listed
+from mixtura._wording import folded, listed
 
 ALL = "all"
 
-_SPELLINGS = {name.casefold(): name for name in (ALL, *FAMILIES)}
+_SPELLINGS = {name.casefold(): name for name in (ALL, *COVARIANCE_TYPES)}
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,13 @@ class Request:
     labels: str | None
     by: str | None
     clusters: int | str | None
+    covariates: tuple[str, ...]
+    outcomes: tuple[str, ...]
+    types: tuple[str, ...]
+    tails: str | None
+    prior: str | None
+    factors: int | str | None
+    calibrate: bool
     noise: bool
     bayesian: bool
     bootstrap: int | None
@@ -61,14 +69,42 @@ class Request:
                 f"--covariance has no family {unknown[0]!r}; use {', '.join(_SPELLINGS.values())}."
             )
         names = tuple(dict.fromkeys(_SPELLINGS[name.casefold()] for name in self.covariance))
+        if self.factors:
+            if names and not {FACTOR, ALL} & {*names}:
+                raise ValueError(f"--factors needs {FACTOR} among the names of --covariance.")
+            names = names or (FACTOR,)
         one_size = self.sizes is not None and len(self.sizes) == 1
-        default = "full" if one_size or self.bayesian else ALL
+        default = "full" if (one_size and not self.fitted_types) or self.bayesian else ALL
         return (ALL,) if ALL in names else names or (default,)
 
     @property
     def set_aside(self) -> dict[str, str]:
         """The columns that have a role outside the fit, each with the flag that gives it."""
-        return {} if self.by is None else {self.by: "--by"}
+        roles = {"--covariates": self.covariates, "--outcomes": self.outcomes, "--by": [self.by]}
+        return {name: flag for flag, names in roles.items() for name in names if name is not None}
+
+    @property
+    def fitted_types(self) -> str | dict[str, str] | None:
+        """As `MixtureModel` takes them. None for a plain Gaussian mixture."""
+        aside = {*map(folded, self.set_aside)}
+        named = {
+            name: kind for name, kind in self._types.items() if name and folded(name) not in aside
+        }
+        default = self._types.get("")
+        if named and default not in (None, AUTO):
+            raise ValueError("--types takes one type for all columns, or COLUMN=TYPE for some.")
+        return named or default or ("gaussian" if self.tails in (AUTO, "student") else None)
+
+    def type_of(self, column: str) -> str:
+        return next(
+            (kind for name, kind in self._types.items() if folded(name) == folded(column)), AUTO
+        )
+
+    @property
+    def _types(self) -> dict[str, str]:
+        """By column. One for all has no name."""
+        pairs = (text.rpartition("=") for text in self.types)
+        return {name.strip(): checked_type(kind) for name, _, kind in pairs}
 
     def check(self) -> None:
         """Refuse what no data could make right, before a long file is read."""
@@ -79,7 +115,11 @@ class Request:
             self._check_bayesian(families)
         self._check_roles()
         if self.by is not None:
-            self._refuse("--by", "bootstrap", "device", "scheduler")
+            self._refuse("--by", "bootstrap", "covariates", "outcomes", "device", "scheduler")
+        if self.fitted_types:
+            self._refuse(
+                "--types" if self.types else "--tails", "noise", "bayesian", "factors", "device"
+            )
         if isinstance(self.clusters, int) and self.sizes and self.clusters > self.sizes[-1]:
             raise ValueError(
                 f"--clusters merges components, but -k allows only {self.sizes[-1]}; raise it."
@@ -103,11 +143,11 @@ class Request:
         for (name, flag), (other, its_flag) in itertools.product(
             self.set_aside.items(), others.items()
         ):
-            if name.casefold() == other.casefold():
+            if folded(name) == folded(other):
                 raise ValueError(f"{flag} and {its_flag} both name {name!r}; give it one role.")
 
     def _check_bayesian(self, families: tuple[str, ...]) -> None:
-        self._refuse("--bayesian", "labels", "noise", "criterion")
+        self._refuse("--bayesian", "labels", "noise", "criterion", "prior", "factors")
         if self.sizes and len(self.sizes) > 1:
             raise ValueError(
                 f"With --bayesian, -k is an upper bound and no range; use -k {self.sizes[-1]}."

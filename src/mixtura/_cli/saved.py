@@ -3,6 +3,7 @@
 import functools
 import sys
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,7 @@ from mixtura._model.mixture import Mixture
 from mixtura._model.training import Departures
 from mixtura._plots.palette import column_titles
 from mixtura._rows import Block
+from mixtura._sources.opening import rows_for
 from mixtura._wording import counted, listed
 
 _OTHER_FORMATS = (".xlsx", ".xls", ".ods", ".parquet", ".npy", ".json", ".tsv", ".gz")
@@ -77,7 +79,8 @@ def _predict_by_level(
 ) -> None:
     paths = {level: Path(model).parent / name for level, name in index.models.items()}
     target = _target(output, [model, data, *map(str, paths.values())])
-    table = _read(SavedModel.read(next(iter(paths.values()))), data, columns, reading)
+    first_model = SavedModel.read(next(iter(paths.values())))
+    table = _read(first_model, data, columns, reading)
     by, places = rows_by_level(table, index.by)
     if len(unknown := [level for level in places if level not in paths]) == len(places):
         raise ValueError(f"No level in {by!r} has a model; {listed(map(repr, paths))} have one.")
@@ -104,11 +107,28 @@ def _read(
     mixture = saved.mixture
     if columns:
         _check_count(mixture, columns, "--columns names")
+    names = columns or mixture.columns
+    if is_typed := type(mixture) is not Mixture:
+        from mixtura._model.typed import variables_of  # It needs SciPy, which is slow to load.
+
+        pairs = zip(names or (), variables_of(mixture), strict=False)
+        reading = {"as_words": tuple(name for name, own in pairs if own.has_names), **reading}
     with progress():
-        table = read_alike(data, saved.precedent, columns=columns or mixture.columns, **reading)
+        table = read_alike(data, saved.precedent, columns=names, **reading)
     for sentence in table.notes:
         note(sentence)
     _check_count(mixture, table.columns, "the data has")
+    return _recoded(table, mixture) if is_typed else table
+
+
+def _recoded(table: Table, mixture: Mixture) -> Table:
+    """With its categories numbered as the model's are. A value that no type holds is refused."""
+    from mixtura._io.recoding import recoded
+
+    names = dict(zip(table.columns, mixture.columns or table.columns, strict=True))
+    levels = {names[name]: own for name, own in table.levels.items()}
+    table = recoded(replace(table, columns=tuple(names.values()), levels=levels), mixture)
+    rows_for(mixture, table)
     return table
 
 

@@ -6,13 +6,11 @@ from typing import Any
 
 from mixtura._cli.layout import aligned, paragraph
 from mixtura._cli.terminal import printable
-from mixtura._model.display import mean_and_spread, to_precision
 from mixtura._plots.palette import column_titles, component_name
-from mixtura._plots.separation import spreads, telling_columns
-from mixtura._report import findings, levels, tables
+from mixtura._report import doubts, findings, levels, profiles, relations, tables
 from mixtura._report.analysis import Analysis
 from mixtura._search.criteria import OK
-from mixtura._wording import counted
+from mixtura._wording import counted, listed, percent
 
 _MOST_COMPONENTS = 20
 _MOST_COLUMNS = 8
@@ -22,10 +20,13 @@ _MOST_LEVELS = 20
 
 def lines(analysis: Analysis, files: Sequence[Path]) -> list[str]:
     sections = (
-        paragraph(findings.headline(analysis), findings.origin(analysis)),
+        paragraph(findings.headline(analysis)),
+        paragraph(*doubts.shape_details(analysis), findings.origin(analysis)),
+        _types(analysis),
         _components(analysis),
         _clusters(analysis),
         paragraph(*findings.confidence(analysis), *findings.rows_read(analysis)),
+        paragraph(*relations.sentences(analysis)),
         _best_models(analysis),
         paragraph(*_verdict(analysis), findings.model(analysis), *findings.rivalry(analysis)),
         *map(paragraph, analysis.result.notes),
@@ -45,33 +46,45 @@ def _joined(sections: Iterable[Iterable[str]], files: Sequence[Path]) -> list[st
 
 
 def _components(analysis: Analysis) -> Iterator[str]:
-    mixture, errors = analysis.mixture, analysis.errors
+    mixture, errors, counts = analysis.mixture, analysis.errors, analysis.survey.assigned_rows
     shown = analysis.largest(_MOST_COMPONENTS).tolist()
-    columns = telling_columns(analysis.scene.core, _MOST_COLUMNS).tolist()
-    titles, counts = column_titles(mixture), analysis.survey.assigned_rows
+    columns = analysis.scene.table_columns(_MOST_COLUMNS)
+    figures = profiles.lines(analysis, columns)
 
-    rows = [["component", "share", "rows", *(titles[j] for j in columns)]]
+    rows = [["component", "share", "rows", *(own.title for own in figures)]]
     for k in shown:
-        means, sigma = mixture.means[k, columns], spreads(mixture)[k, columns]
-        size = findings.percent(mixture.weights[k]), f"{counts[k]:,}"
-        rows.append([component_name(mixture, k), *size, *map(mean_and_spread, means, sigma)])
+        size = percent(mixture.weights[k]), f"{counts[k]:,}"
+        rows.append([component_name(mixture, k), *size, *(own.texts[k] for own in figures)])
         if errors:
             share = "{:.1%} to {:.1%}".format(*errors.weights_interval[:, k])
-            ends = map(_interval, *errors.means_interval[:, k, columns])
+            ends = (own.intervals[k] for own in figures)
             rows.append([f"  {errors.level:.0%} interval", share, "", *ends])
     if mixture.noise:
-        size = findings.percent(mixture.noise.weight), f"{counts[-1]:,}"
-        rows.append(["noise", *size, *[""] * len(columns)])
+        size = percent(mixture.noise.weight), f"{counts[-1]:,}"
+        rows.append(["noise", *size, *[""] * len(figures)])
+    if (
+        analysis.scene.typed
+    ):  # Its figures have long titles, which are easier to read down the side.
+        rows = [list(line) for line in zip(*rows, strict=True)]
 
     limits = []
     if len(shown) < analysis.n_used:
         limits.append(f"the {len(shown)} largest components")
     if len(columns) < mixture.n_columns:
         limits.append(f"the {len(columns)} of {mixture.n_columns:,} columns that differ most")
-    yield from paragraph(
-        f"Mean ± standard deviation{', for ' * bool(limits)}{' and '.join(limits)}:"
-    )
+    legend = profiles.legend(analysis)
+    yield from paragraph(f"{legend}{', for ' * bool(limits)}{' and '.join(limits)}:")
     yield from aligned(rows)
+
+
+def _types(analysis: Analysis) -> list[str]:
+    if not (variables := analysis.result.specification.variables):
+        return []
+    columns = dict[str, list[str]]()
+    for title, variable in zip(column_titles(analysis.mixture), variables, strict=True):
+        columns.setdefault(variable.type, []).append(title)
+    kinds = (f"{kind} for {listed(titles, 8)}" for kind, titles in columns.items())
+    return paragraph(f"The types are {'; '.join(kinds)}.")
 
 
 def _clusters(analysis: Analysis) -> list[str]:
@@ -79,10 +92,6 @@ def _clusters(analysis: Analysis) -> list[str]:
         return []
     lines = [[cell.text for cell in line] for line in tables.clusters(analysis)]
     return ["Merged into clusters:", *aligned(lines[: 1 + _MOST_COMPONENTS])]
-
-
-def _interval(low: float, high: float) -> str:
-    return f"{to_precision(low, high - low)} to {to_precision(high, high - low)}"
 
 
 def _best_models(analysis: Analysis) -> Iterable[str]:

@@ -9,7 +9,7 @@ import numpy as np
 from mixtura._arrays import Floats, Integers, read_only
 from mixtura._inputs import as_weights
 from mixtura._model.entropy import entropy_terms, pair_entropies
-from mixtura._model.mixture import Mixture
+from mixtura._model.mixture import Mixture, arguments_of
 from mixtura._model.posterior import cluster_responsibilities, most_likely_cluster
 
 # The share of the uncertainty between two components that is left once x is seen. Two equal
@@ -62,8 +62,8 @@ def merge_components(mixture: Mixture, X: Any, sample_weight: Any = None) -> Mer
     weights = np.ones(len(gamma)) if weights is None else weights
     weighted = gamma * weights[:, None]
     overlapping = _overlap(weighted[:, :K]) > _OVERLAP
-    if K <= _MOST_COMPONENTS:
-        overlapping |= _valleys(mixture) > _SHALLOW_VALLEY
+    if K <= _MOST_COMPONENTS and (continuous := _in_one_space(mixture)):
+        overlapping |= _valleys(continuous) > _SHALLOW_VALLEY
 
     levels, clusters, suggested = MergedClusters(), np.arange(K), None
     for n_clusters in range(K, 0, -1):
@@ -99,6 +99,16 @@ def _overlap(weighted: Floats) -> Floats:
     return pair_entropies(weighted, 1e-15 * sizes.sum() / len(weighted)) / np.maximum(
         coinciding, 1e-300
     )
+
+
+def _in_one_space(mixture: Mixture) -> Mixture | None:
+    """With lognormal columns in logarithms. None if a column is discrete, and has no valleys."""
+    if type(mixture) is Mixture:
+        return mixture
+    arguments = arguments_of(mixture)
+    if any(own["type"] not in ("gaussian", "lognormal") for own in arguments["variables"]):
+        return None
+    return Mixture(mixture.weights, arguments["means"], arguments["covariances"])
 
 
 def _valleys(mixture: Mixture) -> Floats:

@@ -143,3 +143,13 @@ def resampled(rows: Block, rng: np.random.Generator) -> Floats:
         return rng.multinomial(round(weights.sum()), weights / weights.sum()).astype(np.float64)
     present = np.flatnonzero(weights)
     return weights * np.bincount(rng.choice(present, len(present)), minlength=n)
+
+
+def thinned(rows: Block, rng: np.random.Generator, share: float) -> Floats:
+    """The weights of a resample that keeps each observation with this chance, and none twice.
+
+    A few repeated rows would pass for a tight group, and a thorough search finds such groups.
+    """
+    if are_counts(weights := rows.row_weights):
+        return rng.binomial(weights.astype(np.int64), share).astype(np.float64)
+    return weights * (rng.random(len(weights)) < share)

@@ -14,7 +14,7 @@ from mixtura._fit.entry import fit_each
 from mixtura._fit.result import Result, required_result
 from mixtura._fit.specification import Procedure
 from mixtura._inference.frames import by_component
-from mixtura._inference.refits import are_counts, rows_in_memory
+from mixtura._inference.refits import rows_in_memory, thinned
 from mixtura._inference.replicates import batch_size, check_count, draw_entropy, replicate
 from mixtura._model.mixture import Seed
 from mixtura._rows import Block
@@ -73,7 +73,7 @@ def stability(
     K, original = result.density.model.K, _assigned(result, rows)
 
     def of_batch(rngs: Sequence[np.random.Generator]) -> list[Floats]:
-        drawn = [_without_repeats(rows, rng) for rng in rngs]
+        drawn = [thinned(rows, rng, _DRAWN) for rng in rngs]
         tables = {b: _dataset(replace(rows, weights=weights)) for b, weights in enumerate(drawn)}
         usable = {b: data for b, data in tables.items() if data is not None}
         refits = fit_each(
@@ -106,16 +106,6 @@ def best_jaccard(original: Integers, found: Integers, weights: Floats, K: int) -
     sizes = both.sum(axis=1, keepdims=True)
     indices = both / (sizes + both.sum(axis=0) - both)
     return np.where(sizes > 0, indices, np.nan)[:K, :K].max(axis=1)
-
-
-def _without_repeats(rows: Block, rng: np.random.Generator) -> Floats:
-    """The weights of a resample in which each observation counts at most once.
-
-    A few repeated rows would pass for a tight group, and a thorough search finds such groups.
-    """
-    if are_counts(weights := rows.row_weights):
-        return rng.binomial(weights.astype(np.int64), _DRAWN).astype(np.float64)
-    return weights * (rng.random(len(weights)) < _DRAWN)
 
 
 def _assigned(result: Result, rows: Block) -> Integers:

@@ -15,7 +15,7 @@ from mixtura._arrays import Floats, Integers
 from mixtura._io.names import FORMULA
 from mixtura._io.saved import SavedModel
 from mixtura._io.table import Table
-from mixtura._model.mixture import NOISE, Mixture, as_z, density_of
+from mixtura._model.mixture import NOISE, Mixture, arguments_of, as_z, density_of
 from mixtura._model.posterior import most_likely_cluster, posterior
 from mixtura._rows import Block
 
@@ -63,6 +63,8 @@ def verdicts(saved: SavedModel, rows: Block, watch: Watch | None = None) -> pl.D
     ours |= {f"p_{state}": pl.Series(p) for state, p in zip(states, gamma.T, strict=True)}
     ours["uncertainty"] = pl.Series(np.maximum(1 - gamma.max(axis=1), 0))
     ours["log_density"] = pl.Series(log_density)
+    if saved.calibration:
+        ours["p_value"] = pl.Series(saved.calibration.p_values(mixture, rows.X))
     return pl.DataFrame(ours)
 
 
@@ -72,11 +74,14 @@ def draws(
     """Rows drawn from the mixture, each with its z."""
     rng, size = np.random.default_rng(seed), _batch_rows(len(names))
     for done in range(0, max(n_rows, 1), size):  # Even no rows have a header.
-        X, z = saved.mixture.sample(min(size, n_rows - done), rng)
+        X, z = Mixture.sample(saved.mixture, min(size, n_rows - done), rng)  # As floats.
         ours = _states(saved.mixture, z)
         if saved.clusters:
             ours["cluster"] = pl.Series(np.append(saved.clusters, NOISE)[z])
-        yield _beside(pl.DataFrame(dict(zip(names, X.T, strict=True))), pl.DataFrame(ours))
+        yield _beside(
+            pl.DataFrame(dict(zip(names, _own_values(saved.mixture, X), strict=True))),
+            pl.DataFrame(ours),
+        )
         _progress.report("Drawing rows", done + len(X), n_rows)
 
 
@@ -112,7 +117,8 @@ def _with_cells(
     for frame in table.cells():
         for own in frame.iter_slices(_batch_rows(frame.width + n_ours)):
             rows = slice(done, done + len(own))
-            values = dict(zip(table._positions, table.X[rows].T, strict=True))
+            fitted = zip(table._positions, table.columns, table.X[rows].T, strict=True)
+            values = {j: x for j, name, x in fitted if name not in table.levels}
             cells = [_as_read(c, values[j]) if j in values else c for j, c in enumerate(own)]
             yield _beside(pl.DataFrame(cells), ours(rows))
             done = rows.stop
@@ -127,6 +133,21 @@ def _as_read(cells: pl.Series, values: Floats) -> pl.Series:
     numbers = pl.Series(values, nan_to_null=True)
     plain = text.cast(pl.Float64, strict=False).eq_missing(numbers) | numbers.is_null()
     return cells if plain.all() else text.zip_with(plain, numbers.cast(pl.String)).alias(cells.name)
+
+
+def _own_values(mixture: Mixture, X: Floats) -> Iterator[pl.Series]:
+    """Categories by name, and counts and codes as whole numbers."""
+    variables = arguments_of(mixture).get("variables") or [{"type": "gaussian"}] * X.shape[1]
+    for x, variable in zip(X.T, variables, strict=True):
+        levels, column = variable.get("levels", ()), pl.Series(x)
+        if levels and isinstance(levels[0], str | bool):
+            yield pl.Series(levels).gather(column.cast(pl.UInt32))
+        elif (
+            (levels or variable["type"] == "count") and not (x % 1).any() and (abs(x) < 1e15).all()
+        ):
+            yield column.cast(pl.Int64)
+        else:
+            yield column
 
 
 def _states(mixture: Mixture, z: Integers) -> dict[str, pl.Series]:

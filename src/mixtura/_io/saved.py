@@ -9,10 +9,13 @@ from typing import NamedTuple
 from mixtura._files import PathLike
 from mixtura._io.precedent import Precedent
 from mixtura._model import document
+from mixtura._model.calibration import Calibration
 from mixtura._model.mixture import Mixture, arguments_of, mixture_from
 from mixtura._model.training import Training
 
 INDEX_FORMAT = "mixtura.index"
+
+_SECTIONS = ("clusters", "training", "calibration")
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,17 +24,19 @@ class SavedModel:
     precedent: Precedent = Precedent()  # noqa: RUF009
     clusters: tuple[int, ...] | None = None  # That of each component.
     training: Training | None = None
+    calibration: Calibration | None = None
 
     @staticmethod
     def read(path: PathLike) -> "SavedModel":
         with document.opened(path) as (arguments, sections):
             mixture = mixture_from(arguments)
-            clusters, training = sections.get("clusters"), sections.get("training")
+            clusters, training, calibration = map(sections.get, _SECTIONS)
             return SavedModel(
                 mixture,
                 Precedent.from_json(sections.get("reading", {})),
                 None if clusters is None else _checked_clusters(clusters, mixture.n_components),
                 None if training is None else Training.from_json(training, mixture.n_columns),
+                None if calibration is None else Calibration.from_json(calibration),
             )
 
     def write(self, path: PathLike) -> None:
@@ -41,6 +46,7 @@ class SavedModel:
             clusters=self.clusters,
             reading=self.precedent.as_json(),
             training=self.training and self.training.as_json(),
+            calibration=self.calibration and self.calibration.as_json(),
         )
 
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mixtura._arrays import Floats, Integers
-from mixtura._model.mixture import Mixture, density_of
+from mixtura._model.mixture import Mixture, density_of, indices_of
 from mixtura._rows import Block
 from mixtura._wording import counted, listed
 
@@ -51,6 +51,9 @@ class Training:
         X = np.where(np.isnan(X).all(axis=0), mixture.sample_missing(X[:1], 0), X)
         low = np.nanquantile(X, _TAIL, axis=0, method="lower").tolist()
         high = np.nanquantile(X, 1 - _TAIL, axis=0, method="higher").tolist()
+        for name, levels in getattr(mixture, "levels", {}).items():  # None is out of range.
+            (j,), is_named = indices_of(mixture, name), isinstance(levels[0], str | bool)
+            low[j], high[j] = (0, len(levels) - 1) if is_named else (levels[0], levels[-1])
         return Training(len(X), (*low,), (*high,), float(far), float((log_density < far).mean()))
 
     @staticmethod

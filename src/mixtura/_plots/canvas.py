@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import matplotlib
+import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -13,7 +14,7 @@ from matplotlib.font_manager import get_font_names
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from mixtura._plots.palette import MUTED, NOISE_COLOUR, colour, component_name
+from mixtura._plots.palette import FAINT, MUTED, NOISE_COLOUR, colour, component_name
 from mixtura._plots.scene import Scene
 
 PANEL = (5.6, 4.2)  # Inches.
@@ -72,6 +73,17 @@ def _is_wide(character: str) -> bool:
 def name_axes(ax: Axes, titles: Sequence[str], room: int = 42, lines: int = 3) -> None:
     for axis, title in zip((ax.xaxis, ax.yaxis), titles, strict=False):
         axis.set_label_text(fitted(title, room, lines), **literal(title))
+
+
+def name_rows(ax: Axes, names: Sequence[str]) -> None:
+    """Down the side, from the top, with a faint rule between each two."""
+    rows, lines = np.arange(len(names)), 1 if len(names) > 12 else 2
+    ax.set_yticks(rows, [fitted(name, 30, lines) for name in names], **literal(*names))
+    ax.set_ylim(len(rows) - 0.5, -0.5)
+    ax.tick_params(axis="y", length=0)
+    ax.spines["left"].set_visible(False)
+    between: dict[str, Any] = {"colors": FAINT, "linewidth": 0.5, "zorder": 0}
+    ax.hlines(rows[1:] - 0.5, 0, 1, transform=ax.get_yaxis_transform(), **between)
 
 
 def add_key(holder: Axes | Figure, scene: Scene, noise: bool = True) -> None:

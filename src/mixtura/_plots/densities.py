@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from mixtura._arrays import Floats
-from mixtura._model.mixture import Column, indices_of
-from mixtura._plots import marks
+from mixtura._model.mixture import Column
+from mixtura._plots import marks, typed
 from mixtura._plots.canvas import add_key, name_axes, new_figure, one_panel
 from mixtura._plots.palette import FAINT, INK
 from mixtura._plots.scene import Columns, Scene
@@ -29,7 +29,7 @@ def plot_density(
 ) -> Figure:
     """One column: its histogram, each component's weighted curve, and their sum."""
     scene = Scene.of(mixture, X, sample_weight)
-    j, *others = indices_of(scene.mixture, column)
+    j, *others = scene.axes(1, column)
     if others:
         raise ValueError("plot_density shows one column; for several, use plot_marginals.")
     figure, ax = one_panel(ax)
@@ -48,7 +48,7 @@ def plot_marginals(
 ) -> Figure:
     """`plot_density` for each column, or for the 60 in which the components differ most."""
     scene = Scene.of(mixture, X, sample_weight)
-    chosen = scene.columns(MOST_MARGINALS, columns)
+    chosen = scene.axes(MOST_MARGINALS, columns)
     across = min(math.ceil(math.sqrt(len(chosen))), 5) if len(chosen) > 3 else len(chosen)
     down = math.ceil(len(chosen) / across)
     figure = new_figure((2.8 * across + 1.2, max(2.1 * down, 3.2)), figure)
@@ -60,18 +60,28 @@ def plot_marginals(
 
 def draw_density(ax: Axes, scene: Scene, column: int, small: bool = False) -> None:
     view = along_columns(scene, [column], exact=True)
+    if (feature := view.feature(0)) and feature.level_names:
+        typed.draw_levels(ax, view, feature, small)
+        return
     marks.frame(ax, view, n_ticks=5 if small else 7)
     x = marks.curve_grid(view)
     joint = marks.joint_densities(view, x)
     top = marks.ceiling(x, joint.sum(axis=1))
     if not view.imputed.all():
-        heights, edges = _histogram(view)
+        is_bounded = feature and not feature.marginal.variable.is_joint
+        heights, edges = (
+            typed.histogram(view, feature) if feature and is_bounded else _histogram(view)
+        )
         ax.stairs(heights, edges, fill=True, color=FAINT, linewidth=0)
         top = max(top, heights.max())
+        if is_bounded:  # Its first bar may be wide.
+            ax.set_xlim(left=min(ax.get_xlim()[0], edges[(heights > 0).argmax()]))
     if not small or len(scene.used) <= MOST_SMALL_CURVES:
         marks.draw_component_curves(ax, view, x, joint)
     ax.plot(x, joint.sum(axis=1), color=INK, linewidth=1, linestyle=(0, (4, 1.5)))
     ax.set_ylim(0, 1.08 * top)
+    if feature:
+        typed.draw_piles(ax, view, feature, top)
     marks.note_hidden(ax, view)
     if small:
         name_axes(ax, view.titles, room=32, lines=2)

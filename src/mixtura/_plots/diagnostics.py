@@ -30,7 +30,7 @@ def plot_criteria(search: Any, *, ax: Axes | None = None) -> Figure:
     chosen model and logarithmic far from it.
     """
     if not (result := result_of(search)) or not (selection := result.selection):
-        raise TypeError("plot_criteria takes a fitted GaussianMixtureSearch.")
+        raise TypeError("plot_criteria takes a fitted GaussianMixtureSearch or MixtureModel.")
     figure, ax = one_panel(ax, (6.4, 4.2))
     results, ranking = selection.columns(), selection.ranking()
     sizes, allowed = results["n_components"], results["status"] == OK

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -9,15 +10,19 @@ from matplotlib.collections import LineCollection
 from matplotlib.colors import to_rgb
 
 from mixtura._arrays import Flags, Floats
-from mixtura._plots.canvas import name_axes, tidy
+from mixtura._plots.canvas import fitted, literal, name_axes, tidy
 from mixtura._plots.palette import INK, MUTED, NOISE_COLOUR, colour
 from mixtura._plots.views import View
 from mixtura._wording import counted
+
+if TYPE_CHECKING:
+    from mixtura._plots.features import Feature
 
 _MOST_NUMBERED = 60
 _MOST_VECTOR_POINTS = 100  # More are quicker to write as a bitmap.
 _MOST_VECTOR_LINES = 24
 _MOST_RESOLVED = 64
+_MOST_CELLS = 160  # Across which a typed column's curve is drawn.
 _RADIUS = math.sqrt(-2 * math.log(0.05))  # Of the circle that holds 95% of a standard Gaussian.
 _ANGLES = np.linspace(0, 2 * np.pi, 61)
 
@@ -32,6 +37,12 @@ def frame(ax: Axes, view: View, n_ticks: int = 6) -> None:
     else:
         ax.set_yticks([])
         ax.spines["left"].set_visible(False)
+    for place, axis in enumerate((ax.xaxis, ax.yaxis)[: len(view.titles)]):
+        if (feature := view.feature(place)) and (
+            ticks := feature.ticks(*view.limits(place), n_ticks)
+        ):
+            names = [fitted(name, 9, 1) for name in ticks.values()]
+            axis.set_ticks([*ticks], names, **literal(*names))
 
 
 def note_hidden(ax: Axes, view: View) -> None:
@@ -103,7 +114,47 @@ def draw_numbers(ax: Axes, view: View, heights: Floats | None = None) -> None:
 
 def joint_densities(view: View, x: Floats) -> Floats:
     """(n, states): p(x, z_k = 1) in a view of one column."""
-    return np.exp(view.scene.mixture.marginal(view.columns).joint_logpdf(x))
+    feature, weights = view.feature(0), view.scene.mixture.weights
+    if feature is None or feature.level is not None:
+        return np.exp(view.scene.mixture.marginal(view.columns).joint_logpdf(x))
+    edges = cell_edges(view, feature, _MOST_CELLS)
+    below = feature.marginal.cdf(bounds := feature.in_units(edges))
+    for value in piles_of(feature):
+        below -= np.outer(bounds >= value, pile_masses(feature, value))
+    densities = np.diff(below, axis=0).clip(0) * weights / np.diff(edges)[:, None]
+    middles = (edges[:-1] + edges[1:]) / 2
+    return np.column_stack([np.interp(x, middles, own) for own in densities.T])
+
+
+def cell_edges(view: View, feature: "Feature", n_cells: float) -> Floats:
+    """Even steps across the view. Whole numbers and levels are never cut in two."""
+    variable, (low, high) = feature.marginal.variable, view.limits(0)
+    edges = np.linspace(low, high, round(n_cells) + 1)
+    if variable.levels:
+        x = variable.values
+        return np.concatenate(
+            [[1.5 * x[0] - x[1] / 2], (x[:-1] + x[1:]) / 2, [1.5 * x[-1] - x[-2] / 2]]
+        )
+    step = 1 if variable.type == "count" else variable.step
+    if not step:
+        return edges
+    origin = next(iter(piles_of(feature)), 0)
+    if feature.shift is None:  # Or bins of two steps and of three would alternate.
+        width = step * max(round((high - low) / n_cells / step), 1)
+        edges = np.arange(low, high + width, width)
+    cuts = origin + step * (np.floor((feature.in_units(edges) - origin) / step) + 0.5)
+    return np.unique(feature.drawn(np.append(cuts, cuts[-1] + step)))
+
+
+def piles_of(feature: "Feature") -> list[float]:
+    """The values that have a probability of their own."""
+    variable = feature.marginal.variable
+    return [0.0] if variable.type == "hurdle" else [*filter(math.isfinite, variable.limits)]
+
+
+def pile_masses(feature: "Feature", value: float) -> Floats:
+    """(K,)"""
+    return np.diff(feature.marginal.cdf(np.array([np.nextafter(value, -np.inf), value])), axis=0)[0]
 
 
 def curve_grid(view: View) -> Floats:

@@ -55,7 +55,7 @@ def plot_three_panels(
             raise ValueError("z belongs to rows; pass X too.")
         if sample_weight is not None:
             raise ValueError("sample_weight belongs to rows; pass X too.")
-        X, z = mixture.sample(n, rng)
+        X, z = Mixture.sample(mixture, n, rng)  # As floats, whatever its types.
     rows = rows_of(mixture, X, sample_weight)
     scene = Scene.over(model, rows).head(MOST_POINTS)
     states = None if z is None else _checked(z, len(rows), mixture)[scene.index]

@@ -7,9 +7,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from mixtura._arrays import Floats, Integers
-from mixtura._plots.canvas import add_key, fitted, literal, one_panel, tidy
-from mixtura._plots.palette import FAINT, INK, MUTED, colour, column_titles
-from mixtura._plots.scene import Columns, Scene, check_errors, mixture_of
+from mixtura._plots.canvas import add_key, name_rows, one_panel, tidy
+from mixtura._plots.palette import INK, MUTED, colour, column_titles
+from mixtura._plots.scene import Columns, Scene, check_errors, mixture_of, summary_intervals
 from mixtura._plots.separation import overall, spreads
 
 if TYPE_CHECKING:
@@ -44,7 +44,8 @@ def plot_profiles(
     A few profiles share one axis, with bands of one standard deviation each way. Many are drawn
     side by side as bars, for the 24 largest components. With `errors` from `standard_errors`,
     whiskers show the interval of each mean. Of more than 40 columns, the default is the 40 in
-    which the components differ most.
+    which the components differ most. A skewed column counts in logarithms, and a category by its
+    share.
     """
     scene = Scene.of(mixture)
     check_errors(errors, mixture_of(mixture))
@@ -59,7 +60,14 @@ def plot_profiles(
 def has_bands(scene: Scene, columns: Integers) -> bool:
     """Whether the profiles are few enough to share one axis."""
     K = len(scene.used)
-    return K <= 2 or (K <= MOST_PROFILES and K * len(columns) <= _MOST_BANDS)
+    few = K * len(columns) <= _MOST_BANDS or has_only_shares(scene, columns)
+    return K <= 2 or (K <= MOST_PROFILES and few)
+
+
+def has_only_shares(scene: Scene, columns: Integers) -> bool:
+    """Categories alone need no common scale. This is the usual figure of a latent class model."""
+    is_category = (own and own.level is not None for own in map(scene.feature, columns))
+    return all(is_category) and len(scene.used) <= _MOST_JOINED
 
 
 def profile_height(scene: Scene, columns: Integers) -> float:
@@ -74,28 +82,45 @@ def draw_profiles(
 ) -> None:
     centre, scale = (part[columns] for part in overall(scene.bulk))
     means, sigma = scene.mixture.means[:, columns], spreads(scene.mixture)[:, columns]
+    if as_shares := has_only_shares(scene, columns):
+        centre, scale, sigma = 0 * centre, scale / scale, 0 * sigma
+    ends = None if errors is None else _intervals(scene, errors)[..., columns]
     profiles = [
         _Profile(
             k,
             (means[k] - centre) / scale,
             sigma[k] / scale,
-            None if errors is None else (errors.means_interval[:, k, columns] - centre) / scale,
+            None if ends is None else (ends[:, k] - centre) / scale,
         )
         for k in scene.largest(MOST_PROFILES).tolist()
     ]
     tidy(ax)
     (_draw_bands if has_bands(scene, columns) else _draw_bars)(ax, profiles)
+    if as_shares:
+        ax.set(xlim=(-0.06, 1.04), xlabel="share of the component")
+        ax.set_xticks(np.linspace(0, 1, 5), [f"{25 * i}%" for i in range(5)])
     if any((np.abs(profile.means) > _EDGE).any() for profile in profiles):
         ax.set_xlabel(f"{ax.get_xlabel()}\nan arrow marks a mean beyond ±{_EDGE:g}")
 
-    rows, names = np.arange(len(columns)), [column_titles(scene.mixture)[j] for j in columns]
-    lines = 1 if len(names) > 12 else 2
-    ax.set_yticks(rows, [fitted(name, 30, lines) for name in names], **literal(*names))
-    ax.set_ylim(len(rows) - 0.5, -0.5)
-    ax.tick_params(axis="y", length=0)
-    ax.spines["left"].set_visible(False)
-    between: dict[str, Any] = {"colors": FAINT, "linewidth": 0.5, "zorder": 0}
-    ax.hlines(rows[1:] - 0.5, 0, 1, transform=ax.get_yaxis_transform(), **between)
+    name_rows(ax, [column_titles(scene.mixture)[j] for j in columns])
+
+
+def _intervals(scene: Scene, errors: "StandardErrors") -> Floats:
+    """(2, K, columns). NaN where what is drawn, such as a mean of log(x + 1), has none."""
+    if not scene.typed:
+        return errors.means_interval
+    found, known = (
+        np.full((2, *scene.mixture.means.shape), np.nan),
+        summary_intervals(scene.model, errors),
+    )
+    for place, own in enumerate(scene.typed.features):
+        if own.level is not None:
+            found[..., place] = known[own.column, "share", own.level_names[own.level]]
+        elif own.marginal.variable.is_joint and (own.column, "median", None) in known:
+            found[..., place] = own.drawn(known[own.column, "median", None])
+        elif own.shift is None:
+            found[..., place] = errors.means_interval[..., own.column]
+    return found
 
 
 def _draw_bands(ax: Axes, profiles: list[_Profile]) -> None:
@@ -111,7 +136,7 @@ def _draw_bands(ax: Axes, profiles: list[_Profile]) -> None:
         if intervals is not None:
             _draw_whiskers(ax, _in_sight(intervals), y, colour(k))
         if K > 1:
-            start = min(band[0, 0], np.inf if intervals is None else _in_sight(intervals)[0, 0])
+            start = np.fmin(band[0, 0], np.inf if intervals is None else _in_sight(intervals)[0, 0])
             beside: dict[str, Any] = {"textcoords": "offset points", "ha": "right", "va": "center"}
             ax.annotate(str(k), (start, y[0]), (-4, -0.5), size="small", c=INK, **beside)
     ax.axvline(0, color=MUTED, linewidth=0.7, zorder=0)
@@ -121,8 +146,8 @@ def _draw_bands(ax: Axes, profiles: list[_Profile]) -> None:
 
 def _draw_bars(ax: Axes, profiles: list[_Profile]) -> None:
     """Each component has a lane one unit wide, whose middle is the overall mean."""
-    ends = [p.means if p.intervals is None else p.intervals for p in profiles]
-    reach = max(np.ceil(2 * np.abs(_in_sight(np.array(ends))).max()) / 2, 0.5)
+    ends = [p.means for p in profiles] + [p.intervals for p in profiles if p.intervals is not None]
+    reach = max(np.ceil(2 * np.nanmax(np.abs(_in_sight(np.vstack(ends))))) / 2, 0.5)
     unit, lanes = 0.47 / reach, np.arange(len(profiles))
     for lane, (k, means, _, intervals) in enumerate(profiles):
         x, y = lane + unit * _in_sight(means), np.arange(float(len(means)))

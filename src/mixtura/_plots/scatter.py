@@ -30,7 +30,9 @@ def plot_pairs(
     Of more than five columns, the default is the five in which the components differ most.
     """
     scene = Scene.of(mixture, X, sample_weight)
-    chosen = scene.columns(MOST_PAIRED_COLUMNS, columns)
+    chosen = scene.paired(MOST_PAIRED_COLUMNS)
+    if columns is not None or len(chosen) < 2:
+        chosen = scene.axes(MOST_PAIRED_COLUMNS, columns)
     _require_two(len(chosen))
     side = max(2.0 * (len(chosen) - 1), 4.6)
     figure = new_figure((side + 1.2, side), figure)

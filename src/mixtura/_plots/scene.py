@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -11,12 +11,13 @@ from mixtura._arrays import Flags, Floats, Integers
 from mixtura._fit.result import result_of
 from mixtura._model.density import Density
 from mixtura._model.mixture import Column, Mixture, density_of, indices_of
-from mixtura._plots.separation import only, telling_columns
+from mixtura._plots.separation import differences, only
 from mixtura._rows import Block
 from mixtura._sources.opening import rows_for
 
 if TYPE_CHECKING:
     from mixtura._inference.errors import StandardErrors
+    from mixtura._plots.features import Feature
 
 Columns: TypeAlias = Column | Iterable[Column] | None
 
@@ -29,9 +30,20 @@ _MOST_CELLS = 1 << 22
 _BATCH_ROWS = 1 << 20
 
 
+class Typed(NamedTuple):
+    """A model with column types, and its rows as they are."""
+
+    mixture: Mixture
+    rows: Block
+    features: tuple["Feature", ...]
+
+
 @dataclass(frozen=True, eq=False)
 class Scene:
-    """`rows` are in random order, so that no group is drawn on top and any head is a sample."""
+    """`rows` are in random order, so that no group is drawn on top and any head is a sample.
+
+    For a typed model, the columns of `mixture` and `rows` are its features, and not the table's.
+    """
 
     mixture: Mixture
     density: Density  # That by which the model predicts.
@@ -39,12 +51,17 @@ class Scene:
     rows: Block
     index: Integers  # Where each of `rows` is in the data.
     n_rows: int  # In the data, of those that have weight.
+    typed: Typed | None = None
 
     @staticmethod
     def of(model: Any, X: Any = None, sample_weight: Any = None) -> "Scene":
         """`model` is a `Mixture`, a `Result` or a fitted estimator."""
         mixture = mixture_of(model)
-        rows = Block(mixture.means[:0]) if X is None else rows_of(mixture, X, sample_weight)
+        rows = (
+            Block(np.empty((0, mixture.n_columns)))
+            if X is None
+            else rows_of(mixture, X, sample_weight)
+        )
         return Scene.over(model, rows)
 
     @staticmethod
@@ -54,11 +71,36 @@ class Scene:
         index, n_rows = _sample_index(rows, most)
         result = result_of(model)
         density = result.density if result else density_of(mixture)
-        used = result.used if result else density.used
-        return Scene(mixture, density, used, rows[index], index, n_rows)
+        used, rows = result.used if result else density.used, rows[index]
+        if type(mixture) is Mixture:
+            return Scene(mixture, density, used, rows, index, n_rows)
+        from mixtura._plots.features import features_of  # It needs SciPy, which is slow to load.
+
+        features, stand_in = features_of(mixture)
+        drawn = np.column_stack(
+            [own.drawn(rows.X[:, own.column].astype(float)) for own in features]
+        )
+        typed, used = Typed(mixture, rows, features), np.arange(mixture.n_components)
+        return Scene(stand_in, density, used, replace(rows, X=drawn), index, n_rows, typed)
 
     def head(self, n: int) -> "Scene":
-        return replace(self, rows=self.rows[:n], index=self.index[:n])
+        typed = self.typed and self.typed._replace(rows=self.typed.rows[:n])
+        return replace(self, rows=self.rows[:n], index=self.index[:n], typed=typed)
+
+    @property
+    def unlabelled(self) -> "Scene":
+        return replace(self, rows=self.rows.unlabelled)
+
+    @property
+    def model(self) -> Mixture:
+        return self.typed.mixture if self.typed else self.mixture
+
+    @property
+    def table_rows(self) -> Block:
+        return replace(self.rows, X=self.typed.rows.X) if self.typed else self.rows
+
+    def feature(self, column: int) -> "Feature | None":
+        return self.typed.features[column] if self.typed else None
 
     def largest(self, most: int) -> Integers:
         """Up to so many components in use, in their own order."""
@@ -67,9 +109,42 @@ class Scene:
 
     def columns(self, most: int, chosen: Columns = None) -> Integers:
         """The chosen columns, or up to so many that vary and in which the components differ."""
-        if chosen is not None:
-            return indices_of(self.mixture, chosen)
-        return self.varying[telling_columns(self.bulk.marginal(self.varying), most)]
+        if chosen is None:
+            return np.sort(self._ranking[:most])
+        return np.concatenate(
+            [np.flatnonzero(self.sources == j) for j in indices_of(self.model, chosen)]
+        )
+
+    def axes(self, most: int, chosen: Columns = None) -> Integers:
+        """The same, with only one for each column of the table. A category may have several."""
+        leaders = dict[int, int]()
+        for own in [*self._ranking.tolist(), *range(len(self.sources) * (chosen is not None))]:
+            leaders.setdefault(self.sources[own], own)
+        if chosen is None:
+            return np.sort([*leaders.values()][:most])
+        return np.array([leaders[j] for j in indices_of(self.model, chosen)])
+
+    def paired(self, most: int) -> Integers:
+        """Up to so many measurements, which make better scatter plots than categories do."""
+        features = map(self.feature, self._ranking)
+        return np.sort(self._ranking[[not own or own.level is None for own in features]][:most])
+
+    def table_columns(self, most: int) -> Integers:
+        """All of the table's if they are no more than so many, or those that differ most."""
+        d = self.model.n_columns
+        return np.arange(d) if d <= most else self.sources[self.axes(most)]
+
+    @cached_property
+    def sources(self) -> Integers:
+        """For each column of the scene, that of the table."""
+        if self.typed:
+            return np.array([feature.column for feature in self.typed.features])
+        return np.arange(self.mixture.n_columns)
+
+    @cached_property
+    def _ranking(self) -> Integers:
+        """The columns that vary, from that in which the components differ most."""
+        return self.varying[np.argsort(-differences(self.bulk)[self.varying], kind="stable")]
 
     @cached_property
     def varying(self) -> Integers:
@@ -94,7 +169,7 @@ class Scene:
 
     @cached_property
     def responsibilities(self) -> Floats:
-        return self.density.scores(self.rows, "responsibilities").responsibilities
+        return self.density.scores(self.table_rows, "responsibilities").responsibilities
 
     @cached_property
     def filled(self) -> Floats:
@@ -126,6 +201,19 @@ def check_errors(errors: "StandardErrors | None", mixture: Mixture) -> None:
             f"The errors are for means of shape {errors.means.shape}, but this model's have "
             f"shape {mixture.means.shape}; pass those of this model."
         )
+
+
+def summary_intervals(
+    mixture: Mixture, errors: "StandardErrors"
+) -> dict[tuple[int, str, str | None], Floats]:
+    """(2, K) for each column's place, statistic and level."""
+    places: dict[Column, int] = {name: j for j, name in enumerate(mixture.columns or ())}
+    return {
+        (places[column] if places else int(column), statistic, level): errors.summaries_interval[
+            ..., m
+        ]
+        for m, (column, statistic, level) in enumerate(errors.summary_names)
+    }
 
 
 def _sample_index(rows: Block, most: int) -> tuple[Integers, int]:

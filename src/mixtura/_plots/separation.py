@@ -3,8 +3,8 @@
 import numpy as np
 
 from mixtura._arrays import Floats, Integers
-from mixtura._covariance.forms import Dense, as_stack
-from mixtura._model.mixture import Mixture, matrices_of
+from mixtura._covariance.forms import Dense
+from mixtura._model.mixture import Mixture, arguments_of, matrices_of, mixture_from
 
 # Past this many standard deviations a gap separates no better, and one outlier should not lead.
 _DECISIVE_GAP = 6.0
@@ -13,13 +13,9 @@ _MOST_CONTRASTED = 64  # Each component is compared with all, so a cap keeps the
 
 def only(mixture: Mixture, components: Integers) -> Mixture:
     """The mixture of just these components, without noise."""
-    weights = mixture.weights[components] + np.finfo(float).tiny
-    return Mixture(
-        weights / weights.sum(),
-        mixture.means[components],
-        as_stack(matrices_of(mixture))[components],
-        columns=mixture.columns,
-    )
+    arguments, weights = arguments_of(mixture), mixture.weights[components] + np.finfo(float).tiny
+    own = {name: a[components] for name, a in arguments.items() if isinstance(a, np.ndarray)}
+    return mixture_from(own | {"weights": weights / weights.sum(), "columns": mixture.columns})
 
 
 def spreads(mixture: Mixture) -> Floats:
@@ -41,16 +37,11 @@ def contrasts(mixture: Mixture, k: int) -> tuple[Floats, Floats]:
     return gaps.clip(-_DECISIVE_GAP, _DECISIVE_GAP), np.log(sigma[k] / sigma).clip(-2, 2)
 
 
-def telling_columns(mixture: Mixture, most: int) -> Integers:
-    """The columns in which the components differ most, in the table's order."""
-    if mixture.n_columns <= most:
-        return np.arange(mixture.n_columns)
+def differences(mixture: Mixture) -> Floats:
+    """(d,): how much the components differ in each column, in mean or in spread."""
     weights = mixture.weights
-    scores = sum(
-        weights[k] * weights @ np.hypot(*contrasts(mixture, k))
-        for k in np.argsort(-weights, kind="stable")[:_MOST_CONTRASTED]
-    )
-    return np.sort(np.argsort(-scores, kind="stable")[:most])
+    largest = np.argsort(-weights, kind="stable")[:_MOST_CONTRASTED]
+    return np.sum([weights[k] * weights @ np.hypot(*contrasts(mixture, k)) for k in largest], 0)
 
 
 def separating_directions(mixture: Mixture) -> Floats:

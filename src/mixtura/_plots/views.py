@@ -2,14 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from mixtura._arrays import Flags, Floats, Integers
-from mixtura._model.mixture import indices_of
 from mixtura._plots.palette import column_titles
 from mixtura._plots.scene import Columns, Scene
 from mixtura._plots.separation import overall, separating_directions
+
+if TYPE_CHECKING:
+    from mixtura._plots.features import Feature
 
 _MOST_PROJECTED_COLUMNS = 100
 _MOST_LEVELS = 12  # Of a column so coarse that its points would hide each other.
@@ -26,6 +29,11 @@ class View:
     imputed: Flags  # (n,): whether a point stands where a missing value is expected.
     means: Floats  # (used, m)
     covariances: Floats  # (used, m, m)
+    is_projection: bool = False
+
+    def feature(self, axis: int) -> "Feature | None":
+        """The typed column on this axis, unless it is a projection's."""
+        return None if self.is_projection else self.scene.feature(self.columns[axis])
 
     def limits(self, axis: int) -> tuple[float, float]:
         """Room for the components and the rows, but not for a gross outlier."""
@@ -33,6 +41,8 @@ class View:
         reach = 2.5 if len(values) else 3.5
         ends = (self.means[:, axis] + np.outer([-reach, reach], sigma))[:, self.scene.substantial]
         if len(values := values[~np.isnan(values)]):
+            if (feature := self.feature(axis)) and not feature.marginal.variable.is_joint:
+                ends = ends.clip(values.min(), values.max())  # Its distribution has bounds.
             ends = np.append(ends, np.quantile(values, [0.05, 0.95], method="nearest"))
         middle, width = (ends.min() + ends.max()) / 2, np.ptp(ends)
         ends = np.append(ends, values[np.abs(values - middle) < 3 * width])
@@ -87,6 +97,7 @@ def projected(scene: Scene) -> View:
         np.zeros(len(scene.rows), bool),
         (marginal.means - centre) @ basis,
         basis.T @ marginal.covariances @ basis,
+        is_projection=True,
     )
 
 
@@ -94,7 +105,7 @@ def best_view(scene: Scene, columns: Columns = None) -> View:
     """The chosen columns; else those that vary, if they fit on a page; else the projection."""
     if columns is None:
         return along_columns(scene, scene.varying) if len(scene.varying) <= 2 else projected(scene)
-    chosen = indices_of(scene.mixture, columns)
+    chosen = scene.axes(2, columns)
     if len(chosen) > 2:
         raise ValueError(f"A panel shows one or two columns, not {len(chosen)}; choose fewer.")
     return along_columns(scene, chosen)

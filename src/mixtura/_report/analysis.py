@@ -3,25 +3,33 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from mixtura._arrays import Integers
+from mixtura._arrays import Floats, Integers
 from mixtura._data.source import LocalSource
 from mixtura._fit.result import Result
 from mixtura._inference.errors import StandardErrors
 from mixtura._inference.likelihood_ratio import LikelihoodRatioTest
 from mixtura._inference.merging import MergedClusters, merge_components
+from mixtura._inference.misassignment import misassigned_share
 from mixtura._model.mixture import Mixture, density_of
-from mixtura._plots.scene import Scene
+from mixtura._plots.scene import Scene, summary_intervals
+from mixtura._report.shapes import Faults, faults_of
 from mixtura._report.survey import Survey
 from mixtura._rows import Block
 from mixtura._search.criteria import OK, Criteria, Selection
 from mixtura._threads import thread_pool
 
+if TYPE_CHECKING:
+    from mixtura._inference.covariates import CovariateEffects
+    from mixtura._inference.outcomes import OutcomeMeans
+    from mixtura._inference.stability import Stability
+
 MOST_COMPARED = 20
 
+_IDENTITY = ("n_components", "n_parameters", "log_likelihood")
 _MOST_MERGED_COMPONENTS = 64  # Unless clusters are asked for.
 _MOST_MERGED_ROWS = 50_000
 _MERGED_ROWS_OF_EACH = 20  # Component, at least.
@@ -42,6 +50,9 @@ class Analysis:
     rows: Block
     errors: StandardErrors | None = None
     tests: Sequence[LikelihoodRatioTest] = ()
+    stability: "Stability | None" = None
+    covariates: "CovariateEffects | None" = None
+    outcomes: "OutcomeMeans | None" = None
     n_clusters: int | str | None = None  # To merge into. "auto" takes the suggested number.
     by_command: bool = False  # Whether advice should name flags, or Python's arguments.
 
@@ -68,7 +79,7 @@ class Analysis:
 
     @property
     def mixture(self) -> Mixture:
-        return self.scene.mixture
+        return self.scene.model
 
     @property
     def search(self) -> Selection | None:
@@ -94,7 +105,8 @@ class Analysis:
         return [
             Rival(row["n_components"], row["covariance_type"], row[name] - winner[name])
             for row in others
-            if row["status"] == OK
+            # With one component, several families are the same model.
+            if row["status"] == OK and not all(abs(row[x] - winner[x]) < 1e-4 for x in _IDENTITY)
         ]
 
     @property
@@ -139,7 +151,8 @@ class Analysis:
         weights = sample.rows.row_weights
         if self.mixture.noise:
             weights = weights * (1 - sample.responsibilities[:, -1])
-        return merge_components(self.scene.core, sample.rows.X, weights)
+        core = self.mixture if self.scene.typed else self.scene.core
+        return merge_components(core, sample.table_rows.X, weights)
 
     @cached_property
     def clusters(self) -> tuple[int, ...] | None:
@@ -148,6 +161,22 @@ class Analysis:
             return None
         clusters = np.zeros(self.mixture.n_components, int)
         if levels := self.levels:
-            n = self.n_clusters if isinstance(self.n_clusters, int) else levels.suggested_n_clusters
+            n = levels.suggested_n_clusters if self.n_clusters == "auto" else int(self.n_clusters)
             clusters[self.scene.used] = levels.at(min(n, self.n_used)).cluster_of_component
         return tuple(clusters.tolist())
+
+    @cached_property
+    def faults(self) -> Faults:
+        merged = self.levels and self.levels.at(self.levels.suggested_n_clusters)
+        clusters = merged.cluster_of_component if merged else None
+        return faults_of(self.scene, clusters, self.result.n_parameters)
+
+    @cached_property
+    def misassigned(self) -> float | None:
+        """The share of the rows, by refits. It is never below what the fit itself expects."""
+        share = misassigned_share(self.result, self.rows) if self.n_states > 1 else None
+        return None if share is None else max(share, self.survey.doubt / self.survey.weight)
+
+    @cached_property
+    def summary_intervals(self) -> dict[tuple[int, str, str | None], Floats]:
+        return summary_intervals(self.mixture, self.errors) if self.errors else {}

@@ -4,12 +4,13 @@ import math
 
 import numpy as np
 
-from mixtura._covariance.families import describe
+from mixtura._covariance.families import NO_COVARIANCE, describe
 from mixtura._inference.likelihood_ratio import LikelihoodRatioTest
-from mixtura._plots.scene import SURE
+from mixtura._plots.scene import SURE, Typed
+from mixtura._report import doubts
 from mixtura._report.analysis import Analysis, Rival
 from mixtura._report.traits import distinction
-from mixtura._wording import counted, listed, named_columns
+from mixtura._wording import counted, listed, named_columns, percent
 
 _MOST_PORTRAITS = 20
 _LEVEL = 0.05
@@ -17,19 +18,22 @@ _LEVEL = 0.05
 _EVIDENCE = ((10, "very strong"), (6, "strong"), (2, "moderate"), (-math.inf, "weak"))
 
 
-def percent(share: float) -> str:
-    """Never 0% for something, nor 100% for less than all."""
-    if 0 < share < 0.0005:
-        return "under 0.1%"
-    return "over 99.9%" if 0.9995 <= share < 1 - 1e-9 else f"{share:.1%}".replace("100.0", "100")
-
-
 def headline(analysis: Analysis) -> str:
+    """Any doubt about the number of groups comes first."""
     rows, noise = counted(analysis.survey.n_rows, "row"), analysis.mixture.noise
-    stray = f", apart from {percent(noise.weight)} that are scattered noise" if noise else ""
+    finding = f"The model divides the {rows} into {analysis.n_used:,} groups"
     if analysis.n_used == 1:
-        return f"The model describes the {rows} as one group{stray}."
-    return f"The model divides the {rows} into {analysis.n_used:,} groups{stray}."
+        finding = f"The model describes the {rows} as one group"
+    elif analysis.clusters and (n := max(analysis.clusters) + 1) < analysis.n_used:
+        finding += f", merged into {counted(n, 'cluster')}"
+    if noise:
+        finding += f", apart from {percent(noise.weight)} that are scattered noise"
+    if not (found := doubts.doubts(analysis)):
+        return f"{finding}."
+    finding += ", but that number may mislead." if analysis.n_used > 1 else "."
+    return " ".join(
+        [f"Take care: {doubts.clauses(found)}.", finding, *doubts.advice(analysis, found)]
+    )
 
 
 def origin(analysis: Analysis) -> str:
@@ -45,7 +49,7 @@ def origin(analysis: Analysis) -> str:
         return "The number of groups was given, and not chosen from the data."
     name, n_models = analysis.criterion.upper(), len(analysis.ranking)
     return (
-        f"That number was chosen by {name}, among {n_models:,} models of {min(sizes)} to "
+        f"The number of groups was chosen by {name}, among {n_models:,} models of {min(sizes)} to "
         f"{max(sizes)} groups."
     )
 
@@ -60,9 +64,11 @@ def margin(analysis: Analysis) -> list[str]:
         f"The best with another number, {counted(rival.n_components, 'group')}, is "
         f"{rival.lag:,.1f} behind"
     )
+    strength = next(word for least, word in _EVIDENCE if round(rival.lag, 1) >= least)
+    if "strong" in strength and doubts.doubts(analysis):
+        return [f"{sentence}. That compares how well they fit, and is no proof of distinct groups."]
     if name != "BIC":
         return [f"{sentence}."]
-    strength = next(word for least, word in _EVIDENCE if round(rival.lag, 1) >= least)
     return [f"{sentence}, so the evidence for {counted(K, 'group')} is {strength}."]
 
 
@@ -71,9 +77,10 @@ def portraits(analysis: Analysis) -> dict[int, str]:
     if analysis.n_used == 1:
         return {}
     mixture, used = analysis.mixture, analysis.scene.used
+    features = analysis.scene.typed.features if analysis.scene.typed else ()
     return {
         k: f"holds {percent(mixture.weights[k])} of {_whole(analysis)}, "
-        f"and {distinction(analysis.scene.core, int(np.searchsorted(used, k)))}."
+        f"and {distinction(analysis.scene.core, int(np.searchsorted(used, k)), features)}."
         for k in analysis.largest(_MOST_PORTRAITS).tolist()
     }
 
@@ -94,12 +101,25 @@ def confidence(analysis: Analysis) -> list[str]:
         known = " Rows with a known label count as certain." * bool(survey.n_labelled)
         sentences.append(
             f"{subject} {verdict}: {percent(sure)} of {_whole(analysis)} are assigned with a "
-            f"probability of at least {SURE:.0%}. If the model is right, "
-            f"{percent(max(survey.doubt / survey.weight, 1e-9))} are expected to be assigned "
-            f"wrongly.{known}"
+            f"probability of at least {SURE:.0%}. {_error_rate(analysis)}{known}"
         )
     tests = sorted(analysis.tests, key=lambda test: test.n_components)
     return [*sentences, *merging(analysis), *filter(None, [" ".join(map(_test_outcome, tests))])]
+
+
+def _error_rate(analysis: Analysis) -> str:
+    exact = percent(max(analysis.survey.doubt / analysis.survey.weight, 1e-9))
+    if (share := analysis.misassigned) is None:
+        return (
+            f"At least {exact} are expected to be assigned wrongly, a figure that takes the fitted "
+            "parameters as exact."
+        ).replace("At least under", "Under")
+    rough = "Under 1%" if share < 0.005 else f"About {share:.0%}"
+    alone = f" (with exact parameters it would be {exact})" * (share >= 0.005)
+    return (
+        f"{rough} are expected to be assigned wrongly, allowing for the uncertainty of the fitted "
+        f"parameters{alone}."
+    )
 
 
 def merging(analysis: Analysis) -> list[str]:
@@ -113,8 +133,8 @@ def merging(analysis: Analysis) -> list[str]:
     joined = "; ".join(listed(group, most=12) for group in groups if len(group) > 1)
     return [
         f"The entropy curve suggests {counted(n_clusters, 'cluster')}, fewer than the "
-        f"{analysis.n_used} components. These overlap enough to be parts of one cluster that is "
-        f"not Gaussian: components {joined}."
+        f"{analysis.n_used} components. These overlap enough to be parts of one cluster"
+        f"{' that is not Gaussian' * (not analysis.scene.typed)}: components {joined}."
     ]
 
 
@@ -150,14 +170,26 @@ def cautions(analysis: Analysis) -> list[str]:
 def model(analysis: Analysis) -> str:
     fit = analysis.result
     family = f"“{fit.cell.covariance_type}”: {describe(fit.cell.covariance_type)}"
-    sentence = (
-        f"The model has {counted(analysis.n_used, 'Gaussian component')} of the family {family}. "
-        f"Its log-likelihood is {analysis.log_likelihood:,.2f}"
-    )
+    if rank := fit.specification.n_factors:
+        family += f", here {rank:,}"
+    components = f"{counted(analysis.n_used, 'Gaussian component')} of the family {family}"
+    if typed := analysis.scene.typed:
+        components = f"{counted(analysis.n_used, 'component')}{_dependence(typed, family)}"
+    sentence = f"The model has {components}. Its log-likelihood is {analysis.log_likelihood:,.2f}"
     if analysis.is_bayesian:
         return f"{sentence}."
     parameters = counted(fit.n_parameters, "parameter")
     return f"{sentence} with {parameters}, and its BIC {analysis.criteria.bic:,.2f}."
+
+
+def _dependence(typed: Typed, family: str) -> str:
+    joint = [feature.marginal.variable.is_joint for feature in typed.features]
+    if not any(joint):
+        return ", within which the columns are independent"
+    degrees = getattr(typed.mixture, "degrees_of_freedom", None)
+    tails = f", with Student's tails of {degrees:.3g} degrees of freedom" if degrees else ""
+    others = ". The others are independent within a component" * (not all(joint))
+    return f". Its Gaussian and lognormal columns are of the family {family}{tails}{others}"
 
 
 def rivalry(analysis: Analysis) -> list[str]:
@@ -168,12 +200,15 @@ def rivalry(analysis: Analysis) -> list[str]:
     if not nearest:
         return []
     lags = (
-        f"{rival.covariance_type} with {counted(rival.n_components, 'component')} "
-        f"({rival.lag:,.1f} behind)"
+        f"{_family(rival)}{counted(rival.n_components, 'component')} ({rival.lag:,.1f} behind)"
         for rival in nearest.values()
     )
     rivals = "rival is" if len(nearest) == 1 else "rivals are"
     return [f"By {analysis.criterion.upper()}, its nearest {rivals} {listed(lags)}."]
+
+
+def _family(rival: Rival) -> str:
+    return "" if rival.covariance_type == NO_COVARIANCE else f"{rival.covariance_type} with "
 
 
 def convergence(analysis: Analysis) -> str:

@@ -1,5 +1,6 @@
 """The tables of a paper, as data frames. docs/files.md describes their columns."""
 
+import itertools
 import math
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
@@ -18,6 +19,9 @@ if TYPE_CHECKING:
     from polars import DataFrame
 
 Row = dict[str, Any]
+_Described = tuple[
+    Row, dict[str, Floats]
+]  # What a row is about, and its figures for each component.
 
 
 def models_table(estimator: Any, *, tests: Iterable[LikelihoodRatioTest] = ()) -> "DataFrame":
@@ -93,7 +97,8 @@ def profile_rows(
     errors: StandardErrors | None = None,
     clusters: Sequence[int] | None = None,
 ) -> Iterator[Row]:
-    sigma = spreads(mixture)
+    columns = _gaussian_columns if type(mixture) is Mixture else _typed_columns
+    described = [*columns(mixture, errors)]
     for k in components:
         group: Row = {"component": k}
         if mixture.classes:
@@ -102,14 +107,43 @@ def profile_rows(
             group["cluster"] = clusters[k]
         group["share"] = float(mixture.weights[k])
         if errors:
-            group |= _uncertainty("share", errors.weights[k], errors.weights_interval[:, k])
-        for j, title in enumerate(column_titles(mixture)):
-            row = group | {"column": title, "mean": float(mixture.means[k, j])}
-            if errors:
-                row |= _uncertainty("mean", errors.means[k, j], errors.means_interval[:, k, j])
-            yield row | {"standard_deviation": float(sigma[k, j])}
+            ends = _uncertainty("share", errors.weights, errors.weights_interval)
+            group |= {name: float(values[k]) for name, values in ends.items()}
+        for names, figures in described:
+            yield group | names | {name: float(values[k]) for name, values in figures.items()}
 
 
-def _uncertainty(name: str, error: float, interval: Floats) -> Row:
-    low, high = interval.tolist()
-    return {f"{name}_standard_error": float(error), f"{name}_low": low, f"{name}_high": high}
+def _gaussian_columns(mixture: Mixture, errors: StandardErrors | None) -> Iterator[_Described]:
+    sigma = spreads(mixture)
+    for j, title in enumerate(column_titles(mixture)):
+        figures = {"mean": mixture.means[:, j]}
+        if errors:
+            figures |= _uncertainty("mean", errors.means[:, j], errors.means_interval[..., j])
+        yield {"column": title}, figures | {"standard_deviation": sigma[:, j]}
+
+
+def _typed_columns(mixture: Mixture, errors: StandardErrors | None) -> Iterator[_Described]:
+    """A category has a row for each of its levels."""
+    from mixtura._model.typed import marginals_of  # It needs SciPy, which is slow to load.
+
+    places = itertools.count()  # Among the summaries of all columns.
+    for (names, moments), marginal in zip(
+        _gaussian_columns(mixture, errors), marginals_of(mixture), strict=True
+    ):
+        names, figures = names | {"type": marginal.variable.type}, dict(moments)
+        for (statistic, level, values), m in zip(marginal.summaries(), places, strict=False):
+            name = statistic.replace(" ", "_") if level is None else "probability"
+            own = {name: values}
+            if errors and name not in moments:
+                own |= _uncertainty(name, errors.summaries[:, m], errors.summaries_interval[..., m])
+            if level is None:
+                figures |= own
+            else:
+                yield names | {"level": level}, own
+        if not marginal.variable.levels:
+            yield names, figures
+
+
+def _uncertainty(name: str, errors: Floats, intervals: Floats) -> dict[str, Floats]:
+    low, high = intervals
+    return {f"{name}_standard_error": errors, f"{name}_low": low, f"{name}_high": high}

@@ -6,11 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from mixtura._report.analysis import Analysis
-from mixtura._report.findings import percent
 from mixtura._report.frames import Row, model_rows
 from mixtura._report.page import reading_notes, write_page
 from mixtura._report.tables import Cell
-from mixtura._wording import counted, listed
+from mixtura._wording import counted, listed, percent
 
 _MOST_LEVELS = 500
 _FIGURES = ("log_likelihood", "n_parameters", "bic", "relative_entropy", "smallest_share")

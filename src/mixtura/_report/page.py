@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jinja2
 import numpy as np
@@ -16,13 +16,18 @@ from mixtura._inference.errors import StandardErrors
 from mixtura._inference.likelihood_ratio import LikelihoodRatioTest
 from mixtura._plots.palette import column_titles
 from mixtura._plots.scene import SURE, check_errors
-from mixtura._report import findings, tables
+from mixtura._report import doubts, findings, profiles, relations, tables
 from mixtura._report.analysis import Analysis
 from mixtura._report.gallery import Pictures, Subject
 from mixtura._report.identities import identities
 from mixtura._sources.opening import is_table, rows_for
 from mixtura._version import __version__
 from mixtura._wording import counted, listed
+
+if TYPE_CHECKING:
+    from mixtura._inference.covariates import CovariateEffects
+    from mixtura._inference.outcomes import OutcomeMeans
+    from mixtura._inference.stability import Stability
 
 
 def save_report(
@@ -38,12 +43,16 @@ def save_report(
     seed: int | None = None,
     errors: StandardErrors | None = None,
     tests: Iterable[LikelihoodRatioTest] = (),
+    stability: "Stability | None" = None,
+    covariates: "CovariateEffects | None" = None,
+    outcomes: "OutcomeMeans | None" = None,
+    clusters: int | str | None = None,
 ) -> None:
     """Write one HTML file, which needs no network, on what a fit found and how far to trust it.
 
     Parameters
     ----------
-    estimator : a fitted `GaussianMixture`, `GaussianMixtureSearch` or `BayesianGaussianMixture`.
+    estimator : a fitted `GaussianMixture`, `MixtureModel` or other mixture of mixtura's.
     X, sample_weight, labels : what it was fitted to. A `Table` brings its weights and labels, its
         notes, and the ids by which the report names rows.
     title : the heading.
@@ -51,6 +60,8 @@ def save_report(
     command, seed : what reproduces the fit. The defaults are the estimator and its `random_state`.
     errors : from `standard_errors`, for intervals in the table of components and the profiles.
     tests : from `bootstrap_lrt`.
+    stability, covariates, outcomes : from `stability`, `relate_covariates` and `relate_outcomes`.
+    clusters : a number of clusters to merge the components into, or "auto".
     """
     from mixtura._report import pictures  # The command line has another process load Matplotlib.
 
@@ -58,14 +69,34 @@ def save_report(
     if (rows := rows_for(result.mixture, X, sample_weight, labels)) is None:
         raise ValueError("The report is made in one process; pass an array or a file, not Dask.")
     Dataset.of(LocalSource.of(rows), result.columns, partial=True)  # Refuses what has no rows.
-    analysis = Analysis(result, rows, errors, tuple(tests))
-    check_errors(errors, result.mixture)
+    analysis = Analysis(
+        result, rows, errors, tuple(tests), stability, covariates, outcomes, clusters
+    )
+    _check(analysis)
     notes = [notes] if isinstance(notes, str) else notes
     seed = result.seed if seed is None else seed
-    title, command = title or "Gaussian mixture", command or repr(estimator)
+    title, command = (
+        title or ("Mixture model" if analysis.scene.typed else "Gaussian mixture"),
+        command or repr(estimator),
+    )
     draw = functools.partial(pictures.draw, Subject.of(analysis))
     with atomic(path) as draft:
         write_report(analysis, X, draw, draft, title, command, seed, notes)
+
+
+def _check(analysis: Analysis) -> None:
+    check_errors(analysis.errors, analysis.result.mixture)
+    by_component: dict[str, Any] = {
+        "stability": analysis.stability and analysis.stability.jaccard,
+        "covariates": analysis.covariates and analysis.covariates.coefficients,
+        "outcomes": analysis.outcomes and analysis.outcomes.means,
+    }
+    for name, values in by_component.items():
+        if values is not None and len(values) != analysis.result.mixture.n_components:
+            raise ValueError(f"{name} is for {len(values)} components; pass that of this model.")
+    n = analysis.n_clusters
+    if n not in (None, "auto") and not (isinstance(n, int | np.integer) and n >= 1):
+        raise ValueError(f'clusters must be "auto" or a whole number from 1 up, not {n!r}.')
 
 
 def write_report(
@@ -78,14 +109,15 @@ def write_report(
     seed: int | None,
     notes: Iterable[str] = (),
 ) -> None:
-    _environment().get_template(
-        "page.html"
-    )  # Or it would be compiled after the pictures have come.
+    # These two take a while, so they come before the wait for the pictures.
+    _environment().get_template("page.html")
+    confidence = [*findings.confidence(analysis), *relations.sentences(analysis)]
     write_page(
         path,
         "page.html",
         analysis=analysis,
         title=title,
+        confidence=confidence,
         notes=[*findings.rows_read(analysis), *reading_notes(X), *notes],
         own=_own_cells(analysis, X),
         command=command,
@@ -128,7 +160,10 @@ def _environment() -> jinja2.Environment:
     )
     environment.filters["counted"] = counted
     environment.globals.update(
+        doubts=doubts,
         findings=findings,
+        profiles=profiles,
+        relations=relations,
         tables=tables,
         column_titles=column_titles,
         sure=SURE,

@@ -9,7 +9,7 @@ import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import matplotlib.style
 from markupsafe import Markup
@@ -19,6 +19,7 @@ from matplotlib.figure import Figure
 from mixtura._arrays import Integers
 from mixtura._fit.result import Result
 from mixtura._inference.merging import MergedClusters
+from mixtura._plots import relations
 from mixtura._plots.densities import MOST_MARGINALS, MOST_SMALL_CURVES, draw_density
 from mixtura._plots.diagnostics import plot_convergence, plot_criteria, plot_entropy
 from mixtura._plots.margins import set_margins
@@ -30,12 +31,17 @@ from mixtura._plots.profiles import (
     MOST_PROFILES,
     draw_profiles,
     has_bands,
+    has_only_shares,
     profile_height,
 )
 from mixtura._plots.scatter import MOST_PAIRED_COLUMNS, MOST_PAIRED_POINTS, draw_pairs, draw_plane
 from mixtura._plots.scene import MOST_POINTS, Scene
 from mixtura._plots.views import best_view
 from mixtura._report.gallery import Picture, Pictures, Subject
+
+if TYPE_CHECKING:
+    from mixtura._inference.covariates import CovariateEffects
+    from mixtura._inference.outcomes import OutcomeMeans
 
 _STYLE = {
     "svg.fonttype": "none",
@@ -50,20 +56,25 @@ _SETTINGS = threading.Lock()
 def draw(subject: Subject) -> Pictures:
     scene = subject.scene
     d, profiled = len(scene.varying), scene.columns(MOST_PROFILED_COLUMNS)
+    paired = scene.paired(MOST_PAIRED_COLUMNS)
     with _house_style():
         return Pictures(
             profiles=_profiles(subject, profiled),
             n_profiles=min(len(scene.used), MOST_PROFILES),
             n_profiled=len(profiled),
             has_bands=has_bands(scene, profiled),
+            has_only_shares=has_only_shares(scene, profiled),
             panels=_three_panels(scene.head(MOST_POINTS)),
-            overview=None if 2 < d <= MOST_PAIRED_COLUMNS else _overview(scene),
-            pairs=_pairs(scene.head(MOST_PAIRED_POINTS)) if d > 2 else None,
+            overview=None if 2 < d == len(paired) else _overview(scene),
+            n_paired=len(paired),
+            pairs=_pairs(scene, paired) if d > 2 and len(paired) > 1 else None,
             criteria=_criteria(subject.result) if subject.is_search else None,
             entropy=_entropy(subject.levels, subject.n_merged_rows) if subject.levels else None,
-            marginals=[_marginal(scene, j) for j in scene.columns(MOST_MARGINALS)],
+            marginals=[_marginal(scene, j) for j in scene.axes(MOST_MARGINALS)],
             has_curves=len(scene.used) <= MOST_SMALL_CURVES,
             trace=_trace(subject),
+            covariates=_covariates(subject.covariates) if subject.covariates else None,
+            outcomes=_outcomes(subject.outcomes) if subject.outcomes else [],
         )
 
 
@@ -73,7 +84,7 @@ def three_panels_png(scene: Scene) -> tuple[bytes, bool]:
     figure.set_layout_engine("none")
     with warnings.catch_warnings(record=True) as complaints:  # One for each letter.
         warnings.simplefilter("always")
-        draw_figure(figure, best_view(replace(scene, rows=scene.rows.unlabelled).head(MOST_POINTS)))
+        draw_figure(figure, best_view(scene.unlabelled.head(MOST_POINTS)))
         set_margins(figure)
         figure.savefig(image, format="png", dpi=150, pil_kwargs={"compress_level": 3})
     return image.getvalue(), not any("missing from font" in str(c.message) for c in complaints)
@@ -126,9 +137,8 @@ def _overview(scene: Scene) -> Picture:
     return _picture(figure, "The rows with ellipses", len(scene.rows))
 
 
-def _pairs(scene: Scene) -> Picture:
-    columns = scene.columns(MOST_PAIRED_COLUMNS)
-    side = 2.6 + 1.1 * (len(columns) - 1)
+def _pairs(scene: Scene, columns: Integers) -> Picture:
+    scene, side = scene.head(MOST_PAIRED_POINTS), 2.6 + 1.1 * (len(columns) - 1)
     figure = Figure((side, 0.95 * side))
     draw_pairs(figure, scene, columns)
     return _picture(figure, "Each pair of columns, with ellipses", len(scene.rows))
@@ -149,13 +159,28 @@ def _marginal(scene: Scene, column: int) -> Picture:
     figure = Figure((2.4, 1.9))
     ax = figure.add_axes((0.07, 0.3, 0.86, 0.68))
     draw_density(ax, scene, column, small=True)
-    description = f"The histogram of {column_titles(scene.mixture)[column]}"
+    description = f"The histogram of {column_titles(scene.model)[scene.sources[column]]}"
     return _svg(figure, description, len(scene.rows))
 
 
 def _trace(subject: Subject) -> Picture:
     figure = plot_convergence(subject.result, ax=_panel(4.2, 2.2)[1])
     return _picture(figure, f"The {figure.axes[0].get_ylabel()} by iteration")
+
+
+def _covariates(effects: "CovariateEffects") -> Picture:
+    figure, ax = _panel(5.0, relations.covariates_height(effects))
+    relations.draw_covariates(ax, effects)
+    return _picture(figure, "The odds ratio of each covariate, with its interval")
+
+
+def _outcomes(outcomes: "OutcomeMeans") -> list[Picture]:
+    def picture(j: int, name: str) -> Picture:
+        figure, ax = _panel(2.4, relations.outcome_height(outcomes))
+        relations.draw_outcome(ax, outcomes, j)
+        return _picture(figure, f"Each component's mean of {name}, with its interval")
+
+    return [picture(*own) for own in enumerate(outcomes.names[: relations.MOST_OUTCOMES])]
 
 
 def _panel(width: float, height: float) -> tuple[Figure, Axes]:

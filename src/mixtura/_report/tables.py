@@ -2,29 +2,36 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from mixtura._arrays import Floats, Integers
-from mixtura._model.display import mean_and_spread, to_precision
+from mixtura._arrays import Floats
+from mixtura._model.display import to_precision
 from mixtura._model.posterior import posterior
 from mixtura._plots.palette import NOISE_COLOUR, colour, column_titles, component_name
-from mixtura._plots.separation import spreads, telling_columns
+from mixtura._plots.separation import spreads
+from mixtura._report import profiles
 from mixtura._report.analysis import MOST_COMPARED, Analysis
-from mixtura._report.findings import percent
 from mixtura._report.frames import model_rows
 from mixtura._report.survey import Leaders
 from mixtura._search.criteria import OK
-from mixtura._wording import listed
+from mixtura._wording import listed, percent
+
+if TYPE_CHECKING:
+    from mixtura._plots.features import Feature
 
 Item = TypeVar("Item")
 
 MOST_COMPONENTS = 48
 MOST_COLUMNS = 100
+MOST_OF_MANY_COLUMNS = (
+    30  # Of a table that has more, only those that differ most are worth reading.
+)
 
 # So that no table is wider than a printed page.
-_COMPONENTS_ACROSS = 6
+COMPONENTS_ACROSS = 6
+_TYPED_ACROSS = 4
 _SIZES_ACROSS = 12
 _VALUES_ACROSS = 4
 
@@ -52,33 +59,36 @@ def legend(analysis: Analysis) -> list[Cell]:
 
 
 def components(analysis: Analysis) -> list[Grid]:
-    columns = telling_columns(analysis.scene.core, MOST_COLUMNS)
-    titles = column_titles(analysis.mixture)
-    headings = [Cell("component"), Cell("share"), Cell("rows assigned")]
-    headings += [Cell(titles[j]) for j in columns]
-    described = [_component(analysis, k, columns) for k in analysis.states(MOST_COMPONENTS)]
-    return [_transposed([headings, *part]) for part in _parts(described, _COMPONENTS_ACROSS)]
+    most = MOST_COLUMNS if analysis.mixture.n_columns <= MOST_COLUMNS else MOST_OF_MANY_COLUMNS
+    lines = profiles.lines(analysis, analysis.scene.table_columns(most))
+    headings = [*map(Cell, ["component", "share", "rows assigned", *(own.title for own in lines)])]
+    described = [_component(analysis, k, lines) for k in analysis.states(MOST_COMPONENTS)]
+    across = _TYPED_ACROSS if analysis.scene.typed else COMPONENTS_ACROSS
+    return [_transposed([headings, *part]) for part in in_parts(described, across)]
 
 
-def _component(analysis: Analysis, k: int, columns: Integers) -> list[Cell]:
+def _component(analysis: Analysis, k: int, lines: Sequence[profiles.Line]) -> list[Cell]:
     mixture, errors = analysis.mixture, analysis.errors
     name, count = state(analysis, k), Cell(f"{analysis.survey.assigned_rows[k]:,}", kind="ruled")
     if mixture.noise and k == mixture.n_components:
-        return [name, Cell(percent(mixture.noise.weight)), count, *[Cell("–")] * len(columns)]
-    sigma = spreads(mixture)[k]
-
-    def mean(j: int) -> Cell:
-        if j in analysis.constants:
-            return Cell(f"always {analysis.constants[j]:,.7g}", kind="faint")
-        text = mean_and_spread(mixture.means[k, j], sigma[j])
-        if errors is None:
-            return Cell(text)
-        low, high = errors.means_interval[:, k, j]
-        scale = min(sigma[j], max(10 * (high - low), sigma[j] / 100))
-        return Cell(text, f"{to_precision(low, scale)} to {to_precision(high, scale)}")
-
+        return [name, Cell(percent(mixture.noise.weight)), count, *[Cell("–")] * len(lines)]
     ends = "" if errors is None else "{:.1%} to {:.1%}".format(*errors.weights_interval[:, k])
-    return [name, Cell(percent(mixture.weights[k]), ends), count, *map(mean, columns)]
+    cells = (Cell(own.texts[k], own.intervals[k], kind="faint" * own.is_constant) for own in lines)
+    return [name, Cell(percent(mixture.weights[k]), ends), count, *cells]
+
+
+def types(analysis: Analysis) -> Grid:
+    """Empty unless types were asked for."""
+    if not (variables := analysis.result.specification.variables):
+        return []
+    titles, shown = column_titles(analysis.mixture), analysis.scene.table_columns(MOST_COLUMNS)
+    return [[Cell("column"), Cell("type", kind="prose"), Cell("why", kind="prose")]] + [
+        [
+            Cell(titles[j]),
+            *(Cell(text, kind="prose") for text in (variables[j].type, variables[j].reason)),
+        ]
+        for j in shown
+    ]
 
 
 def clusters(analysis: Analysis) -> Grid:
@@ -136,7 +146,7 @@ def criteria(analysis: Analysis) -> list[Grid]:
     return [
         [[Cell("family"), *(Cell(f"K = {K}") for K in sizes)]]
         + [[Cell(f), *(cells.get((f, K), Cell("")) for K in sizes)] for f in families]
-        for sizes in _parts(sorted({K for _, K in cells}), _SIZES_ACROSS)
+        for sizes in in_parts(sorted({K for _, K in cells}), _SIZES_ACROSS)
     ]
 
 
@@ -186,7 +196,7 @@ def notable_rows(
     """`own` gives cells of the user's, such as an id, by column and row."""
     rows, scene = analysis.rows[leaders.index], analysis.scene
     gamma, log_density = posterior(rows, scene.density)
-    columns, titles = scene.columns(_VALUES_ACROSS - len(own) // 2), column_titles(scene.mixture)
+    axes, titles = scene.axes(_VALUES_ACROSS - len(own) // 2), column_titles(scene.model)
     typical = np.median(spreads(scene.bulk), axis=0)
     places = ["component", "or else"] if analysis.n_states > 1 else []
 
@@ -198,17 +208,24 @@ def notable_rows(
             likely = named._replace(text=f"{named.text}: {gamma[t, k]:.0%}")
             yield likely if gamma[t, k] >= 0.005 else Cell("–", kind="faint")
         yield Cell(f"{log_density[t]:,.1f}" if log_density[t] > -1e7 else f"{log_density[t]:.2g}")
-        for j in columns:
-            missing = np.isnan(value := float(rows.X[t, j]))
-            yield (
-                Cell("missing", kind="faint") if missing else Cell(to_precision(value, typical[j]))
-            )
+        for axis in axes:
+            yield _value(float(rows.X[t, scene.sources[axis]]), typical[axis], scene.feature(axis))
 
-    header = ["row", *own, *places, "log density", *(titles[j] for j in columns)]
+    header = ["row", *own, *places, "log density", *(titles[j] for j in scene.sources[axes])]
     return [[*map(Cell, header)], *([*line(*at)] for at in enumerate(leaders.index.tolist()))]
 
 
-def _parts(items: Sequence[Item], most: int) -> list[Sequence[Item]]:
+def _value(x: float, spread: float, feature: "Feature | None") -> Cell:
+    if math.isnan(x):
+        return Cell("missing", kind="faint")
+    if feature and feature.marginal.variable.has_names:
+        return Cell(feature.level_names[int(x)], kind="words")
+    if feature and feature.marginal.variable.type != "gaussian":
+        return Cell(f"{x:,.7g}")
+    return Cell(to_precision(x, spread))
+
+
+def in_parts(items: Sequence[Item], most: int) -> list[Sequence[Item]]:
     """As few parts as hold at most so many, of about equal length."""
     size = math.ceil(len(items) / math.ceil(len(items) / most))
     return [items[start : start + size] for start in range(0, len(items), size)]

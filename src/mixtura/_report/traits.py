@@ -1,5 +1,8 @@
 """What sets a component apart, in words."""
 
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from mixtura._arrays import Floats
@@ -7,17 +10,21 @@ from mixtura._model.display import to_precision
 from mixtura._model.mixture import Mixture
 from mixtura._plots.palette import column_titles
 from mixtura._plots.separation import contrasts, spreads
-from mixtura._wording import listed
+from mixtura._wording import listed, percent
+
+if TYPE_CHECKING:
+    from mixtura._plots.features import Feature
 
 _MOST_TRAITS = 3
 _NOTABLE_GAP = 0.5  # Standard deviations.
 _NOTABLE_LOG_RATIO = 0.3  # Of standard deviations.
 
 
-def distinction(mixture: Mixture, k: int) -> str:
+def distinction(mixture: Mixture, k: int, features: Sequence["Feature"] = ()) -> str:
     """The end of a sentence that starts with the component's name. There must be other components.
 
     It is compared with each other one and not with their mean, which a middle group would equal.
+    For a typed model, `mixture` is its stand-in over these `features`.
     """
     others = np.arange(mixture.n_components) != k
     shares = mixture.weights[others] / mixture.weights[others].sum()
@@ -26,10 +33,14 @@ def distinction(mixture: Mixture, k: int) -> str:
 
     def mean(j: int) -> str:
         rank = _rank(gaps[:, j], shares, ("low", "middling", "high"), _NOTABLE_GAP)
+        if features:
+            return f"{rank} {_in_its_terms(features[j], k, sigma[j])}"
         return f"{rank} {titles[j]} (mean {to_precision(mixture.means[k, j], sigma[j])})"
 
     def spread(j: int) -> str:
         rank = _rank(log_ratios[:, j], shares, ("narrow", "middling", "broad"), _NOTABLE_LOG_RATIO)
+        if features:
+            return f"{rank} spread in {features[j].name}"
         deviation = to_precision(sigma[j], sigma[j])
         return f"{rank} spread in {titles[j]} (standard deviation {deviation})"
 
@@ -39,6 +50,24 @@ def distinction(mixture: Mixture, k: int) -> str:
         return f"has {listed(traits)}"
     together = ", and differs in how the columns vary together" * (mixture.n_columns > 1)
     return f"is much like the others in each column's mean and spread{together}"
+
+
+def _in_its_terms(feature: "Feature", k: int, spread: float) -> str:
+    marginal, name = feature.marginal, feature.name
+    if feature.level is not None:
+        share = percent(marginal["probabilities"][k, feature.level])
+        return f"share with {name} = {feature.level_names[feature.level]} ({share})"
+    if feature.level_names:
+        median = int(np.argmax(marginal["probabilities"][k].cumsum() >= 0.5))
+        return f"{name} (median {feature.level_names[median]})"
+    figures = {own.statistic: float(own.values[k]) for own in marginal.summaries()}
+    if (zeros := figures.get("share of zeros", 0)) >= 0.5:
+        return f"{name} (zero in {percent(round(zeros, 4))})"
+    statistic = next(own for own in figures if not own.startswith("share"))
+    size = spread if feature.shift is None else figures[statistic]
+    value = to_precision(figures[statistic], max(size, 0.5 * (marginal.variable.type == "count")))
+    condition = " if not zero" * (zeros > 0.005)
+    return f"{name} ({statistic.removesuffix(' of the rest')} {value}{condition})"
 
 
 def _strongest(strengths: Floats, least: float) -> list[int]:

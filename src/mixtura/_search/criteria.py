@@ -71,6 +71,11 @@ class Selection(NamedTuple):
     winner: Cell
     statuses: Mapping[Cell, str]
     notes: tuple[str, ...]
+    edge: str | None = None  # "upper" or "lower", if the winner is at that end of the range of K.
+
+    @property
+    def edge_note(self) -> str | None:
+        return self.notes[0] if self.edge else None
 
     def rows(self) -> list[dict[str, Any]]:
         """One for each cell, with the columns of `GaussianMixtureSearch.results_`."""
@@ -113,7 +118,12 @@ def judge(entries: Mapping[Cell, Entry], criterion: str, data: Dataset) -> Selec
     for cell in ahead:
         statuses[cell] = entries[cell].fault or f"its lead is owed to {entries[cell].doubt}"
 
-    name, notes = criterion.upper(), _edge_notes(entries, winner, data)
+    name, notes = criterion.upper(), list[str]()
+    if edge := _edge(entries, winner, data):
+        notes.append(
+            f"The winner is at the {edge} edge of the range (K = {winner.n_components}); "
+            f"try {'more' if edge == 'upper' else 'fewer'} components."
+        )
     rivals = [
         cell
         for cell in entries
@@ -136,16 +146,14 @@ def judge(entries: Mapping[Cell, Entry], criterion: str, data: Dataset) -> Selec
             f"The weights count as {data.weight:,.6g} observations from {data.n_weighted:,} rows. "
             "If they are not counts, rescale them to sum to the number of rows before choosing K."
         )
-    return Selection(criterion, entries, winner, statuses, tuple(notes))
+    return Selection(criterion, entries, winner, statuses, tuple(notes), edge)
 
 
-def _edge_notes(entries: Mapping[Cell, Entry], winner: Cell, data: Dataset) -> list[str]:
+def _edge(entries: Mapping[Cell, Entry], winner: Cell, data: Dataset) -> str | None:
     sizes, K = {cell.n_components for cell in entries}, winner.n_components
     if len(sizes) > 1 and max(sizes) == K:
-        return [f"The winner is at the upper edge of the range (K = {K}); try more components."]
-    if len(sizes) > 1 and K == min(sizes) > max(data.n_labelled, 1):
-        return [f"The winner is at the lower edge of the range (K = {K}); try fewer components."]
-    return []
+        return "upper"
+    return "lower" if len(sizes) > 1 and K == min(sizes) > max(data.n_labelled, 1) else None
 
 
 def _title(cell: Cell) -> str:

@@ -1,0 +1,102 @@
+"""One typed column under the model, in the terms of its type."""
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import PolyCollection
+
+from mixtura._arrays import Floats
+from mixtura._plots import marks
+from mixtura._plots.canvas import fitted, literal, name_axes, tidy
+from mixtura._plots.palette import FAINT, INK, MUTED, colour
+from mixtura._plots.views import View
+
+if TYPE_CHECKING:
+    from mixtura._plots.features import Feature
+
+_MOST_LEVELS = 10
+_MOST_UPRIGHT_LETTERS = 30  # Of all the levels' names together, in a small panel.
+_MOST_STACKED = 20
+
+
+def draw_levels(ax: Axes, view: View, feature: "Feature", small: bool) -> None:
+    """A wide bar for each level's share of the rows, and in it the components' parts of that."""
+    joint = feature.marginal["probabilities"].T * view.scene.mixture.weights
+    shown = np.sort(np.argsort(-joint.sum(axis=1), kind="stable")[:_MOST_LEVELS])
+    (x, weights), places = _observed(view, feature), np.arange(float(len(shown)))
+    if len(x):
+        shares = (x == feature.marginal.variable.values[shown, None]) @ weights
+        _draw_bars(ax, places, np.zeros(len(shown)), shares, 0.84, [FAINT] * len(shown))
+    _draw_stacks(ax, places, joint[shown], 0.3)
+    tidy(ax, 3)
+    room = (1 if small else 2) * _MOST_UPRIGHT_LETTERS // len(shown)
+    names = [fitted(feature.level_names[c], max(room, 4), 1) for c in shown]
+    ax.set_xticks(places, names, **literal(*names))
+    ax.set(xlim=(-0.6, len(shown) - 0.4), ylim=(0, None), yticks=[])
+    ax.spines["left"].set_visible(False)
+    ax.tick_params(axis="x", length=0)
+    for place, share in enumerate(shares if len(x) else joint[shown].sum(axis=1)):
+        top = max(share, joint[shown[place]].sum())
+        ax.text(place, top, f"{share:.0%}", ha="center", va="bottom", size="small", c=MUTED)
+    ax.set_ylim(0, 1.12 * ax.get_ylim()[1])
+    cut = f" ({len(shown)} commonest of {len(joint):,})" * (len(shown) < len(joint))
+    name_axes(ax, [feature.name + cut], room=32 if small else 42, lines=2)
+
+
+def histogram(view: View, feature: "Feature") -> tuple[Floats, Floats]:
+    """Densities on the axis, and edges. Piles are left out."""
+    x, weights = _observed(view, feature)
+    edges = marks.cell_edges(view, feature, np.clip(1.4 * math.sqrt(len(x)), 10, 60))
+    rest = ~np.isin(x, marks.piles_of(feature))
+    masses = np.histogram(feature.drawn(x[rest]), edges, weights=weights[rest])[0]
+    return masses / np.diff(edges), edges
+
+
+def draw_piles(ax: Axes, view: View, feature: "Feature", top: float) -> None:
+    """A pile has no width, so its bar is not to scale, and its share is written out."""
+    (x, weights), (low, high) = _observed(view, feature), ax.get_xlim()
+    width = (high - low) / 14
+    for value in marks.piles_of(feature):
+        joint = marks.pile_masses(feature, value) * view.scene.mixture.weights
+        share = (x == value) @ weights if len(x) else joint.sum()
+        if (largest := max(share, joint.sum())) < 0.002:
+            continue
+        place, scale = feature.drawn(np.array([value])), min(1 / width, 0.85 * top / largest)
+        _draw_bars(ax, place, np.zeros(1), np.array([scale * share]), width, [FAINT])
+        _draw_stacks(ax, place, scale * joint[None], width / 2)
+        is_low = place[0] < (low + high) / 2
+        side: dict[str, Any] = {"ha": "left" if is_low else "right", "va": "bottom"}
+        start = place[0] + (-width if is_low else width) / 2
+        ax.text(start, scale * largest, f"{share:.0%}", size="small", c=MUTED, **side)
+        ax.set_xlim(low := min(low, place[0] - width), high := max(high, place[0] + width))
+
+
+def _observed(view: View, feature: "Feature") -> tuple[Floats, Floats]:
+    """The values in the data's units, with weights that sum to 1."""
+    rows = view.scene.table_rows
+    x = rows.X[:, feature.column].astype(np.float64)
+    weights = rows.row_weights[~np.isnan(x)]
+    return x[~np.isnan(x)], weights / (weights.sum() or 1)
+
+
+def _draw_stacks(ax: Axes, places: Floats, joint: Floats, width: float) -> None:
+    """For each place, its (K,) heights on top of each other."""
+    K = joint.shape[1]
+    joint, colours = (
+        (joint, [*map(colour, range(K))]) if K <= _MOST_STACKED else (joint.sum(1)[:, None], [INK])
+    )
+    tops = joint.cumsum(axis=1)
+    ends = (tops - joint).ravel(), tops.ravel()
+    _draw_bars(ax, np.repeat(places, len(colours)), *ends, width, colours * len(places))
+
+
+def _draw_bars(
+    ax: Axes, places: Floats, bottoms: Floats, tops: Floats, width: float, colours: list[str]
+) -> None:
+    """As one collection, which is many times quicker than a patch for each."""
+    x = places[:, None] + width / 2 * np.array([-1, 1, 1, -1])
+    corners = np.stack([x, np.column_stack([bottoms, bottoms, tops, tops])], axis=-1)
+    ax.add_collection(PolyCollection(list(corners), facecolors=colours, linewidths=0))
+    ax.autoscale_view(scalex=False)

@@ -1,0 +1,177 @@
+"""Column types, covariates, outcomes, stability and the other flags of a study."""
+
+import json
+
+import numpy as np
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+import mixtura
+from tests.cli.shell import OUTPUT, columns, fit, numbers, refusal, save, succeed
+from tests.report.support import Page
+from tests.report.support import numbers as numbers_in
+from tests.support import FAITHFUL, agreement, blobs, mixed_table
+
+MODEL = OUTPUT / "model.json"
+
+
+@pytest.mark.usefixtures("reports")
+class TestTypes:
+    @pytest.fixture
+    def table(self):
+        frame, z, types = mixed_table()
+        frame.write_csv("x.csv")
+        flags = ",".join(f"{name}={kind}" for name, kind in types.items())
+        found = fit("x.csv", "-k", 2, "--covariance", "VVV", "--tails", "normal", "--types", flags)
+        assert found["types"] == types
+        return frame, z, found
+
+    def test_the_fit_is_that_of_python_and_predict_follows_it(self, table):
+        frame, z, found = table
+        same = mixtura.MixtureModel(2, found["types"], "VVV", "normal", random_state=0).fit(frame)
+        assert found["log_likelihood"] == pytest.approx(same.log_likelihood_)
+        assigned = columns(OUTPUT / "assignments.csv")
+        assert agreement(np.array(assigned["component"], int), z) > 0.98
+        assert [town.lstrip("'") for town in assigned["town"]] == frame["town"].to_list()
+
+        # A file that lacks a category numbers the others differently.
+        others = frame.filter(town="=Hull").rename({"town": "place"})
+        others.write_csv("new.csv")
+        result = succeed("predict", MODEL, "new.csv", "--columns", ",".join(others.columns))
+        expected = same.score_samples(frame.filter(town="=Hull"))
+        np.testing.assert_allclose(
+            numbers(columns(result.stdout), "log_density")[:, 0], expected, 1e-5
+        )
+        assert "Warning" not in result.stderr
+
+    def test_new_categories_are_gaps_and_impossible_values_are_refused(self, table):
+        frame = table[0].head(5)
+        frame.with_columns(town=pl.lit("Rye")).write_csv("new.csv")
+        assert "never saw 'Rye'" in succeed("predict", MODEL, "new.csv").stderr
+        frame.with_columns(income=pl.Series([1.5, 2, -3, 4, 5])).write_csv("new.csv")
+        assert "-3 in column 'income'" in refusal("predict", MODEL, "new.csv", "-o", "out.csv")
+
+    def test_samples_are_in_the_datas_own_values(self, table):
+        drawn = columns(succeed("sample", MODEL, "-n", 3000, "--seed", 0).stdout)
+        assert set(drawn["town"]) == {"<b>Ely", "'=Hull", "$York$"}
+        assert set(drawn["rating"]) == set("12345")
+        assert all(map(str.isdigit, drawn["visits"]))
+        zeros = (numbers(drawn, "spend") == 0).mean()
+        assert zeros == pytest.approx((table[0]["spend"] == 0).mean(), abs=0.03)
+
+    def test_skewed_columns_name_the_flag_that_mends_them(self):
+        data = save("x.csv", ["a", "b"], np.random.default_rng(0).lognormal(size=(200, 2)))
+        flags = "fit", data, "-k", "1:4", "--covariance", "VVI"
+        assert "Try --types auto" in " ".join(succeed(*flags).stdout.split("\n\n")[0].split())
+        assert "'a' and 'b' are skewed" in succeed(*flags, "--json").stderr
+        found = fit(*flags[1:], "--types", "auto")
+        assert (found["n_components"], found["types"]["a"], found["warnings"]) == (
+            1,
+            "lognormal",
+            [],
+        )
+
+    def test_tails_alone_leave_the_columns_gaussian(self):
+        rows = np.random.default_rng(0).standard_t(3, (400, 2)) + 30
+        found = fit(save("x.csv", ["a", "b"], rows), "-k", 1, "--tails", "student")
+        assert (found["tails"], set(found["types"].values())) == ("student", {"gaussian"})
+        assert 2 < mixtura.load(MODEL).degrees_of_freedom < 6
+
+    def test_each_level_has_its_own_types_and_shares_the_categories(self):
+        frame = mixed_table(200)[0].select("income", "town", site=pl.int_range(200) % 2)
+        frame.write_csv("x.csv")
+        fit("x.csv", "--by", "site", "--types", "auto", "-k", 1)
+        assigned = columns(OUTPUT / "assignments.csv")
+        frame.filter(town="=Hull").write_csv("new.csv")
+        again = columns(succeed("predict", MODEL, "new.csv").stdout)
+        expected = numbers(assigned, "log_density")[(frame["town"] == "=Hull").to_numpy()]
+        np.testing.assert_allclose(numbers(again, "log_density"), expected)
+
+
+def test_covariates_outcomes_and_stability_reach_the_files_and_the_report():
+    (X, z), rng = blobs(300, 2, 2, spread=3), np.random.default_rng(0)
+    sex, age = 1 + (rng.random(300) < 0.25 + 0.5 * z), rng.normal(40, 9, 300).round(1)
+    job, pay = rng.choice(["<i>cook", "nurse", ""], 300), rng.normal(5 * z).round(2)
+    frame = pl.DataFrame(
+        {"a": X[:, 0], "b": X[:, 1], "sex": sex, "age": age, "job": job, "pay": pay}
+    )
+    text = frame.write_csv(separator=";", decimal_comma=True, quote_style="never")
+    flags = "-k", 2, "--covariates", "sex,age", "--outcomes", "pay,job", "--bootstrap", 8
+    found = fit("-", *flags, stdin=text)
+    assert (found["columns"], min(found["stability"]["jaccard"]) > 0.9) == (["a", "b"], True)
+
+    model = mixtura.GaussianMixture(2, random_state=0).fit(X)
+    effects = mixtura.relate_covariates(model, X, frame["sex", "age"], categorical=["sex"])
+    outcomes = mixtura.relate_outcomes(model, X, frame["pay", "job"])
+    for name, own in (("covariates", effects), ("outcomes", outcomes)):
+        written = pl.read_csv(found["files"][name], schema=own.to_frame().schema)
+        assert_frame_equal(written, own.to_frame(), rel_tol=1e-3)
+        assert len(found[name]) == len(written)
+
+    page = Page((OUTPUT / "report.html").read_text("utf-8"))
+    ratios, means = ({line[0]: line[1:] for line in own} for own in page["relations"].tables)
+    expected = [effects.odds_ratios[1, 1], *effects.odds_ratios_interval[:, 1, 1]]
+    assert numbers_in(ratios["sex=2"][0]) == pytest.approx(expected, rel=0.02)
+    assert numbers_in(means["pay"][1])[0] == pytest.approx(outcomes.means[1, 0], abs=0.01)
+    assert "job=<i>cook" in means
+    assert "Membership depends on sex (p < 0.001)" in page["finding"].text
+    assert "Jaccard index" in page["separation"].text
+
+
+@pytest.mark.usefixtures("reports")
+class TestFlags:
+    def test_types_may_say_how_a_covariate_is_read_and_the_fit_stays_plain(self):
+        X, z = blobs(200, 2, 2)
+        data = save("x.csv", ["a", "b", "dose"], np.c_[X, np.arange(200) % 3 + z])
+        found = fit(data, "-k", 2, "--covariates", "dose", "--types", "dose=categorical")
+        assert [row["term"] for row in found["covariates"]][1:] == ["dose=1", "dose=2", "dose=3"]
+        assert json.loads(MODEL.read_text())["format_version"] == 1
+
+    def test_the_fit_is_kept_when_nothing_can_be_related(self):
+        data = save("x.csv", ["a", "b", "c"], np.c_[blobs(80, 2, 2)[0], np.ones(80)])
+        assert "has one group" in succeed("fit", data, "-k", 1, "--outcomes", "c").stderr
+        assert "only one value" in succeed("fit", data, "-k", 2, "--covariates", "c").stderr
+        assert MODEL.exists()
+
+    def test_a_prior_gives_the_fit_of_python(self):
+        X = blobs(24, 6, 2)[0]
+        found = fit(save("x.csv", list("abcdef"), X), "-k", 2, "--prior", "conjugate")
+        same = mixtura.GaussianMixture(2, prior="conjugate", random_state=0).fit(X)
+        assert found["log_likelihood"] == pytest.approx(same.log_likelihood_)
+
+    def test_factors_are_given_or_chosen(self):
+        rng = np.random.default_rng(0)
+        X = rng.normal(size=(300, 2)) @ rng.normal(size=(2, 12)) + 0.3 * rng.normal(size=(300, 12))
+        data = save("x.csv", [f"x{j}" for j in range(12)], X)
+        same = mixtura.GaussianMixture(covariance_type="factor", random_state=0).fit(X).mixture_
+        assert fit(data, "-k", 1, "--covariance", "factor")["n_factors"] == same.loadings.shape[2]
+        assert fit(data, "-k", 1, "--factors", 3)["covariance_type"] == "factor"
+        assert mixtura.load(MODEL).loadings.shape == (1, 12, 3)
+
+    def test_calibrated_p_values_are_uniform_on_new_rows(self):
+        X = blobs(4400, 6, 2)[0]
+        fit(save("x.csv", list("abcdef"), X[:400]), "-k", 2, "--calibrate")
+        new = save("new.csv", list("abcdef"), [*X[400:], X[0] + [40, 0, 0, 0, 0, 0]])
+        *p, stray = numbers(columns(succeed("predict", MODEL, new).stdout), "p_value")[:, 0]
+        assert np.mean(np.less_equal(p, 0.05)) == pytest.approx(0.05, abs=0.025)
+        assert stray == pytest.approx(1 / 401)
+
+    @pytest.mark.parametrize(
+        ("flags", "message"),
+        [
+            ("--types waiting=normal", "Unknown column type 'normal'"),
+            ("--types wait=count", "'wait'"),
+            ("--types waiting=count --exclude waiting", "is not fitted"),
+            ("--types count,waiting=count", "one type for all"),
+            ("--types eruptions=count", "cannot be count"),
+            ("--types auto --noise", "--types does not work with --noise"),
+            ("--covariates age", "'age'"),
+            ("--covariates waiting --weights waiting", "give it one role"),
+            ("--prior auto --bayesian", "does not work with --prior"),
+            ("--factors 1 --covariance diag", "--factors needs factor"),
+            ("--clusters some", "neither auto nor a number"),
+        ],
+    )
+    def test_refusals(self, flags, message):
+        assert message in refusal("fit", FAITHFUL, *flags.split())
