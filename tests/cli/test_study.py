@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
+from scipy.stats import norm
 
 import mixtura
 from tests.cli.shell import OUTPUT, columns, fit, numbers, refusal, save, succeed
@@ -149,6 +150,36 @@ class TestFlags:
         assert fit(data, "-k", 1, "--factors", 3)["covariance_type"] == "factor"
         assert mixtura.load(MODEL).loadings.shape == (1, 12, 3)
 
+    def test_measurement_errors_are_taken_out_of_the_fit_and_into_predict(self):
+        rng = np.random.default_rng(0)
+        errors = rng.uniform(0.5, 3, 800)
+        x = rng.normal(8 * rng.integers(2, size=800), np.hypot(1, errors))
+        found = fit(save("x.csv", ["x", "dx"], np.c_[x, errors]), "-k", 2, "--errors", "x=dx")
+        mixture, table = mixtura.load(MODEL), columns(OUTPUT / "assignments.csv")
+        assert (found["columns"], found["warnings"]) == (["x"], [])
+        np.testing.assert_allclose(mixture.covariances.ravel(), 1, atol=0.5)
+        spreads = np.sqrt(mixture.covariances.ravel() + errors[:, None] ** 2)
+        density = norm.pdf(x[:, None], mixture.means.ravel(), spreads) @ mixture.weights
+        np.testing.assert_allclose(numbers(table, "log_density")[:, 0], np.log(density))
+        assert columns(succeed("predict", MODEL, "x.csv").stdout) == table
+        assert "'dx'" in refusal("predict", MODEL, save("new.csv", ["x"], x[:, None]))
+        negative = save("new.csv", ["x", "e"], [[1.5, -1], [2.5, 1]])
+        assert "negative" in refusal("predict", MODEL, negative, "--errors", "x=e")
+
+    def test_a_small_group_cannot_win_under_a_least_share(self):
+        X = np.vstack([blobs(300, 2, 2)[0], np.random.default_rng(0).normal(40, 1, (9, 2))])
+        flags = save("x.csv", ["a", "b"], X), "-k", "1:4", "--covariance", "VVV"
+        assert min(fit(*flags)["weights"]) < 0.05
+        found = fit(*flags, "--min-share", "5%")
+        models = pl.read_csv(OUTPUT / "models.csv")
+        allowed = models.filter(pl.col("smallest_share") >= 0.05)
+        assert found["bic"] == pytest.approx(allowed["bic"].min())
+        assert "holds 2.9% of the rows, under 5%" in models["status"][2]
+        same = mixtura.GaussianMixtureSearch(range(1, 5), "VVV", random_state=0, min_share=0.05)
+        with pytest.warns(mixtura.SelectionWarning, match="would have won"):
+            assert same.fit(X).bic(X) == pytest.approx(found["bic"])
+        assert "below the least share" in refusal("fit", "x.csv", "-k", 3, "--min-share", 0.4)
+
     def test_calibrated_p_values_are_uniform_on_new_rows(self):
         X = blobs(4400, 6, 2)[0]
         fit(save("x.csv", list("abcdef"), X[:400]), "-k", 2, "--calibrate")
@@ -170,6 +201,8 @@ class TestFlags:
             ("--covariates waiting --weights waiting", "give it one role"),
             ("--prior auto --bayesian", "does not work with --prior"),
             ("--factors 1 --covariance diag", "--factors needs factor"),
+            ("--min-share 5", "such as 0.05 or 5%"),
+            ("--errors waiting", "as in x=x_err"),
             ("--clusters some", "neither auto nor a number"),
         ],
     )

@@ -61,13 +61,15 @@ def specification_for(request: Request, data: Input) -> Specification:
     families, sizes = request.families, _sizes(request, data.table)
     if request.bayesian:
         return Specification((sizes[-1],), families, priors=Priors())
-    is_one = len(sizes) == len(families) == 1 and ALL not in families and not data.variables
+    is_one = len(sizes) == len(families) == 1 and ALL not in families
+    is_one = is_one and not data.variables and not request.min_share
     return Specification(
         tuple(sizes),
         None if ALL in families else families,
         None if is_one else request.criterion or "bic",
         noise=request.noise,
         prior=request.prior,
+        min_share=request.min_share or 0.0,
         n_factors=request.factors if isinstance(request.factors, int) else None,
         variables=data.variables,
         tails=request.tails or (AUTO if data.variables else "normal"),
@@ -100,13 +102,13 @@ def to_save(analysis: Analysis, table: Table, request: Request) -> SavedModel:
     """The components that variational Bayes emptied come last, so the others keep their numbers."""
     result, sample = analysis.result, analysis.scene.head(_MOST_ROWS_MEASURED).table_rows
     mixture = only(result.mixture, result.used) if result.is_bayesian else result.mixture
-    training = Training.of(mixture, sample.X, result.n_parameters / result.n_rows)
+    training = Training.of(mixture, sample, result.n_parameters / result.n_rows)
     clusters = analysis.clusters and analysis.clusters[: mixture.n_components]
     calibration = None
     if request.calibrate:
         _progress.report("Calibrating", 0)
         calibration = calibrate(result, Dataset.in_memory(analysis.rows), request.seed)
-    return SavedModel(mixture, table._precedent, clusters, training, calibration)
+    return SavedModel(mixture, table._precedent, clusters, training, calibration, request.errors)
 
 
 def cautions(result: Result) -> list[str]:

@@ -12,6 +12,7 @@ from mixtura._cli.estimation import analysis_of, fitted, specification_for, to_s
 from mixtura._cli.outputs import check_target, output_folder, remove_drafts, together
 from mixtura._cli.reading import Input, read
 from mixtura._cli.request import Request
+from mixtura._cli.rows import rows_of
 from mixtura._cli.terminal import note, progress, show, warn
 from mixtura._fit.result import Result
 from mixtura._io.results import assignments, save_csv
@@ -20,7 +21,6 @@ from mixtura._report.doubts import shape_warning
 from mixtura._report.frames import as_frame, model_rows, profile_rows
 from mixtura._report.gallery import Subject
 from mixtura._report.page import write_report
-from mixtura._rows import Block
 from mixtura._wording import counted
 
 _RELATIONS = ("covariates", "outcomes")  # Each has a flag, a field of the analysis and a table.
@@ -68,7 +68,7 @@ def run(request: Request, draw: Draw) -> None:
 def _conclude(result: Result, data: Input, request: Request, files: Files, draw: Draw) -> list[str]:
     """Write the files, and return what to print."""
     table = data.table
-    rows = Block(table.X, table.weights, table.labels_among()[0])
+    rows = rows_of(table)
     analysis = analysis_of(result, rows, request)
     if request.bootstrap or data.covariates or data.outcomes:
         from mixtura._cli.inference import with_bootstraps, with_relations
@@ -85,7 +85,7 @@ def _conclude(result: Result, data: Input, request: Request, files: Files, draw:
         for found, path in zip(related.values(), paths, strict=False):
             save_csv([found.to_frame()], path)
         saved.write(drafts.model)
-        save_csv(assignments(saved, table, rows.labels), drafts.assignments)
+        save_csv(assignments(saved, table, rows), drafts.assignments)
         save_csv(
             [as_frame(model_rows(result, analysis.tests, analysis.survey.entropy))], drafts.models
         )

@@ -15,6 +15,7 @@ from mixtura._cli.estimation import analysis_of, cautions, specification_for, to
 from mixtura._cli.outputs import check_target, output_folder, together
 from mixtura._cli.reading import Input, read
 from mixtura._cli.request import Request
+from mixtura._cli.rows import rows_of
 from mixtura._cli.terminal import note, progress, show, warn
 from mixtura._data.dataset import Dataset
 from mixtura._data.source import LocalSource
@@ -29,7 +30,6 @@ from mixtura._report.analysis import Analysis
 from mixtura._report.doubts import shape_warning
 from mixtura._report.frames import as_frame, model_rows, profile_rows
 from mixtura._report.levels import level_row, write_levels_report
-from mixtura._rows import Block
 from mixtura._wording import counted, listed
 
 _MODELS = "models"
@@ -110,8 +110,7 @@ def _outcomes(
     data: Input, places: Mapping[str, Integers], request: Request
 ) -> dict[str, _Level | Exception]:
     table, specification = data.table, specification_for(request, data)
-    labels, classes = table.labels_among()
-    whole, found = Block(table.X, table.weights, labels), dict[str, Any]()
+    whole, classes, found = rows_of(table), table.labels_among()[1], dict[str, Any]()
     for name, own in places.items():
         try:
             found[name] = Dataset.of(LocalSource.of(whole[own]), table.columns, classes)

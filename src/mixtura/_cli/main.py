@@ -12,9 +12,11 @@ from mixtura._cli.options import (
     READING,
     SEED,
     component_range,
+    errors_option,
     names_option,
     number_or_auto,
     reading_options,
+    share,
     whole_number,
 )
 from mixtura._cli.terminal import replace_closed_streams
@@ -82,10 +84,14 @@ def main() -> None:
     type=click.Choice(["bic", "icl", "aic"], case_sensitive=False),
     help="What a search chooses by.  [default: bic]",
 )
+@click.option(
+    "--min-share", metavar="P", type=share, help="No model with a smaller group wins; such as 0.05."
+)
 @names_option("--columns", "A,B", "The columns to fit.  [default: all measurements]")
 @names_option("--exclude", "A,B", "Columns to leave out.")
 @click.option("--weights", metavar="COLUMN", help="How many times each row counts.")
 @click.option("--labels", metavar="COLUMN", help="Each row's class, empty where unknown.")
+@errors_option
 @click.option("--by", metavar="COLUMN", help="Fit one model for each level of this column.")
 @click.option(
     "--clusters",
@@ -166,6 +172,7 @@ def fit(context: click.Context, /, **options: Any) -> None:
 @click.argument("data")
 @_csv_output
 @names_option("--columns", "A,B", "The columns that stand for the model's, if their names differ.")
+@errors_option
 @reading_options
 def predict(
     model: str, data: str, output: str | None, columns: tuple[str, ...], **reading: Any

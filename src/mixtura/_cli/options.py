@@ -46,6 +46,26 @@ def number_or_auto(text: str) -> int | str:
         raise click.BadParameter(f"{text!r} is neither {AUTO} nor a number from 1 up.") from None
 
 
+def share(text: str) -> float:
+    """'0.05' or '5%'."""
+    try:
+        value = float(text.strip().removesuffix("%")) / (100 if "%" in text else 1)
+    except ValueError:
+        value = -1
+    if not 0 <= value < 1:
+        raise click.BadParameter(f"{text!r} is not a share below 1, such as 0.05 or 5%.")
+    return value
+
+
+def _split_pairs(
+    context: click.Context, option: click.Parameter, texts: tuple[str, ...]
+) -> dict[str, str]:
+    pairs = [text.partition("=") for text in _split_names(context, option, texts)]
+    if not all(name.strip() and other.strip() for name, _, other in pairs):
+        raise click.BadParameter("give each column with that of its errors, as in x=x_err,y=y_err.")
+    return {name.strip(): other.strip() for name, _, other in pairs}
+
+
 def _split_names(
     context: click.Context, option: click.Parameter, texts: tuple[str, ...]
 ) -> tuple[str, ...]:
@@ -60,6 +80,14 @@ def names_option(flag: str, metavar: str, help: str) -> Callable[[Command], Comm
     """A list that is separated by commas, or given by repeating the flag."""
     return click.option(flag, metavar=metavar, multiple=True, callback=_split_names, help=help)
 
+
+errors_option = click.option(
+    "--errors",
+    metavar="COLUMN=ERROR",
+    multiple=True,
+    callback=_split_pairs,
+    help="The columns that hold each measurement's standard error.",
+)
 
 # Their names are the keywords of `read_table`.
 READING: dict[str, dict[str, Any]] = {

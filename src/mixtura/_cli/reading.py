@@ -30,6 +30,7 @@ def read(request: Request) -> Input:
         exclude=(*request.exclude, *request.set_aside),
         weights=request.weights,
         labels=request.labels,
+        errors=request.errors,
         **request.reading,
     )
     table, variables = _fitted_columns(request, options)

@@ -2,7 +2,7 @@
 
 import itertools
 import shlex
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -33,6 +33,8 @@ class Request:
     exclude: tuple[str, ...]
     weights: str | None
     labels: str | None
+    min_share: float | None
+    errors: Mapping[str, str]
     by: str | None
     clusters: int | str | None
     covariates: tuple[str, ...]
@@ -80,7 +82,9 @@ class Request:
     @property
     def set_aside(self) -> dict[str, str]:
         """The columns that have a role outside the fit, each with the flag that gives it."""
+        roles: dict[str, Sequence[str | None]]
         roles = {"--covariates": self.covariates, "--outcomes": self.outcomes, "--by": [self.by]}
+        roles["--errors"] = [*self.errors.values()]
         return {name: flag for flag, names in roles.items() for name in names if name is not None}
 
     @property
@@ -118,8 +122,15 @@ class Request:
             self._refuse("--by", "bootstrap", "covariates", "outcomes", "device", "scheduler")
         if self.fitted_types:
             self._refuse(
-                "--types" if self.types else "--tails", "noise", "bayesian", "factors", "device"
+                "--types" if self.types else "--tails",
+                "noise",
+                "bayesian",
+                "factors",
+                "errors",
+                "device",
             )
+        if self.errors:
+            self._refuse("--errors", "calibrate")
         if isinstance(self.clusters, int) and self.sizes and self.clusters > self.sizes[-1]:
             raise ValueError(
                 f"--clusters merges components, but -k allows only {self.sizes[-1]}; raise it."
@@ -147,7 +158,9 @@ class Request:
                 raise ValueError(f"{flag} and {its_flag} both name {name!r}; give it one role.")
 
     def _check_bayesian(self, families: tuple[str, ...]) -> None:
-        self._refuse("--bayesian", "labels", "noise", "criterion", "prior", "factors")
+        self._refuse(
+            "--bayesian", "labels", "noise", "criterion", "prior", "factors", "min_share", "errors"
+        )
         if self.sizes and len(self.sizes) > 1:
             raise ValueError(
                 f"With --bayesian, -k is an upper bound and no range; use -k {self.sizes[-1]}."

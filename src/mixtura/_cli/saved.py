@@ -11,6 +11,7 @@ import polars as pl
 
 from mixtura._arrays import Floats
 from mixtura._cli.outputs import STANDARD_STREAM, check_target
+from mixtura._cli.rows import rows_of
 from mixtura._cli.terminal import note, printing, prints_to_file, progress, warn
 from mixtura._files import atomic
 from mixtura._io.alike import read_alike
@@ -36,7 +37,7 @@ def predict(
         return
     saved, target = SavedModel.read(model), _target(output, [model, data])
     table, lookout = _read(saved, data, columns, reading), _Lookout(saved)
-    _write(assignments(saved, table, watch=lookout.see), target)
+    _write(assignments(saved, table, rows_of(table), lookout.see), target)
     if warning := lookout.warning(table):
         warn(warning)
 
@@ -59,9 +60,9 @@ class _Lookout:
             list[Departures](),
         )
 
-    def see(self, X: Floats, log_density: Floats) -> None:
+    def see(self, rows: Block, log_density: Floats) -> None:
         if self._training:
-            self._found.append(self._training.departures(self._mixture, X, log_density))
+            self._found.append(self._training.departures(self._mixture, rows, log_density))
 
     def warning(self, table: Table) -> str | None:
         if not self._training:
@@ -84,10 +85,10 @@ def _predict_by_level(
     by, places = rows_by_level(table, index.by)
     if len(unknown := [level for level in places if level not in paths]) == len(places):
         raise ValueError(f"No level in {by!r} has a model; {listed(map(repr, paths))} have one.")
-    each, warnings = [], dict[str, str]()
+    whole, each, warnings = rows_of(table), [], dict[str, str]()
     for level in (level for level in places if level in paths):
         saved = SavedModel.read(paths[level])
-        lookout, rows = _Lookout(saved), Block(table.X[places[level]])
+        lookout, rows = _Lookout(saved), whole[places[level]]
         each.append((places[level], verdicts(saved, rows, lookout.see)))
         if warning := lookout.warning(table):
             warnings[level] = warning
@@ -113,8 +114,16 @@ def _read(
 
         pairs = zip(names or (), variables_of(mixture), strict=False)
         reading = {"as_words": tuple(name for name, own in pairs if own.has_names), **reading}
+    if saved.error_columns and not reading["errors"]:
+        renamed = dict(zip(mixture.columns or (), names or (), strict=False))
+        errors = {renamed.get(name, name): own for name, own in saved.error_columns.items()}
+        reading = {**reading, "errors": errors}
+        flag = ",".join(f"{name}={own}" for name, own in errors.items())
+        note(f"Read the rows with --errors {flag}, as the fitted ones were.")
     with progress():
         table = read_alike(data, saved.precedent, columns=names, **reading)
+    if table.errors is not None and saved.calibration:
+        raise ValueError("The model's p-values are for rows without errors; leave out --errors.")
     for sentence in table.notes:
         note(sentence)
     _check_count(mixture, table.columns, "the data has")

@@ -61,10 +61,16 @@ def _sent(rows: Block, n_threads: int) -> Any:
 
     from mixtura._sources.cluster import DaskSource
 
-    size = max(min(_PART_BYTES // (rows.X[0].nbytes + 12), -(-len(rows) // n_threads)), 1)
+    size = max(
+        min(
+            _PART_BYTES // (rows.X[0].nbytes * (1 + (rows.errors is not None)) + 12),
+            -(-len(rows) // n_threads),
+        ),
+        1,
+    )
     parts = [rows[start : start + size] for start in range(0, len(rows), size)]
     blocks = []
     for part in _progress.tracked("Sending rows to the cluster", parts, len(parts)):
-        blocks.append(delayed(Block, pure=False)(part.X, part.weights, part.labels).persist())
+        blocks.append(delayed(Block, pure=False)(*part.arrays.values()).persist())
         wait(blocks[-1])
     return DaskSource(blocks, [*map(len, parts)])

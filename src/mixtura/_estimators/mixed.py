@@ -73,6 +73,7 @@ class MixtureModel(GaussianMixtureSearch):
         random_state: Any = None,
         *,
         prior: str | None = None,
+        min_share: float = 0.0,
         checkpoint: Any = None,
         verbose: int = 0,
     ) -> None:
@@ -83,6 +84,7 @@ class MixtureModel(GaussianMixtureSearch):
         self.criterion = criterion
         self.random_state = random_state
         self.prior = prior
+        self.min_share = min_share
         self.checkpoint = checkpoint
         self.verbose = verbose
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.utils._param_validation import StrOptions
+from sklearn.utils._param_validation import Interval, StrOptions
 
 from mixtura import _progress
 from mixtura._data.dataset import Dataset
@@ -35,6 +35,7 @@ class GaussianMixtureSearch(WithCriteria):
     covariance_types : "all" for mclust's 14 ("E" and "V" for one column), a name, or several.
         On wide tables "all" includes "factor".
     criterion : "bic", "icl" or "aic".
+    min_share : a model with a smaller component cannot win.
     verbose : show a progress bar.
     random_state, reg_covar, noise, prior, n_factors, device, checkpoint : as for `GaussianMixture`.
 
@@ -55,6 +56,7 @@ class GaussianMixtureSearch(WithCriteria):
         **FACTORS_CONSTRAINT,
         "n_components": [Integral, Iterable],
         "covariance_types": [Iterable],
+        "min_share": [Interval(Real, 0, 1, closed="left")],
         "criterion": [StrOptions(set(CRITERIA))],
     }
 
@@ -69,6 +71,7 @@ class GaussianMixtureSearch(WithCriteria):
         noise: bool | float = False,
         prior: str | None = None,
         n_factors: int | str = "auto",
+        min_share: float = 0.0,
         device: Any = None,
         checkpoint: Any = None,
         verbose: int = 0,
@@ -81,6 +84,7 @@ class GaussianMixtureSearch(WithCriteria):
         self.noise = noise
         self.prior = prior
         self.n_factors = n_factors
+        self.min_share = min_share
         self.device = device
         self.checkpoint = checkpoint
         self.verbose = verbose
@@ -99,6 +103,7 @@ class GaussianMixtureSearch(WithCriteria):
             ridge,
             noise,
             prior=self.prior,
+            min_share=float(self.min_share),
             n_factors=None if self.n_factors == "auto" else int(self.n_factors),
         )
 

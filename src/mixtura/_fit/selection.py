@@ -30,7 +30,9 @@ from mixtura._search.criteria import Cell, Criteria, Entry, judge
 from mixtura._search.degeneracy import Diagnosis
 from mixtura._search.driver import Driver
 from mixtura._search.unlikely import with_unlikely_rows
-from mixtura._wording import named_columns
+from mixtura._wording import named_columns, percent
+
+_BARRED = 1e13  # Added to the score of a model that may not win. It is still fitted and reported.
 
 
 class _Fitted(NamedTuple):
@@ -236,7 +238,14 @@ def _scores(problem: Problem, diagnosis: Diagnosis) -> Floats:
     criterion = problem.specification.criterion
     charge = 2 if criterion == "aic" else np.log(step.statistics.counts.sum(axis=1))
     scores = -2 * merit + charge * n_parameters + (2 * step.entropy if criterion == "icl" else 0)
+    if problem.specification.min_share:
+        scores = scores + _BARRED * (_smallest_share(diagnosis) < problem.specification.min_share)
     return np.nan_to_num(scores, nan=np.inf, posinf=np.inf)
+
+
+def _smallest_share(diagnosis: Diagnosis) -> Floats:
+    model, weights = diagnosis.model, diagnosis.step.estimate.weights
+    return np.where(model.used, weights[:, : model.K], 1).min(axis=1)
 
 
 def _best(scores: Floats, model: Model, n: int) -> Integers:
@@ -270,6 +279,11 @@ def _chosen(batches: Sequence[_Fitted], plan: Plan, t: int) -> Result | Exceptio
     entries = {cell: entry(cell) for cell in specification.cells(data.n_columns)}
     selection = judge(entries, specification.criterion, data)
     batch, b = places[selection.winner]
+    if entries[selection.winner].is_barred:
+        return ValueError(
+            f"Every model has a component below the least share, {specification.min_share:g}; "
+            "lower that, or allow fewer components."
+        )
     return replace(
         result_at(batch.problem, batch.diagnosis, batch.fit, batch.approach, b),
         specification=specification.of_cell(selection.winner),
@@ -291,6 +305,9 @@ def _entry(batch: _Fitted, b: int, n_parameters: int, data: Dataset) -> Entry:
         k, wide = next((k, wide) for k, wide in enumerate(diagnosis.stretched[b]) if wide.any())
         where = named_columns(np.array(diagnosis.model.parts[0].columns)[wide], data.columns)
         fault = f"component {k} is far wider than its rows in {where}"
+    least = batch.problem.specification.min_share
+    if is_barred := bool(least and (share := _smallest_share(diagnosis)[b]) < least):
+        fault = f"its smallest component holds {percent(share)} of the rows, under {100 * least:g}%"
     unearned = (batch.scores[b] - getattr(criteria, str(batch.problem.specification.criterion))) / 2
     by_ties = 2 * diagnosis.owed_to_ties[b] >= unearned
     return Entry(
@@ -301,5 +318,6 @@ def _entry(batch: _Fitted, b: int, n_parameters: int, data: Dataset) -> Entry:
         excusable=bool(
             fault and not stretched and (diagnosis.piles | diagnosis.on_ties)[b, degenerate].all()
         ),
+        is_barred=is_barred,
         doubt="the rounding of the data" if by_ties else "a narrow component of very few rows",
     )

@@ -64,6 +64,7 @@ class Specification:
     tails: str = "normal"  # One of `TAILS`.
     tails_reason: str = field(default="", compare=False)
     n_factors: int | None = None  # For the covariance type "factor". None: chosen from the rows.
+    min_share: float = field(default=0.0, compare=False)  # No model with a smaller component wins.
     is_transformed: bool = False  # Whether some columns hold logarithms of the user's.
     has_errors: bool = field(default=False, compare=False)  # A fit sets it, so that refits know.
     fixed: tuple[str, ...] = ()  # The names of the parameters that are held.

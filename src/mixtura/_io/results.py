@@ -26,14 +26,13 @@ _SMALLEST_IN_EXCEL = 1e-307  # It takes a smaller number for text.
 _SIGNED_NUMBER = r"^ *[+-][.,]?[0-9][0-9.,' \u00a0\u202f]*([eE][+-]?[0-9]+)?%? *$"
 
 # It is shown each batch of rows, with their log densities.
-Watch: TypeAlias = Callable[[Floats, Floats], None]
+Watch: TypeAlias = Callable[[Block, Floats], None]
 
 
 def assignments(
-    saved: SavedModel, table: Table, labels: Integers | None = None, watch: Watch | None = None
+    saved: SavedModel, table: Table, rows: Block, watch: Watch | None = None
 ) -> Iterator[pl.DataFrame]:
     """The user's cells, and beside each row what the model says of it."""
-    rows = Block(table.X, labels=labels)
     K = saved.mixture.n_components
     return _with_cells(table, K, lambda some: verdicts(saved, rows[some], watch))
 
@@ -55,7 +54,7 @@ def verdicts(saved: SavedModel, rows: Block, watch: Watch | None = None) -> pl.D
     gamma, log_density = posterior(rows.unweighted, density_of(mixture))
     gamma[gamma < _SMALLEST_IN_EXCEL] = 0
     if watch:
-        watch(rows.X, log_density)
+        watch(rows, log_density)
     ours = _states(mixture, as_z(mixture, gamma.argmax(axis=1)))
     if saved.clusters:
         ours["cluster"] = pl.Series(most_likely_cluster(gamma, np.array(saved.clusters)))

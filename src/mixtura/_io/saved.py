@@ -25,6 +25,7 @@ class SavedModel:
     clusters: tuple[int, ...] | None = None  # That of each component.
     training: Training | None = None
     calibration: Calibration | None = None
+    error_columns: Mapping[str, str] | None = None  # For each column that had measurement errors.
 
     @staticmethod
     def read(path: PathLike) -> "SavedModel":
@@ -37,6 +38,7 @@ class SavedModel:
                 None if clusters is None else _checked_clusters(clusters, mixture.n_components),
                 None if training is None else Training.from_json(training, mixture.n_columns),
                 None if calibration is None else Calibration.from_json(calibration),
+                _checked_error_columns(sections.get("error_columns", {})),
             )
 
     def write(self, path: PathLike) -> None:
@@ -44,6 +46,7 @@ class SavedModel:
             path,
             arguments_of(self.mixture),
             clusters=self.clusters,
+            error_columns=self.error_columns,
             reading=self.precedent.as_json(),
             training=self.training and self.training.as_json(),
             calibration=self.calibration and self.calibration.as_json(),
@@ -81,3 +84,9 @@ def _checked_clusters(clusters: object, K: int) -> tuple[int, ...]:
         if all(type(cluster) is int and 0 <= cluster < K for cluster in clusters):
             return tuple(clusters)
     raise ValueError(f'its "clusters" must give each component a number from 0 to {K - 1}.')
+
+
+def _checked_error_columns(names: object) -> dict[str, str]:
+    if not isinstance(names, dict) or not all(isinstance(name, str) for name in names.values()):
+        raise ValueError('its "error_columns" must give columns the names of other columns.')
+    return names

@@ -4,7 +4,7 @@ Responsibilities sum to 1 however far a row lies from every component, so they n
 """
 
 import math
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -42,9 +42,9 @@ class Training:
     far_share: float  # Of the fitted rows themselves.
 
     @staticmethod
-    def of(mixture: Mixture, X: Floats, optimism: float = 0.0) -> "Training":
+    def of(mixture: Mixture, rows: Block, optimism: float = 0.0) -> "Training":
         """`optimism` is by how much a new row's log density is expected to fall short: p / n."""
-        log_density = _completed(mixture, X, _log_density(mixture, X))
+        X, log_density = rows.X, _completed(mixture, rows, _log_density(mixture, rows))
         unusual, median = np.quantile(log_density, [_TAIL, 0.5], method="lower")
         far = unusual - max(_LEAST_MARGIN, 2 * (median - unusual)) - 2 * optimism
         # A rare column may have no value in a sample of the rows.
@@ -68,8 +68,8 @@ class Training:
     def as_json(self) -> dict[str, Any]:
         return asdict(self)
 
-    def departures(self, mixture: Mixture, X: Floats, log_density: Floats) -> Departures:
-        far = ~(_completed(mixture, X, log_density) >= self.far_log_density)
+    def departures(self, mixture: Mixture, rows: Block, log_density: Floats) -> Departures:
+        X, far = rows.X, ~(_completed(mixture, rows, log_density) >= self.far_log_density)
         outside = np.less(X, self.low) | np.greater(X, self.high)
         counts = (cells.sum(axis=0) for cells in (~np.isnan(X), outside, outside[far]))
         return Departures(len(X), int(far.sum()), *counts)
@@ -108,14 +108,15 @@ class Training:
         return f"{opening} Check the units and the codes in {listed(ranges, _MOST_DESCRIBED + 1)}."
 
 
-def _log_density(mixture: Mixture, X: Floats) -> Floats:
-    return density_of(mixture).scores(Block(X), "log_density").log_density
+def _log_density(mixture: Mixture, rows: Block) -> Floats:
+    return density_of(mixture).scores(rows.unlabelled.unweighted, "log_density").log_density
 
 
-def _completed(mixture: Mixture, X: Floats, log_density: Floats) -> Floats:
+def _completed(mixture: Mixture, rows: Block, log_density: Floats) -> Floats:
     """Densities over different columns do not compare, so gaps are drawn from the model."""
-    if not len(gaps := np.flatnonzero(np.isnan(X).any(axis=1))):
+    if not len(gaps := np.flatnonzero(np.isnan(rows.X).any(axis=1))):
         return log_density
     completed = np.array(log_density, np.float64)
-    completed[gaps] = _log_density(mixture, mixture.sample_missing(X[gaps], 0))
+    filled = replace(rows[gaps], X=mixture.sample_missing(rows.X[gaps], 0))
+    completed[gaps] = _log_density(mixture, filled)
     return completed

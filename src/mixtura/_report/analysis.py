@@ -67,8 +67,9 @@ class Analysis:
     @cached_property
     def log_likelihood(self) -> float:
         """Of these rows, which need not be those of the fit."""
+        density = density_of(self.mixture).for_errors(self.has_measurement_errors)
         with thread_pool():
-            totals = LocalSource.of(self.rows).expect(*density_of(self.mixture), statistics=False)
+            totals = LocalSource.of(self.rows).expect(*density, statistics=False)
         return float(totals.log_likelihood[0])
 
     @cached_property
@@ -108,6 +109,10 @@ class Analysis:
             # With one component, several families are the same model.
             if row["status"] == OK and not all(abs(row[x] - winner[x]) < 1e-4 for x in _IDENTITY)
         ]
+
+    @property
+    def has_measurement_errors(self) -> bool:
+        return self.rows.errors is not None
 
     @property
     def is_bayesian(self) -> bool:
@@ -152,6 +157,8 @@ class Analysis:
         if self.mixture.noise:
             weights = weights * (1 - sample.responsibilities[:, -1])
         core = self.mixture if self.scene.typed else self.scene.core
+        if self.has_measurement_errors:  # Clusters are those of the true rows.
+            return merge_components(core, core.sample(len(weights), 0)[0])
         return merge_components(core, sample.table_rows.X, weights)
 
     @cached_property

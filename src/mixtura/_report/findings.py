@@ -226,6 +226,11 @@ def rows_read(analysis: Analysis) -> list[str]:
     if constants := analysis.constants:
         names = named_columns(constants, analysis.mixture.columns)
         facts.append(f"Every row has the same value in {names}, which sets no group apart.")
+    if analysis.has_measurement_errors:
+        facts.append(
+            "The rows have measurement errors. The components describe the true values beneath "
+            "them, so they are narrower than the rows."
+        )
     if survey.n_labelled:
         facts.append(f"Rows with a known label, which they keep: {survey.n_labelled:,}.")
     if survey.n_incomplete:

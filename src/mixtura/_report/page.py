@@ -37,6 +37,7 @@ def save_report(
     *,
     sample_weight: Any = None,
     labels: Any = None,
+    measurement_errors: Any = None,
     title: str | None = None,
     notes: Iterable[str] = (),
     command: str | None = None,
@@ -55,6 +56,7 @@ def save_report(
     estimator : a fitted `GaussianMixture`, `MixtureModel` or other mixture of mixtura's.
     X, sample_weight, labels : what it was fitted to. A `Table` brings its weights and labels, its
         notes, and the ids by which the report names rows.
+    measurement_errors : the `errors` that `fit` was given, unless a `Table` brings them.
     title : the heading.
     notes : sentences on what was read and left out.
     command, seed : what reproduces the fit. The defaults are the estimator and its `random_state`.
@@ -66,7 +68,7 @@ def save_report(
     from mixtura._report import pictures  # The command line has another process load Matplotlib.
 
     result = required_result(estimator, "save_report")
-    if (rows := rows_for(result.mixture, X, sample_weight, labels)) is None:
+    if (rows := rows_for(result.mixture, X, sample_weight, labels, measurement_errors)) is None:
         raise ValueError("The report is made in one process; pass an array or a file, not Dask.")
     Dataset.of(LocalSource.of(rows), result.columns, partial=True)  # Refuses what has no rows.
     analysis = Analysis(

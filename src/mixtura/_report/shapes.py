@@ -46,7 +46,7 @@ def faults_of(scene: Scene, clusters: Integers | None, n_parameters: int) -> Fau
     scene = scene.head(min(_MOST_ROWS, _MOST_CELLS // scene.mixture.n_columns))
     rows, d = scene.table_rows, scene.model.n_columns
     found = np.zeros((len(Faults._fields), d), bool)
-    if len(rows) >= _FEWEST_ROWS:
+    if len(rows) >= _FEWEST_ROWS and rows.errors is None:  # Measurement errors hide the shapes.
         X: Floats = rows.X.astype(np.float64)
         weights = rows.row_weights / rows.row_weights.mean()
         gamma, normal = scene.responsibilities[:, scene.used] * weights[:, None], np.ones(d, bool)

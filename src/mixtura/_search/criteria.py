@@ -63,6 +63,7 @@ class Entry(NamedTuple):
     fault: str | None = None
     excusable: bool = False  # Its degenerate components all sit on tied values or on lone rows.
     doubt: str = ""  # What its unearned credit is owed to.
+    is_barred: bool = False  # It has a component below the least share that the user allows.
 
 
 class Selection(NamedTuple):
@@ -104,11 +105,12 @@ def judge(entries: Mapping[Cell, Entry], criterion: str, data: Dataset) -> Selec
     """Choose by score. Whatever has a lower criterion than the winner is told why it lost."""
     value = {cell: getattr(entry.criteria, criterion) for cell, entry in entries.items()}
 
-    def rank(cell: Cell) -> tuple[bool, float]:
+    def rank(cell: Cell) -> tuple[bool, bool, float]:
         entry = entries[cell]
         # A real pile or a gross outlier needs a component, or it would distort all the others.
         handicap = DECISIVE if entry.fault else 0
-        return bool(entry.fault) and not entry.excusable, round(entry.score + handicap, 5)
+        is_unsound = bool(entry.fault) and not entry.excusable
+        return entry.is_barred, is_unsound, round(entry.score + handicap, 5)
 
     winner = min((cell for cell in entries if not math.isnan(value[cell])), key=rank)
     statuses = {cell: entry.fault or OK for cell, entry in entries.items()} | {winner: OK}
