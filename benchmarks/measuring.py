@@ -32,7 +32,9 @@ def timed(function: Callable[..., Any], *arguments: Any, **options: Any) -> tupl
     return time.perf_counter() - start, result
 
 
-def seconds_per_iteration(estimator: Any, X: Any, average: Callable[..., Any] = np.median) -> float:
+def seconds_per_iteration(
+    estimator: Any, X: Any, average: Callable[..., Any] = np.median, **roles: Any
+) -> float:
     """Fit one of our estimators, and return the usual time of an iteration over every row."""
     ticks = []
 
@@ -41,7 +43,7 @@ def seconds_per_iteration(estimator: Any, X: Any, average: Callable[..., Any] = 
             ticks.append((time.perf_counter(), done))
 
     with _progress.listening(tick), warnings.catch_warnings(action="ignore"):
-        estimator.fit(X)
+        estimator.fit(X, **roles)
     seconds, iterations = np.diff(ticks, axis=0).T
     return float(average(seconds / iterations))
 

@@ -9,7 +9,7 @@ from mixtura import _progress
 from mixtura._batch import slices
 from mixtura._data.dataset import Dataset
 from mixtura._em import compiled
-from mixtura._fit.factors import fit_factors, with_rank
+from mixtura._fit.factors import fit_factors, select_with_factors
 from mixtura._fit.held import fit_held
 from mixtura._fit.plan import plan_of
 from mixtura._fit.problem import Problem
@@ -93,7 +93,8 @@ def _as_specified(
                 tables, specification, exact_m_step=procedure.textbook or bool(procedure.start)
             )
             return fit_model(problem, procedure)
-        specification = with_rank(specification, tables[0], procedure.seed)
+        if specification.has_factors(tables[0].n_columns):
+            return [select_with_factors(data, specification, procedure.seed) for data in tables]
         return select(tables, specification, plan_of(specification, tables[0]), procedure.seed)
 
 

@@ -7,13 +7,17 @@ import numpy as np
 from mixtura._arrays import Integers
 from mixtura._covariance.families import FACTOR
 from mixtura._data.dataset import Dataset
+from mixtura._data.sample import Sample
 from mixtura._engine import passes
 from mixtura._fit.hundreds import ITERATIONS
+from mixtura._fit.plan import plan_of
 from mixtura._fit.problem import Problem
 from mixtura._fit.result import Result
+from mixtura._fit.selection import select
 from mixtura._fit.single import fit_model, result_at, stopping_rule
 from mixtura._fit.specification import Procedure, Specification
 from mixtura._fit.starting import first_partition
+from mixtura._parts.model import Estimate, Model
 from mixtura._search import policy, starts, wide
 from mixtura._search.criteria import Cell
 from mixtura._search.driver import Driver
@@ -36,6 +40,28 @@ def fit_factors(
     return result_at(problem, problem.diagnosis(model, fit.step), fit, driver.best.history, 0)
 
 
+def select_with_factors(
+    data: Dataset, specification: Specification, seed: int
+) -> Result | Exception:
+    """All sizes share one rank. That of the largest comes first, and then that of the winner.
+
+    The largest size cuts the clusters into pieces, whose few rows may show too few factors.
+    """
+
+    def searched(own: Specification) -> Result | Exception:
+        return select([data], own, plan_of(own, data), seed)[0]
+
+    first = searched(with_rank(specification, data, seed))
+    if specification.n_factors or not isinstance(first, Result) or first.cell[1] != FACTOR:
+        return first
+    problem = Problem.of([data], first.specification, large=True)
+    rank = _best_rank(problem, _partition(problem.sample, *first.density))
+    if rank == first.specification.n_factors:
+        return first
+    second = searched(replace(specification, n_factors=rank))
+    return second if isinstance(second, Result) and second.cell[1] == FACTOR else first
+
+
 def with_rank(specification: Specification, data: Dataset, seed: int) -> Specification:
     """With the number of factors chosen, if it needs one. A search has one for all its sizes."""
     if specification.n_factors or not specification.has_factors(data.n_columns):
@@ -47,7 +73,7 @@ def with_rank(specification: Specification, data: Dataset, seed: int) -> Specifi
     except ValueError:  # A search goes on without factors, and a single fit says why it cannot.
         return replace(specification, n_factors=1)
     problem, driver = _started(data, largest, Procedure(seed))
-    return replace(specification, n_factors=_best_rank(problem, _partition(driver)))
+    return replace(specification, n_factors=_best_rank(problem, _best_partition(driver)))
 
 
 def _explored(
@@ -80,7 +106,7 @@ def _started(
 
 
 def _at_best_rank(problem: Problem, driver: Driver, seed: int) -> tuple[Problem, Driver]:
-    z = _partition(driver)
+    z = _best_partition(driver)
     if (rank := _best_rank(problem, z)) == problem.specification.n_factors:
         return problem, driver
     problem = replace(problem, specification=replace(problem.specification, n_factors=rank))
@@ -89,10 +115,13 @@ def _at_best_rank(problem: Problem, driver: Driver, seed: int) -> tuple[Problem,
     return problem, driver
 
 
-def _partition(driver: Driver) -> Integers:
+def _best_partition(driver: Driver) -> Integers:
+    return _partition(driver.sample, driver.cells, driver.best.step.estimate)
+
+
+def _partition(sample: Sample, model: Model, estimate: Estimate) -> Integers:
     """Each row's most likely state, of which the last may be the noise."""
-    found = passes.scores(driver.sample.rows, driver.cells, driver.best.step.estimate, ["joint"])
-    return found.joint[0].argmax(axis=0)
+    return passes.scores(sample.rows, model, estimate, ["joint"]).joint[0].argmax(axis=0)
 
 
 def _best_rank(problem: Problem, z: Integers) -> int:

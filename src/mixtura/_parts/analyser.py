@@ -88,9 +88,9 @@ class Analyser(NamedTuple):
         r = X - mean
         if errors is None and not np.isnan(r.sum()):
             P, G = 1 / psi[None], W / psi[:, None]
-            root, log_determinants = Dense(np.eye(q) + (G.T @ W)[None]).whitener()
-            V = root.gram().values
-            return Posterior(r, P, r @ G @ V[0], V, log_determinants)
+            precision = np.eye(q) + (G.T @ W)[None]
+            V = np.linalg.inv(precision)
+            return Posterior(r, P, r @ G @ V[0], V, np.linalg.slogdet(precision)[1])
         missing = np.isnan(r)
         r[missing], P = 0, ~missing / (psi if errors is None else psi + errors)
         root, log_determinants = Dense(np.eye(q) + (P @ self._squares).reshape(-1, q, q)).whitener()

@@ -31,6 +31,10 @@ _NEGLIGIBLE = 1e-12  # A responsibility.
 # weight is some 1e10 times the other's. Its density need not be exact.
 _FAR_BEHIND = 50.0
 _ROUNDING = 16  # Of a long sum, in units of the last place.
+_EXACT = 1e-10  # A log density that is surely this close needs no second look.
+# With so many products for each row, it pays to screen float32 rows in their own type, although
+# each row's likeliest components must then be redone.
+_PRODUCTS_IN_FLOAT32 = 150
 _LEAST_UNIQUENESS = 1e-10  # Of the column's variance. Less is lost in rounding.
 
 
@@ -84,7 +88,8 @@ class Factor(Part[Factors, JointMoments]):
             for rows in self._pieces(exact[b, k].nonzero()[0]):
                 found[b, k, rows] = analyser.log_density(*x.of(b, rows))
 
-        self._for_each(make_exact, found.shape)
+        if exact.any():
+            self._for_each(make_exact, found.shape)
         return found
 
     def statistics(self, given: Factors | None, x: Cells, gamma: Floats, N: Floats) -> JointMoments:
@@ -184,17 +189,19 @@ class Factor(Part[Factors, JointMoments]):
         return Factors(means, covariances, np.zeros(means.shape[:-1], int))
 
     def _screened(self, factors: Factors, X: Floats) -> tuple[Floats, Any]:
-        """(K, n): all densities by two matrix products in the rows' own type, and which to redo.
+        """(K, n): all densities by two matrix products, and which to redo.
 
         With r = x − μ, Δ² = rᵀ Ψ⁻¹ r − |A r|². Expanding r loses digits, so a density is redone if
-        it may matter, as is any that a gap has made NaN.
+        that may matter, as is any that a gap has made NaN.
         """
-        (K, d), centre = factors.means.shape, factors.means.mean(axis=0).astype(X.dtype)
+        K, d = factors.means.shape
+        dtype = X.dtype if K * (self.rank + 2) >= _PRODUCTS_IN_FLOAT32 else np.dtype(np.float64)
+        centre = factors.means.mean(axis=0).astype(dtype)
         A, log_determinants = factors.covariances.inverse()
         m, P = factors.means - centre, 1 / factors.covariances.uniquenesses
         slopes = np.concatenate([(P * m)[:, None], A], axis=1)
-        shifts = (slopes @ m[..., None]).astype(X.dtype)
-        slopes, P = slopes.reshape(-1, d).astype(X.dtype), P.astype(X.dtype)
+        shifts = (slopes @ m[..., None]).astype(dtype)
+        slopes, P = slopes.reshape(-1, d).astype(dtype), P.astype(dtype)
 
         @np.errstate(all="ignore")
         def of_rows(rows: slice) -> tuple[Floats, Floats]:
@@ -203,13 +210,14 @@ class Factor(Part[Factors, JointMoments]):
             t[:, 1:] -= shifts[:, 1:]
             squares = P @ np.square(Y, out=Y).T + shifts[:, 0]
             distances = squares - 2 * t[:, 0] - np.einsum("kqn,kqn->kn", t[:, 1:], t[:, 1:])
-            return distances, _ROUNDING * np.finfo(X.dtype).eps * squares
+            return distances, _ROUNDING * np.finfo(dtype).eps * squares
 
         small = X.size * len(slopes) < _THREAD_WORK
         pieces = parallel_map(of_rows, slices(len(X), _ROWS_OF_A_PRODUCT), inline=small)
         distances, errors = joined([*pieces], axis=1)
         found = -((log_determinants + d * LOG_2PI)[:, None] + distances) / 2
-        return found, ~(found + errors < (found - errors).max(axis=0) - _FAR_BEHIND)
+        far_behind = found + errors < (found - errors).max(axis=0) - _FAR_BEHIND
+        return found, ~(far_behind | (errors < _EXACT))
 
     def _pieces(self, rows: Integers) -> Iterator[Integers]:
         size = _CELLS_AT_ONCE // max(len(self.columns), self.rank**2) + 128

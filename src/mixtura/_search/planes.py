@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mixtura._arrays import Floats, Integers
+from mixtura._arrays import Flags, Floats, Integers
 from mixtura._batch import joined, take
 from mixtura._covariance.low_rank import LowRank
 from mixtura._data.sample import Sample
@@ -25,16 +25,22 @@ class FactorDriver(Driver):
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
-        by_size = wide.RANKING_TOLERANCE * self.cells.n_parameters() * self.sample.unit[0]
+        each = wide.RANKING_TOLERANCE if len(self.cells) == 1 else wide.TOLERANCE_IN_A_SEARCH
+        by_size = each * self.cells.n_parameters() * self.sample.unit[0]
         self.tolerance = np.maximum(self.tolerance, by_size)
 
     def start(
         self, attempts: range, cells: Integers | None = None, besides: Statistics | None = None
     ) -> None:
+        if len(self.cells) > 1:  # In a search, the other sizes give each cell more starts.
+            attempts = attempts[: wide.STARTS_IN_A_SEARCH]
         if besides is None and not attempts.start and self.cells.K > 1:
             chosen = range(len(self.cells)) if cells is None else cells.tolist()
             besides = joined([self._from_graph(cell) for cell in chosen])
         super().start(attempts, cells, besides)
+
+    def exchange(self, n_rounds: int = wide.N_EXCHANGES, changed: Flags | None = None) -> None:
+        super().exchange(n_rounds, changed)
 
     def _from_graph(self, cell: int) -> Statistics:
         model = self.cells.take([cell])

@@ -32,6 +32,11 @@ FIRST_RANK = 6
 # For each parameter, the log-likelihood that a run on the sample may leave. Fitting noise gains
 # twenty-five times as much, and the last of it comes slowly where factors are about equally strong.
 RANKING_TOLERANCE = 0.02
+TOLERANCE_IN_A_SEARCH = 0.1  # The BIC charges some thirty times as much.
+# A pass of factor analysers is not compiled, and each size has hundreds of parameters more than the
+# last, so few sizes are close. A search has so many k-means starts beside that of the graph, and so
+# many rounds of exchanges.
+STARTS_IN_A_SEARCH, N_EXCHANGES = 1, 2
 # Each cap on the rank is tried only if the best rank came near the one before.
 RANKS_TRIED = (16, 32, 64)
 # A fifth of the rows are held out at a time, until so many have been. One factor gains about as
