@@ -16,6 +16,8 @@ from mixtura import (
     MixtureModel,
     bootstrap_lrt,
     read_table,
+    stability,
+    standard_errors,
 )
 from mixtura._engine import passes
 from mixtura._parts.deconvolution import drawn_errors
@@ -177,6 +179,17 @@ def test_the_bootstrap_test_measures_its_replicates_too(correlated):
     expected = errors[0] if correlated else np.diag(errors[0] ** 2)
     assert_allclose(np.cov(drawn_errors(rows, np.random.default_rng(0)).T), expected, atol=0.08)
     assert bootstrap_lrt(X, 1, "EII", 19, 0, errors=errors, progress=False).p_value > 0.05
+
+
+def test_refits_need_the_errors_again():
+    X, errors, *_ = measured(500)
+    fit = GaussianMixture(2, random_state=0).fit(X, errors=errors)
+    low, high = standard_errors(fit, X, 30, 0, errors=errors, progress=False).covariances_interval
+    assert ((low < fit.covariances_) & (fit.covariances_ < high)).all()
+    assert stability(fit, X, 3, 0, errors=errors, progress=False).jaccard.min() > 0.95
+    for refit in (standard_errors, stability):
+        with pytest.raises(ValueError, match="must have theirs"):
+            refit(fit, X, 5, progress=False)
 
 
 def test_streams():

@@ -160,11 +160,7 @@ class Specification:
             raise ValueError(
                 "A model with fixed parameters cannot change its number of components."
             )
-        if self.has_errors and not data.has_errors:
-            raise ValueError(
-                "The model was fitted to rows with measurement errors, so these must have theirs "
-                "too; pass errors, or a table from read_table(..., errors=...)."
-            )
+        self.require_errors(data.has_errors)
         if data.has_errors and (self.priors or not self._is_all_gaussian):
             raise ValueError(NOT_WITH_TYPES)
         rank = self._checked_rank(data) if cell.covariance_type == FACTOR else 0
@@ -178,6 +174,13 @@ class Specification:
             raise ValueError(
                 f"The labels are out of range: they need {counted(data.n_labelled, 'component')}, "
                 f"but n_components is {K}."
+            )
+
+    def require_errors(self, given: bool) -> None:
+        if self.has_errors and not given:
+            raise ValueError(
+                "The model was fitted to rows with measurement errors, so these must have theirs "
+                "too; pass errors as to fit, or a table from read_table(..., errors=...)."
             )
 
     @property

@@ -93,6 +93,7 @@ def standard_errors(
     *,
     sample_weight: Any = None,
     labels: Any = None,
+    errors: Any = None,
     level: float = 0.95,
     progress: bool = True,
 ) -> StandardErrors:
@@ -105,7 +106,7 @@ def standard_errors(
     check_count(n_boot, 2)
     check_level(level)
     result = required_result(estimator, "standard_errors")
-    rows, K = rows_in_memory(result, X, sample_weight, labels), result.density.model.K
+    rows, K = rows_in_memory(result, X, sample_weight, labels, errors), result.density.model.K
     refitter = Refitter.of(result, rows)
     model = refitter.problem.model
 

@@ -123,9 +123,12 @@ def _best_pairing(shared: Floats) -> Integers:
     return linear_sum_assignment(shared, maximize=True)[1]
 
 
-def rows_in_memory(result: Result, X: Any, sample_weight: Any, labels: Any) -> Block:
-    if (rows := rows_for(result.mixture, X, sample_weight, labels)) is None:
+def rows_in_memory(
+    result: Result, X: Any, sample_weight: Any, labels: Any, errors: Any = None
+) -> Block:
+    if (rows := rows_for(result.mixture, X, sample_weight, labels, errors)) is None:
         raise ValueError("The bootstrap runs in one process; pass an array or a file, not Dask.")
+    result.specification.require_errors(rows.errors is not None)
     return rows
 
 

@@ -58,6 +58,7 @@ def stability(
     *,
     sample_weight: Any = None,
     labels: Any = None,
+    errors: Any = None,
     progress: bool = True,
 ) -> Stability:
     """Fit the same model to resamples of its rows from fresh starts, and look for each group.
@@ -68,7 +69,10 @@ def stability(
     """
     check_count(n_boot, 1)
     result = required_result(model, "stability")
-    rows, seed = rows_in_memory(result, X, sample_weight, labels), draw_entropy(random_state)
+    rows, seed = (
+        rows_in_memory(result, X, sample_weight, labels, errors),
+        draw_entropy(random_state),
+    )
     Dataset.in_memory(rows)  # Refuses what no resample could be fitted to.
     K, original = result.density.model.K, _assigned(result, rows)
 

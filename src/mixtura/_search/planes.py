@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mixtura._arrays import Flags, Floats, Integers
+from mixtura._arrays import Floats, Integers
 from mixtura._batch import joined, take
 from mixtura._covariance.low_rank import LowRank
 from mixtura._data.sample import Sample
@@ -39,8 +39,8 @@ class FactorDriver(Driver):
             besides = joined([self._from_graph(cell) for cell in chosen])
         super().start(attempts, cells, besides)
 
-    def exchange(self, n_rounds: int = wide.N_EXCHANGES, changed: Flags | None = None) -> None:
-        super().exchange(n_rounds, changed)
+    def exchange(self, n_rounds: int = wide.N_EXCHANGES, *others: Any, **options: Any) -> None:
+        super().exchange(n_rounds, *others, **options)
 
     def _from_graph(self, cell: int) -> Statistics:
         model = self.cells.take([cell])
