@@ -6,29 +6,51 @@ from scipy.spatial.distance import cdist
 
 from benchmarks import peers
 from benchmarks.measuring import print_table, timed
-from mixtura import GaussianMixture, Mixture, bootstrap_lrt, standard_errors
+from mixtura import GaussianMixture, Mixture, MixtureModel, bootstrap_lrt, standard_errors
 
 ONE = Mixture([1], [[0, 0]], [[[1, 0.5], [0.5, 1]]])
 TWO = Mixture([0.6, 0.4], [[0, 0], [4, 1]], [[[1, 0.5], [0.5, 1]], [[1, -0.3], [-0.3, 0.5]]])
+YES = np.array([[0.2, 0.3, 0.2, 0.4, 0.1], [0.8, 0.7, 0.7, 0.9, 0.6]])  # By class and item.
+SMALL_TESTS = [
+    ("faithful", "VVV", 3),
+    ("faithful", "EEE", 4),
+    ("iris", "VEV", 3),
+    ("diabetes", "VVV", 4),
+    ("banknote", "EEE", 3),
+    ("acidity", "V", 3),
+]
+
+
+def _tests_against_mclust(name: str, family: str, K: int, n_boot: int) -> list[str]:
+    """mclust tests each K in turn from 1, so we do too."""
+    X = peers.reference_rows(name)
+    bootstrap_lrt(X, K - 1, family, 4, progress=False)  # Loads the compiled code.
+    ours = sum(
+        timed(bootstrap_lrt, X, null, family, n_boot, 0, progress=False)[0] for null in range(1, K)
+    )
+    call = f"mclustBootstrapLRT(X, '{family}', {n_boot}, level=0.999, maxG={K - 1}, verbose=FALSE)"
+    return peers.against(peers.mclust_seconds(X, call), ours)
+
+
+def small_tests(divisor: int) -> None:
+    """`bootstrap_lrt` on tables of 150 to 300 rows."""
+    if peers.has_references():
+        n_boot = 499 // divisor
+        rows = (
+            [name, family, str(K), *_tests_against_mclust(name, family, K, n_boot)]
+            for name, family, K in SMALL_TESTS
+        )
+        header = ["set", "family", f"{n_boot} replicates, up to K", "mixtura", "mclust", "ratio"]
+        print_table(header, rows)
 
 
 def bootstraps(divisor: int) -> None:
     if not peers.has_references():
         return
     rows, n_boot = [], 200 // divisor
-    cases = [("faithful", 2), ("diabetes", 3), ("gvhd_positive", 2), ("gvhd_positive", 5)]
-    bootstrap_lrt(TWO.sample(200, 0)[0], 2, n_boot=2, progress=False)  # Loads the compiled code.
-    for name, K in cases:
+    for name, K in [("faithful", 2), ("diabetes", 3), ("gvhd_positive", 2), ("gvhd_positive", 5)]:
         X = peers.reference_rows(name)
-        # mclust tests each K in turn from 1, so we do too.
-        ours = sum(
-            timed(bootstrap_lrt, X, null, "VVV", n_boot, 0, progress=False)[0]
-            for null in range(1, K)
-        )
-        call = f"mclustBootstrapLRT(X, 'VVV', {n_boot}, level=0.999, maxG={K - 1}, verbose=FALSE)"
-        rows.append([name, f"tests up to K = {K}"])
-        rows[-1] += peers.against(peers.mclust_seconds(X, call), ours)
-
+        rows.append([name, f"tests up to K = {K}", *_tests_against_mclust(name, "VVV", K, n_boot)])
         fit = GaussianMixture(K, random_state=0).fit(X)
         ours, _ = timed(standard_errors, fit, X, n_boot, 0, progress=False)
         call = f"MclustBootstrap(fit, {n_boot}, verbose=FALSE)"
@@ -75,4 +97,26 @@ def coverage(divisor: int) -> None:
     print_table(["data", "data sets", *names], rows)
 
 
-PARTS = (bootstraps, size, coverage)
+def _latent_classes(n: int, rng: np.random.Generator) -> np.ndarray:
+    return 1.0 * (rng.random((n, 5)) < YES[rng.choice(2, n, p=TWO.weights)])
+
+
+def latent_classes(divisor: int) -> None:
+    """The level of the test and the coverage of the intervals, for five yes/no items."""
+    rejected, covered = [], []
+    for seed in range(200 // divisor):
+        X = _latent_classes(600, np.random.default_rng(seed))
+        fit = MixtureModel(2, "categorical", random_state=seed).fit(X)
+        rejected.append(bootstrap_lrt(X, 2, None, 19, seed, model=fit, progress=False).p_value)
+        _, order = linear_sum_assignment(cdist(YES, fit.mixture_.means))
+        low, high = standard_errors(fit, X, 199, seed, progress=False).means_interval[:, order]
+        covered.append((low <= YES) & (high >= YES))
+    rates = [
+        *(rate(np.less_equal(rejected, level)) for level in (0.05, 0.1)),
+        rate(np.array(covered)),
+    ]
+    header = ["data", "data sets", "true K rejected at 5%", "at 10%", "shares of yes covered"]
+    print_table(header, [["600 × 5, two classes", str(len(covered)), *rates]])
+
+
+PARTS = (small_tests, bootstraps, size, coverage, latent_classes)
