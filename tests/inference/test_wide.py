@@ -1,4 +1,4 @@
-"""Inference for factor models, and under priors."""
+"""Inference for factor models, under priors, and with measurement errors."""
 
 import numpy as np
 import pytest
@@ -50,3 +50,18 @@ def test_the_test_rejects_too_few_components_and_no_more(X, model):
     one, two = (bootstrap_lrt(X, K, None, 6, 0, model=model) for K in (1, 2))
     assert one.statistic > 3 * one.null_statistics.max()
     assert two.statistic < 2 * two.null_statistics.max()
+
+
+def test_measurement_errors_go_with_their_rows():
+    rng = np.random.default_rng(0)
+    sigma = rng.choice([0.1, 3.0], (N, 1))
+    X, y = rng.normal(rng.normal(40 * Z[:, None]), sigma), rng.normal(Z)
+    model = GaussianMixture(2, random_state=0).fit(X, errors=sigma)
+    information = np.bincount(Z, 1 / (model.covariances_[Z, 0, 0] + sigma[:, 0] ** 2))
+    found = standard_errors(model, X, 200, 0, errors=sigma)
+    assert_allclose(found.means[:, 0], information**-0.5, rtol=0.2)
+    assert stability(model, X, 3, 0, errors=sigma).jaccard.min() == 1
+    means = relate_outcomes(model, X, y, errors=sigma, n_boot=20).means
+    assert_allclose(means[:, 0], np.bincount(Z, y) / SIZES)
+    with pytest.raises(ValueError, match="measurement errors"):
+        relate_outcomes(model, X, y, n_boot=0)

@@ -43,20 +43,18 @@ class Assignments:
     rows: Block
     states: Integers  # The value of z for each group.
     gamma: Floats  # (n, groups)
-    errors: Floats  # D
+    D: Floats
 
     @staticmethod
-    def of(result: Result, X: Any, sample_weight: Any, labels: Any) -> "Assignments":
-        rows = rows_in_memory(result, X, sample_weight, labels)
-        if not rows.row_weights.any():
-            raise ValueError("The data has no rows, or every row's weight is zero.")
+    def of(result: Result, X: Any, sample_weight: Any, labels: Any, errors: Any) -> "Assignments":
+        rows = rows_in_memory(result, X, sample_weight, labels, errors)
         scores = result.density.scores(rows.unweighted, "responsibilities")
         gamma = scores.responsibilities.astype(np.float64, copy=False)
         states = np.flatnonzero((rows.row_weights > 0) @ gamma >= 0.5)
-        errors = classification_errors(gamma[:, states], rows.row_weights)
-        if np.linalg.cond(errors) > _MOST_CONDITION:
+        D = classification_errors(gamma[:, states], rows.row_weights)
+        if np.linalg.cond(D) > _MOST_CONDITION:
             raise ValueError("These rows cannot tell some components apart; fit fewer.")
-        return Assignments(result, rows, states, gamma[:, states], errors)
+        return Assignments(result, rows, states, gamma[:, states], D)
 
     @property
     def n_components(self) -> int:
@@ -98,7 +96,7 @@ class Assignments:
         variances = weights if are_counts(weights) else weights**2
 
         def part(some: slice) -> Floats:
-            moves = influence(places[some], self.gamma[some], self.errors)
+            moves = influence(places[some], self.gamma[some], self.D)
             return (moves.T * variances[some]) @ moves
 
         return np.asarray(sum(map(part, slices(len(places), _MOST_ROWS_TO_REFIT))))
@@ -109,16 +107,16 @@ class Assignments:
         size = min(len(places), _MOST_ROWS_TO_REFIT)
         places = np.sort(np.random.default_rng(seed).choice(places, size, replace=False))
         rows, gamma = self.rows[places], self.gamma[places]
-        refitter, moves = Refitter.of(self.result, rows), influence(places, gamma, self.errors)
+        refitter, moves = Refitter.of(self.result, rows), influence(places, gamma, self.D)
 
         def of_batch(rngs: Sequence[np.random.Generator]) -> tuple[Floats, Floats]:
             weights, estimates = refitter.refits(rngs)
             if not len(weights):
                 return moves[:0], moves[:0]
             found = refitter.responsibilities(refitter.rows, estimates)[:, self.states].mT
-            errors = classification_errors(found, weights)
-            sound = np.flatnonzero(np.linalg.cond(errors) <= _MOST_CONDITION)
-            refitted = [weights[b] @ influence(places, found[b], errors[b]) for b in sound]
+            D = classification_errors(found, weights)
+            sound = np.flatnonzero(np.linalg.cond(D) <= _MOST_CONDITION)
+            refitted = [weights[b] @ influence(places, found[b], D[b]) for b in sound]
             return weights[sound] @ moves, np.reshape(refitted, (-1, moves.shape[1]))
 
         size = batch_size(len(rows), len(self.states), n_boot)

@@ -102,6 +102,7 @@ def relate_covariates(
     reference: int = 0,
     sample_weight: Any = None,
     labels: Any = None,
+    errors: Any = None,
     level: float = 0.95,
     n_boot: int = 200,
     random_state: Seed = 0,
@@ -111,7 +112,7 @@ def relate_covariates(
 
     Parameters
     ----------
-    model, X, sample_weight, labels : a fitted estimator, and the rows that it was fitted to.
+    model, X, sample_weight, labels, errors : a fitted estimator, and the rows that it was given.
     covariates : an array, a data frame or a dict of columns, for the same rows; or the names of
         columns of X. Text is a category. A row with a gap in any covariate is left out.
     categorical : the names or places of covariates whose numbers are codes of categories.
@@ -120,7 +121,9 @@ def relate_covariates(
     n_boot : refits by which the errors include the mixture's own uncertainty. 0 takes it as known.
     """
     wald.check_level(level)
-    groups = Assignments.of(required_result(model, "relate_covariates"), X, sample_weight, labels)
+    groups = Assignments.of(
+        required_result(model, "relate_covariates"), X, sample_weight, labels, errors
+    )
     if reference not in groups.states[: groups.n_components]:
         choices = listed(groups.states[: groups.n_components], 12)
         raise ValueError(f"reference must be a component that has rows ({choices}).")
@@ -134,7 +137,7 @@ def relate_covariates(
     weights = complete * groups.rows.row_weights / unit
     first = np.argsort(groups.states != reference, kind="stable")  # The reference leads.
     pairs = np.ix_(first, first)
-    regression = Regression(design.U, groups.gamma[:, first], groups.errors[pairs], weights)
+    regression = Regression(design.U, groups.gamma[:, first], groups.D[pairs], weights)
     B = regression.maximum()
     p, inverse = prior(B, design.U), np.linalg.inv(regression.information(B))
 
@@ -146,14 +149,14 @@ def relate_covariates(
     covariance, notes = groups.covariance(influence, n_boot, random_state, progress)
     loose = (abs(inverse.diagonal()) > _LARGEST_ERROR**2).reshape(B[1:].shape)
     covariance = covariance.reshape(2 * loose.shape)
-    errors = np.vstack([np.zeros(B.shape[1]), design.errors(covariance, loose)])
-    coefficients, errors = (
-        groups.by_component(table[first.argsort()]) for table in (B @ design.to_units.T, errors)
+    sigma = np.vstack([np.zeros(B.shape[1]), design.errors(covariance, loose)])
+    coefficients, sigma = (
+        groups.by_component(table[first.argsort()]) for table in (B @ design.to_units.T, sigma)
     )
 
     if n_left_out := int(weighted.sum() - complete.sum()):
         notes.append(f"Left out {counted(n_left_out, 'row')} with a gap in a covariate.")
-    if len(unbounded := np.flatnonzero(np.isinf(errors).any(axis=0))):
+    if len(unbounded := np.flatnonzero(np.isinf(sigma).any(axis=0))):
         notes.append(
             f"The rows do not bound some effects of {listed(design.names[j] for j in unbounded)}: "
             "a group is absent at some values. Join rare categories, or fit fewer components."
@@ -162,7 +165,7 @@ def relate_covariates(
     return CovariateEffects(
         design.names,
         coefficients,
-        errors,
+        sigma,
         design.overall_p_value(B[1:][others], covariance[others, :, others], loose[others]),
         int(reference),
         {v.name: v.categories[0] for v in variables if v.categories},

@@ -75,6 +75,7 @@ def relate_outcomes(
     categorical: Collection[str | int] = (),
     sample_weight: Any = None,
     labels: Any = None,
+    errors: Any = None,
     level: float = 0.95,
     n_boot: int = 200,
     random_state: Seed = 0,
@@ -85,7 +86,9 @@ def relate_outcomes(
     It takes its arguments as `relate_covariates` does. Each outcome uses all the rows that have it.
     """
     wald.check_level(level)
-    groups = Assignments.of(required_result(model, "relate_outcomes"), X, sample_weight, labels)
+    groups = Assignments.of(
+        required_result(model, "relate_outcomes"), X, sample_weight, labels, errors
+    )
     weights = groups.rows.row_weights
     variables = externals_of(outcomes, X, len(weights), categorical, "outcome")
     variables = [variable.within(weights > 0) for variable in variables]
@@ -97,7 +100,7 @@ def relate_outcomes(
     Y = np.hstack([variable.columns for variable in variables])
     observed = ~np.isnan([variable.values for variable in variables]).T[:, owners]
 
-    unmixed = groups.gamma @ np.linalg.inv(groups.errors)
+    unmixed = groups.gamma @ np.linalg.inv(groups.D)
     sizes = (unmixed.T * weights) @ observed
     known = (unmixed.T @ observed >= _FEWEST_ROWS) & (sizes > 0)
     sizes = np.where(known, sizes, np.inf)
@@ -108,7 +111,7 @@ def relate_outcomes(
         return ((gamma @ np.linalg.inv(D))[..., None] * residuals).reshape(len(rows), -1)
 
     covariance, notes = groups.covariance(influence, n_boot, random_state, progress)
-    errors = np.sqrt(abs(covariance.diagonal())).reshape(means.shape)
+    sigma = np.sqrt(abs(covariance.diagonal())).reshape(means.shape)
     covariance, p_value = covariance.reshape(2 * means.shape), np.empty(len(owners))
     for j, variable in enumerate(variables):
         own = np.flatnonzero(owners == j)
@@ -124,7 +127,7 @@ def relate_outcomes(
     return OutcomeMeans(
         tuple(name for variable in variables for name in variable.names),
         groups.by_component(np.where(known, means, np.nan)),
-        groups.by_component(np.where(known, errors, np.nan)),
+        groups.by_component(np.where(known, sigma, np.nan)),
         p_value,
         level,
         observed.sum(axis=0),

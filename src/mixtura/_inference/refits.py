@@ -65,7 +65,10 @@ class Refitter:
         )
         n_degenerate = self.problem.diagnosis(batch, fit.step).degenerate.sum(axis=1)
         sound = fit.converged & (n_degenerate <= self.n_degenerate)
-        return take(Refits(weights, self.aligned(fit.step.estimate)), sound)
+        # Components with known parameters cannot trade places.
+        held = self.problem.specification.fixed
+        estimate = fit.step.estimate if held else self.aligned(fit.step.estimate)
+        return take(Refits(weights, estimate), sound)
 
     def aligned(self, estimate: Estimate) -> Estimate:
         """Each candidate's components in the order that shares most rows with the original's."""
@@ -123,12 +126,10 @@ def _best_pairing(shared: Floats) -> Integers:
     return linear_sum_assignment(shared, maximize=True)[1]
 
 
-def rows_in_memory(
-    result: Result, X: Any, sample_weight: Any, labels: Any, errors: Any = None
-) -> Block:
+def rows_in_memory(result: Result, X: Any, sample_weight: Any, labels: Any, errors: Any) -> Block:
     if (rows := rows_for(result.mixture, X, sample_weight, labels, errors)) is None:
         raise ValueError("The bootstrap runs in one process; pass an array or a file, not Dask.")
-    result.specification.require_errors(rows.errors is not None)
+    result.specification.check(result.cell, Dataset.in_memory(rows))
     return rows
 
 

@@ -9,8 +9,7 @@ import numpy as np
 
 from mixtura import _progress
 from mixtura._arrays import Floats, Integers
-from mixtura._data.dataset import Dataset
-from mixtura._fit.entry import fit_each
+from mixtura._fit.folds import fit_blocks
 from mixtura._fit.result import Result, required_result
 from mixtura._fit.specification import Procedure
 from mixtura._inference.frames import by_component
@@ -73,20 +72,17 @@ def stability(
         rows_in_memory(result, X, sample_weight, labels, errors),
         draw_entropy(random_state),
     )
-    Dataset.in_memory(rows)  # Refuses what no resample could be fitted to.
     K, original = result.density.model.K, _assigned(result, rows)
 
     def of_batch(rngs: Sequence[np.random.Generator]) -> list[Floats]:
         drawn = [thinned(rows, rng, _DRAWN) for rng in rngs]
-        tables = {b: _dataset(replace(rows, weights=weights)) for b, weights in enumerate(drawn)}
-        usable = {b: data for b, data in tables.items() if data is not None}
-        refits = fit_each(
-            list(usable.values()), result.specification, lambda: Procedure(draw_entropy(rngs[0]))
-        )
+        drawn = [weights for weights in drawn if weights.any()]
+        tables = [replace(rows, weights=weights) for weights in drawn]
+        refits = fit_blocks(tables, result.specification, Procedure(draw_entropy(rngs[0])))
         return [
-            best_jaccard(original, _assigned(refit, rows), drawn[b], K)
-            for b, refit in zip(usable, refits, strict=True)
-            if isinstance(refit, Result)
+            best_jaccard(original, _assigned(refit, rows), weights, K)
+            for weights, refit in zip(drawn, refits, strict=True)
+            if refit
         ]
 
     with _progress.progress_bar(progress):
@@ -114,11 +110,3 @@ def best_jaccard(original: Integers, found: Integers, weights: Floats, K: int) -
 
 def _assigned(result: Result, rows: Block) -> Integers:
     return result.density.scores(rows.unweighted, "most_likely").most_likely.astype(np.intp)
-
-
-def _dataset(rows: Block) -> Dataset | None:
-    """None for a resample in which some column has only gaps."""
-    try:
-        return Dataset.in_memory(rows)
-    except ValueError:
-        return None
