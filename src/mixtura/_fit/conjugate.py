@@ -45,7 +45,7 @@ def table_moments(tables: Sequence[Dataset], sample: Sample, model: Model) -> Mo
     firsts, data = np.unique(model.tables, return_index=True)[1], tables[0]
     part, zeros = model.parts[0].take(firsts), np.zeros(len(tables), int)
     assert isinstance(part, Gaussian)
-    part = replace(part, constraints=Constraints([FAMILIES["EEE"]], zeros, 1), ridge=0.0)
+    part = Gaussian(part.columns, part.form, Constraints([FAMILIES["EEE"]], zeros, 1), part.floor)
     # A labelled row counts in its own component alone, so each class needs one.
     K = max(sample.n_labelled, 1)
     single = Model((part,), zeros + 1, 1, np.arange(len(tables)))

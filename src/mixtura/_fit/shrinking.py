@@ -9,6 +9,7 @@ from mixtura._data.sample import Sample
 from mixtura._engine import passes
 from mixtura._parts.gaussian import Gaussian
 from mixtura._parts.model import Model, Statistics
+from mixtura._parts.normal import Normal
 from mixtura._parts.priors import Shrinkage
 from mixtura._search import wide
 from mixtura._search.driver import Driver
@@ -66,8 +67,8 @@ def _folds(first: Driver) -> list[Fold]:
 
 def _held_out(model: Model, fitted: Statistics, held: Statistics, unit: Floats) -> Floats:
     """(B,): Σ_n Σ_k γ_nk log N(x_n | μ_k, Σ_k) over the held-out rows, from their moments."""
-    N, (means, S) = fitted.counts[:, : model.K], held.parts[0]
-    normal = model.parts[0].maximise(fitted.parts[0], N, None)
+    N, (means, S, *_) = fitted.counts[:, : model.K], held.parts[0]
+    normal = Normal(*model.parts[0].maximise(fitted.parts[0], N, None)[:2])
     distances = normal.precisions.trace_with(S.plus(S.outer(means - normal.means)))
     # A component whose only row is held out has no mean.
     return np.vecdot(held.counts[:, : model.K] * (unit / 2 < N), normal.log_peak - distances / 2)
