@@ -1,10 +1,16 @@
 """`MixtureModel`: its time beside StepMix, and what it finds on tables of known truth."""
 
-from collections.abc import Iterator
+import multiprocessing
+import warnings
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
+from threadpoolctl import threadpool_limits
 
 import mixtura
 from benchmarks import simulated
@@ -49,8 +55,10 @@ def latent_classes(divisor: int) -> None:
     print_table(header, (row(*table) for table in tables))
 
 
-def outcome(truth: Truth) -> tuple[bool, float, float]:
-    """Whether the default call finds K, its loss on new rows, and its time."""
+@threadpool_limits.wrap(1)
+def outcome(types: Sequence[Any], seed: int) -> tuple[bool, float, float]:
+    """Whether the default call finds K, its loss on new rows, and its time on one core."""
+    truth = Truth.of(types, 2 + seed % 3, seed)
     (X, _), (new, _) = truth.sample(N_ROWS), truth.sample(N_HELD_OUT)
     seconds, model = timed(mixtura.MixtureModel(random_state=0).fit, X)
     loss = truth.logpdf(new).mean() - model.score(new)
@@ -61,12 +69,14 @@ def column_types(divisor: int) -> None:
     def rows() -> Iterator[list[str]]:
         kinds = {own.__name__: [own] * N_COLUMNS for own in TYPES} | {"all together": TYPES}
         for title, types in kinds.items():
-            truths = [Truth.of(types, 2 + seed % 3, seed) for seed in range(100 // divisor)]
-            found, losses, seconds = np.transpose([outcome(truth) for truth in truths])
+            outcomes = pool.map(partial(outcome, types), range(100 // divisor))
+            found, losses, seconds = np.transpose([*outcomes])
             worst = f"{losses.mean():.3f} ({losses.max():.3f})"
             yield [title, f"{found.sum():.0f} of {len(found)}", worst, f"{seconds.mean():.1f} s"]
 
-    print_table(["columns", "true K", "loss per new row: mean (worst)", "time"], rows())
+    spawn = multiprocessing.get_context("spawn")
+    with ProcessPoolExecutor(None, spawn, warnings.simplefilter, ("ignore",)) as pool:
+        print_table(["columns", "true K", "loss per new row: mean (worst)", "time"], rows())
 
 
 PARTS = (latent_classes, column_types)

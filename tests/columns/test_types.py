@@ -66,6 +66,19 @@ def test_heavy_tails_buy_no_components(seed):
     assert model.degrees_of_freedom_ == pytest.approx(3, abs=0.7)
 
 
+def test_gamma_amounts_buy_no_components():
+    rng = np.random.default_rng(0)
+    model = fitted(rng.gamma(1, 1 + 20 * rng.integers(2, size=(400, 1)), (400, 4)))
+    assert model.best_params_["n_components"] == 2
+    assert all("gamma" in reason for reason in model.type_reasons_.values())
+
+
+def test_the_zeros_of_small_counts_are_no_pile():
+    rng = np.random.default_rng(1)
+    model = fitted(rng.poisson(0.6 + 6 * rng.integers(2, size=(600, 1)), (600, 2)))
+    assert model.types_ == {0: "count", 1: "count"}
+
+
 def test_units_and_row_order_do_not_matter():
     X, _ = simulated.Truth.of(simulated.TYPES, 2, seed=0).sample(300)
     amounts = ["gaussian 0", "lognormal 1", "hurdle 2", "censored 3"]

@@ -4,14 +4,17 @@ import numpy as np
 
 from mixtura._arrays import Floats
 
-_LARGEST_BY_ELIMINATION = 10  # Beyond this, LAPACK's work outweighs the cost of calling it.
+# Beyond this size, LAPACK's work outweighs the cost of calling it for each matrix. Elimination's
+# own calls are shared, so for so many matrices it wins up to twice the size.
+_LARGEST_BY_ELIMINATION, _MANY = 10, 32
 
 
 @np.errstate(all="ignore")
 def inverse_cholesky(A: Floats) -> tuple[Floats, Floats]:
     """Lower triangular W with Wᵀ W = A⁻¹, and log |A|, which is finite only if A is positive."""
     d = A.shape[-1]
-    method = _by_elimination if d <= _LARGEST_BY_ELIMINATION else _by_lapack
+    largest = _LARGEST_BY_ELIMINATION * (2 if A.size >= _MANY * d * d else 1)
+    method = _by_elimination if d <= largest else _by_lapack
     W, log_determinants = method(A.reshape(-1, d, d))
     return W.reshape(A.shape), log_determinants.reshape(A.shape[:-2])
 

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from mixtura import _progress
-from mixtura._arrays import Flags, Floats, Integers
-from mixtura._batch import best_of_each, put, take
+from mixtura._arrays import Floats, Integers
+from mixtura._batch import put, take
 from mixtura._data.dataset import Dataset
 from mixtura._data.sample import Sample
 from mixtura._em.loop import Fit, Step, expect
@@ -29,6 +29,7 @@ from mixtura._search.coordinates import coordinates
 from mixtura._search.criteria import Cell, Criteria, Entry, judge
 from mixtura._search.degeneracy import Diagnosis
 from mixtura._search.driver import Driver
+from mixtura._search.sparing import SparingDriver
 from mixtura._search.unlikely import with_unlikely_rows
 from mixtura._wording import named_columns, percent
 
@@ -64,7 +65,8 @@ def _fitted(problem: Problem, seed: int) -> _Fitted:
     driver, model = problem.driver(seed), problem.model
     several = problem.variants.max() + 1 >= policy.MANY_VARIANTS
     if sparing := several and not is_gaussian(model, problem.tables[0].n_columns):
-        _explore_leaders(problem, driver)
+        driver = SparingDriver(problem.sample, model, problem.variants, [seed])
+        driver.explore(lambda: scores_on_sample(problem, driver))
     else:
         driver.start(range(policy.STARTS_OF_MANY_VARIANTS if several else driver.effort.n_starts))
         driver.exchange()
@@ -78,7 +80,8 @@ def _fitted(problem: Problem, seed: int) -> _Fitted:
     _progress.report("Converging", 0)
     unit, everyone = problem.sample.unit[model.tables], np.arange(len(model))
     loose = policy.TOLERANCE_OF_OTHERS * unit
-    n_iterations = policy.MOST_ITERATIONS_OF_OTHERS if problem.sample.is_whole else 0
+    most = policy.BRIEF_ITERATIONS if sparing else policy.MOST_ITERATIONS_OF_OTHERS
+    n_iterations = most if problem.sample.is_whole else 0
     fit = _continued(problem, driver.best.step, everyone, Stop(loose, n_iterations))
     fit = _with_leaders_converged(problem, fit, on_sample)
     if not problem.sample.is_whole:
@@ -87,26 +90,6 @@ def _fitted(problem: Problem, seed: int) -> _Fitted:
     fit = fit._replace(step=problem.largest_first(model, fit.step))
     diagnosis = problem.diagnosis(model, fit.step)
     return _Fitted(problem, fit, driver.best.history, diagnosis, _scores(problem, diagnosis))
-
-
-def _explore_leaders(problem: Problem, driver: Driver) -> None:
-    """Where passes are not compiled, only the best family of each size looks for better optima.
-
-    Further starts would mostly find the same groups again for each of the other families.
-    """
-
-    def leaders() -> Flags:
-        scores, chosen = scores_on_sample(problem, driver), np.zeros(len(model), bool)
-        chosen[best_of_each(model.tables * (model.K + 1) + model.sizes, -scores)] = True
-        return chosen
-
-    model = problem.model
-    driver.start(range(1))
-    driver.start(range(1, driver.effort.n_starts), np.flatnonzero(leaders()))
-    before = np.full(len(model), -np.inf)
-    for _ in range(policy.N_EXCHANGES):
-        changed, before = leaders() & (driver.merit > before + 3 * driver.tolerance), driver.merit
-        driver.exchange(1, changed)
 
 
 def _continued(problem: Problem, step: Step, cells: Integers, stop: Stop) -> Fit:

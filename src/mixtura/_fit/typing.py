@@ -123,7 +123,9 @@ class _Choice:
 
     def _handicap(self, j: int, variable: Variable) -> float:
         masses = types.mass_correction(variable, self._columns[j])
-        return -2 * masses + policy.DECISIVE * (variable.type != self._plainest[j].type)
+        far_fetched = variable.type == "hurdle" and self._columns[j].low > 0
+        departures = (variable.type != self._plainest[j].type) + far_fetched
+        return -2 * masses + policy.DECISIVE * departures
 
     def _proposal(self, gamma: Floats, now: Variables | None) -> tuple[Variables, list[Floats]]:
         """The best candidate of each column given these groups, and the scores of them all."""

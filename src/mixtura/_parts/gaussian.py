@@ -45,7 +45,7 @@ class Gaussian(Part[Normal, Moments]):
     def encode(self, rows: Block) -> Encoded:
         X = super().encode(rows)
         incomplete = np.flatnonzero(np.isnan(X[0]).any(axis=0) if rows.has_gaps else [])
-        pays = rows.reused and len(incomplete) <= len(rows) / 2
+        pays = rows.reused and len(incomplete) <= 0.8 * len(rows)
         expanded = (
             expansion.expand(_filled(X, incomplete), rows.weights, self.form) if pays else None
         )

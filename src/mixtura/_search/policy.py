@@ -193,8 +193,11 @@ N_EXCHANGES = 4
 ALIKE = 0.03
 # The best cells get the moves and the tolerance of a single fit.
 N_CONTENDERS, MOST_ITERATIONS_OF_LEADERS = 6, 1_000
-# Fewer get the moves where passes are not compiled.
-N_IMPROVED_OF_TYPED = 2
+# Where passes are not compiled, fewer get the moves, and a family that does not lead its size gets
+# so many iterations at a time: enough to settle on groups that another has found.
+N_IMPROVED_OF_TYPED, BRIEF_ITERATIONS = 2, 8
+# So do all families of a size that is more than this beyond the best, where EM creeps the longest.
+SIZES_BEYOND_THE_BEST = 2
 # The others stop within this log-likelihood of their optimum, far below any gap that matters.
 TOLERANCE_OF_OTHERS, MOST_ITERATIONS_OF_OTHERS = 5e-3, 40
 # Differences of a criterion (Kass and Raftery 1995): hardly worth a mention, and very strong.

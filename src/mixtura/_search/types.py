@@ -100,6 +100,8 @@ def candidates(asked: Variable, column: Column) -> list[Variable]:
         return [replace(own, reason=own.reason or asked.reason) for own in _of_type(asked, column)]
     types, reason = _plausible(column)
     found = [own for name in types for own in _of_type(Variable(name), column)]
+    if column.low > 0:  # Without zeros, a hurdle adds nothing but its gamma distribution.
+        found = [own for own in found if (own.type, own.distribution) != ("hurdle", "lognormal")]
     return [replace(own, reason=reason * (own.type == types[0])) for own in found]
 
 
@@ -117,8 +119,9 @@ def _plausible(column: Column) -> tuple[list[str], str]:
     small_counts = bool(counts) and column.rows_at(1) >= _LARGE_PILE * n
     piles = [end for end in (low, high) if column.is_pile(end) and len(column.values) > 2]
     large = [end for end in piles if column.rows_at(end) >= _LARGE_PILE * n]
-    hurdle = ["hurdle"] * (low == 0 < high and high not in large and not small_counts)
-    censored = ["censored"] * any(map(column.may_be_limit, (low, high)))
+    hurdle = ["hurdle"] * (0 <= low < high and high not in large and not small_counts)
+    limits = (high,) if small_counts else (low, high)  # Small counts have zeros of their own.
+    censored = ["censored"] * any(map(column.may_be_limit, limits))
     if not large:
         others = ["lognormal"] * (low > 0) + counts + hurdle + censored
         return ["gaussian", *others], "" if others else "it holds measurements of either sign"
