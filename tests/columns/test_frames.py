@@ -46,7 +46,6 @@ def test_the_result_says_what_each_column_is(model):
 def test_every_form_of_the_table_gives_the_same_fit(model, form, tmp_path):
     X = survey()
     if form in ("csv", "parquet", "xlsx"):
-        pytest.importorskip("openpyxl") if form == "xlsx" else None
         frame, X = X, tmp_path / f"survey.{form}"
         if form == "parquet":
             pl.DataFrame(frame.to_dict("list")).write_parquet(X)
