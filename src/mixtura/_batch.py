@@ -6,6 +6,7 @@ one. Starts, the cells of a search and bootstrap replicates are all batches, whi
 small tables fast: a call to NumPy costs about the same for one candidate as for fifty.
 """
 
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
@@ -18,11 +19,12 @@ Tree = TypeVar("Tree")
 
 def mapped(function: Callable[..., Any], tree: Tree, *others: Any) -> Tree:
     """Apply the function to the arrays in the same place of each tree. None stays None."""
-    if tree is None:
-        return tree
     if not isinstance(tree, tuple):
-        return function(tree, *others)
-    branches = [mapped(function, *branch) for branch in zip(tree, *others, strict=True)]
+        return None if tree is None else function(tree, *others)
+    if others:
+        branches = [mapped(function, *branch) for branch in zip(tree, *others, strict=True)]
+    else:  # Small fits spend a twentieth of their time here.
+        branches = [function(b) if type(b) is np.ndarray else mapped(function, b) for b in tree]
     return tuple.__new__(type(tree), branches)
 
 
@@ -51,7 +53,7 @@ def shaped(numbers: np.ndarray, like: Tree) -> Tree:
 
 def take(tree: Tree, index: Any) -> Tree:
     """What an index picks from the first axes of every array."""
-    return mapped(lambda array: array[index], tree)
+    return mapped(operator.itemgetter(index), tree)
 
 
 def put(tree: Tree, index: Any, values: Tree) -> Tree:

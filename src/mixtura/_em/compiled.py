@@ -24,7 +24,7 @@ from mixtura._threads import stop_if_abandoned
 _MOST_DENSE_COLUMNS = 20  # Beyond this, LAPACK makes the faster M step.
 # Multiply-adds in a candidate's pass. With more, one candidate does better with all cores on its
 # pass; and in a batch, Ctrl-C would wait too long for the call to return.
-_MOST_WORK_ALONE, _MOST_WORK = 6e6, 2e7
+_MOST_WORK_ALONE, _MOST_WORK = 1.5e7, 2e7
 _MOST_HISTORY = 1 << 24  # Objectives that a call makes room for.
 
 _is_put_off: ContextVar[bool] = ContextVar("is_put_off", default=False)

@@ -50,7 +50,7 @@ def scores(rows: Block, model: Model, estimate: Estimate, wanted: Collection[str
         from mixtura._engine.fused import deconvolution
 
         return deconvolution.scores(rows.stack, model, estimate, wanted)
-    if not _is_large(rows, model, once=not rows.reused):
+    if not _is_large(rows, model, once=not (rows.reused or model.rough)):
         return arrays.scores(rows.stack, model, estimate, wanted)
     from mixtura._engine.fused import passes
 

@@ -15,10 +15,12 @@ from mixtura._covariance.forms import Dense
 from mixtura._data.sample import Sample
 from mixtura._em.loop import Step
 from mixtura._engine import passes
+from mixtura._engine.terms import is_gaussian
 from mixtura._equations import TINY_COUNT, effective_counts
 from mixtura._parts.model import Model
 from mixtura._parts.normal import Moments
 from mixtura._search import policy
+from mixtura._search.coordinates import FARTHEST
 
 _MOST_PRODUCTS = 1 << 17
 
@@ -67,6 +69,8 @@ class Components:
 
     @cached_property
     def N(self) -> Floats:
+        if self._has_own_moments:
+            return self.step.statistics.counts[:, : self.model.K] + TINY_COUNT
         return effective_counts(self.weighted)
 
     def overlap(self) -> Flags:
@@ -92,6 +96,32 @@ class Components:
 
     @cached_property
     def moments(self) -> Moments:
+        means, S = self._of_e_step() if self._has_own_moments else self._of_points()
+        # The ridge covers the rounding of the difference, and components that are flat.
+        ridge = Dense.of_diagonal(1e-12 * (S.diagonal + np.square(means)) + 1e-9)
+        return Moments(means, S.plus(ridge))
+
+    @cached_property
+    def _has_own_moments(self) -> bool:
+        """Whether the points are the standardised rows, and the E step has summed their moments."""
+        model, sample, (counts, (first, *_)) = self.model, self.sample, self.step.statistics
+        d = sample.rows.X.shape[2]
+        return bool(
+            is_gaussian(model, d)
+            and d <= policy.MOST_PLAIN_COLUMNS
+            and (d == 1 or isinstance(first.scatter, Dense))
+            and not sample.rows.has_gaps
+            and (np.abs(counts.sum(axis=1) / sample.weight[model.tables] - 1) < 1e-6).all()
+            and not np.isnan(self.step.objective.sum())
+            and np.abs(self.all_Z).max() < FARTHEST
+        )
+
+    def _of_e_step(self) -> Moments:
+        (means, S), resolution = self.step.statistics.parts[0], self.sample.resolution
+        centre, scale = (a[self.model.tables, None] for a in (resolution.centre, resolution.scale))
+        return Moments((means - centre) / scale, Dense(S.dense / Dense.outer(scale).values))
+
+    def _of_points(self) -> Moments:
         Z, q = self.Z, self.Z.shape[1]
         means = self.weighted @ Z.mT / self.N[..., None]
         if len(Z) > 1 or Z.size * q < _MOST_PRODUCTS:
@@ -104,10 +134,7 @@ class Components:
                 rows, gamma = self._points[b % len(Z), own], self.weighted[b, k, own] * self.N[b, k]
                 gamma /= self.weighted[b, k, own].sum() + TINY_COUNT
                 means[b, k], squares[b, k] = gamma @ rows / self.N[b, k], (gamma * rows.T) @ rows
-        squares /= self.N[..., None, None]
-        # The ridge covers the rounding of the difference, and components that are flat.
-        ridge = Dense.of_diagonal(1e-12 * squares.diagonal(0, -2, -1) + 1e-9).values
-        return Moments(means, Dense(squares - Dense.outer(means).values + ridge))
+        return Moments(means, Dense(squares / self.N[..., None, None] - Dense.outer(means).values))
 
     @cached_property
     def shapes(self) -> Shapes:

@@ -1,17 +1,22 @@
 """The rows of a sample as points, for starts and moves. No column's unit shows in them."""
 
+import functools
+
 import numpy as np
 from numpy.typing import DTypeLike
 
 from mixtura._arrays import Floats
+from mixtura._batch import slices
 from mixtura._data.sample import Sample
 from mixtura._search import policy
+from mixtura._threads import parallel_map
 
-_FARTHEST = 1e6  # Robust standard deviations. Squared distances then keep four digits.
+FARTHEST = 1e6  # Robust standard deviations. Squared distances then keep four digits.
 _FARTHEST_FOR_AXES = 6.0  # So that no outlier gets a principal axis.
 # Up to so many columns, their covariance costs no more than a few iterations on the rows do, and
 # then iterations are nearly free.
 _MOST_COLUMNS_OF_COVARIANCE, _CHEAP_ITERATIONS, _DEAR_ITERATIONS = 1_000, 10, 5
+_WORK_OF_A_THREAD = 400_000_000  # Multiply-adds.
 
 
 def n_coordinates(d: int, K: int) -> int:
@@ -30,7 +35,7 @@ def standardised(sample: Sample, dtype: DTypeLike) -> Floats:
     Z /= resolution.scale[:, None].astype(exact)
     if sample.rows.has_gaps:
         Z[np.isnan(Z)] = 0
-    return Z.clip(-_FARTHEST, _FARTHEST, out=Z).astype(dtype, copy=False)
+    return Z.clip(-FARTHEST, FARTHEST, out=Z).astype(dtype, copy=False)
 
 
 def coordinates(sample: Sample, K: int) -> Floats:
@@ -50,7 +55,7 @@ def _principal_axes(Z: Floats, weights: Floats, q: int) -> Floats:
     Y -= shares[:, None] @ Y
     if not (weights == weights.flat[0]).all():
         Y *= np.sqrt(shares / shares.max())[..., None]
-    S = Y.mT @ Y if Z.shape[2] <= _MOST_COLUMNS_OF_COVARIANCE else None
+    S = _gram(Y) if Z.shape[2] <= _MOST_COLUMNS_OF_COVARIANCE else None
 
     def stretched(axes: Floats) -> Floats:
         return Y.mT @ (Y @ axes) if S is None else S @ axes
@@ -63,3 +68,10 @@ def _principal_axes(Z: Floats, weights: Floats, q: int) -> Floats:
     for _ in range(_DEAR_ITERATIONS if S is None else _CHEAP_ITERATIONS):
         axes = np.linalg.qr(stretched(axes))[0]
     return axes @ np.linalg.eigh(axes.mT @ stretched(axes))[1][..., : -q - 1 : -1]
+
+
+def _gram(Y: Floats) -> Floats:
+    """Yᵀ Y, on all cores where that repays waking them."""
+    n, d = Y.shape[1:]
+    parts = [Y[:, some] for some in slices(n, max(_WORK_OF_A_THREAD // d**2, n // 8 + 1))]
+    return functools.reduce(np.add, parallel_map(lambda y: y.mT @ y, parts, inline=len(parts) == 1))

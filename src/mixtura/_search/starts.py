@@ -139,20 +139,24 @@ def _seeds(Y: Floats, weights: Floats, labels: Integers | None, draws: Floats) -
     (M, q, n), K = Y.shape, len(draws)
     each, norms = np.arange(M), np.einsum("mqn,mqn->mn", Y, Y)[:, None]
     centres: Floats = np.zeros((M, K, q))
-    closest, known = np.full((M, 1, n), np.inf), np.zeros((M, K), bool)
+    odds, closest, order = weights, np.full((M, n), np.inf), range(K)
     if labels is not None:
         centres = _means(Y, weights * (labels != UNKNOWN), labels % K, np.full((M, K, q), np.nan))
         known = ~np.isnan(centres[..., 0])
-    for step, k in enumerate(np.argsort(~known.all(axis=0), kind="stable")):
-        odds = np.cumsum(weights * (closest[:, 0] + 1e-9) if step else weights, axis=1)
-        places = draws[k, :, : None if step else 1] * odds[:, -1:]
-        candidates = Y[each[:, None], :, (odds[:, None] < places[..., None]).sum(axis=2)]
+        order = np.argsort(~known.all(axis=0), kind="stable").tolist()
+    for k in order:
+        bounds = odds.cumsum(axis=1)[:, None]
+        places = draws[k, :, : 1 if k == order[0] else None, None] * bounds[..., -1:]
+        candidates = Y[each[:, None], :, (bounds >= places).argmax(axis=2)]
         if labels is not None:
             candidates = np.where(known[:, k, None, None], centres[:, k, None], candidates)
-        distances = norms - 2 * candidates @ Y + np.vecdot(candidates, candidates)[..., None]
-        trials = np.minimum(closest, np.maximum(distances, 0))
+        trials = (-2 * candidates) @ Y
+        trials += norms
+        trials += np.vecdot(candidates, candidates)[..., None]
+        np.minimum(trials, closest[:, None], out=trials)
         best = np.vecdot(trials, weights[:, None]).argmin(axis=1)
-        centres[:, k], closest = candidates[each, best], trials[each, best, None]
+        centres[:, k], closest = candidates[each, best], trials[each, best]
+        odds = weights * (np.abs(closest) + 1e-9)  # Rounding may leave a zero below zero.
     return centres
 
 

@@ -25,6 +25,7 @@ def with_unlikely_rows(
 
     They keep their true share of the weight, so the sample stays fair.
     """
+    model = replace(model, rough=True)
     found = data.source.map(partial(_least_likely, model=model, estimate=estimate))
     rows, log_density = _lowest([part for parts in found for part in parts])
     own = passes.scores(sample.rows, model, estimate, ["log_density"]).log_density[0]

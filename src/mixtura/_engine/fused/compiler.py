@@ -1,6 +1,7 @@
 """How functions are compiled and cached."""
 
 import hashlib
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -20,14 +21,15 @@ _OPTIONS = {
 
 
 def _source_digest() -> str:
-    """Of this package, and of those that it takes constants and types from."""
-    root = Path(__file__).parents[2]
-    sources = sorted(
-        path
-        for folder in ("_engine", "_covariance", "_parts")
-        for path in (root / folder).rglob("*.py")
-    )
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:8]
+    """Of this package, and of the modules that its compiled code takes constants and types from."""
+    here = Path(__file__).parent
+    sources = [path.read_bytes() for path in sorted(here.glob("*.py"))]
+    compiled_code = b"".join(filter(re.compile(rb"\n@(compiled|stage|inlined)").search, sources))
+    for name in sorted(set(re.findall(rb"from mixtura\.(\S+) import", compiled_code))):
+        sources.append(
+            here.parents[1].joinpath(name.decode().replace(".", "/") + ".py").read_bytes()
+        )
+    return hashlib.sha256(b"".join(sources)).hexdigest()[:8]
 
 
 _DIGEST = _source_digest()

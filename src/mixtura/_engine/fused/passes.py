@@ -84,7 +84,8 @@ def _run(
         outputs,
     )
     tickets, shape = np.zeros(1, np.int64), (n_states, K, height, d, chunk_rows * rows.has_gaps)
-    space = _kept_space if K * height * d + d * TILE < 1 << 14 and n_chunks == 1 else _space
+    small = K * height * d + d * TILE < 1 << 14 and (n_chunks == 1 or not rows.has_gaps)
+    space = _kept_space if small else _space
     shared += chunk_rows, tickets
     run_together(
         lambda: sweep(*(shared + space(threading.get_ident(), *shape))),

@@ -62,9 +62,15 @@ def _load(rows: Rows, start: int, n: int, origin: Floats, space: Space) -> None:
     for t in range(STRIP):
         space.tile.weights[0, t] = rows.weights[start + t] if t < n and len(rows.weights) else t < n
     for t in range(n):
+        row, own = rows.cells[(start + t) * rows.row_step :], cells[t]
+        if rows.column_step == 1:  # Apart, so that it is done a register at a time.
+            for j in range(len(origin)):
+                own[j] = row[j]
+        else:
+            for j in range(len(origin)):
+                own[j] = row[np.uint64(j * rows.column_step)]
         for j in range(len(origin)):
-            cell = rows.cells[np.uint64((start + t) * rows.row_step + j * rows.column_step)]
-            cells[t, j], shifted[t, j] = cell, cell - origin[j]
+            shifted[t, j] = own[j] - origin[j]
 
 
 @inlined
