@@ -98,6 +98,12 @@ class Block:
         vars(part)["extent"] = self.extent
         return part
 
+    def labelled(self, labels: Integers) -> "Block":
+        """The same rows with these labels, and no need of another scan."""
+        rows = replace(self, labels=labels.astype(np.int32))
+        vars(rows)["extent"] = self.extent
+        return rows
+
     def table(self, t: int) -> "Block":
         """One table of a stack."""
         return self.kept(("table", t), lambda: self._mapped(lambda a: a[t % len(a)], self.reused))

@@ -41,7 +41,9 @@ def assert_agree(mixture, X, scale=1.0):
 
 
 @pytest.mark.parametrize("diagonal", [True, False])
-@pytest.mark.parametrize(("K", "d", "spread"), [(65, 1, 90), (70, 3, 8), (67, 17, 2), (130, 40, 1)])
+@pytest.mark.parametrize(
+    ("K", "d", "spread"), [(65, 1, 90), (70, 3, 8), (67, 17, 2), (130, 40, 1), (9, 101, 0.2)]
+)
 def test_the_sums_are_those_of_all_components(K, d, spread, diagonal):
     mixture = scattered(K, d, diagonal, spread)
     X = mixture.sample(2_111, 0)[0].astype(np.float32)

@@ -58,6 +58,14 @@ class StopOnChange(Stop):
         return np.abs(recent[:, 3] - np.where(np.isnan(recent[:, 2]), self.before, recent[:, 2]))
 
 
+@dataclass(frozen=True, eq=False)
+class StopOnPace(Stop):
+    """The last four iterations gained less than `tolerance` each, or even less is left."""
+
+    def left(self, recent: Floats) -> Floats:
+        return np.fmin((recent[:, 4] - recent[:, 0]) / 4, remaining_gain(recent))
+
+
 def cannot_reach(recent: Floats, rivals: Floats) -> Flags:
     """Whether sixteen more iterations at the pace of the last two would still fall short."""
     return (recent[:, 4] + 8 * (recent[:, 4] - recent[:, 2]) < rivals) & ~np.isnan(recent[:, 0])

@@ -14,7 +14,7 @@ from mixtura._arrays import Floats
 from mixtura._data.dataset import Dataset
 from mixtura._em.loop import Fit, Step
 from mixtura._em.run import run
-from mixtura._em.stopping import Stop
+from mixtura._em.stopping import StopOnPace
 from mixtura._parts.model import Model, Statistics
 
 # Components move most at first, so the first lists last for the fewest iterations.
@@ -27,8 +27,10 @@ _MOST_LISTS = 20_000_000  # In one process. They take a gigabyte.
 def run_truncated(
     data: Dataset, model: Model, start: Statistics, gain: float, max_iter: int, task: str
 ) -> Fit:
-    """For one candidate, until the iterations of a round raise the objective by less than `gain`
-    each. Its history has the bound, and at the end the exact objective."""
+    """For one candidate, until iterations raise the objective by less than `gain` each.
+
+    Its history has the bound, and at the end the exact objective.
+    """
 
     def rounds(statistics: Statistics, history: Floats, listed: bool) -> tuple[Step, Floats, bool]:
         length = _FIRST_ROUND
@@ -36,9 +38,10 @@ def run_truncated(
             _progress.report(task, len(history))
             estimate = model.maximise(statistics)
             rough = replace(model, guide=estimate if listed else None, rough=True)
-            stop = Stop(gain, min(length, max_iter - len(history)))
-            step, (found,), _ = run(data.source, rough, estimate, stop, n_rows=data.n_weighted)
-            converged = len(history) > 0 and bool(found[-1] - history[-1] < gain * len(found))
+            stop = StopOnPace(gain, min(length, max_iter - len(history)))
+            fit = run(data.source, rough, estimate, stop, n_rows=data.n_weighted)
+            # The first lists come from the start, and may hold the run back.
+            step, found, converged = fit.step, fit.history[0], fit.converged[0] and len(history) > 0
             history, statistics = np.append(history, found), step.statistics
             if converged or len(history) > max_iter or np.isnan(history[-1]):
                 return _exact(data, model, step), history, converged

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from mixtura._arrays import Integers
 from mixtura._data.dataset import Dataset
 from mixtura._em.run import run
 from mixtura._em.stopping import Stop
@@ -12,19 +13,25 @@ from mixtura._fit.problem import Problem
 from mixtura._fit.specification import Procedure, Specification
 from mixtura._fit.starting import first_partition
 from mixtura._parts.model import Statistics
+from mixtura._rows import Block
 from mixtura._search import policy, pruning, starts
+from mixtura._search.bulk import split_and_merged
 from mixtura._search.coordinates import coordinates, n_coordinates
 from mixtura._search.driver import Driver
 from mixtura._search.nesting import wins_only_by_nesting
 
 
 def explored(
-    problem: Problem, procedure: Procedure, attempt: int, brief: bool = False
+    problem: Problem,
+    procedure: Procedure,
+    attempt: int,
+    brief: bool = False,
+    if_clear: bool = False,
 ) -> tuple[Problem, Driver]:
     """The driver that holds it, and the problem with the sample that it took.
 
     A few starts on a small sample settle most fits. A doubtful one gets more starts, and then
-    moves on a large sample.
+    moves on a large sample. With `if_clear`, only a fit whose partition is clear gets moves.
     """
     cells, seed = np.arange(len(problem.model)), (procedure.seed, attempt)
     driver = problem.driver(*seed)
@@ -43,6 +50,8 @@ def explored(
     if doubtful.any() and (larger := problem.with_large_sample()) is not problem:
         problem, driver = larger, driver.on(larger.sample, larger.model)
         doubtful = doubtful if many else driver.doubtful(cells)
+    if if_clear and doubtful.any() and not _partition(problem.sample.rows, driver)[1]:
+        return problem, driver
 
     if many and doubtful.any() and (tied := _with_shared_covariance(problem)):
         _improve_many(driver, tied.driver(*seed, 2))
@@ -60,8 +69,10 @@ def is_explored_in_projection(problem: Problem) -> bool:
     )
 
 
-def from_projection(problem: Problem, procedure: Procedure, attempt: int) -> Statistics:
-    """The best partition of a wide table's principal components, where passes are cheap.
+def from_projection(
+    problem: Problem, procedure: Procedure, attempt: int
+) -> tuple[Statistics, bool]:
+    """The best partition of a wide table's principal components, and whether it is clear.
 
     With hundreds of columns EM hardly moves a row from its first component, so starts and moves
     on all of them would cost much and find little.
@@ -78,32 +89,43 @@ def from_projection(problem: Problem, procedure: Procedure, attempt: int) -> Sta
         prior=problem.specification.prior,
     )
     small = Problem.of([Dataset.in_memory(rows)], plain)
-    small, found = explored(small, Procedure(procedure.seed), attempt, brief=True)
-    gamma = passes.scores(
-        rows, small.model, found.best.step.estimate, ["responsibilities"]
-    ).responsibilities
-    z, source = gamma.argmax(axis=1), problem.sample.source
-    if gamma.max(axis=1).mean() < policy.CLEAR_PARTITION:
-        # The other columns can still tell more, to a model too simple to fit their noise.
-        simple = _with_family(problem, "EEI").model
-        start, stop = (
-            starts.from_partition(problem.sample, simple, z),
-            Stop(0.0, policy.LLOYD_ITERATIONS // 2),
-        )
-        estimate = run(source, simple, start, stop, n_rows=len(rows)).step.estimate
-        z = (
-            passes.scores(problem.sample.rows, simple, estimate, ["joint"])
-            .joint[:, : simple.K]
-            .argmax(axis=1)
-        )
-    return starts.from_partition(problem.sample, problem.model, z)
+    # Where it is not clear, moves on all the columns follow if truncation makes them cheap.
+    _, found = explored(small, Procedure(procedure.seed), attempt, True, is_truncated(problem))
+    (z, is_clear), sample = _partition(rows, found), problem.sample
+    if is_clear:
+        return starts.from_partition(sample, problem.model, z), is_clear
+
+    # The other columns can still tell more, to a model too simple to fit their noise.
+    simple = _with_family(problem, "EEI").model
+    start = starts.from_partition(sample, simple, z)
+    if is_truncated(problem):
+        rng = np.random.default_rng([procedure.seed, attempt])
+        return split_and_merged(sample, simple, start, 1, rng), is_clear
+    stop = Stop(0.0, policy.LLOYD_ITERATIONS // 2)
+    estimate = run(sample.source, simple, start, stop, n_rows=len(rows)).step.estimate
+    z = passes.scores(sample.rows, simple, estimate, ["joint"]).joint[:, : simple.K].argmax(axis=1)
+    return starts.from_partition(sample, problem.model, z), is_clear
+
+
+def _partition(rows: Block, driver: Driver) -> tuple[Integers, bool]:
+    """The likeliest component of each row under the best fit, and whether that is clear."""
+    scores = passes.scores(rows, driver.cells, driver.best.step.estimate, ["responsibilities"])
+    gamma = scores.responsibilities
+    is_clear = bool(gamma.max(axis=1).mean() >= policy.CLEAR_PARTITION)
+    return gamma[:, : driver.cells.K].argmax(axis=1), is_clear
+
+
+def is_truncated(problem: Problem) -> bool:
+    """Whether the many iterations that overlapping components take go over near ones only."""
+    rows = problem.sample.rows
+    return starts.are_passes_dear(rows, problem.model) and not problem.sample.n_labelled
 
 
 def pruned(problem: Problem, procedure: Procedure, attempt: int) -> tuple[Problem, Driver]:
     """For variational Bayes: maximum likelihood places the components, and the bound prunes."""
     plain = replace(problem, specification=replace(problem.specification, priors=None, ridge=None))
     if is_explored_in_projection(plain):
-        statistics = from_projection(plain, procedure, attempt)
+        statistics, _ = from_projection(plain, procedure, attempt)
     else:
         plain, found = explored(plain, procedure, attempt, brief=True)
         statistics = found.best.step.statistics

@@ -42,7 +42,8 @@ def fit_of_hundreds(problem: Problem, procedure: Procedure, attempt: int = 0) ->
     """For a problem of one cell."""
     model, data = problem.model, problem.tables[0]
     rng = np.random.default_rng([procedure.seed, attempt])
-    start = split_and_merged(problem.sample, model, placed(problem.sample, model, rng), rng)
+    start = placed(problem.sample, model, rng)
+    start = split_and_merged(problem.sample, model, start, policy.ROUNDS_OF_SPLITS, rng)
     if procedure.tol is None:
         gain = policy.least_gain_of_hundreds(model.n_parameters().item() * data.unit, data.weight)
     else:

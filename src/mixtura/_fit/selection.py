@@ -68,8 +68,10 @@ def _fitted(problem: Problem, seed: int) -> _Fitted:
         driver = SparingDriver(problem.sample, model, problem.variants, [seed])
         driver.explore(lambda: scores_on_sample(problem, driver))
     else:
+        several |= driver.Z.shape[1] == 1  # On a line, splits and merges reach every partition.
+        n_leading = math.ceil(policy.SHARE_OF_LEADING_CELLS * len(problem.cells))
         driver.start(range(policy.STARTS_OF_MANY_VARIANTS if several else driver.effort.n_starts))
-        driver.exchange()
+        driver.exchange(leading=lambda: _best(scores_on_sample(problem, driver), model, n_leading))
     on_sample = scores_on_sample(problem, driver)
     before, leaders = driver.merit, _best(on_sample, model, policy.N_CONTENDERS)
     leaders = _best(on_sample, model, policy.N_IMPROVED_OF_TYPED) if sparing else leaders

@@ -10,7 +10,14 @@ from mixtura._batch import best_of_each, joined, put, take
 from mixtura._covariance.floor import raise_to_floor
 from mixtura._em.loop import Fit, Step, expect
 from mixtura._em.stopping import Stop, StopOnChange
-from mixtura._fit.exploration import explored, from_projection, is_explored_in_projection, pruned
+from mixtura._em.truncated import run_truncated
+from mixtura._fit.exploration import (
+    explored,
+    from_projection,
+    is_explored_in_projection,
+    is_truncated,
+    pruned,
+)
 from mixtura._fit.hundreds import ITERATIONS, fit_of_hundreds, has_hundreds
 from mixtura._fit.problem import Problem
 from mixtura._fit.result import Result
@@ -110,9 +117,13 @@ def _searched(
         fit = fit_of_hundreds(problem, procedure, attempt)
         return problem, fit, _no_history(fit)
     if is_explored_in_projection(problem) and procedure.partition is None:
-        statistics = from_projection(problem, procedure, attempt)
+        statistics, is_clear = from_projection(problem, procedure, attempt)
         if problem.sample.is_whole:
-            fit = _converged(problem, procedure, statistics)
+            if is_clear or procedure.tol is not None or not is_truncated(problem):
+                fit = _converged(problem, procedure, statistics)
+            else:
+                limits = problem.tolerance.item(), procedure.max_iter, ITERATIONS
+                fit = run_truncated(problem.tables[0], problem.model, statistics, *limits)
             return problem, _largest_first(problem, fit), _no_history(fit)
         driver = problem.driver(procedure.seed, attempt)
         driver.offer(np.zeros(1, int), statistics)

@@ -1,9 +1,10 @@
-"""Split and merge for hundreds of components: many at once, from their statistics alone.
+"""Split and merge of many components at once, from their statistics alone.
 
 k-means cannot see that overlapping clusters differ in spread, so some components still cover two
 of them. The widest are split, EM shows which halves stay apart, and as many pairs are merged.
 """
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -20,12 +21,12 @@ from mixtura._search import policy
 
 
 def split_and_merged(
-    sample: Sample, model: Model, statistics: Statistics, rng: np.random.Generator
+    sample: Sample, model: Model, statistics: Statistics, n_rounds: int, rng: np.random.Generator
 ) -> Statistics:
     """For one Gaussian candidate."""
     statistics = _settled(sample, model, statistics)
-    for _ in range(policy.ROUNDS_OF_SPLITS):
-        grown = _split(statistics, model, int(policy.SHARE_OF_SPLITS * model.K), rng)
+    for _ in range(n_rounds):
+        grown = _split(statistics, model, math.ceil(policy.SHARE_OF_SPLITS * model.K), rng)
         statistics = _settled(sample, _resized(model, grown), grown)
         while (larger := _resized(model, statistics)).K > model.K:
             statistics = _merged(statistics, larger, larger.K - model.K)
@@ -38,6 +39,7 @@ def _resized(model: Model, like: Statistics) -> Model:
 
 
 def _settled(sample: Sample, model: Model, statistics: Statistics) -> Statistics:
+    """After a few iterations of truncated EM."""
     start = model.maximise(statistics.scaled_to(sample.weight))
     listed = replace(model, guide=None if sample.rows.has_gaps else start, rough=True)
     stop, n_rows = Stop(0.0, policy.SETTLING_OF_SPLITS), len(sample.rows)
@@ -79,8 +81,8 @@ def _merging_losses(statistics: Statistics, K: int) -> tuple[Integers, Integers,
     points = (moments.means - np.median(moments.means, axis=0)) / np.sqrt(within)
     distances = np.vecdot(points, points) - 2 * points @ points.T
     np.fill_diagonal(distances, np.inf)
-    i = np.arange(K).repeat(policy.N_NEIGHBOURS)
-    j = np.argpartition(distances, policy.N_NEIGHBOURS)[:, : policy.N_NEIGHBOURS].ravel()
+    n_near = min(policy.N_NEIGHBOURS, K - 1)
+    i, j = np.arange(K).repeat(n_near), np.argpartition(distances, n_near)[:, :n_near].ravel()
 
     def cost(N: Floats, of: Moments) -> Floats:
         return N * _with_ridge(of.scatter, within).whitener()[1] / 2

@@ -141,8 +141,9 @@ class Components:
         means, S = self.moments
         within = S.pooled(self.N)
         scale = np.sqrt(within.diagonal)[..., None, :]
-        variances, axes = np.linalg.eigh(S.values / (scale * scale.mT))
-        q = means.shape[2]
+        q, used = means.shape[2], self.model.used
+        variances, axes = np.ones(means.shape), np.zeros(S.values.shape) + np.eye(q)
+        variances[used], axes[used] = np.linalg.eigh((S.values / (scale * scale.mT))[used])
         chosen = [0, *range(max(q - policy.N_LONG_AXES, 1), q)]
         directions = (axes.mT / (scale * np.sqrt(np.abs(variances))[..., None]))[:, :, chosen]
 

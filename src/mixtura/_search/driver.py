@@ -6,7 +6,7 @@ tables. Challengers come from starts, from moves, and from neighbouring cells, a
 round run as one batch. What a cell is offered never depends on the cells of other tables.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -145,10 +145,20 @@ class Driver:
         """The next offer is taken whatever its merit. It must be to every cell."""
         self.merit = np.full(len(self.cells), np.nan)
 
-    def exchange(self, n_rounds: int = policy.N_EXCHANGES, changed: Flags | None = None) -> None:
-        """Each cell that has changed offers a split upward, a merge downward, and itself across."""
+    def exchange(
+        self,
+        n_rounds: int = policy.N_EXCHANGES,
+        changed: Flags | None = None,
+        leading: Callable[[], Integers] | None = None,
+    ) -> None:
+        """Each cell that has changed offers a split upward, a merge downward, and itself across.
+
+        After the first rounds, just the `leading` ones among them do.
+        """
         changed = np.ones(len(self.cells), bool) if changed is None else changed
         for turn in _progress.tracked("Passing fits between models", range(n_rounds), n_rounds):
+            if leading and turn >= policy.N_EXCHANGES_OF_ALL:
+                changed = changed & np.isin(self._all, leading())
             before, rng = self.merit, self.rng(_EXCHANGES, turn)
             chance = min(turn / 2, 1.5) * rng.normal(
                 size=(self.variants.max() + 1, self.cells.K, self.n_axes)

@@ -189,6 +189,9 @@ MANY_VARIANTS, STARTS_OF_MANY_VARIANTS = 5, 3
 STARTS_OF_A_TEST = 3
 # Rounds in which the cells of a search pass their fits to their neighbours.
 N_EXCHANGES = 4
+# After so many, only this share of the cells do, the best ones. The others have little left to
+# gain, and no bearing on the choice.
+N_EXCHANGES_OF_ALL, SHARE_OF_LEADING_CELLS = 2, 0.25
 # Two fits are taken for the same partition if their sorted weights differ by less than this in all.
 ALIKE = 0.03
 # The best cells get the moves and the tolerance of a single fit.
@@ -232,9 +235,9 @@ def search_sample_size(n_rows: int, n_columns: int, K: int) -> int:
 
 # Weights this close are equal, up to what convergence leaves, and must not decide the order.
 EQUAL_WEIGHTS = 1e-6
-# Each parameter beyond so many adds this to the tolerance, which leaves it about a hundredth of
+# Each parameter beyond so many adds this to the tolerance, which leaves it about a fiftieth of
 # its standard error from the optimum.
-MANY_PARAMETERS, TOLERANCE_PER_PARAMETER = 2_000, 1e-4
+MANY_PARAMETERS, TOLERANCE_PER_PARAMETER = 2_000, 2e-4
 # A smaller max_iter asks for just those few steps, as in a loop of warm starts.
 ENOUGH_TO_EXPLORE = 20
 # An early leap can cross to another optimum. Where passes are cheap, a given start goes without.

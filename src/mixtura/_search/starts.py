@@ -2,18 +2,22 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from mixtura._arrays import Floats, Integers
 from mixtura._batch import slices, take
-from mixtura._covariance.forms import Dense
+from mixtura._covariance.forms import Dense, Diagonal
 from mixtura._data.sample import Sample
+from mixtura._engine import passes
 from mixtura._engine.arrays import statistics_of_partition
+from mixtura._engine.terms import is_gaussian
 from mixtura._equations import TINY_COUNT
-from mixtura._parts.model import Model, Statistics
-from mixtura._rows import UNKNOWN
+from mixtura._parts.gaussian import Gaussian
+from mixtura._parts.model import Estimate, Model, Statistics
+from mixtura._rows import UNKNOWN, Block
 from mixtura._search import policy
 
 STANDARDISED, WHITENED, ONE_COLUMN, UNREFINED = range(4)
@@ -94,7 +98,27 @@ def _k_means(
 
 def from_partition(sample: Sample, model: Model, z: Integers) -> Statistics:
     """The statistics of the (B, n) partitions, with a first share for the noise, if any."""
-    return with_noise(statistics_of_partition(sample.rows, model, z), model)
+    rows, part = sample.rows, model.parts[0]
+    if len(model) > 1 or not are_passes_dear(sample.rows, model) or rows.has_gaps:
+        return with_noise(statistics_of_partition(rows, model, z), model)
+    # Under any parameters, a pass gives each labelled row to its own component, and is faster.
+    assert isinstance(part, Gaussian)
+    centre, scale = (
+        np.tile(values, (1, model.K, 1))
+        for values in (sample.resolution.centre, sample.resolution.scale)
+    )
+    anywhere = Estimate.of(np.ones((1, model.K)), (part.given(centre, Diagonal(scale**2)),))
+    totals = passes.expect(rows.labelled(z.reshape(1, -1)), replace(model, noise=None), anywhere)
+    return with_noise(totals.statistics, model)
+
+
+def are_passes_dear(rows: Block, model: Model) -> bool:
+    """For diagonal Gaussians, whose M step costs nothing beside them."""
+    return (
+        len(rows) * model.work >= policy.WORK_OF_HUNDREDS
+        and is_gaussian(model, rows.X.shape[-1])
+        and model.parts[0].form is Diagonal  # type: ignore[attr-defined]
+    )
 
 
 def with_noise(statistics: Statistics, model: Model) -> Statistics:

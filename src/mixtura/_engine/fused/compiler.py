@@ -57,6 +57,12 @@ def stage(function: Function) -> Function:
     return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
 
 
+def reduction(function: Function) -> Function:
+    """A stage whose sums may be taken in any order, and so a register at a time."""
+    options = _OPTIONS | {"fastmath": {"contract", "reassoc"}}
+    return cast(Function, numba.njit(no_cpython_wrapper=True, **options)(function))
+
+
 def inlined(function: Function) -> Function:
     """A stage so short that the call would cost more than the work."""
     compile_ = numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)

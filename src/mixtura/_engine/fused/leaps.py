@@ -7,7 +7,7 @@ import math
 from typing import NamedTuple
 
 from mixtura._arrays import Floats
-from mixtura._engine.fused.compiler import stage
+from mixtura._engine.fused.compiler import reduction, stage
 from mixtura._engine.fused.vector import keep_loops_rolled
 
 POINT, STEP, INFORMATION, LEAP = range(4)  # The rows of `Memory.vectors`.
@@ -22,7 +22,7 @@ class Memory(NamedTuple):
     alphas: Floats  # (pairs,)
 
 
-@stage
+@reduction
 def _dot(a: Floats, b: Floats, size: int) -> float:
     total = 0.0
     for i in range(size):

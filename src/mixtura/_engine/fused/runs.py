@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mixtura._arrays import Flags, Floats, Integers
-from mixtura._engine.fused.compiler import compiled, stage
+from mixtura._engine.fused.compiler import compiled, inlined, stage
 from mixtura._engine.fused.layout import Gaps, Outputs, Rows, Sums, Tile
 from mixtura._engine.fused.leaps import Memory, propose
 from mixtura._engine.fused.matrices import assign, clear, inner_products
@@ -87,14 +87,14 @@ class Space(NamedTuple):
     nothing: Outputs
 
 
-@stage
+@inlined
 def _covariances(steps: Steps, b: int) -> Covariances:
     return Covariances(
         steps.matrices[b], steps.whiteners[b], steps.log_determinants[b], steps.n_raised[b]
     )
 
 
-@stage
+@inlined
 def _m_step(
     steps: Steps,
     new: int,
@@ -126,7 +126,7 @@ def _m_step(
     )
 
 
-@stage
+@inlined
 def _central(space: Space, K: int, n_states: int, found: Floats) -> bool:
     """The statistics from the sums, whose centres move to the means. Says whether that was far."""
     keep_loops_rolled()
@@ -149,7 +149,7 @@ def _central(space: Space, K: int, n_states: int, found: Floats) -> bool:
     return jumped
 
 
-@stage
+@inlined
 def _e_step(
     rows: Rows,
     noise: Floats,

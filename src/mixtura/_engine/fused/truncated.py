@@ -22,10 +22,12 @@ from mixtura._engine.fused.vector import (
     lanes,
     lanes_of,
     store,
+    strip,
     strip_of,
     take_ticket,
     total,
     zero_lanes,
+    zero_strip,
 )
 
 # A smaller responsibility adds to no moment. That moves none by a hundredth of its standard error.
@@ -76,8 +78,13 @@ def _load(rows: Rows, start: int, n: int, origin: Floats, space: Space) -> None:
 @inlined
 def _distance(x: Floats, t: int, means: Floats, W: Floats, k: int, height: int) -> float:
     """|W (x − μ)|²"""
-    squares = zero_lanes(x)
-    for register in range(x.shape[1] // LANES if height == 1 else 0):
+    squares, long_squares = zero_lanes(x), zero_strip(x)
+    n_strips = x.shape[1] // STRIP if height == 1 and x.shape[1] >= 2 * STRIP else 0
+    for piece in range(n_strips):
+        i = piece * STRIP
+        long = strip(W, k, i) * (strip(x, t, i) - strip(means, k, i))
+        long_squares += long * long
+    for register in range(n_strips * STRIP // LANES, x.shape[1] // LANES if height == 1 else 0):
         i = register * LANES
         y = lanes(W, k, i) * (lanes(x, t, i) - lanes(means, k, i))
         squares += y * y
@@ -86,7 +93,7 @@ def _distance(x: Floats, t: int, means: Floats, W: Floats, k: int, height: int) 
         for j in range(min(i + LANES, height)):
             y += lanes(W, k * height + j, i) * (x[t, j] - means[k, j])
         squares += y * y
-    return total(squares)
+    return total(squares) + total(long_squares) if n_strips else total(squares)
 
 
 @stage
