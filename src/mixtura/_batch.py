@@ -20,7 +20,7 @@ Tree = TypeVar("Tree")
 def mapped(function: Callable[..., Any], tree: Tree, *others: Any) -> Tree:
     """Apply the function to the arrays in the same place of each tree. None stays None."""
     if not isinstance(tree, tuple):
-        return None if tree is None else function(tree, *others)
+        return tree if tree is None else function(tree, *others)
     if others:
         branches = [mapped(function, *branch) for branch in zip(tree, *others, strict=True)]
     else:  # Small fits spend a twentieth of their time here.

@@ -98,6 +98,17 @@ def test_max_iter_holds():
     assert (fit.n_iter_, fit.converged_) == (21, False)
 
 
+@pytest.mark.parametrize("spread", [0.22, 1], ids=["overlapping", "clear"])
+def test_a_few_diagonal_components_on_hundreds_of_columns(spread):
+    rng = np.random.default_rng(0)
+    z, weights = rng.integers(10, size=4_500), rng.uniform(0.5, 2, 4_500)
+    X = (spread * rng.normal(size=(10, 400))[z] + rng.normal(size=(4_500, 400))).astype(np.float32)
+    fit = GaussianMixture(10, covariance_type="diag", random_state=0).fit(X, sample_weight=weights)
+    assert fit.converged_
+    assert agreement(fit.predict(X), z) > 0.96
+    assert fit.log_likelihood_ == pytest.approx(weights @ log_densities(fit, X), rel=1e-11)
+
+
 def test_a_search_chooses_among_small_and_large_models(fitted):
     X, _, fit = fitted
     search = GaussianMixtureSearch([2, K, 90], ["diag"], random_state=0).fit(X)
