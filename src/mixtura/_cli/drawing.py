@@ -12,10 +12,12 @@ import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias, TypeVar
 
 if TYPE_CHECKING:
     from mixtura._report.gallery import Pictures, Subject
+
+Value = TypeVar("Value")
 
 # At Python's usual 700, looking for cycles among modules takes a sixth of the time to load them.
 OBJECTS_PER_COLLECTION = 50_000
@@ -55,9 +57,38 @@ def serve() -> None:
     from mixtura._report import pictures
 
     pictures.warm_up()
-    pickle.dump(_figures(pickle.load(sys.stdin.buffer)), sys.stdout.buffer)
+    subject = pickle.load(sys.stdin.buffer)
+    png = _on_another_core(lambda: pictures.three_panels_png(subject.scene))
+    pickle.dump(Figures(pictures.draw(subject), *png()), sys.stdout.buffer)
     sys.stdout.flush()
     os._exit(0)  # There is nothing to tidy, and the first process is waiting.
+
+
+def _on_another_core(work: Callable[[], Value]) -> Callable[[], Value]:
+    """A fork has Matplotlib loaded already. Only on Linux is that safe with NumPy's libraries."""
+    if sys.platform != "linux":
+        return work
+    reading, writing = os.pipe()
+    try:
+        is_fork = not os.fork()
+    except OSError:
+        return work
+    if is_fork:
+        try:
+            os.closerange(0, 3)  # The first process waits for the end of these.
+            os.close(reading)
+            with open(writing, "wb") as pipe:
+                pipe.write(pickle.dumps(work()))
+        finally:
+            os._exit(0)
+    os.close(writing)
+
+    def result() -> Value:
+        with open(reading, "rb") as pipe:
+            reply = pipe.read()
+        return pickle.loads(reply) if reply else work()  # Here, its error can be told.
+
+    return result
 
 
 def _ask(process: "subprocess.Popen[bytes]", subject: bytes) -> Figures:

@@ -6,7 +6,6 @@ import re
 from collections.abc import Iterator
 from typing import IO
 
-import charset_normalizer
 import polars as pl
 
 from mixtura._io.body import body_grid
@@ -55,6 +54,8 @@ def _guess_encoding(stream: IO[bytes]) -> str:
     # A detector made for prose takes a £ or ° in every row as a sign against valid UTF-8.
     if b"\0" not in sample and sample.decode(errors="ignore").encode() == sample:
         return "utf_8"
+    import charset_normalizer  # Slow to load, and seldom needed.
+
     match = charset_normalizer.from_bytes(sample, cp_isolation=_ENCODINGS).best()
     if match is None:
         raise ValueError(

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import jinja2
 import numpy as np
 
 from mixtura._data.dataset import Dataset
@@ -25,6 +24,8 @@ from mixtura._version import __version__
 from mixtura._wording import counted, listed
 
 if TYPE_CHECKING:
+    import jinja2
+
     from mixtura._inference.covariates import CovariateEffects
     from mixtura._inference.outcomes import OutcomeMeans
     from mixtura._inference.stability import Stability
@@ -152,7 +153,9 @@ def _own_cells(analysis: Analysis, X: Any) -> dict[str, dict[int, str]]:
 
 
 @functools.cache
-def _environment() -> jinja2.Environment:
+def _environment() -> "jinja2.Environment":
+    import jinja2  # Not before the pictures have been ordered, which take longest.
+
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("mixtura._report"),
         autoescape=True,
