@@ -36,6 +36,12 @@ def test_gaussian_groups_get_a_plain_headline(seed):
     )
 
 
+def test_mammals_are_skewed_although_each_small_group_fits(shared):
+    X = np.loadtxt(shared / "tables" / "mammals.csv", delimiter=",", skiprows=1)
+    analysis = analysis_of(GaussianMixtureSearch(random_state=0), X)
+    assert analysis.faults.skewed.tolist() == [0, 1]
+
+
 def test_each_fault_names_its_column():
     rng = np.random.default_rng(0)
     normal = rng.normal(size=(4, 2000))

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from matplotlib import rcParams, style
+from matplotlib.figure import Figure
 from scipy.special import entr
 from sklearn.exceptions import NotFittedError
 
@@ -223,3 +224,17 @@ def test_a_refused_report_leaves_the_old_one(tmp_path):
     with pytest.raises(FileNotFoundError, match="create it first"):
         save_report(fit, X, tmp_path / "absent" / "report.html")
     assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
+
+
+def test_a_wide_table_shows_the_columns_that_separate_the_groups(tmp_path):
+    rng, telling = np.random.default_rng(0), [5, 300, 767]
+    X = rng.normal(size=(200, 768))
+    X[:80, telling] += 6
+    fit = fitted(2, X, covariance_type="diag")
+    page = report(tmp_path, fit, X)
+    names = {f"column {j}" for j in telling}
+    shown = [line[0] for line in page["components"].tables[0][3:]]
+    assert (len(shown), names <= set(shown)) == (30, True)
+    assert len(page["provenance"].text) < 2000
+    labels = mixtura.plot_profiles(fit, ax=Figure().add_subplot()).axes[0].get_yticklabels()
+    assert (len(labels), names <= {label.get_text() for label in labels}) == (40, True)

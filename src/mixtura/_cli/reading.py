@@ -14,7 +14,7 @@ from mixtura._io.options import Options, as_options
 from mixtura._io.requests import numbers_as
 from mixtura._io.table import Table, read_with
 from mixtura._model.variables import AUTO, LEVELLED, Variable
-from mixtura._wording import named_columns
+from mixtura._wording import folded, named_columns
 
 
 class Input(NamedTuple):
@@ -36,7 +36,10 @@ def read(request: Request) -> Input:
     table, variables = _fitted_columns(request, options)
     covariates, notes = _related(table, request.covariates, request)
     outcomes, more = _related(table, request.outcomes, request)
-    table = replace(table, notes=tuple(dict.fromkeys([*table.notes, *notes, *more])))
+    used = {*map(folded, request.set_aside)}
+    declined = tuple(name for name in table._declined if folded(name) not in used)
+    all_notes = tuple(dict.fromkeys([*table.notes, *notes, *more]))
+    table = replace(table, notes=all_notes, _declined=declined)
     for sentence in table.notes:
         note(sentence)
     return Input(table, variables, covariates, outcomes)

@@ -216,7 +216,7 @@ def _notes(
         elif reason.startswith("text such"):
             remedy = "; remove the unit from the cells to fit them as numbers"
         elif reason in ("text", "categories"):
-            remedy = "; --labels takes a column of known classes"
+            remedy = "; --types auto fits categories, and --labels takes known classes"
         notes.append(f"Left out column{plural} {names}: {reason}{remedy}.")
     if doubtful:
         notes.append(

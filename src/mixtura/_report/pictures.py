@@ -49,6 +49,7 @@ _STYLE = {
     "font.size": 9,
     **dict.fromkeys(("text.color", "axes.labelcolor", "xtick.labelcolor", "ytick.labelcolor"), INK),
 }
+_MARGINALS_OF_MANY = 24  # Where not all columns can be shown, a few are enough.
 _DPI = 168  # Of the crowds of points, which alone are bitmaps.
 _SETTINGS = threading.Lock()
 
@@ -57,6 +58,7 @@ def draw(subject: Subject) -> Pictures:
     scene = subject.scene
     d, profiled = len(scene.varying), scene.columns(MOST_PROFILED_COLUMNS)
     paired = scene.paired(MOST_PAIRED_COLUMNS)
+    n_marginals = MOST_MARGINALS if d <= MOST_MARGINALS else _MARGINALS_OF_MANY
     with _house_style():
         return Pictures(
             profiles=_profiles(subject, profiled),
@@ -70,7 +72,7 @@ def draw(subject: Subject) -> Pictures:
             pairs=_pairs(scene, paired) if d > 2 and len(paired) > 1 else None,
             criteria=_criteria(subject.result) if subject.is_search else None,
             entropy=_entropy(subject.levels, subject.n_merged_rows) if subject.levels else None,
-            marginals=[_marginal(scene, j) for j in scene.axes(MOST_MARGINALS)],
+            marginals=[_marginal(scene, j) for j in scene.axes(n_marginals)],
             has_curves=len(scene.used) <= MOST_SMALL_CURVES,
             trace=_trace(subject),
             covariates=_covariates(subject.covariates) if subject.covariates else None,

@@ -21,6 +21,7 @@ _STANDARD_ERRORS = 4.0, 8.0  # For each. The second has a long tail of its own.
 _LOPSIDED = 0.05  # The share below the mean is this far from a half. Stray rows alone leave it.
 _CDF_GAP = 0.1  # Between a typed column's distribution function and its rows', beyond chance.
 _AFFECTED = 0.2  # The share of the rows that must lie in groups with the fault.
+_GAIN_BY_LOGARITHMS = 0.75  # Not 1, since a component on a lone far row gains without limit.
 _PILE = 0.2  # The share of a column at its lowest or highest value.
 _FEW_VALUES = 5
 _FEWEST_ROWS = 20
@@ -103,7 +104,7 @@ def _largest(gamma: Floats) -> Sequence[int]:
 
 @np.errstate(all="ignore")
 def _better_in_logarithms(scene: Scene, X: Floats, weights: Floats, n_parameters: int) -> Flags:
-    """The columns in whose logarithms one Gaussian beats the whole mixture by the BIC, if any."""
+    """The columns whose logarithms do for one Gaussian most of what the mixture does, by BIC."""
     complete, d = ~np.isnan(X).any(axis=1), X.shape[1]
     X, w, none = X[complete], weights[complete] / weights[complete].sum(), np.zeros(d, bool)
     if d > _MOST_COLUMNS_IN_LOGARITHMS or len(X) < max(_FEWEST_ROWS, 3 * d):
@@ -116,11 +117,17 @@ def _better_in_logarithms(scene: Scene, X: Floats, weights: Floats, n_parameters
     gains = np.log(covariance(X).diagonal() / covariance(logs).diagonal()) / 2 - w @ logs
     if not (logged := gains > max(0.05, 5 / len(X))).any():
         return none
-    sign, log_determinant = np.linalg.slogdet(covariance(np.where(logged, logs, X)))
-    one = -(d * math.log(2 * math.pi * math.e) + log_determinant) / 2 - (w @ logs[:, logged]).sum()
-    fitted = w @ scene.density.scores(Block(X), "log_density").log_density
-    saved = (n_parameters - d * (d + 3) / 2) * math.log(scene.n_rows)
-    return logged if sign > 0 and 2 * scene.n_rows * (one - fitted) + saved > 0 else none
+
+    def one_gaussian(Y: Floats) -> float:
+        """Its mean log-likelihood."""
+        sign, log_determinant = np.linalg.slogdet(covariance(Y))
+        return -(d * math.log(2 * math.pi * math.e) + log_determinant) / 2 if sign > 0 else math.nan
+
+    plain = one_gaussian(X)
+    by_logs = one_gaussian(np.where(logged, logs, X)) - (w @ logs[:, logged]).sum() - plain
+    charge = (n_parameters - d * (d + 3) / 2) * math.log(scene.n_rows) / (2 * scene.n_rows)
+    by_mixture = w @ scene.density.scores(Block(X), "log_density").log_density - charge - plain
+    return logged if by_logs > _GAIN_BY_LOGARITHMS * max(by_mixture, 0) else none
 
 
 def _of_typed(scene: Scene, X: Floats, gamma: Floats) -> tuple[Floats, Flags, Flags]:
