@@ -80,6 +80,13 @@ def test_any_level_gets_a_file_of_its_own_inside_the_folder_and_stays_text():
     assert {line[0] for line in shown[1:]} == set(names)
 
 
+def test_spacing_and_the_form_of_accents_make_no_new_level():
+    names = ["S\u00fcd ost", "Su\u0308d\u00a0ost", " S\u00fcd  ost", "none"]
+    data = save("x.csv", HEADER, [[name, 0.5 + place] for place, name in enumerate(names)])
+    (level,) = fit(data, "--by", "sensor", "-k", 1, "--missing", "none")["levels"]
+    assert (level["level"], level["n_rows"]) == (names[0], 3)
+
+
 def test_numbers_may_be_the_levels_and_weights_follow_their_rows():
     rows = [[1.0, 0, 3], [2.0, 10.5, 1], [1.0, 4.5, 1], [2.0, 20, 1]]
     found = fit(save("x.csv", ["run", "x", "n"], rows), "--by", "run", "--weights", "n", "-k", 1)

@@ -230,7 +230,7 @@ def test_a_wide_table_shows_the_columns_that_separate_the_groups(tmp_path):
     rng, telling = np.random.default_rng(0), [5, 300, 767]
     X = rng.normal(size=(200, 768))
     X[:80, telling] += 6
-    fit = fitted(2, X, covariance_type="diag")
+    fit = fitted(2, X, covariance_type="diag", means_init=[X[:80].mean(0), X[80:].mean(0)])
     page = report(tmp_path, fit, X)
     names = {f"column {j}" for j in telling}
     shown = [line[0] for line in page["components"].tables[0][3:]]

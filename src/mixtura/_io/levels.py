@@ -11,15 +11,16 @@ from mixtura._io.table import Table
 def rows_by_level(table: Table, column: str) -> tuple[str, dict[str, Integers]]:
     """The column's own name, and each level's rows. Levels come in the order of their first rows.
 
-    A row whose cell is empty has no level.
+    A row whose cell is empty, or given to --missing, has no level. Letter case counts.
     """
     name, cells = column, []
     for batch in table.cells():
         own = batch.to_series(find_columns([column], batch.columns)[0])
         name, own = own.name, own.alias("level")
         text = (own.fill_nan(None) if own.dtype.is_float() else own).cast(pl.String)
-        # One file may have 3 where another has 3.0.
-        cells.append(text.str.strip_chars().str.replace(r"^(-?\d+)\.0$", "$1").replace("", None))
+        text = text.str.normalize("NFC").str.replace_all(r"\s+", " ").str.strip_chars()
+        text = text.str.replace(r"^(-?\d+)\.0$", "$1")  # One file may have 3 where another has 3.0.
+        cells.append(text.replace(["", *table._precedent.missing], None))
     rows = pl.concat(cells).to_frame().with_row_index().drop_nulls()
     groups = rows.group_by("level", maintain_order=True).agg("index")
     if groups.is_empty():
