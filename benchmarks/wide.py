@@ -1,6 +1,7 @@
 """Wide tables, few rows, and measurements with errors."""
 
 import time
+import tracemalloc
 from collections.abc import Iterator
 from unittest import mock
 
@@ -9,7 +10,6 @@ import sklearn.mixture
 from sklearn.metrics import adjusted_rand_score
 
 from benchmarks.measuring import (
-    memory_watched,
     milliseconds,
     print_table,
     seconds_per_iteration,
@@ -69,10 +69,12 @@ def embeddings(divisor: int) -> None:
     def rows() -> Iterator[list[str]]:
         for spread in (1, 0.2):
             X, z = float32_rows(analysers(768, K, 12, spread), n)
-            with memory_watched() as growth:
-                ours, fit = timed(
-                    GaussianMixture(K, covariance_type="factor", random_state=0).fit, X
-                )
+            estimator = GaussianMixture(K, covariance_type="factor", random_state=0)
+            ours, fit = timed(estimator.fit, X)
+            tracemalloc.start()
+            estimator.fit(X)
+            _, peak = tracemalloc.get_traced_memory()
+            tracemalloc.stop()
             peer = sklearn.mixture.GaussianMixture(K, covariance_type="diag", random_state=0)
             theirs, _ = timed(peer.fit, X)
             times = f"{ours:.1f} s", f"{theirs:.1f} s", f"{ours / theirs:.2f}"
@@ -83,7 +85,7 @@ def embeddings(divisor: int) -> None:
                 f"{n:,} × 768, K = {K}",
                 str(spread),
                 *times,
-                f"{max(growth) / 1e6:.0f} MB",
+                f"{peak / 1e6:.0f} MB",
                 rand,
             ]
 

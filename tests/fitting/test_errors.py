@@ -245,6 +245,9 @@ def test_errors_follow_a_frames_own_order():
     frame, expected = pl.DataFrame(X[:, order], [*"cab"]), TRUTH.denoise(X, errors)
     for own in (errors[:, order], pl.DataFrame(errors, [*"abc"])):
         assert_array_equal(mixture.denoise(frame, own), expected[:, order])
+    frame = frame.with_columns(ea=errors[:, 0], eb=errors[:, 1], ec=errors[:, 2])
+    named = {name: f"e{name}" for name in "bca"}
+    assert_array_equal(mixture.denoise(frame, named), expected[:, order])
 
 
 def with_entry(errors, index, value):

@@ -15,11 +15,11 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from mixtura._arrays import Floats, Integers
 from mixtura._data.dataset import Dataset
-from mixtura._data.errors import ErrorColumns
 from mixtura._fit.entry import fit, fit_each
 from mixtura._fit.result import Result
 from mixtura._fit.specification import Procedure, Specification
 from mixtura._inputs import as_floats, column_names, is_frame, library_of
+from mixtura._model.error_columns import ErrorColumns
 from mixtura._model.mixture import Mixture, as_z
 from mixtura._search.criteria import Criteria
 from mixtura._sources.checkpoint import resumable

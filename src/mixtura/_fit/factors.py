@@ -1,13 +1,14 @@
 """A mixture of factor analysers from beginning to end. Its rank and its partition go together."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mixtura._arrays import Integers
+from mixtura._arrays import Floats, Integers
 from mixtura._covariance.families import FACTOR
 from mixtura._data.dataset import Dataset
 from mixtura._data.sample import Sample
+from mixtura._em.stopping import Stop
 from mixtura._engine import passes
 from mixtura._fit.hundreds import ITERATIONS
 from mixtura._fit.plan import plan_of
@@ -26,6 +27,16 @@ from mixtura._search.planes import best_rank
 _ONLY = np.zeros(1, int)
 
 
+@dataclass(frozen=True, eq=False)
+class _StopOnFall(Stop):
+    """Where the groups are clear, each gain is a small share of the last, and two show that."""
+
+    def left(self, recent: Floats) -> Floats:
+        before, last = np.abs(np.diff(recent[:, -3:])).T
+        falls = wide.STEEP_FALL * last < before
+        return np.fmin(super().left(recent), np.where(falls, wide.STEEP_FALL * last, np.inf))
+
+
 def fit_factors(
     data: Dataset, specification: Specification, procedure: Procedure
 ) -> Result | Exception:
@@ -35,6 +46,8 @@ def fit_factors(
         return fit_model(problem, procedure)[0]
     problem, driver = _explored(data, specification, procedure)
     model, stop = problem.model, stopping_rule(problem, procedure)
+    if procedure.tol is None and not problem.sample.is_whole:
+        stop = _StopOnFall(stop.tolerance, stop.max_iter)
     fit = problem.run(model, driver.best.step.estimate, stop, task=ITERATIONS)
     fit = fit._replace(step=problem.largest_first(model, fit.step))
     return result_at(problem, problem.diagnosis(model, fit.step), fit, driver.best.history, 0)
@@ -84,7 +97,7 @@ def _explored(
     if not specification.n_factors:
         problem, driver = _at_best_rank(problem, driver, procedure.seed)
     if (before := driver.merit)[0] > -np.inf and driver.doubtful(_ONLY)[0]:
-        driver.improve(_ONLY)
+        driver.improve(_ONLY, patience=wide.DEAR_PATIENCE if driver.effort.by_inertia else None)
     if not specification.n_factors and driver.merit[0] > before[0]:
         problem, driver = _at_best_rank(problem, driver, procedure.seed)
     return problem, driver

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from mixtura._data.errors import ErrorColumns
 from mixtura._io.precedent import Precedent
+from mixtura._model.error_columns import ErrorColumns
 
 SPACES = " "  # As a separator: any run of white space.
 _SEPARATORS = {"tab": "\t", "\\t": "\t", "space": SPACES, "comma": ",", "semicolon": ";"}

@@ -11,7 +11,6 @@ import polars as pl
 
 from mixtura._arrays import Floats, Integers
 from mixtura._batch import slices
-from mixtura._data.errors import ErrorColumns
 from mixtura._data.labels import Classes
 from mixtura._files import PathLike
 from mixtura._forks import lacks_polars_threads
@@ -26,6 +25,7 @@ from mixtura._io.options import Options, as_options
 from mixtura._io.precedent import Precedent
 from mixtura._io.spool import Spool, batch_rows
 from mixtura._io.typed import lazy_grid
+from mixtura._model.error_columns import ErrorColumns
 from mixtura._model.levels import Levels
 
 

@@ -12,12 +12,20 @@ from mixtura._batch import take
 from mixtura._covariance.forms import Matrices
 from mixtura._covariance.low_rank import LowRank
 from mixtura._files import PathLike
-from mixtura._inputs import as_errors, as_floats, check_finite, column_names, require_columns
+from mixtura._inputs import (
+    as_errors,
+    as_floats,
+    check_finite,
+    column_names,
+    is_frame,
+    require_columns,
+)
 from mixtura._model import document, exchange, imputation
 from mixtura._model.conditioning import conditioned
 from mixtura._model.denoising import denoised
 from mixtura._model.density import Density
 from mixtura._model.display import components_html
+from mixtura._model.error_columns import ErrorColumns
 from mixtura._model.noise import Noise, log_widths, restricted
 from mixtura._model.parameters import (
     ClassName,
@@ -45,7 +53,8 @@ class Mixture:
     It is immutable. Data is an (n, d) array or a data frame, whose columns are matched by name if
     the mixture has names. NaN is a missing value: a row's density is that of its observed columns.
     `errors` are the rows' known measurement errors, as standard deviations (n, d) or covariances
-    (n, d, d). The density is then that of the measurements, with Σ_k widened by each row's errors.
+    (n, d, d), or as a dict from a frame's columns to those of their standard deviations. The
+    density is then that of the measurements, with Σ_k widened by each row's errors.
 
     Parameters
     ----------
@@ -137,28 +146,28 @@ class Mixture:
         z = rng.choice(len(self._prior), size=n, p=self._prior)
         return self._density.draw(z, self.noise, rng), as_z(self, z)
 
-    def joint_logpdf(self, X: ArrayLike, errors: ArrayLike | None = None) -> Floats:
+    def joint_logpdf(self, X: ArrayLike, errors: Any = None) -> Floats:
         """log p(x, z_k = 1) = log π_k + log N(x | μ_k, Σ_k), of shape (n, K)."""
         return self._density.scores(block_of(self, X, errors), "joint").joint
 
-    def logpdf(self, X: ArrayLike, errors: ArrayLike | None = None) -> Floats:
+    def logpdf(self, X: ArrayLike, errors: Any = None) -> Floats:
         """log p(x) = log Σ_k p(x, z_k = 1), of shape (n,)."""
         return self._density.scores(block_of(self, X, errors), "log_density").log_density
 
-    def pdf(self, X: ArrayLike, errors: ArrayLike | None = None) -> Floats:
+    def pdf(self, X: ArrayLike, errors: Any = None) -> Floats:
         """p(x), of shape (n,)."""
         return np.exp(self.logpdf(X, errors))
 
-    def responsibilities(self, X: ArrayLike, errors: ArrayLike | None = None) -> Floats:
+    def responsibilities(self, X: ArrayLike, errors: Any = None) -> Floats:
         """γ_k = p(z_k = 1 | x), of shape (n, K). Each row sums to 1."""
         return self._density.scores(block_of(self, X, errors), "responsibilities").responsibilities
 
-    def predict(self, X: ArrayLike, errors: ArrayLike | None = None) -> Integers:
+    def predict(self, X: ArrayLike, errors: Any = None) -> Integers:
         """The most likely component of each row, of shape (n,)."""
         rows = block_of(self, X, errors)
         return as_z(self, self._density.scores(rows, "most_likely").most_likely)
 
-    def denoise(self, X: ArrayLike, errors: ArrayLike) -> Floats:
+    def denoise(self, X: ArrayLike, errors: Any) -> Floats:
         """The mean of each true row, given its measurement and its errors. Gaps are filled in."""
         if errors is None:
             raise ValueError("denoise needs the errors of the rows; to fill gaps, use impute.")
@@ -269,7 +278,7 @@ class Mixture:
         """Flat if X was, and with a data frame's columns in its own order."""
         if self.columns and (names := column_names(X)):
             return rows[:, np.argsort([names.index(name) for name in self.columns])]
-        return rows.reshape(np.shape(X))
+        return rows if is_frame(X) else rows.reshape(np.shape(X))
 
 
 def load(path: PathLike) -> Mixture:
@@ -327,8 +336,13 @@ def indices_of(mixture: Mixture, columns: Column | Iterable[Column]) -> Integers
 
 def block_of(mixture: Mixture, X: Any, errors: Any = None) -> Block:
     """The mixture's columns of an array or a data frame, whose errors are in its own order."""
-    names = None
-    if mixture.columns and (names := column_names(X)):
+    names = column_names(X)
+    if isinstance(errors, Mapping):
+        own = ErrorColumns.of(errors)
+        X, values = own.split(X, names)
+        names, columns = column_names(X) or (), mixture.columns
+        errors = own.arranged(values, [name for name in names if not columns or name in columns])
+    if mixture.columns and names:
         require_columns(mixture.columns, names)
         X = X[list(mixture.columns)]
     rows, d = mixture._as_floats(X), mixture.n_columns

@@ -86,11 +86,11 @@ class Analyser(NamedTuple):
         """With P the precisions: V = (I + Wᵀ P W)⁻¹, and m = V Wᵀ P (x − μ)."""
         (mean, W, psi), q = self, self.W.shape[1]
         r = X - mean
-        if errors is None and not np.isnan(r.sum()):
-            P, G = 1 / psi[None], W / psi[:, None]
+        G = W / psi[:, None]
+        if errors is None and not np.isnan(pulls := r @ G).any():  # A gap would show in them.
             precision = np.eye(q) + (G.T @ W)[None]
             V = np.linalg.inv(precision)
-            return Posterior(r, P, r @ G @ V[0], V, np.linalg.slogdet(precision)[1])
+            return Posterior(r, 1 / psi[None], pulls @ V[0], V, np.linalg.slogdet(precision)[1])
         missing = np.isnan(r)
         r[missing], P = 0, ~missing / (psi if errors is None else psi + errors)
         root, log_determinants = Dense(np.eye(q) + (P @ self._squares).reshape(-1, q, q)).whitener()

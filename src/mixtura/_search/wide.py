@@ -37,6 +37,11 @@ TOLERANCE_IN_A_SEARCH = 0.1  # The BIC charges some thirty times as much.
 # last, so few sizes are close. A search has so many k-means starts beside that of the graph, and so
 # many rounds of exchanges.
 STARTS_IN_A_SEARCH, N_EXCHANGES = 1, 2
+# Where passes are dear, a round of moves splits a quarter of the components at once, which seldom
+# misses a merged pair. So the first that fails is the last.
+DEAR_PATIENCE = 1
+# If a gain is so many times less than the one before, so many times it bounds those to come.
+STEEP_FALL = 10
 # Each cap on the rank is tried only if the best rank came near the one before.
 RANKS_TRIED = (16, 32, 64)
 # A fifth of the rows are held out at a time, until so many have been. One factor gains about as

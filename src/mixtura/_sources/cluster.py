@@ -12,12 +12,12 @@ import dask.array
 import numpy as np
 from dask.delayed import delayed
 
-from mixtura._data.errors import ErrorColumns
 from mixtura._data.labels import Classes, classes_among, distinct_labels, encoded, label_array
 from mixtura._data.source import Result, block_scores, total
 from mixtura._engine import passes
 from mixtura._engine.results import Totals
 from mixtura._inputs import as_errors, as_floats, as_weights, column_names, library_of
+from mixtura._model.error_columns import ErrorColumns
 from mixtura._parts.model import Estimate, Model
 from mixtura._rows import Block
 from mixtura._sources.extras import require

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mixtura._data.errors import ErrorColumns
 from mixtura._data.labels import Classes, as_labels
 from mixtura._data.source import LocalSource, Source
 from mixtura._inputs import (
@@ -21,6 +20,7 @@ from mixtura._inputs import (
     require_columns,
 )
 from mixtura._limits import check_size
+from mixtura._model.error_columns import ErrorColumns
 from mixtura._model.mixture import Mixture, errors_in_order
 from mixtura._parts.deconvolution import NOT_WITH_TYPES
 from mixtura._rows import Block
@@ -94,7 +94,7 @@ def open_rows(
         X, sample_weight, labels = take_roles(X, column_names(X), sample_weight, labels)
     if isinstance(errors, Mapping):
         own = ErrorColumns.of(errors)
-        X, values = _take_errors(X, column_names(X), own)
+        X, values = own.split(X, column_names(X))
         errors = own.arranged(values, [*X.columns])
     columns = columns or column_names(X)
 
@@ -146,14 +146,6 @@ def take_roles(X: Any, names: Sequence[str] | None, *roles: Any) -> tuple[Any, A
     return X[[name for name in names if name not in named]], weights, labels
 
 
-def _take_errors(X: Any, names: Sequence[str] | None, errors: ErrorColumns) -> tuple[Any, Any]:
-    """Split the columns that hold errors from a data frame."""
-    if names is None:
-        raise ValueError("errors names columns, but the data has no column names; give an array.")
-    require_columns([name for pair in errors.pairs for name in pair], names)
-    return X[[name for name in names if name not in errors.names]], X[list(errors.names)]
-
-
 def _open_dask(
     X: Any,
     weights: Any,
@@ -172,7 +164,7 @@ def _open_dask(
     if isinstance(weights, str) or isinstance(labels, str):
         X, weights, labels = take_roles(X, names(), weights, labels)
     if own := ErrorColumns.of(errors) if isinstance(errors, Mapping) else None:
-        X, errors = _take_errors(X, names(), own)
+        X, errors = own.split(X, names())
     if wanted and (present := names()):
         require_columns(wanted, present)
         X = X[list(wanted)]

@@ -27,6 +27,13 @@ class ErrorColumns(NamedTuple):
         """Of the columns that hold errors. One may serve several others."""
         return tuple(dict.fromkeys(name for _, name in self.pairs))
 
+    def split(self, frame: Any, columns: Sequence[str] | None) -> tuple[Any, Any]:
+        """A data frame of these columns without those that hold errors, and just those."""
+        if columns is None:
+            raise ValueError("errors names columns, but the data has no names; give an array.")
+        require_columns([name for pair in self.pairs for name in pair], columns)
+        return frame[[name for name in columns if name not in self.names]], frame[list(self.names)]
+
     def arranged(self, values: Any, columns: Sequence[str]) -> Floats:
         """From the values under `names`, the errors of these columns: zero for those not named."""
         require_columns([column for column, _ in self.pairs], columns)
