@@ -1,7 +1,8 @@
 import pytest
 
 from mixtura import read_table
-from mixtura._io import spool, text
+from mixtura._io import spool
+from mixtura._io.formats import text
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from mixtura import read_table
-from mixtura._io import tally
+from mixtura._io.columns import tally
 from tests.io.files import said
 
 n = 400

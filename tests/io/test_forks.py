@@ -37,7 +37,7 @@ def first_cells(path=None):
 
 def in_fork(function, *arguments):
     with multiprocessing.get_context("fork").Pool(1) as pool:
-        return pool.apply_async(function, arguments).get(timeout=60)
+        return pool.apply_async(function, arguments).get(timeout=300)  # Time to compile.
 
 
 @pytest.mark.parametrize("suffix", ["csv", "parquet"])

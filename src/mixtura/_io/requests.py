@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from mixtura._arrays import Floats
-from mixtura._io.categories import named_as_category
+from mixtura._io.columns.categories import named_as_category
 from mixtura._io.names import find_columns
 from mixtura._limits import MAX_LEVELS
 from mixtura._model.levels import Levels

@@ -14,17 +14,17 @@ from mixtura._batch import slices
 from mixtura._data.labels import Classes
 from mixtura._files import PathLike
 from mixtura._forks import lacks_polars_threads
-from mixtura._io.choice import choose
-from mixtura._io.classes import Labels
+from mixtura._io.columns.choice import choose
+from mixtura._io.columns.classes import Labels
+from mixtura._io.columns.marks import inherited_mark, mark_to_remember, settle_marks
+from mixtura._io.columns.matrix import read_matrix
 from mixtura._io.forks import in_new_interpreter, refuse_fork
-from mixtura._io.formats import open_grid
+from mixtura._io.formats.detection import open_grid
+from mixtura._io.formats.typed import lazy_grid
 from mixtura._io.grid import Grid
-from mixtura._io.marks import inherited_mark, mark_to_remember, settle_marks
-from mixtura._io.matrix import read_matrix
 from mixtura._io.options import Options, as_options
 from mixtura._io.precedent import Precedent
 from mixtura._io.spool import Spool, batch_rows
-from mixtura._io.typed import lazy_grid
 from mixtura._model.error_columns import ErrorColumns
 from mixtura._model.levels import Levels
 

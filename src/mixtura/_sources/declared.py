@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from mixtura._inputs import library_of
-from mixtura._io.identifiers import (
+from mixtura._io.columns.identifiers import (
     WholeNumbers,
     why_no_categories,
     why_no_measurement,

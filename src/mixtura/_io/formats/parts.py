@@ -8,8 +8,8 @@ from pathlib import Path
 
 import polars as pl
 
+from mixtura._io.formats.typed import PARQUET, explained, scans_grid
 from mixtura._io.grid import Grid
-from mixtura._io.typed import PARQUET, explained, scans_grid
 from mixtura._wording import listed
 
 # These keep the files of deleted and replaced rows, and a log that says which files count.

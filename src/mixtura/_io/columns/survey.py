@@ -9,8 +9,8 @@ import polars as pl
 
 from mixtura import _progress
 from mixtura._arrays import Floats, Integers
+from mixtura._io.columns.identifiers import WholeNumbers
 from mixtura._io.grid import NO_ROWS, Batch, Grid
-from mixtura._io.identifiers import WholeNumbers
 from mixtura._io.numerals import Kind, Readings, read_cells, units_of
 from mixtura._limits import MAX_COLUMNS, check_size
 

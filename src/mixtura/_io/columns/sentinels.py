@@ -9,7 +9,7 @@ import re
 import numpy as np
 
 from mixtura._arrays import Floats
-from mixtura._io.tally import Tally
+from mixtura._io.columns.tally import Tally
 
 _MOST_AT_AN_END = 9  # As in -1 to -9.
 _EDGE_ROWS = 10  # The room that these take up shows how fast a column thins out.

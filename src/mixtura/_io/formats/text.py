@@ -8,13 +8,13 @@ from typing import IO
 
 import polars as pl
 
-from mixtura._io.body import body_grid
+from mixtura._io.formats.body import body_grid
+from mixtura._io.formats.header import HEAD_ROWS
+from mixtura._io.formats.ledger import Ledger
+from mixtura._io.formats.records import split_lines
+from mixtura._io.formats.separators import find_separator
 from mixtura._io.grid import Grid
-from mixtura._io.header import HEAD_ROWS
-from mixtura._io.ledger import Ledger
 from mixtura._io.options import Options
-from mixtura._io.records import split_lines
-from mixtura._io.separators import find_separator
 
 _SAMPLE_BYTES = 1 << 22
 _BATCH_CHARACTERS = 1 << 20

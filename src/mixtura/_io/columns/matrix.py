@@ -8,15 +8,15 @@ import polars as pl
 
 from mixtura import _progress
 from mixtura._arrays import Flags, Floats
-from mixtura._io.choice import Choice
-from mixtura._io.classes import LabelReader, Labels
-from mixtura._io.doubts import doubts
+from mixtura._io.columns.choice import Choice
+from mixtura._io.columns.classes import LabelReader, Labels
+from mixtura._io.columns.doubts import doubts
+from mixtura._io.columns.survey import is_number_type, stacked_text
+from mixtura._io.columns.words import codes_in
 from mixtura._io.grid import NO_ROWS, Batch, Grid
 from mixtura._io.numerals import missing_codes, read_cells
 from mixtura._io.options import Options
 from mixtura._io.spool import Spool, batch_rows
-from mixtura._io.survey import is_number_type, stacked_text
-from mixtura._io.words import codes_in
 
 _INFINITE = "is infinite; correct it, or mark it as a gap with --missing"
 _BAD_WEIGHT = "has a missing, negative or infinite weight; every weight must be at least 0"

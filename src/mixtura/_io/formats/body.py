@@ -6,14 +6,14 @@ from collections.abc import Container, Iterator, Sequence
 
 import polars as pl
 
-from mixtura._io.foot import TOTAL, without_foot
+from mixtura._io.formats.foot import TOTAL, without_foot
+from mixtura._io.formats.header import HEAD_ROWS, Layout, find_layout
+from mixtura._io.formats.ledger import Ledger
+from mixtura._io.formats.questionnaires import bookkeeping
+from mixtura._io.formats.records import Row, rows_of
 from mixtura._io.grid import Batch, Grid, Replay
-from mixtura._io.header import HEAD_ROWS, Layout, find_layout
-from mixtura._io.ledger import Ledger
 from mixtura._io.names import distinct_names
 from mixtura._io.options import Options
-from mixtura._io.questionnaires import bookkeeping
-from mixtura._io.records import Row, rows_of
 
 _HEAD_CELLS = 1 << 15
 _LEAST_HEAD_ROWS = 50

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from mixtura._arrays import Floats
-from mixtura._io.categories import find_categories, find_days, find_years
-from mixtura._io.sentinels import find_sentinels, spelled
-from mixtura._io.tally import Tally, tallies_of
+from mixtura._io.columns.categories import find_categories, find_days, find_years
+from mixtura._io.columns.sentinels import find_sentinels, spelled
+from mixtura._io.columns.tally import Tally, tallies_of
 from mixtura._wording import listed, named_columns
 
 

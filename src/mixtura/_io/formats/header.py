@@ -6,9 +6,9 @@ from collections import Counter
 from collections.abc import Container, Sequence
 from typing import NamedTuple
 
+from mixtura._io.formats.questionnaires import find_heading
+from mixtura._io.formats.records import Row
 from mixtura._io.numerals import is_word, looks_numeric
-from mixtura._io.questionnaires import find_heading
-from mixtura._io.records import Row
 
 HEAD_ROWS = 1000
 _UNIT = re.compile(

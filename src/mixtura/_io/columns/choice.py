@@ -5,19 +5,19 @@ from typing import NamedTuple
 
 import polars as pl
 
-from mixtura._io.grid import Grid, quoted
-from mixtura._io.identifiers import (
+from mixtura._io.columns.identifiers import (
     is_doubtful,
     named_as_date,
     named_as_identifier,
     why_no_categories,
     why_no_measurement,
 )
+from mixtura._io.columns.survey import Profile, is_number_type, survey
+from mixtura._io.columns.words import is_labelled, levels_in, tallies
+from mixtura._io.grid import Grid, quoted
 from mixtura._io.names import find_columns
 from mixtura._io.numerals import Kind
 from mixtura._io.options import Options
-from mixtura._io.survey import Profile, is_number_type, survey
-from mixtura._io.words import is_labelled, levels_in, tallies
 from mixtura._limits import check_size
 from mixtura._model.levels import Levels
 from mixtura._wording import counted, folded, listed, named_columns

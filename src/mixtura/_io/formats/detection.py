@@ -13,11 +13,11 @@ from pathlib import Path
 from typing import IO
 
 from mixtura._files import PathLike
-from mixtura._io import typed
+from mixtura._io.formats import typed
+from mixtura._io.formats.parts import folder_grid
+from mixtura._io.formats.text import text_grid
 from mixtura._io.grid import Grid
 from mixtura._io.options import Options
-from mixtura._io.parts import folder_grid
-from mixtura._io.text import text_grid
 
 _GZIP, _NUMPY = b"\x1f\x8b", b"\x93NUMPY"
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
@@ -54,13 +54,13 @@ def _grid(path: Path | None, stream: IO[bytes], name: str, options: Options) -> 
     if start.startswith(_NUMPY):
         return typed.array_grid(typed.load_array(path or stream))
     if start.startswith(_WORKBOOKS):
-        from mixtura._io.workbook import workbook_grid
+        from mixtura._io.formats.workbook import workbook_grid
 
         return workbook_grid(stream.read(), options)
     if start.startswith(typed.PARQUET):
         return typed.parquet_file(path or stream.read())
     if kind := next((k for k, magic in _LABELLED.items() if re.match(magic, start)), None):
-        from mixtura._io.labelled import labelled_grid
+        from mixtura._io.formats.labelled import labelled_grid
 
         return labelled_grid(kind, path, stream, options.encoding)
     return text_grid(stream, options)

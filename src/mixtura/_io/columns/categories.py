@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from mixtura._io.identifiers import words_of
-from mixtura._io.tally import Tally
+from mixtura._io.columns.identifiers import words_of
+from mixtura._io.columns.tally import Tally
 
 _LEAST_ROWS = 20  # With fewer, any column has few values.
 _MOST_LEVELS = 12  # Unless the name says that they are categories.

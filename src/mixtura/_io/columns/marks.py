@@ -4,10 +4,10 @@ from collections.abc import Mapping
 
 import polars as pl
 
+from mixtura._io.columns.survey import Example, Profile, survey
 from mixtura._io.grid import Grid, quoted
 from mixtura._io.numerals import Kind
 from mixtura._io.options import Options
-from mixtura._io.survey import Example, Profile, survey
 from mixtura._wording import counted, listed, named_columns
 
 _PROOF = {".": (Kind.POINT, Kind.GROUPED_POINT), ",": (Kind.COMMA, Kind.GROUPED_COMMA)}
