@@ -53,23 +53,28 @@ def pomegranate_iteration(start: Mixture, X: np.ndarray, family: str, device: st
     return float(np.median(np.diff(ticks)))
 
 
-def mclust_seconds(X: np.ndarray, call: str, before: str = "") -> float | None:
-    """The time of a call in R on the matrix X, or None where mclust is not installed."""
+def mclust_output(X: np.ndarray, program: str) -> str | None:
+    """What a program in R prints about the matrix X, or None where mclust is not installed."""
     if not shutil.which("Rscript"):
         return None
     with tempfile.TemporaryDirectory() as folder:
         np.savetxt(Path(folder, "X.txt"), X)
-        program = (
+        opening = (
             "suppressMessages(library(mclust)); set.seed(0);"
             "X <- drop(as.matrix(read.table('X.txt')));"
-            f"{before}\ncat(system.time({call})[['elapsed']])"
         )
         done = subprocess.run(
-            ["Rscript", "-e", program], cwd=folder, capture_output=True, text=True
+            ["Rscript", "-e", opening + program], cwd=folder, capture_output=True, text=True
         )
     if done.returncode and "no package called" not in done.stderr:
         raise RuntimeError(done.stderr)
-    return None if done.returncode else float(done.stdout.split()[-1])
+    return None if done.returncode else done.stdout
+
+
+def mclust_seconds(X: np.ndarray, call: str, before: str = "") -> float | None:
+    """The time of a call in R on the matrix X."""
+    printed = mclust_output(X, f"{before}\ncat(system.time({call})[['elapsed']])")
+    return None if printed is None else float(printed.split()[-1])
 
 
 def against(theirs: float | None, ours: float) -> list[str]:

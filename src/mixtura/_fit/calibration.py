@@ -1,43 +1,52 @@
 """Cross-conformal calibration (Vovk 2015): each row is scored by a fit that did not see it."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from mixtura._arrays import Floats
 from mixtura._data.dataset import Dataset
-from mixtura._fit.folds import Deck, fit_blocks
+from mixtura._fit.entry import fit_each
+from mixtura._fit.folds import Deck
 from mixtura._fit.result import Result
+from mixtura._fit.rough import partial_table
 from mixtura._fit.specification import Procedure
 from mixtura._model.calibration import Calibration, surprise
+from mixtura._model.mixture import Mixture
+from mixtura._rows import Block
 from mixtura._search import policy, prediction
+
+# The same model for each block of rows, or None where they allow none. No such fit may start from
+# the whole table's optimum, since the held-out rows helped to choose that.
+Refit = Callable[[Sequence[Block]], Sequence[Mixture | None]]
 
 _BEYOND_ALL = 1e300  # The surprise of a row that no fit could score. It can only raise p-values.
 
 
-def calibrate(
-    result: Result,
-    data: Dataset,
-    seed: int = 0,
-    rate: float = 0.01,
-    finish: Callable[[Result], Result] = lambda result: result,
-) -> Calibration:
-    """For `result.mixture`, from the rows that it was fitted to.
+def calibrate(result: Result, data: Dataset, seed: int = 0, rate: float = 0.01) -> Calibration:
+    """For `result.mixture`, from the rows that it was fitted to."""
 
-    `rate` is the smallest p-value of interest. It decides how much of a large table is used.
-    `finish` repeats whatever was done to the result after its fit.
-    """
+    def refit(blocks: Sequence[Block]) -> list[Mixture | None]:
+        tables, procedure = (
+            list(map(partial_table, blocks)),
+            Procedure(seed, tol=prediction.TOLERANCE),
+        )
+        found = fit_each(tables, result.specification, lambda: procedure)
+        return [own.mixture if isinstance(own, Result) else None for own in found]
+
+    return cross_conformal(refit, data, seed, rate)
+
+
+def cross_conformal(refit: Refit, data: Dataset, seed: int, rate: float) -> Calibration:
+    """`rate` is the smallest p-value of interest. It decides how much of a large table is used."""
     enough = max(prediction.ENOUGH_TO_CALIBRATE, math.ceil(prediction.ENOUGH_ALARMS / rate))
     deck = Deck.of(data, 2 * enough)
     least_weight = min(policy.FEW_ROWS / float(deck.rows.row_weights.sum()), prediction.STRAY_SHARE)
-    folds = deck.folds(prediction.FOLDS_TO_CALIBRATE, enough, seed)
-    # No fit starts from the whole table's optimum, since the held-out rows helped to choose that.
-    procedure = Procedure(seed, tol=prediction.TOLERANCE)
-    fits = fit_blocks([fold.kept for fold in folds], result.specification, procedure)
-    surprises, weights = list[Floats]([np.empty(0)]), list[Floats]([np.empty(0)])
-    for (_, rows), own in zip(folds, fits, strict=True):
-        unscored = np.full(len(rows), _BEYOND_ALL)
-        surprises.append(surprise(finish(own).mixture, rows.X, least_weight) if own else unscored)
-        weights.append(rows.row_weights)
+    if not (folds := deck.folds(prediction.FOLDS_TO_CALIBRATE, enough, seed)):
+        return Calibration((), (1.0,))
+    surprises = [
+        surprise(own, rows.X, least_weight) if own else np.full(len(rows), _BEYOND_ALL)
+        for (_, rows), own in zip(folds, refit([fold.kept for fold in folds]), strict=True)
+    ]
+    weights = [fold.held_out.row_weights for fold in folds]
     return Calibration.of(np.concatenate(surprises), np.concatenate(weights), least_weight)

@@ -8,10 +8,6 @@ import numpy as np
 
 from mixtura._arrays import Flags, Floats
 from mixtura._data.dataset import Dataset
-from mixtura._data.source import LocalSource
-from mixtura._fit.entry import fit_each
-from mixtura._fit.result import Result
-from mixtura._fit.specification import Procedure, Specification
 from mixtura._rows import Block
 from mixtura._search import prediction
 
@@ -30,6 +26,7 @@ class Deck(NamedTuple):
 
     rows: Block
     piles: Flags
+    is_whole: bool  # Whether they are all the rows, and no sample.
 
     @staticmethod
     def of(data: Dataset, size: int) -> "Deck":
@@ -37,12 +34,14 @@ class Deck(NamedTuple):
         rows = data.sample(size)
         weights, one = rows.row_weights, max(data.unit, rows.row_weights.min())
         piles = weights >= max(prediction.PILE_ROWS * one, prediction.PILE_SHARE * weights.sum())
-        return Deck(reweighted(rows, 1 / weights[~piles].mean()), piles)  # The lightest is no pile.
+        typical = weights[~piles].mean()  # The lightest row is never a pile.
+        return Deck(reweighted(rows, 1 / typical), piles, data.fits_in(size))
 
     def folds(self, n_folds: int, enough: int, seed: int) -> list[Fold]:
         """Only so many of them that `enough` rows are held out. Each gets its share of a class."""
         n = len(self.rows)
-        n_folds, shuffled = min(n_folds, n), np.random.default_rng(seed).permutation(n)
+        n_folds = min(max(n_folds, n // enough), n)
+        shuffled = np.random.default_rng(seed).permutation(n)
         places = np.argsort(np.lexsort([shuffled, self.rows.row_labels])) % n_folds
         n_needed = min(n_folds, math.ceil(n_folds * enough / n)) if n > 1 else 0
         shares = (np.where(self.piles, 1 / n_folds, places == fold) for fold in range(n_needed))
@@ -54,12 +53,3 @@ def reweighted(rows: Block, factors: Floats | float) -> Block:
     weights = rows.row_weights * factors
     rows = replace(rows, weights=weights)[np.flatnonzero(weights)]
     return rows.unweighted if (rows.row_weights == 1).all() else rows
-
-
-def fit_blocks(
-    blocks: list[Block], specification: Specification, procedure: Procedure
-) -> list[Result | None]:
-    """For each some of a table's rows, their own fit, or None if they allow none."""
-    tables = [Dataset.of(LocalSource.of(rows), partial=True) for rows in blocks]
-    found = fit_each(tables, specification, lambda: procedure)
-    return [result if isinstance(result, Result) else None for result in found]

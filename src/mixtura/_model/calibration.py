@@ -86,23 +86,32 @@ def surprise(mixture: Mixture, X: Floats, least_weight: float = 0.0) -> Floats:
     Noise and the components below `least_weight` take no part, since stray rows are what they hold.
     A mixture that is not Gaussian has no such formula, and gets −log p(x).
     """
-    density = density_of(mixture)
     if type(mixture) is not Mixture:
-        return np.nan_to_num(-density.scores(Block(X), "log_density").log_density)
-    weights = density.estimate.weights[0, : density.model.K]
-    kept = np.flatnonzero((weights >= min(least_weight, weights.max())) & (weights > 0))
-    parts = [_surprise(density, kept, X[some]) for some in slices(len(X), _ROWS_AT_ONCE)]
+        return np.nan_to_num(-density_of(mixture).scores(Block(X), "log_density").log_density)
+    density = ordinary_components(mixture, least_weight)
+    parts = [_surprise(density, X[some]) for some in slices(len(X), _ROWS_AT_ONCE)]
     return np.concatenate([np.empty(0), *parts])
 
 
-def _surprise(density: Density, kept: Integers, X: Floats) -> Floats:
+def ordinary_components(mixture: Mixture, least_weight: float) -> Density:
+    """Without noise and the lighter components. The weights are left as they are."""
+    weights = mixture.weights
+    kept = np.flatnonzero((weights >= min(least_weight, weights.max())) & (weights > 0))
+    return only(density_of(mixture), kept)
+
+
+def only(density: Density, kept: Integers) -> Density:
+    model = replace(density.model, sizes=np.array([len(kept)]), K=len(kept), noise=None)
+    return Density(model, density.estimate.components(kept[None], noise=False))
+
+
+def _surprise(density: Density, X: Floats) -> Floats:
     from scipy.special import log_ndtr, logsumexp  # SciPy is slow to load.
 
-    missing, weights = np.isnan(X), density.estimate.weights[0, kept]
+    missing, weights = np.isnan(X), density.estimate.weights[0]
     m = np.count_nonzero(~missing, axis=1)[:, None]
-    joint = density.scores(Block(X), "joint").joint[:, kept]
-    peaks = np.column_stack([_log_peaks(density, k, missing) for k in kept])
-    chi_squared = 2 * (peaks - logsumexp(joint, axis=1, keepdims=True))
+    peaks = np.column_stack([_log_peaks(density, k, missing) for k in range(len(weights))])
+    chi_squared = 2 * (peaks - density.scores(Block(X), "log_density").log_density[:, None])
     # The cube root of χ²_m / m is nearly normal (Wilson and Hilferty 1931), and far in the tail
     # the logarithm of that does not underflow.
     variance = 2 / (9 * np.maximum(m, 1))
@@ -112,8 +121,7 @@ def _surprise(density: Density, kept: Integers, X: Floats) -> Floats:
 
 def _log_peaks(density: Density, k: int, missing: Flags) -> Floats:
     """log π_k N(μ_k | μ_k, Σ_k) over each row's observed columns."""
-    model = replace(density.model, sizes=np.ones(1, int), K=1, noise=None)
-    alone = Density(model, density.estimate.components(np.array([[k]]), noise=False))
+    alone = only(density, np.array([k]))
     patterns = missing if missing.any() else missing[:1]
     at_mean = np.where(patterns, np.nan, alone.estimate.parts[0].means[0])
     return alone.scores(Block(at_mean), "joint").joint[:, 0]

@@ -13,3 +13,53 @@ PILE_ROWS, PILE_SHARE = FOLDS_TO_CALIBRATE, 0.01
 STRAY_SHARE = 0.02
 # EM stops at this gain for each row. What is left would fit those rows and predict no others.
 TOLERANCE = 1e-4
+
+# The choice of model, by its loss on held-out rows.
+
+# Five folds rank models about as well as ten, at half the cost. So many rows show any gain that
+# would matter, and a sample of five times as many supports the largest size below.
+FOLDS_TO_CHOOSE, ENOUGH_TO_CHOOSE = 5, 2_000
+# The larger K is, the less one component more or less changes a prediction.
+SIZES = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32)
+# So many sizes in a row may fail. One is too few: two components fit a ring no better than one.
+PATIENCE = 2
+# Beside the usual starts, so many use one column each, which is where branches and levels show.
+STARTS_BY_COLUMNS = 2
+# A richer model must lead by so many standard errors, and by this loss for each row.
+LEAD, LEAST_GAIN = 1.0, 2e-3
+# A component needs so many rows to have a place of its own. A prior gives it a shape.
+ROWS_PER_COMPONENT = 5
+# A loss so far beyond this quantile of them all is a stray row's, and counts in logarithms.
+USUAL_SHARE, STRAY_LOSS = 0.95, 5.0
+# Each weight of the shrinkage moves by these factors, within these bounds, while it gains so much.
+SHRINKAGE_STEPS, SHRINKAGE_BOUNDS, SHRINKAGE_GAIN = (16.0, 4.0), (1e-6, 1e6), 5e-4
+# On more columns, the factorisations of dense covariances would take minutes.
+MOST_DENSE_COLUMNS = 300
+
+# Regression.
+
+# Of a predictor's floor. At its full height, it would flatten the slope of a rare indicator.
+FLOOR_OF_PREDICTORS = 1e-4
+# The central intervals whose coverage the spread is matched to, and the bounds of its factor.
+COVERAGES, SPREAD_BOUNDS = (0.8, 0.85, 0.9, 0.95), (0.5, 4.0)
+
+# Classification.
+
+# The BIC finds a class's modes, under these families.
+FAMILIES = ("EEI", "EEE", "VVV")
+# A mode needs a row for every two columns, up to so many.
+ROWS_OF_A_WIDE_MODE = 30
+# Modes that part in only one of many columns show in no principal component.
+N_BIMODAL_COLUMNS = 4
+# The search for them sees so many of a class's rows.
+ROWS_OF_A_CLASS = 2_000
+# The joint fit starts at the modes, so it has only their borders and their shapes left to settle.
+MOST_ITERATIONS = 30
+# With so many imaginary rows for each real one, a covariance is nearly the pooled one.
+NEARLY_TIED = 4
+# From Bayes' rule itself to where hardly more than the classes' shares is left.
+TEMPERATURES = tuple(2 ** (step / 3) for step in range(25))
+# No label is taken as surer than this, so that a wrong one cannot decide the choice of model.
+LABEL_NOISE = 1e-3
+# Where held-out rows are all classified well, their density decides. A column's counts this much.
+WEIGHT_OF_DENSITY = 0.1

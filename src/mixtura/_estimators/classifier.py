@@ -1,0 +1,177 @@
+"""Classification by Bayes' rule, with a mixture for each class."""
+
+import warnings
+from collections.abc import Iterable
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+from sklearn.utils import column_or_1d
+from sklearn.utils.multiclass import check_classification_targets
+
+from mixtura._arrays import Flags, Floats
+from mixtura._data.dataset import Dataset
+from mixtura._data.source import LocalSource
+from mixtura._estimators.base import draw_seed
+from mixtura._estimators.predictive import AUTO, Predictor
+from mixtura._fit.discriminant import fit_discriminant
+from mixtura._inputs import as_weights, library_of
+from mixtura._rows import UNKNOWN, Block
+from mixtura._threads import thread_pool
+from mixtura._wording import counted
+
+
+class MixtureClassifier(ClassifierMixin, Predictor):
+    """A Gaussian mixture for each class, and Bayes' rule between them.
+
+    Covariances are shrunk towards each other as far as cross-validation asks, so it ranges from
+    linear and quadratic discriminant analysis to classes with many modes.
+
+    Parameters
+    ----------
+    random_state : a seed or a generator.
+    n_components : for each class: "auto", a number, or several for the BIC to choose from. A
+        class with too few rows gets one.
+    covariance_type : as for `GaussianMixture`. "auto" is "full", or "diag" beyond 300 columns.
+    unlabelled : a value of y that means "no label", as None and NaN always do. "auto" is −1,
+        unless that is one of just two values, or there are other negative ones.
+
+    Attributes
+    ----------
+    classes_, class_prior_ : the labels, and each one's share π_c.
+    mixtures_, n_components_ : for each class, its `Mixture` p(x | c) and that one's K.
+    temperature_ : T in p(c | x) ∝ π_c p(x | c)^(1/T). It is above 1 where Bayes' rule was too sure
+        of held-out rows.
+    """
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **Predictor._parameter_constraints,
+        "unlabelled": "no_validation",
+    }
+
+    def __init__(
+        self,
+        random_state: Any = None,
+        *,
+        n_components: str | int | Iterable[int] = AUTO,
+        covariance_type: str = AUTO,
+        unlabelled: Any = AUTO,
+    ) -> None:
+        self.random_state = random_state
+        self.n_components = n_components
+        self.covariance_type = covariance_type
+        self.unlabelled = unlabelled
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Rows without a label help to place and shape the classes."""
+        X = self._rows_to_fit(X)
+        weights, d = as_weights(sample_weight, len(X)), X.shape[1]
+        known, values = self._labels(y, len(X))
+        classes, labels = np.unique(values, return_inverse=True)
+        # A class whose rows have no weight keeps its column of probabilities, which are zero.
+        present = np.bincount(labels, None if weights is None else weights[known]) > 0
+        z = np.full(len(X), UNKNOWN, np.int32)
+        z[known] = np.where(present, np.cumsum(present) - 1, UNKNOWN)[labels]
+        data = Dataset.of(LocalSource.of(Block(X, weights, z)), self._columns)
+        if not present.any():
+            raise ValueError(
+                "Every labelled row's weight is zero; at least one must be above zero."
+            )
+
+        sizes, counts = self._sizes(d), np.bincount(labels)
+        if sizes and counts.max() < sizes[0]:
+            raise ValueError(
+                f"No class has the rows for {counted(sizes[0], 'component')}; ask for fewer."
+            )
+        with thread_pool():
+            fitted = fit_discriminant(data, sizes, self._family(d), draw_seed(self.random_state))
+        self._discriminant, self._present = fitted, present
+        self.classes_, self.temperature_ = classes, fitted.temperature
+        owners = np.flatnonzero(present)[fitted.owners]
+        self.class_prior_ = np.bincount(owners, fitted.density.estimate.weights[0], len(classes))
+        self.n_components_ = np.bincount(owners, minlength=len(classes))
+        mixtures = iter(fitted.mixtures(self._columns))
+        self.mixtures_ = [next(mixtures) if own else None for own in present]
+        return self
+
+    def predict_log_proba(self, X: Any) -> Floats:
+        """log p(c | x), of shape (n, classes)."""
+        X = self._new_rows(X)
+        found = np.full((len(X), len(self.classes_)), -np.inf)
+        found[:, self._present] = self._discriminant.log_probabilities(X)
+        return found
+
+    def predict_proba(self, X: Any) -> Floats:
+        """p(c | x), of shape (n, classes)."""
+        return np.exp(self.predict_log_proba(X))
+
+    def predict(self, X: Any) -> Any:
+        """The most probable class of each row."""
+        places = self.predict_log_proba(X).argmax(axis=1)
+        return self.classes_[places]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy on the rows that have a label."""
+        predicted = self.predict(X)
+        values, weights = _as_array(y, len(predicted)), as_weights(sample_weight, len(predicted))
+        known = ~_is_missing(values) & (values != self._marker)
+        hits = predicted[known] == values[known]
+        return float(np.average(hits, weights=None if weights is None else weights[known]))
+
+    def _labels(self, y: Any, n_rows: int) -> tuple[Flags, np.ndarray]:
+        """Which rows have a label, and those labels."""
+        values = _as_array(y, n_rows)
+        known = ~_is_missing(values)
+        automatic = isinstance(self.unlabelled, str) and self.unlabelled == AUTO
+        self._marker = _marker_among(values[known]) if automatic else self.unlabelled
+        known[known] = values[known] != self._marker
+        if not known.any():
+            raise ValueError("No row has a label; y holds only NaN, None or the unlabelled value.")
+        labels = values[known]
+        if labels.dtype == object and len({isinstance(own, str) for own in labels}) > 1:
+            raise ValueError("y mixes text and numbers; give every label as text.")
+        if labels.dtype == object and not (known.all() or isinstance(labels[0], str)):
+            labels = np.array(labels.tolist())  # Only the gaps made objects of these numbers.
+        check_classification_targets(labels)
+        return known, labels
+
+
+def _as_array(y: Any, n_rows: int) -> np.ndarray:
+    if y is None:
+        raise ValueError("MixtureClassifier requires y to be passed, but the target y is None.")
+    if isinstance(y, np.ma.MaskedArray):
+        y = y.tolist()
+    if library_of(y) == "pandas" and np.any(y.isna()):
+        y = y.to_numpy(object, na_value=None)
+    values = np.asarray(y)
+    # Left to itself, NumPy makes text of a NaN or a −1 among names.
+    if isinstance(y, list | tuple) and values.dtype.kind == "U":
+        mixed = not all(isinstance(own, str) for own in np.asarray(y, object).flat)
+        values = np.asarray(y, object) if mixed else values
+    values = column_or_1d(values, warn=True)
+    if len(values) != n_rows:
+        raise ValueError(f"X has {counted(n_rows, 'row')}, but y has {len(values):,}.")
+    if values.dtype.kind == "f" and np.isinf(values).any():
+        raise ValueError("y holds infinity; mark a row without a label by NaN.")
+    return values
+
+
+def _is_missing(values: np.ndarray) -> Flags:
+    return (values != values) | (values == None)  # noqa: E711
+
+
+def _marker_among(values: np.ndarray) -> int | None:
+    """−1, as in scikit-learn's semi-supervised estimators, unless it looks like a class."""
+    distinct = set(values.tolist())
+    others = distinct - {UNKNOWN}
+    if any(isinstance(own, str) for own in others):
+        return UNKNOWN
+    if (len(distinct) == 2 and UNKNOWN in distinct) or min(others, default=0) < 0:
+        return None
+    if distinct == {UNKNOWN, 0, 1}:
+        warnings.warn(
+            "y holds -1, 0 and 1, and -1 is taken to mean that a row has no label. Pass "
+            "unlabelled=None if it is a class, or unlabelled=-1 to confirm.",
+            stacklevel=4,
+        )
+    return UNKNOWN

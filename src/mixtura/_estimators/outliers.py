@@ -1,0 +1,136 @@
+"""Outliers, as rows with a small conformal p-value under a fitted mixture."""
+
+import math
+import warnings
+from collections.abc import Iterable
+from numbers import Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import OutlierMixin
+from sklearn.utils._param_validation import Interval
+from sklearn.utils.validation import check_is_fitted
+
+from mixtura._arrays import Floats, Integers
+from mixtura._data.dataset import Dataset
+from mixtura._data.source import LocalSource
+from mixtura._estimators.base import draw_seed
+from mixtura._estimators.predictive import AUTO, Predictor
+from mixtura._files import PathLike
+from mixtura._fit.calibration import cross_conformal
+from mixtura._fit.validation import fit_validated
+from mixtura._inputs import as_weights
+from mixtura._model import document, explanation
+from mixtura._model.mixture import Column, arguments_of
+from mixtura._rows import Block
+from mixtura._search import prediction
+from mixtura._threads import thread_pool
+from mixtura._wording import counted
+
+
+class MixtureOutlierDetector(OutlierMixin, Predictor):
+    """Flag rows that are less likely than all but a chosen share of ordinary ones.
+
+    It is fitted to ordinary rows. Each of those is also scored by a fit that did not see it, and a
+    new row's p-value is its rank among these scores. So the rate holds for any distribution.
+
+    Parameters
+    ----------
+    false_alarm_rate : the share of new ordinary rows to flag.
+    random_state : a seed or a generator.
+    n_components : "auto", a number, or several to choose from by cross-validation.
+    covariance_type : as for `GaussianMixture`. "auto" is "full", or "diag" beyond 300 columns.
+        Covariances are shrunk as far as cross-validation asks.
+
+    Attributes
+    ----------
+    mixture_, n_components_ : the fitted `Mixture`, and its K.
+    smallest_p_value_ : 1 / (n + 1) for n rows. With a lower rate, no row is flagged.
+    offset_ : rows whose `score_samples` is below this are flagged.
+    """
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **Predictor._parameter_constraints,
+        "false_alarm_rate": [Interval(Real, 0, 1, closed="neither")],
+    }
+
+    def __init__(
+        self,
+        false_alarm_rate: float = 0.01,
+        random_state: Any = None,
+        *,
+        n_components: str | int | Iterable[int] = AUTO,
+        covariance_type: str = AUTO,
+    ) -> None:
+        self.false_alarm_rate = false_alarm_rate
+        self.random_state = random_state
+        self.n_components = n_components
+        self.covariance_type = covariance_type
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Fit and calibrate. `y` is ignored, and `sample_weight` counts each row so many times."""
+        X, seed, rate = self._rows_to_fit(X), draw_seed(self.random_state), self.false_alarm_rate
+        rows, d = Block(X, as_weights(sample_weight, len(X))), X.shape[1]
+        data = Dataset.of(LocalSource.of(rows), self._columns)
+        with thread_pool():
+            sizes = self._sizes(d) or prediction.SIZES
+            self.mixture_, _, refit = fit_validated(data, sizes, self._family(d), seed)
+            self._calibration = cross_conformal(refit, data, seed, rate)
+        self.n_components_ = self.mixture_.n_components
+        self.smallest_p_value_ = self._calibration.smallest_p_value
+        if rate < self.smallest_p_value_:
+            warnings.warn(
+                f"The rows are too few for false_alarm_rate={rate:g}, so none will be flagged: "
+                f"they allow no p-value below {self.smallest_p_value_:.3g}. Raise the rate, or fit "
+                f"at least {counted(math.ceil(1 / rate) - 1, 'distinct row')}.",
+                stacklevel=2,
+            )
+        return self
+
+    @property
+    def offset_(self) -> float:
+        return -self._calibration.threshold(self.false_alarm_rate)
+
+    def p_values(self, X: Any) -> Floats:
+        """For each row, the share of ordinary rows that are at least as unlikely."""
+        X = self._new_rows(X)
+        return self._calibration.p_values(self.mixture_, X)
+
+    def predict(self, X: Any) -> Integers:
+        """−1 where the p-value is at most `false_alarm_rate`, and 1 elsewhere."""
+        return np.where(self.p_values(X) <= self.false_alarm_rate, -1, 1)
+
+    def score_samples(self, X: Any) -> Floats:
+        """Lower is more unusual. It ranks the rows that share the smallest p-value too.
+
+        It is the logarithm of the p-value that the mixture itself implies, before calibration.
+        """
+        X = self._new_rows(X)
+        return -self._calibration.surprise(self.mixture_, X)
+
+    def decision_function(self, X: Any) -> Floats:
+        """Negative for the flagged rows."""
+        return self.score_samples(X) - self.offset_
+
+    def residuals(self, X: Any) -> Floats:
+        """(n, d): how unusual each cell is given the row's others, as a signed z-score."""
+        X = self._new_rows(X)
+        return explanation.residuals(self.mixture_, self._calibration, X)
+
+    def unusual_columns(self, X: Any, most: int = 5) -> list[list[Column]]:
+        """For each flagged row, the columns that make it so, worst first; for the others, none.
+
+        Each is the most unusual given the rest, once those before it are set aside. So a wrong
+        cell does not put the blame on the columns that it is correlated with.
+        """
+        X = self._new_rows(X)
+        found = explanation.culprits(
+            self.mixture_, self._calibration, X, self.false_alarm_rate, most
+        )
+        names = self._columns or range(X.shape[1])
+        return [[names[j] for j in columns] for columns in found]
+
+    def save(self, path: PathLike) -> None:
+        """Write the mixture with its calibration, from which `mixtura predict` gives p-values."""
+        check_is_fitted(self, "n_components_")
+        document.write(path, arguments_of(self.mixture_), calibration=self._calibration.as_json())

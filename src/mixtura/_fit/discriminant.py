@@ -1,0 +1,210 @@
+"""Mixture discriminant analysis (Hastie and Tibshirani 1996): each class has its own components.
+
+All components are fitted as one mixture, so that they can lend each other their shapes, and rows
+without a label can help.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import log_softmax
+
+from mixtura._arrays import Floats, Integers
+from mixtura._batch import joined
+from mixtura._covariance.forms import as_stack
+from mixtura._data.dataset import Dataset
+from mixtura._data.source import LocalSource, total
+from mixtura._em.run import run
+from mixtura._em.stopping import Stop
+from mixtura._engine.arrays import statistics_of_partition
+from mixtura._engine.results import Totals
+from mixtura._fit.folds import Deck, Fold
+from mixtura._fit.modes import Modes, modes_of_all_rows, modes_of_classes, single_modes
+from mixtura._fit.problem import Problem
+from mixtura._fit.shrinking import first_shrinkage
+from mixtura._fit.specification import Specification
+from mixtura._fit.validation import HeldOut, Trial, log_loss, row_weights, shrinking, tuned
+from mixtura._model.calibration import only
+from mixtura._model.density import Density
+from mixtura._model.mixture import Mixture
+from mixtura._parts.model import Estimate, Model, Statistics
+from mixtura._rows import UNKNOWN, Block
+from mixtura._search import policy, prediction
+
+
+class Discriminant(NamedTuple):
+    density: Density
+    owners: Integers  # (K,): the class of each component.
+    temperature: float = 1.0
+
+    def log_probabilities(self, X: Floats) -> Floats:
+        """(n, classes): log p(c | x), where p(c | x) ∝ π_c p(x | c)^(1/T)."""
+        return _tempered(*self.factors(X), self.temperature)
+
+    def mixtures(self, columns: tuple[str, ...] | None) -> list[Mixture]:
+        """p(x | c) for each class."""
+        weights, (normal,) = self.density.estimate.weights[0], self.density.estimate.parts
+        means, covariances = normal.means[0], as_stack(normal.covariances.matrices)[0]
+        return [
+            Mixture(
+                weights[own] / weights[own].sum(), means[own], covariances[own], columns=columns
+            )
+            for own in self.owners == np.unique(self.owners)[:, None]
+        ]
+
+    def factors(self, X: Floats) -> tuple[Floats, Floats]:
+        """log π_c and log p(x | c), each (n, classes)."""
+        joint, owners = self.density.scores(Block(X), "joint").joint, self.owners
+        log_priors = np.log(np.bincount(owners, self.density.estimate.weights[0]))
+        by_class = np.logaddexp.reduceat(joint, np.unique(owners, return_index=True)[1], axis=1)
+        return np.broadcast_to(log_priors, by_class.shape), by_class - log_priors
+
+
+def fit_discriminant(
+    data: Dataset, sizes: tuple[int, ...] | None, covariance_type: str, seed: int
+) -> Discriminant:
+    """Every class must have a row. `sizes` are the numbers of components that each may have."""
+    deck = Deck.of(data, data.n_weighted)
+    rows, known = deck.rows, deck.rows.row_labels != UNKNOWN
+    labelled = Deck(rows[np.flatnonzero(known)], deck.piles[known], deck.is_whole)
+    folds = labelled.folds(prediction.FOLDS_TO_CHOOSE, prediction.ENOUGH_TO_CHOOSE, seed)
+    table = Dataset.in_memory(rows.unlabelled)
+
+    def candidate(modes: Modes, unlabelled: Sequence[Block] = ()) -> _Candidate:
+        specification = Specification((len(modes.owners),), (covariance_type,))
+        model = Problem.of([table], specification).model
+        return _Candidate.of(model, modes, labelled.rows, unlabelled, folds)
+
+    # From the plainest on. A later one must do clearly better.
+    options = [single_modes(labelled.rows)] if sizes is None else []
+    if (
+        found := modes_of_classes(labelled.rows, sizes or prediction.SIZES, seed)
+    ).are_several or sizes:
+        options.append(found)
+    best = _first_unbeaten([candidate(modes) for modes in options])
+    if not known.all():
+        if sizes is None and (of_all := modes_of_all_rows(rows, seed)):
+            options.append(of_all)
+        unlabelled = [rows[np.flatnonzero(~known)]]
+        helped = _first_unbeaten([candidate(modes, unlabelled) for modes in options])
+        best = _first_unbeaten([helped, best])
+    return best.finished()
+
+
+@dataclass(frozen=True)
+class _ByClass:
+    """A source in which a labelled row can belong only to the components of its class."""
+
+    classes: Sequence[LocalSource]
+    unlabelled: Sequence[LocalSource]  # One, or none.
+    owners: Integers
+    n_rows: int
+    is_local = True
+
+    @staticmethod
+    def of(labelled: Block, unlabelled: Sequence[Block], owners: Integers) -> "_ByClass":
+        absent = Block(labelled.X[:1], np.zeros(1))  # A fold may lack a tiny class.
+        members = (np.flatnonzero(labelled.row_labels == c) for c in range(owners[-1] + 1))
+        classes = [
+            LocalSource.of(labelled[own].unlabelled if len(own) else absent) for own in members
+        ]
+        others = [LocalSource.of(rows.unlabelled) for rows in unlabelled]
+        return _ByClass(classes, others, owners, len(labelled) + sum(map(len, unlabelled)))
+
+    def expect(self, model: Model, estimate: Estimate, statistics: bool = True) -> Totals:
+        mixture = Density(model, estimate._replace(origin=None))
+        each = [
+            rows.expect(*only(mixture, np.flatnonzero(self.owners == c)), statistics)
+            for c, rows in enumerate(self.classes)
+        ]
+        found, *sums = zip(*each, strict=True)
+        labelled = Totals(joined(found, axis=1), *(np.sum(own, axis=0) for own in sums))
+        return total(
+            [labelled, *(rows.expect(*mixture, statistics) for rows in self.unlabelled)], model
+        )
+
+
+class _Candidate(NamedTuple):
+    model: Model
+    source: _ByClass
+    estimate: Estimate
+    trial: Trial | None  # None if the rows are too few for folds.
+
+    @staticmethod
+    def of(
+        model: Model,
+        modes: Modes,
+        labelled: Block,
+        unlabelled: Sequence[Block],
+        folds: Sequence[Fold],
+    ) -> "_Candidate":
+        source = _ByClass.of(labelled, unlabelled, modes.owners)
+        start = statistics_of_partition(modes.rows.stack, model, modes.z[None])
+        estimate = _converged(source, shrinking(model, first_shrinkage(model)), start)
+
+        def statistics(kept: Block) -> Statistics:
+            return _ByClass.of(kept, unlabelled, modes.owners).expect(model, estimate).statistics
+
+        fits = [(model, statistics(kept), held_out) for kept, held_out in folds]
+        if not fits:
+            return _Candidate(model, source, estimate, None)
+        # From near the quadratic rule and from near the linear one, since a ridge may part them.
+        starts = [first_shrinkage(model), first_shrinkage(model)]
+        starts[1][:2] = prediction.NEARLY_TIED * len(labelled)
+        trial = tuned(fits, partial(_loss, modes.owners), starts)
+        # More components always raise the density, of rows that helped to place them.
+        trial = trial._replace(losses=_best_temperature(modes.owners, trial.held_out)[1])
+        return _Candidate(model, source, estimate, trial)
+
+    def finished(self) -> Discriminant:
+        estimate, owners = self.estimate, self.source.owners
+        if self.trial is None:
+            return Discriminant(Density(self.model, estimate), owners)
+        estimate = _converged(self.source, shrinking(self.model, self.trial.shrinkage), estimate)
+        temperature, _ = _best_temperature(owners, self.trial.held_out)
+        return Discriminant(Density(self.model, estimate), owners, temperature)
+
+
+def _converged(source: Any, model: Model, start: Estimate | Statistics) -> Estimate:
+    n_rows = source.n_rows
+    stop = Stop(prediction.TOLERANCE * n_rows, prediction.MOST_ITERATIONS)
+    step = run(source, model, start, stop, n_rows=n_rows, plain_iterations=stop.max_iter).step
+    return model.maximise(step.statistics)
+
+
+def _first_unbeaten(candidates: Sequence[_Candidate]) -> _Candidate:
+    best, *others = candidates
+    for other in others:
+        if other.trial and best.trial and other.trial.beats(best.trial, policy.SIGNIFICANT):
+            best = other
+    return best
+
+
+def _loss(owners: Integers, held_out: HeldOut) -> Floats:
+    d = held_out[0][1].X.shape[1]
+    return (
+        _best_temperature(owners, held_out)[1]
+        + prediction.WEIGHT_OF_DENSITY * log_loss(held_out) / d
+    )
+
+
+def _best_temperature(owners: Integers, held_out: HeldOut) -> tuple[float, Floats]:
+    """With each row's log loss there. A density that is not quite right is far too sure."""
+    factors = [Discriminant(density, owners).factors(rows.X) for density, rows in held_out]
+    log_priors, log_likelihoods = (np.concatenate(own) for own in zip(*factors, strict=True))
+    labels = np.concatenate([rows.row_labels for _, rows in held_out])
+    weights, best = row_weights(held_out), (1.0, np.full(len(labels), np.inf))
+    for temperature in prediction.TEMPERATURES:
+        own = _tempered(log_priors, log_likelihoods, temperature)[np.arange(len(labels)), labels]
+        losses = -np.logaddexp(own, np.log(prediction.LABEL_NOISE))
+        if not weights @ losses < weights @ best[1]:
+            break
+        best = temperature, losses
+    return best
+
+
+def _tempered(log_priors: Floats, log_likelihoods: Floats, temperature: float) -> Floats:
+    return log_softmax(log_priors + log_likelihoods / temperature, axis=1)

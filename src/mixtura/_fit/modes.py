@@ -1,0 +1,125 @@
+"""Ways to divide classes into components, from which a discriminant fit starts."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from mixtura._arrays import Flags, Integers
+from mixtura._covariance.families import family_named
+from mixtura._data.sample import Sample
+from mixtura._fit.rough import RoughFit, partial_table, rough_fits
+from mixtura._model.density import Density
+from mixtura._rows import UNKNOWN, Block
+from mixtura._search import policy, prediction
+from mixtura._search.coordinates import coordinates, standardised
+
+
+class Modes(NamedTuple):
+    rows: Block  # Enough of them to place each component.
+    z: Integers  # Each row's component.
+    owners: Integers  # Each component's class, rising.
+
+    @property
+    def are_several(self) -> bool:
+        return len(self.owners) > self.owners[-1] + 1
+
+    @staticmethod
+    def of(rows: Block, classes: Integers, z: Integers) -> "Modes":
+        """Numbered class by class. A component that has no row is left out."""
+        pairs, places = np.unique(np.column_stack([classes, z]), axis=0, return_inverse=True)
+        return Modes(rows.unlabelled, places.ravel(), pairs[:, 0])
+
+
+def single_modes(labelled: Block) -> Modes:
+    """One for each class."""
+    return modes_of_classes(labelled, (1,), 0)
+
+
+def modes_of_classes(labelled: Block, sizes: Sequence[int], seed: int) -> Modes:
+    """The best mixture of each class's own rows."""
+    labels = labelled.row_labels
+    samples = [
+        _sample(labelled[np.flatnonzero(labels == c)].unlabelled) for c in range(labels.max() + 1)
+    ]
+    classes = np.repeat(np.arange(len(samples)), list(map(len, samples)))
+    return Modes.of(
+        Block.joined(samples), classes, np.concatenate(_partitions(samples, sizes, seed))
+    )
+
+
+def modes_of_all_rows(rows: Block, seed: int) -> Modes | None:
+    """The best mixture of all rows, where each component goes to the class of most of its labels.
+
+    It shows modes that a few labels cannot. None if it leaves a class without a component.
+    """
+    known: Flags = rows.row_labels != UNKNOWN
+    both = Block.joined([_sample(rows[np.flatnonzero(own)]) for own in (known, ~known)])
+    (z,), labels = _partitions([both.unlabelled], prediction.SIZES, seed), both.row_labels
+    votes = np.zeros((z.max() + 1, labels.max() + 2))
+    np.add.at(votes, (z, labels), both.row_weights)
+    votes = votes[:, :-1]  # The last column has those of the unlabelled rows.
+    kept = np.flatnonzero(votes.any(axis=1)[z])
+    classes = votes.argmax(axis=1)[z[kept]]
+    if len(np.unique(classes)) < votes.shape[1]:
+        return None
+    return Modes.of(both[kept], classes, z[kept])
+
+
+def _sample(rows: Block) -> Block:
+    return partial_table(rows).sample(prediction.ROWS_OF_A_CLASS)
+
+
+def _partitions(samples: list[Block], sizes: Sequence[int], seed: int) -> list[Integers]:
+    """Each table's own, by the BIC."""
+    partitions, lowest = [np.zeros(len(rows), int) for rows in samples], [np.inf] * len(samples)
+    if max(sizes) == 1:
+        return partitions
+    each = np.clip(
+        samples[0].X.shape[1] / 2, prediction.ROWS_PER_COMPONENT, prediction.ROWS_OF_A_WIDE_MODE
+    )
+    views = [_narrowed(rows) for rows in samples]
+    for family in prediction.FAMILIES:
+        for t, bic, fit in _improvements(views, sizes, family, each, seed):
+            if bic < lowest[t]:
+                scores = Density(fit.model, fit.step.estimate).scores(views[t], "most_likely")
+                partitions[t], lowest[t] = scores.most_likely, bic
+    return partitions
+
+
+def _improvements(
+    samples: list[Block], sizes: Sequence[int], family: str, each: float, seed: int
+) -> Iterator[tuple[int, float, RoughFit]]:
+    """The fits that lower their table's BIC. The sizes rise, and are tried only while they pay."""
+    d, lengths = samples[0].X.shape[1], np.array([len(rows) for rows in samples])
+    lowest, failures = np.full(len(samples), np.inf), np.zeros(len(samples), int)
+    rules = family_named(family, d)
+    for K in sizes:
+        needed = max(K * rules.rows_needed(d), K + d * (not rules.is_diagonal))
+        needed = max(needed, K * each) if sizes[0] < K else needed
+        if not len(tried := np.flatnonzero((lengths >= needed) & (failures < prediction.PATIENCE))):
+            return
+        failures += 1
+        for t, fit in zip(
+            tried, rough_fits([samples[t] for t in tried], K, family, seed), strict=True
+        ):
+            charge = fit.model.n_parameters()[0] * np.log(samples[t].row_weights.sum())
+            if (bic := charge - 2 * fit.merit) < lowest[t]:
+                lowest[t], failures[t] = bic, 0
+                yield t, bic, fit
+
+
+def _narrowed(rows: Block) -> Block:
+    """Wide rows as their leading principal components, and the columns that look most bimodal."""
+    if rows.X.shape[1] <= policy.MOST_PLAIN_COLUMNS:
+        return rows
+    sample = Sample.of_rows(rows)
+    Z = standardised(sample, np.float64)[0]
+    centred = Z - np.average(Z, 0, rows.weights)
+    m2, m3, m4 = (np.average(centred**power, 0, rows.weights) for power in (2, 3, 4))
+    # Sarle's coefficient, (skewness² + 1) / kurtosis. A few tied values say nothing by it.
+    bimodality = (m3**2 + m2**3) / (m4 * m2 + 1e-300)
+    bimodality *= (np.diff(sample.resolution.ordered[0]) > 0).sum(axis=1) > policy.FEW_ROWS
+    columns = np.argsort(-bimodality, kind="stable")[: prediction.N_BIMODAL_COLUMNS]
+    return replace(rows, X=np.hstack([coordinates(sample, 1)[0].T, Z[:, columns]]))

@@ -1,0 +1,42 @@
+"""A joint mixture of predictors and targets, chosen and widened for p(y | x)."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from mixtura._arrays import Floats
+from mixtura._batch import joined
+from mixtura._data.dataset import Dataset
+from mixtura._fit.validation import HeldOut, fit_validated, row_weights
+from mixtura._model.conditional import Conditionals
+from mixtura._model.mixture import Mixture
+from mixtura._search import prediction
+
+_HALVINGS = 12  # They find the factor to a part in a thousand.
+
+
+def fit_regression(
+    data: Dataset, targets: Sequence[int], sizes: Sequence[int], covariance_type: str, seed: int
+) -> tuple[Mixture, Floats]:
+    """The mixture, and for each target the factor on its components' standard deviations."""
+    mixture, held_out, _ = fit_validated(data, sizes, covariance_type, seed, targets)
+    return mixture, _spread(held_out, targets) if held_out else np.ones(len(targets))
+
+
+def _spread(held_out: HeldOut, targets: Sequence[int]) -> Floats:
+    """The factors with which central intervals cover as many held-out rows as they should.
+
+    Fitted parameters are taken as true, so on few rows the mixture's own intervals are too narrow.
+    """
+    given = joined([Conditionals.of(density, rows.X, targets) for density, rows in held_out])
+    y = np.concatenate([rows.X[:, targets] for _, rows in held_out])
+    weights, coverages = row_weights(held_out)[:, None] * ~np.isnan(y), prediction.COVERAGES
+    # As in conformal prediction, the new row counts too, and may lie outside.
+    needed = np.minimum(np.mean(coverages) * (weights.sum(axis=0) + 1), weights.sum(axis=0) - 1e-9)
+    low, high = (np.full(len(targets), bound) for bound in prediction.SPREAD_BOUNDS)
+    for _ in range(_HALVINGS):
+        middle = np.sqrt(low * high)
+        inside = np.abs(2 * given.widened(middle).cdf(y) - 1)[..., None] <= coverages
+        narrow = (weights * inside.mean(axis=2)).sum(axis=0) < needed
+        low, high = np.where(narrow, middle, low), np.where(narrow, high, middle)
+    return np.where(weights.any(axis=0), high, 1.0)

@@ -1,0 +1,117 @@
+"""The classifier, beside discriminant analysis."""
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import softmax
+from sklearn import datasets
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis
+from sklearn.metrics import log_loss
+from sklearn.model_selection import cross_val_score
+
+from mixtura import MixtureClassifier
+from tests.support import blobs
+
+
+def chessboard(rng, n, n_noise=0):
+    """Four modes, of which the opposite ones make a class."""
+    corners = rng.integers(2, size=(n, 2))
+    X = np.hstack([6 * corners, np.zeros((n, n_noise))])
+    return X + rng.normal(size=X.shape), corners.sum(axis=1) % 2
+
+
+@pytest.mark.parametrize("load", [datasets.load_iris, datasets.load_wine])
+def test_it_is_as_accurate_as_discriminant_analysis(load):
+    ours, *theirs = (
+        cross_val_score(model, *load(return_X_y=True)).mean()
+        for model in (
+            MixtureClassifier(0),
+            LinearDiscriminantAnalysis(),
+            QuadraticDiscriminantAnalysis(),
+        )
+    )
+    assert ours > max(theirs) - 0.01
+
+
+@pytest.mark.parametrize("n_noise", [0, 28])
+def test_it_finds_the_modes_of_each_class(n_noise):
+    rng = np.random.default_rng(0)
+    model = MixtureClassifier(0).fit(*chessboard(rng, 400, n_noise))
+    assert_array_equal(model.n_components_, [2, 2])
+    assert model.score(*chessboard(rng, 2_000, n_noise)) > 0.98
+
+
+def test_probabilities_follow_from_the_fitted_attributes_even_with_gaps():
+    rng = np.random.default_rng(0)
+    X, y = chessboard(rng, 300, 1)
+    X[rng.random(X.shape) < 0.2] = np.nan
+    model = MixtureClassifier(0).fit(X, y)
+    likelihoods = np.column_stack([mixture.logpdf(X) for mixture in model.mixtures_])
+    expected = softmax(np.log(model.class_prior_) + likelihoods / model.temperature_, axis=1)
+    assert_allclose(model.predict_proba(X), expected, atol=1e-9)
+    assert_allclose(model.predict_proba([[np.nan] * 3]), [np.bincount(y) / len(y)])
+
+
+def test_skewed_classes_do_not_make_it_too_sure():
+    rng = np.random.default_rng(0)
+    y = rng.integers(2, size=2_300)
+    X = np.exp(rng.normal(size=(2_300, 8)) + 0.7 * y[:, None])
+    ours, theirs = (
+        log_loss(y[300:], model.fit(X[:300], y[:300]).predict_proba(X[300:]))
+        for model in (MixtureClassifier(0, n_components=1), QuadraticDiscriminantAnalysis())
+    )
+    assert ours < 0.7 * theirs
+
+
+@pytest.mark.parametrize("kind", ["one mode", "two modes"])
+def test_rows_without_a_label_help(kind):
+    rng = np.random.default_rng(0)
+    if kind == "one mode":
+        y = rng.integers(2, size=1_600)
+        X = rng.normal(size=(1_600, 12)) + 1.2 * y[:, None]
+    else:
+        X, y = chessboard(rng, 1_600, 3)
+    some = np.where(np.arange(600) < 14, y[:600], np.nan)
+    alone, helped = (MixtureClassifier(0).fit(X[:n], some[:n]) for n in (14, 600))
+    errors = [1 - model.score(X[600:], y[600:]) for model in (alone, helped)]
+    assert errors[1] < min(0.04, errors[0])
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        ["a", "b", "c", None],
+        ["a", "b", "c", np.nan],
+        ["a", "b", "c", -1],
+        [0, 1, 2, -1],
+        [3, 5, 7, None],
+        pd.Series(["a", "b", "c", None], dtype="category"),
+        pd.Series([3, 5, 7, None], dtype="Int64"),
+        pl.Series(["a", "b", "c", None]),
+    ],
+    ids=lambda labels: f"{type(labels).__name__} {list(labels)}",
+)
+def test_the_ways_to_leave_out_a_label(labels):
+    X, z = blobs(60)
+    places = np.where(np.arange(60) < 30, z, 3).tolist()
+    y = [labels[k] for k in places] if isinstance(labels, list) else labels[places]
+    model = MixtureClassifier(0, n_components=1).fit(X, y)
+    assert model.predict(X).tolist() == [labels[k] for k in z.tolist()]
+    assert model.score(X, y) == 1
+
+
+def test_minus_one_may_be_a_class():
+    X, z = blobs(60)
+    for y, options in ((2 * (z > 0) - 1, {}), (z - 2, {}), (z - 1, {"unlabelled": None})):
+        assert_array_equal(MixtureClassifier(0, **options).fit(X, y).predict(X), y)
+    with pytest.warns(UserWarning, match="unlabelled=None"):
+        assert MixtureClassifier(0).fit(X, z - 1).classes_.tolist() == [0, 1]
+
+
+def test_tiny_classes_and_more_columns_than_rows():
+    X, z = blobs(400, d=40, spread=3)
+    X[:, 0] = 7
+    rows = np.concatenate([np.flatnonzero(z == k)[:n] for k, n in enumerate((1, 2, 20))])
+    assert MixtureClassifier(0).fit(X[rows], z[rows]).score(X, z) > 0.99

@@ -1,0 +1,105 @@
+"""The outlier detector keeps its rate of false alarms, and says what is wrong with a row."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from mixtura import MixtureOutlierDetector, load
+from mixtura._model import document
+from mixtura._model.calibration import Calibration
+from tests.support import blobs
+
+NAMES = [f"x{j}" for j in range(20)]
+MIXING = np.random.default_rng(0).normal(size=(20, 20))
+
+
+def gaussian(rng, n):
+    return rng.normal(size=(n, 20)) @ MIXING
+
+
+def with_gaps(rng, n):
+    return np.where(rng.random((n, 6)) < 0.15, np.nan, gaussian(rng, n)[:, :6])
+
+
+def skewed(rng, n):
+    return np.exp(gaussian(rng, n)[:, :3] / 4)
+
+
+def heavy_tailed(rng, n):
+    return gaussian(rng, n)[:, :3] / np.sqrt(rng.chisquare(2, (n, 1)))
+
+
+@pytest.fixture(scope="module")
+def detector():
+    X = pd.DataFrame(gaussian(np.random.default_rng(1), 500), columns=NAMES)
+    return MixtureOutlierDetector(random_state=0).fit(X)
+
+
+def frame(X):
+    return pd.DataFrame(X, columns=NAMES)
+
+
+@pytest.mark.parametrize("draw", [gaussian, with_gaps, skewed, heavy_tailed])
+def test_the_rate_holds_on_new_rows(draw):
+    """With 500 rows, one fit's rate has a standard deviation of 0.45%, and that of four 0.22%."""
+    rng = np.random.default_rng(2)
+    fits = [
+        MixtureOutlierDetector(0.01, 0, n_components=[1, 3]).fit(draw(rng, 500)) for _ in range(4)
+    ]
+    p_values = np.array([fit.p_values(draw(rng, 5_000)) for fit in fits])
+    assert 0.004 < (p_values <= 0.01).mean() < 0.017
+    assert 0.08 < (p_values <= 0.1).mean() < 0.12
+
+
+def test_a_row_between_clusters_is_an_outlier():
+    X, z = blobs(600, d=2, spread=12)
+    detector = MixtureOutlierDetector(random_state=0).fit(X)
+    assert detector.n_components_ == 3
+    assert detector.predict([(X[z == 0].mean(axis=0) + X[z == 1].mean(axis=0)) / 2]) == [-1]
+
+
+def test_a_few_strays_among_the_training_rows_vouch_for_nothing():
+    X = np.random.default_rng(0).normal(size=(800, 2))
+    X[:3] += 1e4
+    detector = MixtureOutlierDetector(random_state=0).fit(X)
+    assert_array_equal(detector.predict([[1e4, 1e4], [7, 0], [1, 1]]), [-1, -1, 1])
+
+
+def test_only_the_wrong_cells_are_blamed(detector):
+    X = 0.5 * gaussian(np.random.default_rng(3), 3)
+    X[0, 4] += 30
+    X[1, [2, 11]] += 30, -40
+    X[1, 0] = np.nan
+    assert_array_equal(detector.predict(frame(X)), [-1, -1, 1])
+    found = detector.unusual_columns(frame(X))
+    assert [set(own) for own in found] == [{"x4"}, {"x2", "x11"}, set()]
+
+
+def test_residuals_are_those_of_regressing_each_column_on_the_others(detector):
+    X, mixture = 3 * gaussian(np.random.default_rng(3), 5), detector.mixture_
+    precision = np.linalg.inv(mixture.covariances[0])
+    expected = (X - mixture.means[0]) @ precision / np.sqrt(precision.diagonal())
+    assert_allclose(detector.residuals(frame(X)), expected, atol=1e-6)
+
+
+def test_too_few_rows_for_the_rate_are_reported():
+    X, _ = blobs(50)
+    with pytest.warns(UserWarning, match="too few.*at least 99 distinct rows"):
+        detector = MixtureOutlierDetector(random_state=0).fit(X)
+    assert detector.smallest_p_value_ == pytest.approx(1 / 51)
+    assert (detector.predict(X + 100) == 1).all()
+
+
+def test_copies_of_a_row_do_not_vouch_for_each_other():
+    X = gaussian(np.random.default_rng(0), 1_120)[:, :8]
+    once, thrice = (MixtureOutlierDetector(0.05, 0).fit(own) for own in (X[:120], [*X[:120]] * 3))
+    assert_allclose(thrice.p_values(X[120:]), once.p_values(X[120:]))
+
+
+def test_a_saved_detector_gives_the_same_p_values(detector, tmp_path):
+    X = frame(gaussian(np.random.default_rng(3), 50))
+    detector.save(path := tmp_path / "model.json")
+    with document.opened(path) as (_, sections):
+        calibration = Calibration.from_json(sections["calibration"])
+    assert_array_equal(calibration.p_values(load(path), X), detector.p_values(X))
