@@ -1,5 +1,8 @@
 """How large a model may be."""
 
+from collections.abc import Iterable
+from numbers import Integral
+
 MAX_COLUMNS = 4_096
 MAX_COMPONENTS = 4_096
 MAX_LEVELS = 100_000  # Of one categorical column.
@@ -29,3 +32,17 @@ def check_size(n_components: int, n_columns: int, diagonal: bool = False, rank: 
     megabytes = 8 * (_WORKING_COPIES * entries + 512 * n_components) / 1e6
     memory = f"{megabytes / 1e3:,.1f} GB" if megabytes >= 1e3 else f"{megabytes:,.0f} MB"
     raise ValueError(f"{fault}, and the fit would need about {memory} of memory; {remedy}.")
+
+
+def checked_sizes(n_components: int | Iterable[int], n_columns: int) -> tuple[int, ...]:
+    """The values of K that a user named, rising."""
+    sizes = set[int]()
+    for K in n_components if isinstance(n_components, Iterable) else [n_components]:
+        if not isinstance(K, Integral) or K < 1:
+            raise ValueError(f"n_components must hold whole numbers from 1 up, not {K!r}.")
+        if K > MAX_COMPONENTS:
+            check_size(int(K), n_columns)
+        sizes.add(int(K))
+    if not sizes:
+        raise ValueError("n_components is empty; give at least one number of components.")
+    return tuple(sorted(sizes))

@@ -15,9 +15,9 @@ from mixtura import MixtureClassifier
 from tests.support import blobs
 
 
-def chessboard(rng, n, n_noise=0):
-    """Four modes, of which the opposite ones make a class."""
-    corners = rng.integers(2, size=(n, 2))
+def chessboard(rng, n, n_noise, size=2):
+    """Modes on a grid, which belong to two classes in turn."""
+    corners = rng.integers(size, size=(n, 2))
     X = np.hstack([6 * corners, np.zeros((n, n_noise))])
     return X + rng.normal(size=X.shape), corners.sum(axis=1) % 2
 
@@ -38,9 +38,9 @@ def test_it_is_as_accurate_as_discriminant_analysis(load):
 @pytest.mark.parametrize("n_noise", [0, 28])
 def test_it_finds_the_modes_of_each_class(n_noise):
     rng = np.random.default_rng(0)
-    model = MixtureClassifier(0).fit(*chessboard(rng, 400, n_noise))
-    assert_array_equal(model.n_components_, [2, 2])
-    assert model.score(*chessboard(rng, 2_000, n_noise)) > 0.98
+    (X, y), new = (chessboard(rng, n, n_noise, size=3) for n in (600, 2_000))
+    model = MixtureClassifier(0).fit(X, y)
+    assert model.score(*new) > 0.97 > 0.7 > QuadraticDiscriminantAnalysis().fit(X, y).score(*new)
 
 
 def test_probabilities_follow_from_the_fitted_attributes_even_with_gaps():

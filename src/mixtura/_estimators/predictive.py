@@ -12,9 +12,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from mixtura._arrays import Floats
 from mixtura._covariance.families import FACTOR, family_named
 from mixtura._estimators.iterative import SHARED_CONSTRAINTS
-from mixtura._estimators.search import GaussianMixtureSearch
 from mixtura._inputs import as_floats, check_finite, is_frame
-from mixtura._limits import check_size
+from mixtura._limits import check_size, checked_sizes
 from mixtura._rows import Block
 from mixtura._search import prediction
 from mixtura._sources.opening import is_lazy_frame, is_path, is_table
@@ -70,7 +69,7 @@ class Predictor(BaseEstimator):
         """Those that the user named."""
         if isinstance(self.n_components, str):
             return None
-        return GaussianMixtureSearch(self.n_components)._sizes(n_columns)
+        return checked_sizes(self.n_components, n_columns)
 
     def _family(self, n_columns: int) -> str:
         if self.covariance_type == AUTO:

@@ -21,7 +21,7 @@ from mixtura._estimators.gaussian import (
 from mixtura._estimators.iterative import SHARED_CONSTRAINTS
 from mixtura._fit.result import Result
 from mixtura._fit.specification import Procedure, Specification
-from mixtura._limits import MAX_COMPONENTS, check_size
+from mixtura._limits import checked_sizes
 from mixtura._model.display import html_table
 from mixtura._search.criteria import CRITERIA, SelectionWarning
 
@@ -97,7 +97,7 @@ class GaussianMixtureSearch(WithCriteria):
         ridge = None if self.reg_covar == "auto" else float(self.reg_covar)
         noise = bool(self.noise) if isinstance(self.noise, np.bool_) else self.noise
         return Specification(
-            self._sizes(n_columns),
+            checked_sizes(self.n_components, n_columns),
             self._names(),
             self.criterion,
             ridge,
@@ -124,20 +124,6 @@ class GaussianMixtureSearch(WithCriteria):
     def _warnings(self, result: Result) -> list[Warning]:
         notes = [SelectionWarning(" ".join(result.notes))] if result.notes else []
         return [*degeneracy_warnings(result), *notes]
-
-    def _sizes(self, d: int) -> tuple[int, ...]:
-        sizes = set()
-        for K in (
-            self.n_components if isinstance(self.n_components, Iterable) else [self.n_components]
-        ):
-            if not isinstance(K, int | np.integer) or K < 1:
-                raise ValueError(f"n_components must hold whole numbers from 1 up, not {K!r}.")
-            if K > MAX_COMPONENTS:
-                check_size(int(K), d)
-            sizes.add(int(K))
-        if not sizes:
-            raise ValueError("n_components is empty; give at least one number of components.")
-        return tuple(sorted(sizes))
 
     def _names(self) -> tuple[str, ...] | None:
         names = self.covariance_types

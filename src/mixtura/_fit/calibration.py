@@ -6,10 +6,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from mixtura._data.dataset import Dataset
-from mixtura._fit.entry import fit_each
-from mixtura._fit.folds import Deck
+from mixtura._fit.folds import Deck, fit_blocks
 from mixtura._fit.result import Result
-from mixtura._fit.rough import partial_table
 from mixtura._fit.specification import Procedure
 from mixtura._model.calibration import Calibration, surprise
 from mixtura._model.mixture import Mixture
@@ -27,12 +25,11 @@ def calibrate(result: Result, data: Dataset, seed: int = 0, rate: float = 0.01) 
     """For `result.mixture`, from the rows that it was fitted to."""
 
     def refit(blocks: Sequence[Block]) -> list[Mixture | None]:
-        tables, procedure = (
-            list(map(partial_table, blocks)),
-            Procedure(seed, tol=prediction.TOLERANCE),
-        )
-        found = fit_each(tables, result.specification, lambda: procedure)
-        return [own.mixture if isinstance(own, Result) else None for own in found]
+        procedure = Procedure(seed, tol=prediction.TOLERANCE)
+        return [
+            own.mixture if own else None
+            for own in fit_blocks(blocks, result.specification, procedure)
+        ]
 
     return cross_conformal(refit, data, seed, rate)
 

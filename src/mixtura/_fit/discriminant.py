@@ -6,7 +6,6 @@ without a label can help.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,12 +26,11 @@ from mixtura._fit.problem import Problem
 from mixtura._fit.shrinking import first_shrinkage
 from mixtura._fit.specification import Specification
 from mixtura._fit.validation import HeldOut, Trial, log_loss, row_weights, shrinking, tuned
-from mixtura._model.calibration import only
 from mixtura._model.density import Density
 from mixtura._model.mixture import Mixture
 from mixtura._parts.model import Estimate, Model, Statistics
 from mixtura._rows import UNKNOWN, Block
-from mixtura._search import policy, prediction
+from mixtura._search import prediction
 
 
 class Discriminant(NamedTuple):
@@ -117,7 +115,7 @@ class _ByClass:
     def expect(self, model: Model, estimate: Estimate, statistics: bool = True) -> Totals:
         mixture = Density(model, estimate._replace(origin=None))
         each = [
-            rows.expect(*only(mixture, np.flatnonzero(self.owners == c)), statistics)
+            rows.expect(*mixture.only(np.flatnonzero(self.owners == c)), statistics)
             for c, rows in enumerate(self.classes)
         ]
         found, *sums = zip(*each, strict=True)
@@ -149,15 +147,7 @@ class _Candidate(NamedTuple):
             return _ByClass.of(kept, unlabelled, modes.owners).expect(model, estimate).statistics
 
         fits = [(model, statistics(kept), held_out) for kept, held_out in folds]
-        if not fits:
-            return _Candidate(model, source, estimate, None)
-        # From near the quadratic rule and from near the linear one, since a ridge may part them.
-        starts = [first_shrinkage(model), first_shrinkage(model)]
-        starts[1][:2] = prediction.NEARLY_TIED * len(labelled)
-        trial = tuned(fits, partial(_loss, modes.owners), starts)
-        # More components always raise the density, of rows that helped to place them.
-        trial = trial._replace(losses=_best_temperature(modes.owners, trial.held_out)[1])
-        return _Candidate(model, source, estimate, trial)
+        return _Candidate(model, source, estimate, _tuned(fits, modes.owners) if fits else None)
 
     def finished(self) -> Discriminant:
         estimate, owners = self.estimate, self.source.owners
@@ -178,17 +168,27 @@ def _converged(source: Any, model: Model, start: Estimate | Statistics) -> Estim
 def _first_unbeaten(candidates: Sequence[_Candidate]) -> _Candidate:
     best, *others = candidates
     for other in others:
-        if other.trial and best.trial and other.trial.beats(best.trial, policy.SIGNIFICANT):
+        if other.trial and best.trial and other.trial.beats(best.trial, prediction.LEAD_OF_MODES):
             best = other
     return best
 
 
-def _loss(owners: Integers, held_out: HeldOut) -> Floats:
-    d = held_out[0][1].X.shape[1]
-    return (
-        _best_temperature(owners, held_out)[1]
-        + prediction.WEIGHT_OF_DENSITY * log_loss(held_out) / d
-    )
+def _tuned(fits: Sequence[tuple[Model, Statistics, Block]], owners: Integers) -> Trial:
+    """The shrinkage with the best density, unless another clearly classifies better.
+
+    Only the few rows near a border tell how well a model classifies, so that is the noisier guide.
+    """
+
+    def loss(held_out: HeldOut) -> Floats:
+        return _best_temperature(owners, held_out)[1]
+
+    by_density = tuned(fits, log_loss, [first_shrinkage(fits[0][0])])
+    by_density = by_density._replace(losses=loss(by_density.held_out))
+    # The linear rule is a start of its own, since no weight alone leads there.
+    linear = by_density.shrinkage.copy()
+    linear[:2] = prediction.NEARLY_TIED * fits[0][1].counts.sum()
+    by_classes = tuned(fits, loss, [by_density.shrinkage, linear], prediction.SHRINKAGE_STEPS[-1:])
+    return by_classes if by_classes.beats(by_density) else by_density
 
 
 def _best_temperature(owners: Integers, held_out: HeldOut) -> tuple[float, Floats]:

@@ -1,6 +1,7 @@
 """Rows dealt into folds, so that each can be scored by a fit that did not see it."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -8,6 +9,10 @@ import numpy as np
 
 from mixtura._arrays import Flags, Floats
 from mixtura._data.dataset import Dataset
+from mixtura._data.source import LocalSource
+from mixtura._fit.entry import fit_each
+from mixtura._fit.result import Result
+from mixtura._fit.specification import Procedure, Specification
 from mixtura._rows import Block
 from mixtura._search import prediction
 
@@ -53,3 +58,16 @@ def reweighted(rows: Block, factors: Floats | float) -> Block:
     weights = rows.row_weights * factors
     rows = replace(rows, weights=weights)[np.flatnonzero(weights)]
     return rows.unweighted if (rows.row_weights == 1).all() else rows
+
+
+def partial_table(rows: Block) -> Dataset:
+    """Some of a table's rows, which need not show every column."""
+    return Dataset.of(LocalSource.of(rows), partial=True)
+
+
+def fit_blocks(
+    blocks: Sequence[Block], specification: Specification, procedure: Procedure
+) -> list[Result | None]:
+    """Each block's own fit, or None if its rows allow none."""
+    found = fit_each([partial_table(rows) for rows in blocks], specification, lambda: procedure)
+    return [result if isinstance(result, Result) else None for result in found]

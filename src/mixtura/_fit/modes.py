@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mixtura._arrays import Flags, Integers
+from mixtura._arrays import Integers
 from mixtura._covariance.families import family_named
 from mixtura._data.sample import Sample
-from mixtura._fit.rough import RoughFit, partial_table, rough_fits
+from mixtura._fit.folds import partial_table
+from mixtura._fit.rough import RoughFit, rough_fits
 from mixtura._model.density import Density
 from mixtura._rows import UNKNOWN, Block
 from mixtura._search import policy, prediction
@@ -54,13 +55,13 @@ def modes_of_all_rows(rows: Block, seed: int) -> Modes | None:
 
     It shows modes that a few labels cannot. None if it leaves a class without a component.
     """
-    known: Flags = rows.row_labels != UNKNOWN
+    known = rows.row_labels != UNKNOWN
     both = Block.joined([_sample(rows[np.flatnonzero(own)]) for own in (known, ~known)])
     (z,), labels = _partitions([both.unlabelled], prediction.SIZES, seed), both.row_labels
     votes = np.zeros((z.max() + 1, labels.max() + 2))
     np.add.at(votes, (z, labels), both.row_weights)
     votes = votes[:, :-1]  # The last column has those of the unlabelled rows.
-    kept = np.flatnonzero(votes.any(axis=1)[z])
+    kept = np.flatnonzero(votes.sum(axis=1)[z])
     classes = votes.argmax(axis=1)[z[kept]]
     if len(np.unique(classes)) < votes.shape[1]:
         return None
@@ -107,7 +108,7 @@ def _improvements(
             charge = fit.model.n_parameters()[0] * np.log(samples[t].row_weights.sum())
             if (bic := charge - 2 * fit.merit) < lowest[t]:
                 lowest[t], failures[t] = bic, 0
-                yield t, bic, fit
+                yield int(t), bic, fit
 
 
 def _narrowed(rows: Block) -> Block:

@@ -4,10 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from mixtura._data.dataset import Dataset
-from mixtura._data.source import LocalSource
 from mixtura._em.loop import Step
 from mixtura._em.stopping import Stop
+from mixtura._fit.folds import partial_table
 from mixtura._fit.problem import Problem
 from mixtura._fit.specification import Specification
 from mixtura._parts.model import Model
@@ -28,11 +27,6 @@ def rough_fits(blocks: Sequence[Block], K: int, family: str, seed: int) -> list[
     groups = [tables] if small else [[data] for data in tables]
     specification = Specification((K,), (family,))
     return [fit for group in groups for fit in _together(Problem.of(group, specification), seed)]
-
-
-def partial_table(rows: Block) -> Dataset:
-    """Some of a table's rows, which need not show every column."""
-    return Dataset.of(LocalSource.of(rows), partial=True)
 
 
 def _together(problem: Problem, seed: int) -> list[RoughFit]:

@@ -1,11 +1,11 @@
 """How surprising a row is, and the p-value of that among rows that the model did not see."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from mixtura._arrays import Flags, Floats, Integers
+from mixtura._arrays import Flags, Floats
 from mixtura._batch import slices
 from mixtura._model.density import Density
 from mixtura._model.mixture import Mixture, block_of, density_of
@@ -97,12 +97,7 @@ def ordinary_components(mixture: Mixture, least_weight: float) -> Density:
     """Without noise and the lighter components. The weights are left as they are."""
     weights = mixture.weights
     kept = np.flatnonzero((weights >= min(least_weight, weights.max())) & (weights > 0))
-    return only(density_of(mixture), kept)
-
-
-def only(density: Density, kept: Integers) -> Density:
-    model = replace(density.model, sizes=np.array([len(kept)]), K=len(kept), noise=None)
-    return Density(model, density.estimate.components(kept[None], noise=False))
+    return density_of(mixture).only(kept)
 
 
 def _surprise(density: Density, X: Floats) -> Floats:
@@ -121,7 +116,7 @@ def _surprise(density: Density, X: Floats) -> Floats:
 
 def _log_peaks(density: Density, k: int, missing: Flags) -> Floats:
     """log π_k N(μ_k | μ_k, Σ_k) over each row's observed columns."""
-    alone = only(density, np.array([k]))
+    alone = density.only(np.array([k]))
     patterns = missing if missing.any() else missing[:1]
     at_mean = np.where(patterns, np.nan, alone.estimate.parts[0].means[0])
     return alone.scores(Block(at_mean), "joint").joint[:, 0]

@@ -1,5 +1,6 @@
 """One mixture with its parameters, in the form that the engine takes."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -33,6 +34,11 @@ class Density(NamedTuple):
     def for_errors(self, has_errors: bool) -> "Density":
         """For rows that come with measurement errors, or without."""
         return self._replace(model=for_errors(self.model, has_errors))
+
+    def only(self, kept: Integers) -> "Density":
+        """These components without the noise. Their weights are left as they are."""
+        model = replace(self.model, sizes=np.array([len(kept)]), K=len(kept), noise=None)
+        return Density(model, self.estimate.components(kept[None], noise=False))
 
     def scores(self, rows: Block, *wanted: str) -> Scores:
         """With no batch axis, and the rows first."""

@@ -61,5 +61,5 @@ NEARLY_TIED = 4
 TEMPERATURES = tuple(2 ** (step / 3) for step in range(25))
 # No label is taken as surer than this, so that a wrong one cannot decide the choice of model.
 LABEL_NOISE = 1e-3
-# Where held-out rows are all classified well, their density decides. A column's counts this much.
-WEIGHT_OF_DENSITY = 0.1
+# More modes must lead by so many standard errors, since the held-out rows helped to place them.
+LEAD_OF_MODES = 2.0
