@@ -79,5 +79,17 @@ def test_a_process_of_its_own_writes_the_same_files_and_imports_nothing_of_the_u
     shutil.rmtree(OUTPUT)
     command = [sys.executable, "-P", "-X", "importtime", "-m", "mixtura", *words]
     result = subprocess.run(command, capture_output=True, text=True, check=True)
-    assert not re.search(r"\| +(matplotlib|sklearn)$", result.stderr, re.MULTILINE)
+    assert not re.search(r"\| +(matplotlib|sklearn|numba|scipy)$", result.stderr, re.MULTILINE)
     assert snapshot() == here
+
+
+def test_a_search_loads_its_compiled_code_without_the_compilers_libraries():
+    words = ["fit", "x.csv", "-k", "1:2", "--by", "kind"]
+    Path("x.csv").write_text(FAITHFUL.read_text().replace("\n", ",kind\n"))
+    expected = succeed(*words).stdout  # This fills the cache, if there can be one.
+    command = [sys.executable, "-X", "importtime", "-m", "mixtura", *words]
+    result = subprocess.run(command, capture_output=True, text=True, check=True)
+    loaded = {line.split("|")[-1].strip() for line in result.stderr.splitlines()}
+    assert result.stdout == expected
+    assert "numba" in loaded
+    assert "numba.np.linalg" not in loaded

@@ -55,6 +55,9 @@ def test_one_model_has_one_row():
     (row,) = pl.read_csv(OUTPUT / "models.csv").to_dicts()
     assert [row[name] for name in ("bic", "icl")] == pytest.approx([found["bic"], found["icl"]])
     assert (row["status"], row["chosen"]) == ("ok", True)
+    for estimator in (mixtura.GaussianMixture(3), mixtura.GaussianMixture(3, algorithm="em")):
+        (entropy,) = mixtura.models_table(estimator.fit(faithful()))["entropy"]
+        assert entropy == pytest.approx(entr(estimator.predict_proba(faithful())).sum())
 
 
 def test_clusters_reach_the_assignments_the_model_predict_and_sample():

@@ -12,6 +12,7 @@ from mixtura._cli.request import ALL, Request
 from mixtura._cli.scheduler import placed
 from mixtura._cli.terminal import warn
 from mixtura._data.dataset import Dataset
+from mixtura._em import compiled
 from mixtura._fit.calibration import calibrate
 from mixtura._fit.entry import fit
 from mixtura._fit.result import Result
@@ -23,6 +24,7 @@ from mixtura._model.variables import AUTO
 from mixtura._plots.separation import only
 from mixtura._report.analysis import Analysis
 from mixtura._rows import UNKNOWN, Block
+from mixtura._search import policy
 from mixtura._sources.checkpoint import resumable
 from mixtura._sources.opening import open_rows
 from mixtura._wording import counted
@@ -86,7 +88,9 @@ def fitted(
         with placed(opened, request.scheduler) as rows:
             whole = Dataset.of(rows.source, rows.columns, rows.classes)
             data, _ = fitting.enter_context(resumable(whole, checkpoint, request.seed))
-            result = fit(data, specification, Procedure(request.seed))
+            work = data.n_weighted * specification.works(data.n_columns)[1]
+            with compiled.avoided(not specification.criterion and work < policy.TINY_FIT):
+                result = fit(data, specification, Procedure(request.seed))
         for sentence in cautions(result):
             warn(sentence)
         if request.as_json and result.notes:  # The summary says it, beside the models.

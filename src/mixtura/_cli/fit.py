@@ -86,9 +86,7 @@ def _conclude(result: Result, data: Input, request: Request, files: Files, draw:
             save_csv([found.to_frame()], path)
         saved.write(drafts.model)
         save_csv(assignments(saved, table, rows), drafts.assignments)
-        save_csv(
-            [as_frame(model_rows(result, analysis.tests, analysis.survey.entropy))], drafts.models
-        )
+        save_csv([as_frame(model_rows(result, analysis.tests))], drafts.models)
         profiles = profile_rows(saved.mixture, result.used, analysis.errors, saved.clusters)
         save_csv([as_frame(profiles)], drafts.profiles)
         if request.as_json:

@@ -136,7 +136,7 @@ def _level(analysis: Analysis, table: Table, request: Request) -> _Level:
         level_row(
             analysis, [*shape_warning(analysis), *analysis.result.notes, *cautions(analysis.result)]
         ),
-        model_rows(analysis.result, (), analysis.survey.entropy),
+        model_rows(analysis.result),
         [*profile_rows(saved.mixture, range(analysis.n_used), clusters=saved.clusters)],
     )
 

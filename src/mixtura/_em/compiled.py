@@ -6,7 +6,7 @@ It takes the same steps as the loop in NumPy, and the tests hold it to that.
 import math
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 
 import numpy as np
@@ -32,15 +32,25 @@ _first_fit = threading.Lock()  # Taken once, and never given back.
 
 
 @contextmanager
-def put_off() -> Iterator[None]:
-    """Around a small fit. If it is the first of a process, it does not wait for the compiler."""
-    from mixtura._engine.fused import batches
-
-    token = _is_put_off.set(_first_fit.acquire(blocking=False) and not batches.is_ready())
+def avoided(is_avoided: bool = True) -> Iterator[None]:
+    """Around work that NumPy does sooner than the compiled runs would load, or compile."""
+    token = _is_put_off.set(is_avoided or _is_put_off.get())
     try:
         yield
     finally:
         _is_put_off.reset(token)
+
+
+def put_off() -> AbstractContextManager[None]:
+    """Around a small fit. If it is the first of a process, it does not wait for the compiler."""
+    return avoided(not _is_put_off.get() and _first_fit.acquire(blocking=False) and not is_ready())
+
+
+def is_ready() -> bool:
+    """Whether the runs need no compiling."""
+    from mixtura._engine.fused import batches
+
+    return batches.is_ready()
 
 
 def suitable_rows(source: Source, model: Model) -> Block | None:

@@ -38,6 +38,7 @@ class Result:
     causes: dict[int, str] = field(default_factory=dict)  # Of each degenerate component.
     selection: Selection | None = None
     seed: int | None = None  # The user's own, if it was a number.
+    entropy: float = np.nan  # Of the fitted rows' responsibilities.
 
     @staticmethod
     def given(mixture: Mixture, specification: Specification) -> "Result":

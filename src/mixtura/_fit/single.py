@@ -87,6 +87,7 @@ def result_at(
         1.0 if model.is_bayesian else data.weight,
         bool(fit.converged[b]),
         diagnosis.causes(b, data.columns),
+        entropy=float(step.entropy[0]),
     )
 
 

@@ -9,7 +9,6 @@ Refits that start from the original understate it, since they never leave its op
 """
 
 import itertools
-from contextlib import nullcontext
 from dataclasses import replace
 
 import numpy as np
@@ -23,6 +22,7 @@ from mixtura._fit.specification import Procedure
 from mixtura._inference.refits import thinned
 from mixtura._model.posterior import posterior
 from mixtura._rows import Block
+from mixtura._search import policy
 
 _KEPT = 0.75  # Of the rows, in each refit. benchmarks/findings.py compares the result with truth.
 # The number of refits, by the most multiply-adds that a pass over the rows may take.
@@ -40,7 +40,8 @@ def misassigned_share(result: Result, rows: Block, seed: int = 0) -> float | Non
     rng, weights = np.random.default_rng(seed), rows.row_weights
     drawn = (thinned(rows, rng, _KEPT) for _ in range(n_refits))
     parts = [replace(rows, weights=own) for own in drawn if own.any()]
-    with _progress.listening(None), nullcontext() if result.selection else compiled.put_off():
+    in_numpy = not result.selection and (work < policy.TINY_FIT or not compiled.is_ready())
+    with _progress.listening(None), compiled.avoided(in_numpy):
         refits = [*filter(None, fit_blocks(parts, result.specification, Procedure(seed)))]
     if not refits:
         return None

@@ -58,11 +58,9 @@ def filled(rows: Collection[Row]) -> list[Row]:
     return [blank | row for row in rows]
 
 
-def model_rows(
-    result: Result, tests: Sequence[LikelihoodRatioTest] = (), entropy: float = math.nan
-) -> list[Row]:
+def model_rows(result: Result, tests: Sequence[LikelihoodRatioTest] = ()) -> list[Row]:
     selection, family = (
-        result.selection or _sole_choice(result, entropy),
+        result.selection or _sole_choice(result),
         result.cell.covariance_type,
     )
     p_values = {(test.n_components + 1, family): test.p_value for test in tests}
@@ -81,11 +79,11 @@ def model_rows(
     ]
 
 
-def _sole_choice(result: Result, entropy: float) -> Selection:
+def _sole_choice(result: Result) -> Selection:
     """For variational Bayes, of the components in use."""
     cell = result.cell._replace(n_components=len(result.used))
     n = float(result.statistics.counts.sum()) if result.statistics else math.nan
-    criteria = Criteria(result.log_likelihood, entropy, result.n_parameters, n)
+    criteria = Criteria(result.log_likelihood, result.entropy, result.n_parameters, n)
     entry = Entry(criteria, criteria.bic, criteria.n * result.mixture.weights[result.used].min())
     status = next((f"component {k} {cause}" for k, cause in result.causes.items()), OK)
     return Selection("bic", {cell: entry}, cell, {cell: status}, ())

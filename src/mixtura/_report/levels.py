@@ -17,9 +17,7 @@ _FIGURES = ("log_likelihood", "n_parameters", "bic", "relative_entropy", "smalle
 
 def level_row(analysis: Analysis, warnings: Sequence[str]) -> Row:
     """For summary.csv."""
-    (chosen,) = (
-        row for row in model_rows(analysis.result, (), analysis.survey.entropy) if row["chosen"]
-    )
+    (chosen,) = (row for row in model_rows(analysis.result) if row["chosen"])
     row = {name: chosen[name] for name in ("n_components", "covariance_type", *_FIGURES)}
     if analysis.clusters:
         row["n_clusters"] = max(analysis.clusters) + 1

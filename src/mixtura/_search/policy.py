@@ -252,3 +252,5 @@ def m_step_cycles(n_rows: int, n_columns: int, exact: bool) -> int:
 
 # A fit with less work than this takes under a second in NumPy, where compiling takes ten.
 SMALL_FIT = 8e5
+# With less than this, NumPy finishes a dozen fits sooner than compiled code loads from its cache.
+TINY_FIT = 1e5

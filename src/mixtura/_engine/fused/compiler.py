@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.caching import FunctionCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -35,14 +36,35 @@ def _source_digest() -> str:
 _DIGEST = _source_digest()
 
 
+class _QuickCache(FunctionCache):
+    """Before Numba reads its cache, it imports all that it could compile, and SciPy's LAPACK.
+
+    That takes longer than a small search, and code that allocates nothing needs none of it. On a
+    miss, the compiler does it for itself. Another Numba may lack these methods, and is left alone.
+    """
+
+    is_possible = all(
+        hasattr(FunctionCache, name)
+        for name in ("_load_overload", "_guard_against_spurious_io_errors")
+    )
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(sig, target_context)
+        return None
+
+
 def compiled(function: Function) -> Function:
     """Compile for calls from Python, without the GIL, and keep the result on disk."""
     # Numba notices edits only in the defining file, so the cache's name covers the callees.
     function.__qualname__ += f"_{_DIGEST}"
     try:
-        return cast(Function, numba.njit(nogil=True, cache=True, **_OPTIONS)(function))
+        dispatcher = numba.njit(nogil=True, cache=True, **_OPTIONS)(function)
     except RuntimeError:  # Neither the install nor the home folder is writable.
         return cast(Function, numba.njit(nogil=True, **_OPTIONS)(function))
+    if type(getattr(dispatcher, "_cache", None)) is FunctionCache and _QuickCache.is_possible:
+        dispatcher._cache = _QuickCache(function)
+    return cast(Function, dispatcher)
 
 
 def is_compiled(function: Any) -> bool:
