@@ -11,6 +11,7 @@ from sklearn.linear_model import LogisticRegression
 from mixtura import (
     BayesianGaussianMixture,
     GaussianMixture,
+    read_table,
     relate_covariates,
     relate_outcomes,
 )
@@ -173,6 +174,18 @@ def test_columns_of_the_table_can_be_named(apart):
     frame = pl.DataFrame(np.column_stack([apart.X, apart.y]), list("abcy"))
     model = GaussianMixture(3, covariance_type="EII", random_state=0).fit(frame.drop("y"))
     assert_allclose(relate_outcomes(model, frame, "y").means, means_of(apart, apart.y).means)
+
+
+def test_columns_of_a_file_can_be_named_or_read(apart, tmp_path):
+    beside = pl.DataFrame({"y": apart.y, "kind": np.array(["u", "v", "w"])[np.arange(600) % 3]})
+    pl.DataFrame(apart.X, list("abc")).hstack(beside).write_csv(path := tmp_path / "a.csv")
+    table, names = read_table(path, columns=list("abc")), ["y", "kind"]
+    model = GaussianMixture(3, covariance_type="EII", random_state=0).fit(table)
+    read = read_table(path, columns=names, categories=True)
+    for X, given in (path, names), (table, names), (table, read):
+        found = relate_outcomes(model, X, given, n_boot=0)
+        assert found.names == ("y", "kind=u", "kind=v", "kind=w")
+        assert_allclose(found.means, means_of(apart, beside).means)
 
 
 def test_units_and_the_reference_only_restate_the_effects(overlapping):

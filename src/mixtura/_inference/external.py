@@ -1,5 +1,6 @@
 """Covariates and outcomes as numbers: one column for a measurement, one for each category."""
 
+import warnings
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from mixtura._arrays import Floats
 from mixtura._inputs import column_names, is_frame, library_of, require_columns
-from mixtura._sources.opening import is_table
+from mixtura._sources.opening import is_path, is_table
 from mixtura._wording import counted
 
 _MOST_CATEGORIES = 50
@@ -51,7 +52,7 @@ def externals_of(
     given: Any, X: Any, n_rows: int, categorical: Collection[str | int], role: str
 ) -> list[External]:
     """`given` is a table, one column, a dict of columns, or the names of columns of X."""
-    columns = _named_columns(given, X, role)
+    columns = _named_columns(given, X, n_rows, role)
     if not columns:
         raise ValueError(f"Give at least one {role}.")
     names = [name for name, _ in columns]
@@ -60,25 +61,33 @@ def externals_of(
     require_columns([c for c in chosen if c not in places], names)  # type: ignore[misc]
     variables = []
     for j, (name, column) in enumerate(columns):
-        if len(column) != n_rows:
+        variable = _variable(name, column, name in chosen or j in chosen)
+        if (length := len(variable.values)) != n_rows:
             raise ValueError(
-                f"The {role} {name!r} has {counted(len(column), 'row')}, but X has {n_rows:,}; "
+                f"The {role} {name!r} has {counted(length, 'row')}, but X has {n_rows:,}; "
                 "they must be the same rows, in the same order."
             )
-        variables.append(_variable(name, column, name in chosen or j in chosen))
+        variables.append(variable)
     return variables
 
 
-def _named_columns(given: Any, X: Any, role: str) -> list[tuple[str, Any]]:
+def _named_columns(given: Any, X: Any, n_rows: int, role: str) -> list[tuple[str, Any]]:
     given, present = [given] if isinstance(given, str) else given, column_names(X)
     is_text = isinstance(given, list | tuple) and all(isinstance(item, str) for item in given)
-    if is_text and present and (len(given) != len(X) or set(given) <= set(present)):
+    if is_text and 0 < len(given) < n_rows and (is_path(X) or is_table(X)):
+        given = _read(X, given)
+    elif is_text and present and (len(given) != n_rows or set(given) <= set(present)):
         require_columns(given, present)
         return [(name, X[name]) for name in given]
     if isinstance(given, Mapping):
         return [(str(name), column) for name, column in given.items()]
     if is_table(given):
-        return list(zip(given.columns, given.X.T, strict=True))
+        return [
+            (name, External(name, x, tuple(map(str, given.levels[name]))))
+            if name in given.levels
+            else (name, x)
+            for name, x in zip(given.columns, given.X.T, strict=True)
+        ]
     if is_frame(given):
         pairs = given.items() if library_of(given) == "pandas" else given.to_dict().items()
         return [(str(name), column) for name, column in pairs]
@@ -90,7 +99,24 @@ def _named_columns(given: Any, X: Any, role: str) -> list[tuple[str, Any]]:
     return [(f"{role} {j}", column) for j, column in enumerate(np.atleast_2d(table.T))]
 
 
+def _read(X: Any, names: Sequence[str]) -> Any:
+    """These columns of a file, or of the file that a `Table` came from."""
+    from mixtura._io.beside import read_beside  # They need Polars, which is slow to load.
+    from mixtura._io.table import read_table
+
+    if is_path(X):
+        table = read_table(X, columns=names, categories=True)
+    else:
+        table = read_beside(X, names, categories=True)
+    for note in table.notes:
+        if is_path(X) or note not in X.notes:
+            warnings.warn(note, stacklevel=5)
+    return table
+
+
 def _variable(name: str, column: Any, is_categorical: bool) -> External:
+    if isinstance(column, External):
+        return column
     cells, order = _as_array(column), _declared_order(column)
     if cells.ndim != 1 or cells.dtype.kind in "cmM":
         raise ValueError(f"{name!r} must be one column of numbers or of categories.")
