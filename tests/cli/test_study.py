@@ -73,6 +73,12 @@ class TestTypes:
             [],
         )
 
+    def test_a_table_of_words_names_the_flag_that_fits_it(self):
+        data = save("x.csv", ["a", "b"], np.random.default_rng(0).choice(["yes", "no"], (40, 2)))
+        assert refusal("fit", data).endswith("add --types auto.")
+        assert refusal("fit", data, "--columns", "a").endswith("add --types auto.")
+        assert fit(data, "-k", 1, "--types", "auto")["means"] == [[None, None]]
+
     def test_tails_alone_leave_the_columns_gaussian(self):
         rows = np.random.default_rng(0).standard_t(3, (400, 2)) + 30
         found = fit(save("x.csv", ["a", "b"], rows), "-k", 1, "--tails", "student")

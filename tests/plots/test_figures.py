@@ -185,3 +185,21 @@ def test_a_refused_animation_leaves_no_file(tmp_path, name, options, message):
     with pytest.raises(ValueError, match=message):
         mixtura.save_animation([], faithful(), tmp_path / name, **options)
     assert not list(tmp_path.iterdir())
+
+
+def test_odds_ratios_and_outcomes_are_drawn_at_their_values():
+    X, z = blobs(300, 2, 3, spread=4)
+    related = {"$age$": np.random.default_rng(0).normal(z), "town": ["a", "b"] * 150}
+    model = mixtura.GaussianMixture(3, random_state=0).fit(X)
+    effects = mixtura.relate_covariates(model, X, related, n_boot=0)
+    (ax,) = mixtura.plot_covariates(effects).axes
+    dots = [line.get_xdata() for line in ax.lines if line.get_marker() == "o"]
+    np.testing.assert_allclose(dots, effects.odds_ratios[1:, 1:])
+    assert [label.get_text() for label in ax.get_yticklabels()] == ["$age$", "town=b"]
+
+    outcomes = mixtura.relate_outcomes(model, X, related, n_boot=0)
+    for j, ax in enumerate(mixtura.plot_outcomes(outcomes).axes):
+        whiskers = np.array(ax.collections[0].get_segments())[..., 0]
+        np.testing.assert_allclose(whiskers.T, outcomes.means_interval[..., j])
+    with pytest.raises(TypeError, match="relate_covariates"):
+        mixtura.plot_covariates(outcomes)

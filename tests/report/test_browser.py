@@ -5,9 +5,10 @@ import shutil
 import pandas as pd
 import pytest
 
+import mixtura
 from mixtura import GaussianMixture, save_report
 from tests.report.support import AWKWARD_NAMES
-from tests.support import blobs
+from tests.support import blobs, mixed_table
 
 PHONE, PAPER, DESK = 360, 672, 1200  # Pixels. Paper is A4 within the page's margins.
 TITLE = "</title><script>document.title = 1</script>"
@@ -78,6 +79,24 @@ def test_it_fits_and_can_be_read(shown, media, width):
     page.set_viewport_size({"width": width, "height": 800})
     assert page.evaluate(OVERFLOW) == 0
     assert page.evaluate(SMALLEST_LETTERS) > 6.5
+
+
+def test_a_whole_study_of_typed_columns_fits_a_phone(browser, tmp_path):
+    frame, _, types = mixed_table(200)
+    X, quick = frame.drop("height", "rating"), {"n_boot": 0}
+    model = mixtura.MixtureModel(2, {name: types[name] for name in X.columns}, "V", "normal").fit(X)
+    related = {LONG_NAME: frame["height"], AWKWARD_NAMES[1]: frame["rating"].cast(str)}
+    found = {
+        "covariates": mixtura.relate_covariates(model, X, related, **quick),
+        "outcomes": mixtura.relate_outcomes(model, X, related, **quick),
+    }
+    save_report(model, X, tmp_path / "report.html", clusters=1, **found)
+    page = browser.new_page(offline=True, viewport={"width": PHONE, "height": 800})
+    page.goto((tmp_path / "report.html").as_uri())
+    assert (page.evaluate(OVERFLOW), page.evaluate(BROKEN_REFERENCES)) == (0, 0)
+    assert page.evaluate(SMALLEST_LETTERS) > 6.5
+    assert page.locator("#relations svg").count() == 1 + len(found["outcomes"].names)
+    assert page.locator("script, img, th b, td b").count() == 0
 
 
 def test_a_components_colour_is_the_same_in_text_and_figures(shown):

@@ -1,5 +1,6 @@
 """From a request to its table, and to the columns that go beside the fit."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -49,7 +50,7 @@ def _fitted_columns(
     request: Request, options: Options
 ) -> tuple[Table, tuple[Variable, ...] | None]:
     if (types := request.fitted_types) is None:
-        return read_with(request.data, options), None
+        return _numbers(request, options), None
     from mixtura._io.recoding import described, to_fit  # It needs SciPy, which is slow to load.
 
     table = read_with(request.data, replace(options, **to_fit(types)))
@@ -59,6 +60,15 @@ def _fitted_columns(
         except ValueError:
             raise ValueError(f"--types names {name!r}, but that column is not fitted.") from None
     return described(table, types)
+
+
+def _numbers(request: Request, options: Options) -> Table:
+    try:
+        return read_with(request.data, options)
+    except ValueError as error:
+        if not re.search("no column of numbers.*(text|categories|true)|nor are [0-9]", str(error)):
+            raise
+        raise ValueError(f"{error} To fit words as categories, add --types auto.") from None
 
 
 def _related(

@@ -121,6 +121,8 @@ def _telling_levels(marginal: Marginal, weights: Floats) -> list[int]:
     if (n_levels := shares.shape[1]) <= 2:  # The first of two says nothing more.
         return [n_levels - 1]
     overall = weights @ shares
+    if marginal.variable.distribution == "common levels":  # No level tells the components apart.
+        return [int(overall.argmax())]
     differences = weights @ np.abs(shares - overall) + 1e-6 * overall
     return sorted(np.argsort(-differences, kind="stable")[:_MOST_CATEGORIES].tolist())
 

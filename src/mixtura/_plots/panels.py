@@ -113,6 +113,8 @@ def _under_the_curve(ax: Axes, view: View, with_components: bool) -> tuple[Float
     ax.plot(x, density, color=MUTED, linewidth=1, zorder=1.5)
     ax.set_ylim(-0.02 * top, 1.12 * top)
     room = np.interp(view.points[:, 0], x, density).clip(max=top)
+    if feature := view.feature(0):  # A pile has no width, so its rows go up one line.
+        room[np.isin(view.scene.table_rows.X[:, feature.column], marks.piles_of(feature))] = top
     peaks = joint[:, view.scene.used].max(axis=0).clip(max=top)
     return room * np.random.default_rng(0).random(len(room)), peaks
 

@@ -16,7 +16,8 @@ from mixtura._plots.views import View
 if TYPE_CHECKING:
     from mixtura._plots.features import Feature
 
-_MOST_LEVELS = 10
+_MOST_LEVELS = 11
+_MOST_NAMED_LEVELS = 6  # In a small panel.
 _MOST_UPRIGHT_LETTERS = 30  # Of all the levels' names together, in a small panel.
 _MOST_STACKED = 20
 
@@ -24,7 +25,9 @@ _MOST_STACKED = 20
 def draw_levels(ax: Axes, view: View, feature: "Feature", small: bool) -> None:
     """A wide bar for each level's share of the rows, and in it the components' parts of that."""
     joint = feature.marginal["probabilities"].T * view.scene.mixture.weights
-    shown = np.sort(np.argsort(-joint.sum(axis=1), kind="stable")[:_MOST_LEVELS])
+    is_tight = small and max(map(len, feature.level_names)) > 2
+    most = _MOST_NAMED_LEVELS if is_tight else _MOST_LEVELS
+    shown = np.sort(np.argsort(-joint.sum(axis=1), kind="stable")[:most])
     (x, weights), places = _observed(view, feature), np.arange(float(len(shown)))
     if len(x):
         shares = (x == feature.marginal.variable.values[shown, None]) @ weights

@@ -41,13 +41,14 @@ def legend(analysis: Analysis) -> str:
     if not (typed := analysis.scene.typed):
         return "Mean ± standard deviation"
     statistics = {own.statistic for f in typed.features for own in f.marginal.summaries()}
+    has_many = any(len(feature.level_names) > _MOST_LEVELS for feature in typed.features)
     kinds = {
         "mean": "mean ± standard deviation",
         "lower quartile": "median (quartiles)",
         "median of the rest": "share of zeros and median of the rest",
         "share at the floor": "median and shares at the limits",
         "share at the ceiling": "median and shares at the limits",
-        "share": "share of each category",
+        "share": "share of each category" + f" (at most {_MOST_LEVELS} of a column)" * has_many,
     }
     return ", or ".join(
         dict.fromkeys(kinds[name] for name in kinds if name in statistics)
