@@ -25,7 +25,6 @@ from mixtura._fit.specification import Procedure
 from mixtura._io.levels import rows_by_level
 from mixtura._io.results import assignments_by_level, save_csv, verdicts, with_level
 from mixtura._io.saved import Index, SavedModel
-from mixtura._io.table import Table
 from mixtura._report.analysis import Analysis
 from mixtura._report.doubts import shape_warning
 from mixtura._report.frames import as_frame, model_rows, profile_rows
@@ -33,6 +32,7 @@ from mixtura._report.levels import level_row, write_levels_report
 from mixtura._wording import counted, listed
 
 _MODELS = "models"
+_MOST_CHECKED = 500  # Checking a small table's shape takes several times as long as its fit.
 _MOST_LETTERS = 60  # Of a file's name.
 
 
@@ -118,26 +118,25 @@ def _outcomes(
             found[name] = error
     sound = {name: own for name, own in found.items() if isinstance(own, Dataset)}
     results = fit_each([*sound.values()], specification, lambda: Procedure(request.seed))
-    for name, result in _progress.tracked(
-        "Describing", zip(sound, results, strict=True), len(sound)
-    ):
+    if not (checks_shapes := len(sound) <= _MOST_CHECKED):
+        note(f"With more than {_MOST_CHECKED} levels, the shapes of their groups are not checked.")
+    pairs = zip(sound, results, strict=True)
+    for name, result in _progress.tracked("Describing the models", pairs, len(sound)):
+        found[name] = result
         if isinstance(result, Result):
-            found[name] = _level(analysis_of(result, whole[places[name]], request), table, request)
-        else:
-            found[name] = result
+            analysis = analysis_of(result, whole[places[name]], request)
+            found[name] = _level(analysis, to_save(analysis, table, request), checks_shapes)
     return found
 
 
-def _level(analysis: Analysis, table: Table, request: Request) -> _Level:
-    saved = to_save(analysis, table, request)
+def _level(analysis: Analysis, saved: SavedModel, checks_shape: bool) -> _Level:
+    result, warnings = analysis.result, shape_warning(analysis) if checks_shape else []
     return _Level(
         saved,
         verdicts(saved, analysis.rows),
-        level_row(
-            analysis, [*shape_warning(analysis), *analysis.result.notes, *cautions(analysis.result)]
-        ),
-        model_rows(analysis.result),
-        [*profile_rows(saved.mixture, range(analysis.n_used), clusters=saved.clusters)],
+        level_row(analysis, [*warnings, *result.notes, *cautions(result)]),
+        model_rows(result),
+        [*profile_rows(saved.mixture, result.used, clusters=saved.clusters)],
     )
 
 
