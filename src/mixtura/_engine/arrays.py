@@ -163,6 +163,10 @@ def _in_pieces(
 ) -> Result:
     """Call the function on so few candidates and rows at a time that its arrays stay small."""
     n, B, at_once = len(rows), len(model), _rows_at_once(rows, model)
+    if n > at_once and B > 1 and rows.n_tables == 1 and not rows.reused:
+        # Rows first, so that each is encoded once for all candidates.
+        pieces = (replace(rows[some], reused=True) for some in slices(n, at_once // 4))
+        return combine((_in_pieces(function, combine, own, model, batch) for own in pieces), model)
     size = min(_MOST_ENTRIES // (model.K * n + 1), at_once // (n + 1) * (8 if rows.reused else 1))
     if rows.has_gaps and len(rows.X) > 1:  # Each table has its own patterns.
         size = 1

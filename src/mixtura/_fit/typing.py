@@ -124,8 +124,10 @@ class _Choice:
     def _handicap(self, j: int, variable: Variable) -> float:
         masses = types.mass_correction(variable, self._columns[j])
         far_fetched = variable.type == "hurdle" and self._columns[j].low > 0
-        departures = (variable.type != self._plainest[j].type) + far_fetched
-        return -2 * masses + policy.DECISIVE * departures
+        first = self._plainest[j]
+        # Common shares come from all rows. Those of the sample would fit it better by chance.
+        chance = 2 * (len(first.shares) - len(variable.shares))
+        return chance - 2 * masses + policy.DECISIVE * ((variable.type != first.type) + far_fetched)
 
     def _proposal(self, gamma: Floats, now: Variables | None) -> tuple[Variables, list[Floats]]:
         """The best candidate of each column given these groups, and the scores of them all."""

@@ -20,7 +20,7 @@ from mixtura._model.variables import (
     logged_columns,
     separate_parts,
 )
-from mixtura._parts import censored, count, hurdle
+from mixtura._parts import categorical, censored, count, hurdle
 from mixtura._parts.lognormal import Lognormal
 from mixtura._parts.model import Estimate, Model
 from mixtura._parts.student import Student, T
@@ -44,6 +44,8 @@ def marginals(
     found = dict[int, Parameters]()
     for part, own in zip(model.parts, take(estimate.parts, candidates), strict=True):
         columns = [variables[j] for j in part.columns]
+        if isinstance(part, categorical.CommonLevels):
+            own = own + part.shares
         if columns[0].levels:
             ends = np.cumsum([len(variable.levels) for variable in columns])
             each = [{"probabilities": theta} for theta in np.split(own, ends[:-1], axis=-1)]

@@ -48,6 +48,7 @@ class Variable:
     step: float = 0.0
     unit: float = field(default=1.0, compare=False)  # These two are as in `Scale`.
     floor: float = field(default=0.0, compare=False)
+    shares: tuple[float, ...] = field(default=(), compare=False)  # Of common levels, in a fit.
     reason: str = field(default="", compare=False)
 
     @property
@@ -100,7 +101,12 @@ def _part(columns: tuple[int, ...], variables: Sequence[Variable]) -> Part[Any, 
     if kind in LEVELLED:
         levels = tuple(variable.values for variable in variables)
         ordered = tuple(variable.type == "ordinal" for variable in variables)
-        return categorical.Categorical(columns, levels, ordered, distribution == "common levels")
+        each = categorical.Categorical(columns, levels, ordered)
+        if not variables[0].shares:
+            return each
+        return categorical.CommonLevels(
+            columns, each, np.concatenate([v.shares for v in variables])
+        )
     if kind == "count":
         return (count.Poisson if distribution == "Poisson" else count.NegativeBinomial)(columns)
     scale = univariate.Scale(*np.array([(v.unit, v.floor, v.step) for v in variables]).T)

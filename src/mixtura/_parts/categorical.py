@@ -7,7 +7,6 @@ from functools import cached_property
 import numpy as np
 
 from mixtura._arrays import Floats, Integers
-from mixtura._equations import mixing_weights
 from mixtura._parts.linear import SOFTENING, TINY_SHARE, Indicators
 from mixtura._parts.part import Part
 from mixtura._rows import Block
@@ -24,7 +23,6 @@ class Categorical(Part[Floats, Floats]):
 
     levels: tuple[Floats, ...]  # For each column, in rising order.
     ordered: tuple[bool, ...]
-    common: bool = False  # All components have the same probabilities.
 
     def encode(self, rows: Block) -> Indicators:
         return Indicators.of(self._places(super().encode(rows)), self._L)
@@ -44,8 +42,6 @@ class Categorical(Part[Floats, Floats]):
 
     def maximise(self, averages: Floats, N: Floats, previous: Floats | None) -> Floats:
         """θ_kjl is the level's share of the component's rows in which column j is observed."""
-        if self.common:
-            averages = (mixing_weights(N)[:, None] @ averages).repeat(N.shape[1], axis=1)
         shares = averages + TINY_SHARE
         return shares / np.add.reduceat(shares, self._starts, axis=2).repeat(self._sizes, axis=2)
 
@@ -57,7 +53,7 @@ class Categorical(Part[Floats, Floats]):
         return X
 
     def n_parameters(self, K: Integers) -> Integers:
-        return (K**0 if self.common else K) * (self._L - len(self.columns))
+        return K * (self._L - len(self.columns))
 
     def work(self) -> int:
         return int(2 * np.minimum(self._sizes, 24).sum())
@@ -65,7 +61,7 @@ class Categorical(Part[Floats, Floats]):
     def coordinates(self, X: Floats) -> Floats:
         """The rank of an ordered level, or an indicator for each of the commonest levels."""
         places, found = self._places(X), [X[:, :0]]
-        for j in () if self.common else range(len(self.columns)):
+        for j in range(len(self.columns)):
             own, size = places[:, j, None] - self._starts[j], self._sizes[j]
             gaps = places[:, j, None] == self._L
             if not self.ordered[j] and size > 2:
@@ -92,3 +88,36 @@ class Categorical(Part[Floats, Floats]):
     @cached_property
     def _L(self) -> int:
         return int(self._sizes.sum())
+
+
+@dataclass(frozen=True, eq=False)
+class CommonLevels(Part[Floats, Floats]):
+    """p(x_j = l | z) = θ_jl in every component, so θ is the levels' shares in the whole table.
+
+    EM has nothing to estimate, and a single zero for each component stands for the parameters.
+    """
+
+    each: Categorical
+    shares: Floats  # (L,): θ
+
+    def encode(self, rows: Block) -> Floats:
+        theta = np.tile(self.shares, (len(rows.X), 1, 1))
+        return self.each.log_density(theta, self.each.encode(rows))
+
+    def log_density(self, parameters: Floats, x: Floats) -> Floats:
+        return parameters + x
+
+    def statistics(self, given: Floats | None, x: Floats, gamma: Floats, N: Floats) -> Floats:
+        return np.zeros((*N.shape, 1))
+
+    def maximise(self, averages: Floats, N: Floats, previous: Floats | None) -> Floats:
+        return averages
+
+    def sample(self, parameters: Floats, z: Integers, rng: np.random.Generator) -> Floats:
+        return self.each.sample(self.shares[None], np.zeros_like(z), rng)
+
+    def n_parameters(self, K: Integers) -> Integers:
+        return self.each.n_parameters(np.ones_like(K))
+
+    def coordinates(self, X: Floats) -> Floats:
+        return X[:, :0]

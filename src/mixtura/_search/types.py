@@ -4,7 +4,7 @@ import functools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from mixtura._arrays import Flags, Floats
 from mixtura._data.dataset import Dataset
 from mixtura._data.sample import Sample
 from mixtura._model.variables import AUTO, DISTRIBUTIONS, LEVELLED, Variable
+from mixtura._parts.linear import TINY_SHARE
 from mixtura._rows import Block
 
 # Rating scales have up to eleven points. Fewer rows than so many for each may tie by chance.
@@ -28,10 +29,15 @@ _LARGE_PILE = 0.02
 # close rows could earn their own component.
 _NARROWEST = 0.03
 # With many levels and few rows for each, probabilities of its own may cost a component more than
-# all the other columns earn it.
-_MANY_LEVELS, _ROWS_PER_LEVEL = 20, 100
+# all the other columns earn it. Many is over 20 on a short table, and over 200 on any.
+_MANY_LEVELS, _ROWS_PER_LEVEL = (20, 200), 100
 
 _GAUSSIAN = Variable("gaussian", "normal")
+
+
+class Tally(NamedTuple):
+    values: Floats
+    weights: Floats
 
 
 class Column(NamedTuple):
@@ -40,8 +46,9 @@ class Column(NamedTuple):
     low: float  # These are of all rows.
     high: float
     whole: bool
-    levels: Floats | None  # Every value, if they are few or were asked for.
+    levels: Tally | None  # Every value, if they are few or were asked for.
     step: float
+    n_rows: float
 
     @property
     def width(self) -> float:
@@ -61,35 +68,36 @@ class Column(NamedTuple):
 
 
 def columns_of(data: Dataset, sample: Sample, asked: Sequence[Variable]) -> list[Column]:
-    X, weights, tallies = sample.rows.X[0], sample.weights[0] / sample.unit[0], list[Any]()
-    for x in X.T:
-        values, places = np.unique(x[~np.isnan(x)].astype(np.float64), return_inverse=True)
-        tallies.append((values, np.bincount(places, weights[~np.isnan(x)])))
+    tallies = [_tally(x, sample.weights[0] / sample.unit[0]) for x in sample.rows.X[0].T]
     whole = [j for j, (values, _) in enumerate(tallies) if not (values % 1).any()]
     listed = [
         j
         for j, (values, _) in enumerate(tallies)
         if len(values) <= MOST_RATINGS or asked[j].type in LEVELLED
     ]
-    levels = {j: tallies[j][0] for j in listed}
+    levels = {j: tallies[j] for j in listed}
     if not sample.is_whole and (whole or listed):
         blocks = data.source.map(functools.partial(_look, whole=whole, listed=listed))
         whole = [j for j in whole if all(j in own for own, _ in blocks)]
-        levels = {j: np.unique(np.concatenate([own[j] for _, own in blocks])) for j in listed}
-    steps, (low, high) = sample.resolution.step[0], data.extremes
+        levels = {j: _tally(*np.hstack([own[j] for _, own in blocks])) for j in listed}
+    steps, (low, high) = sample.resolution.step[0].tolist(), data.extremes.tolist()
+    n = data.weight / data.unit
     return [
-        Column(x, counts, float(low[j]), float(high[j]), j in whole, levels.get(j), float(steps[j]))
+        Column(x, counts, low[j], high[j], j in whole, levels.get(j), steps[j], n)
         for j, (x, counts) in enumerate(tallies)
     ]
 
 
-def _look(block: Block, whole: list[int], listed: list[int]) -> tuple[list[int], dict[int, Floats]]:
-    def observed(j: int) -> Floats:
-        return block.X[~np.isnan(block.X[:, j]) & (block.row_weights > 0), j].astype(np.float64)
+def _look(block: Block, whole: list[int], listed: list[int]) -> tuple[list[int], dict[int, Tally]]:
+    """Which of the first columns hold only whole numbers, and the levels of the second."""
+    tallies = {j: _tally(block.X[:, j], block.row_weights) for j in {*whole, *listed}}
+    return [j for j in whole if not (tallies[j].values % 1).any()], {j: tallies[j] for j in listed}
 
-    return [j for j in whole if not (observed(j) % 1).any()], {
-        j: np.unique(observed(j)) for j in listed
-    }
+
+def _tally(x: Floats, weights: Floats) -> Tally:
+    observed = ~np.isnan(x) & (weights > 0)
+    values, places = np.unique(x[observed].astype(np.float64), return_inverse=True)
+    return Tally(values, np.bincount(places, weights[observed]).astype(np.float64))
 
 
 def candidates(asked: Variable, column: Column) -> list[Variable]:
@@ -108,7 +116,7 @@ def candidates(asked: Variable, column: Column) -> list[Variable]:
 def _plausible(column: Column) -> tuple[list[str], str]:
     low, high, n = column.low, column.high, column.counts.sum()
     counts = ["count"] * (column.whole and low >= 0)
-    n_levels = math.inf if column.levels is None else len(column.levels)
+    n_levels = math.inf if column.levels is None else len(column.levels.values)
     if n_levels <= MOST_RATINGS and n >= ROWS_PER_RATING * n_levels:
         if n_levels <= 2:
             return ["categorical"], "it has two values" if n_levels == 2 else "it has one value"
@@ -134,10 +142,7 @@ def _of_type(asked: Variable, column: Column) -> Iterator[Variable]:
     own = [replace(asked, distribution=name) for name in DISTRIBUTIONS[asked.type]]
     if asked.type in LEVELLED:
         assert column.levels is not None
-        levels = asked.levels or tuple(int(v) if v % 1 == 0 else v for v in column.levels.tolist())
-        many = len(levels) > max(_MANY_LEVELS, column.counts.sum() / _ROWS_PER_LEVEL)
-        for variable in own[::-1] if many else own[:1]:
-            yield replace(variable, levels=levels)
+        yield from _levelled(own, column.levels, column.n_rows)
     elif asked.type == "hurdle":
         centre, spread = _centre_and_spread(column, column.values > 0, logarithmic=True)
         for variable in own:
@@ -148,6 +153,15 @@ def _of_type(asked: Variable, column: Column) -> Iterator[Variable]:
         yield from _censored(own, column)
     else:
         yield from own
+
+
+def _levelled(own: list[Variable], tally: Tally, n_rows: float) -> Iterator[Variable]:
+    levels = own[0].levels or tuple(int(v) if v % 1 == 0 else v for v in tally.values.tolist())
+    if len(own) > 1 and len(levels) > np.clip(n_rows / _ROWS_PER_LEVEL, *_MANY_LEVELS):
+        common, weights = replace(own[1], levels=levels), np.zeros(len(levels))
+        weights[np.searchsorted(common.values, tally.values)] = tally.weights
+        yield replace(common, shares=tuple((weights / weights.sum() + TINY_SHARE).tolist()))
+    yield replace(own[0], levels=levels)
 
 
 def _censored(own: list[Variable], column: Column) -> Iterator[Variable]:
