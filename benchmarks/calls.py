@@ -35,6 +35,13 @@ def tables(n: int, d: int, K: int, dtype: type, n_tables: int) -> Iterator[list[
         yield [truth(d, K, spread, s).sample(n, s)[0].astype(dtype) for s in range(n_tables)]
 
 
+def objective(fit: Any, X: np.ndarray) -> float:
+    """Per row, what the estimator maximises: the variational bound, or the log-likelihood."""
+    if hasattr(fit, "weight_concentration_"):
+        return fit.lower_bound_ / len(X)
+    return fit.score(X.astype(float))
+
+
 def compared(name: str, options: dict[str, Any], data: list[np.ndarray]) -> tuple[float, ...]:
     """The mean times of both libraries' estimators of this name, and our least lead."""
     seconds, scores = [], []
@@ -43,7 +50,7 @@ def compared(name: str, options: dict[str, Any], data: list[np.ndarray]) -> tupl
         make(random_state=0).fit(data[0])  # Loads the code, and lets the other's threads go idle.
         runs = [timed(make(random_state=seed).fit, X) for seed, X in enumerate(data)]
         seconds.append(np.mean([time for time, _ in runs]))
-        scores.append([fit.score(X.astype(float)) for (_, fit), X in zip(runs, data, strict=True)])
+        scores.append([objective(fit, X) for (_, fit), X in zip(runs, data, strict=True)])
     return *seconds, np.subtract(*scores).min()
 
 

@@ -1,5 +1,8 @@
 """How good an optimum the defaults find, and how soon."""
 
+import itertools
+from unittest import mock
+
 import numpy as np
 import sklearn.mixture
 from scipy.spatial.distance import cdist
@@ -32,6 +35,41 @@ def clusters(divisor: int) -> None:
             n_found = sum(pair_off(fit.means_, centres) for _, fit in runs)
             rows[-1] += [f"{n_found} of {n_seeds}", f"{np.median([t for t, _ in runs]):.2f} s"]
     print_table(["set", "rows", "K", "mixtura", "time", "scikit-learn", "time"], rows)
+
+
+def scattered(tails: float, gap: float, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """5,000 rows and their 15 centres in a plane, at least `gap` standard deviations apart.
+
+    The clusters are Student's t, with `tails` degrees of freedom.
+    """
+    rng, centres = np.random.default_rng([seed, int(tails)]), np.empty((0, 2))
+    while len(centres) < 15:
+        centre = rng.uniform(0, 5 * gap, (1, 2))
+        centres = np.vstack([centres, centre]) if (cdist(centre, centres) > gap).all() else centres
+    z, factors = rng.integers(15, size=5_000), np.eye(2) + 0.2 * rng.standard_normal((15, 2, 2))
+    noise = rng.standard_normal((5_000, 2)) * np.sqrt(
+        (tails - 2) / rng.chisquare(tails, (5_000, 1))
+    )
+    return centres[z] + np.einsum("nij,nj->ni", factors[z], noise), centres
+
+
+def tails(divisor: int) -> None:
+    """On newly drawn sets, what it does to make a nested fit lead by more than chance."""
+    rows, n_sets = [], max(20 // divisor, 2)
+    for degrees, gap in itertools.product((4, 6, 10, 1_000), (3.5, 5)):
+        found = []
+        for seed in range(n_sets):
+            X, centres = scattered(degrees, gap, seed)
+            fits = [estimator(15, random_state=seed).fit(X) for estimator in ESTIMATORS]
+            with mock.patch("mixtura._search.policy.SIGNIFICANT", 0.0):
+                fits.insert(1, GaussianMixture(15, random_state=seed).fit(X))
+            found.append([(pair_off(fit.means_, centres), fit.score(X)) for fit in fits])
+        successes, (ruled, free, peer) = np.transpose(found)
+        counts = (f"{n:.0f} of {n_sets}" for n in successes.sum(axis=1))
+        leads = f"{(free - ruled).max():.3f}", f"{(ruled - peer).min():+.3f}"
+        rows.append([f"{degrees:,}", f"{gap:g}", *counts, *leads])
+    header = ["degrees of freedom", "gap", "found", "without the test", "scikit-learn"]
+    print_table([*header, "most given up per row", "least lead per row"], rows)
 
 
 def default(divisor: int) -> None:
@@ -80,4 +118,4 @@ def search(divisor: int) -> None:
     print_table([*header, "mixtura", "mclust", "ratio"], rows)
 
 
-PARTS = (clusters, default, search)
+PARTS = (clusters, tails, default, search)

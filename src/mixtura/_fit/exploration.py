@@ -133,9 +133,9 @@ def pruned(problem: Problem, procedure: Procedure, attempt: int) -> tuple[Proble
     driver = problem.driver(procedure.seed, attempt)
     if driver.effort.is_cheap or problem.shares_covariance:
         # The prior lets a few outlying rows have a component, which maximum likelihood denies them.
-        driver.start(range(driver.effort.n_starts), besides=pruning.largest_first(statistics))
+        driver.start(range(driver.effort.n_starts), besides=statistics)
     else:
-        driver.offer(np.zeros(1, int), pruning.largest_first(statistics))
+        driver.offer(np.zeros(1, int), statistics)
     if driver.effort.is_cheap and problem.shares_covariance:
         driver.start(starts.REPEATED)
     pruning.prune(driver)

@@ -100,6 +100,9 @@ class Driver:
         that might still beat it (after Biernacki et al. 2003).
         """
         statistics = statistics.scaled_to(self._weight[cells])
+        if self.cells.is_bayesian:  # Stick-breaking charges for any other order.
+            order = np.argsort(-statistics.counts, kind="stable")
+            statistics = statistics.components(order, noise=False)
         if self.effort.is_cheap or len(set(cells.tolist())) == len(cells):
             return self._challenge(cells, *self._run(cells, statistics, policy.MOST_ITERATIONS))
         fit, merit = self._run(cells, statistics, policy.FIRST_ITERATIONS)

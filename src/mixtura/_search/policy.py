@@ -60,7 +60,7 @@ MOST_PLAIN_COLUMNS, SPARE_COORDINATES, MOST_COORDINATES = 24, 6, 40
 STARTS_BY_COLUMNS = 8
 # Under a shared covariance and a prior, every handful of outlying rows is an optimum too. So many
 # more starts under each of two metrics tell them apart.
-REPEATED_STARTS = 8
+REPEATED_STARTS = 16
 # The partition has settled enough for EM to take over.
 LLOYD_ITERATIONS = 10
 # Of the rows, at the start. Noise that starts small cannot win rows back from a stretched Gaussian.

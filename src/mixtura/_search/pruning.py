@@ -30,11 +30,6 @@ def prune(driver: Driver) -> None:
             return
 
 
-def largest_first(statistics: Statistics) -> Statistics:
-    """Stick-breaking prefers that order."""
-    return statistics.components(np.argsort(-statistics.counts, kind="stable"), noise=False)
-
-
 def _proposals(driver: Driver, turn: int) -> Statistics | None:
     """None if every component is in use, and plainly worth its parameters."""
     K, only, rng = driver.cells.K, np.zeros(1, int), driver.rng(_PRUNING, turn)
@@ -69,4 +64,4 @@ def _proposals(driver: Driver, turn: int) -> Statistics | None:
         found.append(moves.split(fits, only, n_new, np.zeros((1, K, driver.n_axes)), K))
     if n_used < K:
         found.append(moves.insert(fits, only, rng.random((1, 2)), np.zeros(1, bool), K))
-    return largest_first(joined(found))
+    return joined(found)
