@@ -92,4 +92,6 @@ def slices(n: int, size: int) -> Iterator[slice]:
 def best_of_each(groups: Integers, merits: np.ndarray) -> Integers:
     """The place of the highest merit in each group that occurs, the earliest among equals."""
     order = np.lexsort([-merits, groups])
-    return order[np.append(True, groups[order[1:]] != groups[order[:-1]])[: len(order)]]
+    ordered, is_first = groups[order], np.ones(len(order), bool)
+    np.not_equal(ordered[1:], ordered[:-1], out=is_first[1:])
+    return order[is_first]

@@ -88,5 +88,6 @@ class Sample:
 
     @property
     def _gaussian_columns(self) -> Flags:
-        others = [j for part in self.parts for j in part.columns]
-        return ~np.isin(np.arange(self.rows.X.shape[2]), others)
+        gaussian = np.ones(self.rows.X.shape[2], bool)
+        gaussian[[j for part in self.parts for j in part.columns]] = False
+        return gaussian

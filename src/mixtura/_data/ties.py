@@ -25,7 +25,7 @@ def tie_variances(
     rows: Block, resolution: Resolution, unit: Floats, columns: Flags
 ) -> Floats | None:
     """(T, d, n): each cell's variance, beyond that of an even grid. None if there is none."""
-    weights = np.broadcast_to(rows.row_weights, (len(unit), len(rows))) / unit[:, None]
+    weights = rows.row_weights / unit[:, None]
     variances = None
     for t, j in zip(*np.nonzero(_may_have_ties(resolution, weights) & columns), strict=True):
         column = rows.X[t, :, j]

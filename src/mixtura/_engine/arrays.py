@@ -71,9 +71,9 @@ def statistics_of(rows: Block, model: Model, gamma: Floats) -> Statistics:
 
 def statistics_of_partition(rows: Block, model: Model, z: Integers) -> Statistics:
     """The same, where the (B, n) z give each row to one component."""
-    weights = np.broadcast_to(_of_candidates(rows.row_weights, model), z.shape)
+    weights = _of_candidates(rows.row_weights, model)
     if _rows_at_once(rows, model) < len(rows):
-        return _one_by_one(rows, model, lambda b, k: (z[b] == k) * weights[b])
+        return _one_by_one(rows, model, lambda b, k: (z[b] == k) * weights[b % len(weights)])
     return statistics_of(
         rows, model, (z[:, None] == np.arange(model.K)[:, None]) * weights[:, None]
     )

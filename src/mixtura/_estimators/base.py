@@ -1,8 +1,10 @@
 """What every estimator does: hand its data to the one `fit`, and score by the result."""
 
 import copy
+import functools
+import inspect
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from numbers import Integral
 from typing import Any, Self
@@ -140,9 +142,13 @@ class MixtureEstimator(DensityMixin, BaseEstimator):
         return hasattr(self, "means_") or hasattr(self, "best_estimator_")
 
     def _validate_params(self) -> None:
-        """As scikit-learn's, without its look at the signature, which a small fit would notice."""
-        constraints = self._parameter_constraints
-        values = {name: value for name, value in vars(self).items() if name in constraints}
+        """As scikit-learn's, but only of what was changed, since a small fit would notice."""
+        constraints, defaults = self._parameter_constraints, _parameters_of(type(self).__init__)
+        values = {
+            name: value
+            for name, value in vars(self).items()
+            if name in constraints and (name not in defaults or value is not defaults[name].default)
+        }
         validate_parameter_constraints(constraints, values, type(self).__name__)
 
     def _criteria(self, X: Any, sample_weight: Any, labels: Any, errors: Any) -> Criteria:
@@ -306,6 +312,11 @@ def as_random_state(seed: Any) -> np.random.RandomState:
     if isinstance(seed, np.random.Generator):
         return np.random.RandomState(seed.bit_generator)
     return check_random_state(seed)
+
+
+@functools.cache
+def _parameters_of(function: Callable[..., None]) -> Mapping[str, inspect.Parameter]:
+    return inspect.signature(function).parameters
 
 
 def draw_seed(random_state: Any) -> int:

@@ -173,7 +173,8 @@ class Problem:
         keys = np.where(places < self.sample.n_labelled, places - model.K - 1.0, -weights)
         order = np.argsort(np.where(model.used, keys, places + 1.0), kind="stable")
         rows = np.arange(len(model))[:, None]
-        apart = np.diff(keys[rows, order], prepend=-np.inf) > policy.EQUAL_WEIGHTS
+        ordered, apart = keys[rows, order], np.ones(keys.shape, bool)
+        apart[:, 1:] = ordered[:, 1:] - ordered[:, :-1] > policy.EQUAL_WEIGHTS
         if not (apart := apart | ~model.used).all():
             firsts = leaves(step.estimate.parts)[0].reshape(len(model), model.K, -1)[rows, order]
             order = order[rows, np.lexsort([*firsts.T[::-1].mT, np.cumsum(apart, axis=1)])]

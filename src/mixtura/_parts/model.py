@@ -82,6 +82,8 @@ class Model:
         return len(self.sizes)
 
     def take(self, candidates: Any) -> Self:
+        if len(self) == len(self.sizes[candidates]) == 1:
+            return self
         return replace(
             self,
             parts=tuple(part.take(candidates) for part in self.parts),

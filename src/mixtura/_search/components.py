@@ -142,8 +142,10 @@ class Components:
         within = S.pooled(self.N)
         scale = np.sqrt(within.diagonal)[..., None, :]
         q, used = means.shape[2], self.model.used
-        variances, axes = np.ones(means.shape), np.zeros(S.values.shape) + np.eye(q)
-        variances[used], axes[used] = np.linalg.eigh((S.values / (scale * scale.mT))[used])
+        relative, axes = S.values / (scale * scale.mT), np.ones(S.values.shape)
+        variances = relative.diagonal(0, 2, 3).copy()
+        if q > 1:
+            variances[used], axes[used] = np.linalg.eigh(relative[used])
         chosen = [0, *range(max(q - policy.N_LONG_AXES, 1), q)]
         directions = (axes.mT / (scale * np.sqrt(np.abs(variances))[..., None]))[:, :, chosen]
 
@@ -195,7 +197,7 @@ class Components:
         entropy = self._pair_entropies()[each(i)[0], i, j]
         losses = apart[each(i)] + apart[each(j)] - expected_log_joint(both, merged) + entropy
         allowed = (i < j) & (j >= self.sample.n_labelled) & (j < self.model.sizes[:, None])
-        return i, j, np.where(allowed, np.nan_to_num(losses, nan=1e300), np.inf)
+        return i, j, np.where(allowed, np.fmin(losses, 1e300), np.inf)
 
     def _pair_entropies(self) -> Floats:
         """(B, K, K): about how much the entropy of z falls if two components become one.
@@ -220,8 +222,8 @@ class Components:
     def _neighbours(self) -> tuple[Integers, Integers]:
         (B, K), n_labelled = self.N.shape, self.sample.n_labelled
         if K <= 2 * policy.N_NEIGHBOURS + 1:
-            i, j = np.triu_indices(K, 1)
-            return np.broadcast_to(i, (B, len(i))), np.broadcast_to(j, (B, len(j)))
+            i, j = np.nonzero(np.arange(K)[:, None] < np.arange(K))
+            return i[None].repeat(B, axis=0), j[None].repeat(B, axis=0)
         means, S = self.moments
         points = S.pooled(self.N).whitener()[0].times(means[..., None])[..., 0]
         distances = np.vecdot(points, points)[:, None] - 2 * points @ points.mT

@@ -263,9 +263,8 @@ class Diagnosis:
 
     @cached_property
     def _rows_needed(self) -> Floats:
-        return np.reshape(
-            reduce(np.maximum, (part.rows_needed() for part in self.model.parts)), (-1, 1)
-        )
+        needed = reduce(np.maximum, (part.rows_needed() for part in self.model.parts))
+        return np.asarray(needed).reshape(-1, 1)
 
     @property
     def _resolution(self) -> Resolution:

@@ -73,7 +73,10 @@ class Driver:
         """Run from k-means partitions. Cells of one table and size share them."""
         _progress.report("Trying starts", 0)
         model, cells, before = self.cells, self._all if cells is None else cells, self.merit
-        _, firsts, row = np.unique(self._row_keys[cells], return_index=True, return_inverse=True)
+        firsts = row = np.arange(len(cells))
+        if self.variants.any():
+            keys = self._row_keys[cells]
+            _, firsts, row = np.unique(keys, return_index=True, return_inverse=True)
         statistics, votes = starts.from_k_means(
             self.sample,
             self.Z,
@@ -106,6 +109,8 @@ class Driver:
         if self.effort.is_cheap or len(set(cells.tolist())) == len(cells):
             return self._challenge(cells, *self._run(cells, statistics, policy.MOST_ITERATIONS))
         fit, merit = self._run(cells, statistics, policy.FIRST_ITERATIONS)
+        if fit.converged.all():
+            return self._challenge(cells, fit, merit)
         leaders = np.zeros(len(cells), bool)
         leaders[best_of_each(cells, merit)] = True
         for group in (leaders, ~leaders):
@@ -135,11 +140,13 @@ class Driver:
     def _challenge(self, cells: Integers, fit: Fit, merit: Floats) -> Floats:
         leaders = best_of_each(cells, merit)
         if np.isnan(self.merit).all():
-            self.best, self.merit = take(fit, leaders), merit[leaders]
+            self.best, self.merit = take(fit, leaders) if len(cells) > 1 else fit, merit[leaders]
         else:
             own = cells[leaders]
             winners = leaders[merit[leaders] > self.merit[own] + self.tolerance[own]]
-            if len(winners):
+            if len(winners) == len(self.cells):
+                self.best, self.merit = take((fit, merit), winners)
+            elif len(winners):
                 new = take((fit, merit), winners)
                 self.best, self.merit = put((self.best, self.merit), cells[winners], new)
         return merit

@@ -226,7 +226,9 @@ def _votes(z: Integers, K: int, n_attempts: int) -> Integers:
     """Two partitions count as the same if their parts have the same sums of row numbers."""
     M, n = z.shape
     places = (z + K * np.arange(M)[:, None]).ravel()
-    sums = np.bincount(places, np.tile(np.arange(1.0, n + 1), M), M * K).reshape(-1, n_attempts, K)
+    sums = np.bincount(places, np.arange(1.0, n + 1)[None].repeat(M, 0).ravel(), M * K).reshape(
+        -1, n_attempts, K
+    )
     sums.sort()
     same = (sums[:, :, None] == sums[:, None]).all(axis=3)
     return same.sum(axis=2) * (same.argmax(axis=2) == np.arange(n_attempts))

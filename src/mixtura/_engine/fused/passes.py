@@ -102,8 +102,11 @@ def flat_rows(rows: Block, dtype: DTypeLike) -> tuple[Rows, Integers]:
     if not X.flags.aligned or any(step < 0 or step % size for step in X.strides):
         X = X.copy()
     steps = np.array(X.strides) // size
-    span = (np.array(X.shape) - 1) @ steps + 1 if X.size else 0
-    cells = np.lib.stride_tricks.as_strided(X, (span,), (size,), writeable=False)
+    if X.flags.c_contiguous:
+        cells = read_only(X.reshape(-1))
+    else:
+        span = (np.array(X.shape) - 1) @ steps + 1
+        cells = np.lib.stride_tricks.as_strided(X, (span,), (size,), writeable=False)
     weights, labels = (
         read_only(np.ascontiguousarray(() if values is None else values, kind).reshape(-1))
         for values, kind in ((rows.weights, np.float64), (rows.labels, np.int32))
