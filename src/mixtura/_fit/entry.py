@@ -85,7 +85,9 @@ def _alone(data: Dataset, specification: Specification, procedure: Procedure) ->
 def _as_specified(
     tables: Sequence[Dataset], specification: Specification, procedure: Procedure
 ) -> list[Result | Exception]:
-    with thread_pool():
+    size = len(tables) * tables[0].n_weighted * tables[0].n_columns * max(specification.sizes)
+    alone = size < policy.FIT_WITHOUT_THREADS and specification.criterion is None
+    with nullcontext() if alone else thread_pool():
         if specification.criterion is None and specification.has_factors(tables[0].n_columns):
             return [fit_factors(data, specification, procedure) for data in tables]
         if specification.criterion is None:

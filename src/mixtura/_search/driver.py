@@ -36,6 +36,7 @@ class Driver:
     """`best` and `merit` run over the cells, once any have been offered something."""
 
     best: Fit
+    _latest: Components | None = None  # Fits that have not changed need no second look.
 
     def __init__(
         self,
@@ -334,7 +335,10 @@ class Driver:
             for some in slices(
                 len(cells), policy.RESPONSIBILITIES_AT_ONCE // (entries * self.n_axes)
             ):
-                yield cells[some], Components(self.sample, self.Z, *self._held(cells[some]))
+                model, step = self._held(cells[some])
+                if self._latest is None or self._latest.step is not step:
+                    self._latest = Components(self.sample, self.Z, model, step)
+                yield cells[some], self._latest
 
     def _held(self, cells: Integers) -> tuple[Model, Step]:
         if len(cells) == len(self.cells):  # Sets of cells are always in order.

@@ -252,5 +252,7 @@ def m_step_cycles(n_rows: int, n_columns: int, exact: bool) -> int:
 
 # A fit with less work than this takes under a second in NumPy, where compiling takes ten.
 SMALL_FIT = 8e5
+# Cells times components. A fit with fewer wakes no thread, so it need not set any up.
+FIT_WITHOUT_THREADS = 1_000
 # With less than this, NumPy finishes a dozen fits sooner than compiled code loads from its cache.
 TINY_FIT = 1e5
