@@ -21,6 +21,12 @@ from mixtura import (
     load,
     standard_errors,
 )
+from mixtura._data.dataset import Dataset
+from mixtura._fit.problem import Problem
+from mixtura._fit.specification import Specification
+from mixtura._model.density import Density
+from mixtura._rows import Block
+from mixtura._search.starts import from_partition
 from tests.model.test_files import SAVED
 from tests.sources import routes
 from tests.support import agreement
@@ -46,11 +52,11 @@ def with_gaps(X, share=0.15):
     return np.where(np.random.default_rng(0).random(X.shape) < share, np.nan, X)
 
 
-@pytest.mark.parametrize("dtype", [np.float64, np.float32])
-def test_densities_are_scipys(dtype):
-    truth = analysers(9, 3, 2, spread=3)
-    X = truth.sample(40, 0)[0].astype(dtype)
-    X[20:] = with_gaps(X[20:])
+@pytest.mark.parametrize(("dtype", "K"), [(np.float64, 3), (np.float32, 3), (np.float32, 80)])
+def test_densities_are_scipys(dtype, K):
+    truth = analysers(9, K, 2, spread=3)
+    X = truth.sample(16, 0)[0].astype(dtype)
+    X[8:] = with_gaps(X[8:])
 
     def log_density(x):
         seen = ~np.isnan(x)
@@ -104,6 +110,35 @@ def test_the_default_finds_the_rank_and_the_clusters_even_with_one_mean(rank, sp
     X, z = analysers(80, 4, rank, spread).sample(1_200, 0)
     fit = factor_fit(4).fit(X.astype(np.float32))
     assert (fit.n_factors_, agreement(fit.predict(X), z)) == (rank, 1)
+
+
+def test_a_small_cluster_is_not_lost_to_the_halves_of_a_large_one():
+    own = analysers(120, 4, 10, spread=3)
+    truth = Mixture(
+        [0.6, 0.28, 0.08, 0.04], own.means, loadings=own.loadings, uniquenesses=own.uniquenesses
+    )
+    X, z = truth.sample(1_500, 0)
+    assert agreement(factor_fit(4).fit(X).predict(X), z) == 1
+
+
+def test_a_component_on_two_clusters_is_halved():
+    X, z = analysers(40, 4, 3, spread=0.5).sample(800, 0)
+    problem = Problem.of(
+        [Dataset.in_memory(Block(X))], Specification((4,), ("factor",), n_factors=3)
+    )
+    driver, rows = problem.driver(0), problem.sample.rows.table(0)
+    own = z[np.argsort(X[:, 0])]  # A sample is sorted.
+    wrong = np.where(own == 1, 0, np.where((own == 2) & (np.arange(800) % 2 == 0), 1, own))
+    driver.offer(np.zeros(1, int), from_partition(problem.sample, driver.cells, wrong[None]))
+
+    def found():
+        return (
+            Density(driver.cells, driver.best.step.estimate).scores(rows, "joint").joint.argmax(1)
+        )
+
+    assert agreement(found(), own) < 0.8
+    driver.regroup(0)
+    assert agreement(found(), own) == 1
 
 
 def test_no_square_matrix_is_formed(tmp_path):

@@ -19,10 +19,9 @@ from mixtura._fit.single import fit_model, result_at, stopping_rule
 from mixtura._fit.specification import Procedure, Specification
 from mixtura._fit.starting import first_partition
 from mixtura._parts.model import Estimate, Model
-from mixtura._search import policy, starts, wide
+from mixtura._search import policy, wide
 from mixtura._search.criteria import Cell
-from mixtura._search.driver import Driver
-from mixtura._search.planes import best_rank
+from mixtura._search.planes import FactorDriver, best_rank
 
 _ONLY = np.zeros(1, int)
 
@@ -91,44 +90,55 @@ def with_rank(specification: Specification, data: Dataset, seed: int) -> Specifi
 
 def _explored(
     data: Dataset, specification: Specification, procedure: Procedure
-) -> tuple[Problem, Driver]:
-    """A wrong partition asks for a wrong rank, so that is chosen again if a move succeeds."""
+) -> tuple[Problem, FactorDriver]:
+    """A wrong partition asks for a wrong rank, so that is chosen again if the partition changes."""
     problem, driver = _started(data, specification, procedure)
+    z = _best_partition(driver)
     if not specification.n_factors:
         problem, driver = _at_best_rank(problem, driver, procedure.seed)
-    if (before := driver.merit)[0] > -np.inf and driver.doubtful(_ONLY)[0]:
-        driver.improve(_ONLY, patience=wide.DEAR_PATIENCE if driver.effort.by_inertia else None)
-    if not specification.n_factors and driver.merit[0] > before[0]:
+    if driver.merit[0] > -np.inf:
+        driver.regroup(0)
+        if not driver.effort.by_inertia and driver.doubtful(_ONLY)[0]:
+            driver.improve(_ONLY)
+    if not specification.n_factors and (_best_partition(driver) != z).mean() > wide.ROWS_MOVED:
         problem, driver = _at_best_rank(problem, driver, procedure.seed)
     return problem, driver
 
 
 def _started(
     data: Dataset, specification: Specification, procedure: Procedure
-) -> tuple[Problem, Driver]:
+) -> tuple[Problem, FactorDriver]:
     size = data.n_weighted // max(specification.sizes)
     rank = specification.n_factors or min(wide.FIRST_RANK, wide.highest_rank(data.n_columns, size))
     problem = Problem.of([data], replace(specification, n_factors=rank), large=True)
-    driver = problem.driver(procedure.seed)
+    driver = _driver(problem, procedure.seed)
     for attempt in range(procedure.n_init):
-        other = problem.driver(procedure.seed, attempt) if attempt else driver
+        other = _driver(problem, procedure.seed, attempt) if attempt else driver
         own = procedure.partition and first_partition(problem, procedure, attempt)
         other.start(range(other.effort.n_starts), besides=own)
         driver = other if other.merit[0] > driver.merit[0] else driver
     return problem, driver
 
 
-def _at_best_rank(problem: Problem, driver: Driver, seed: int) -> tuple[Problem, Driver]:
+def _at_best_rank(
+    problem: Problem, driver: FactorDriver, seed: int
+) -> tuple[Problem, FactorDriver]:
     z = _best_partition(driver)
     if (rank := _best_rank(problem, z)) == problem.specification.n_factors:
         return problem, driver
     problem = replace(problem, specification=replace(problem.specification, n_factors=rank))
-    driver = problem.driver(seed, rank)
-    driver.offer(_ONLY, starts.from_partition(problem.sample, driver.cells, z[None]))
+    driver = _driver(problem, seed, rank)
+    driver.start_from(z)
     return problem, driver
 
 
-def _best_partition(driver: Driver) -> Integers:
+def _driver(problem: Problem, *seed: int) -> FactorDriver:
+    driver = problem.driver(*seed)
+    assert isinstance(driver, FactorDriver)
+    return driver
+
+
+def _best_partition(driver: FactorDriver) -> Integers:
     return _partition(driver.sample, driver.cells, driver.best.step.estimate)
 
 

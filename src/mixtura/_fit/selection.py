@@ -23,12 +23,13 @@ from mixtura._fit.result import Result
 from mixtura._fit.single import result_at
 from mixtura._fit.specification import Procedure, Specification
 from mixtura._parts.model import Estimate, Model, Statistics
-from mixtura._search import moves, policy
+from mixtura._search import moves, policy, wide
 from mixtura._search.components import Components
 from mixtura._search.coordinates import coordinates
 from mixtura._search.criteria import Cell, Criteria, Entry, judge
 from mixtura._search.degeneracy import Diagnosis
 from mixtura._search.driver import Driver
+from mixtura._search.planes import FactorDriver
 from mixtura._search.sparing import SparingDriver
 from mixtura._search.unlikely import with_unlikely_rows
 from mixtura._wording import named_columns, percent
@@ -73,6 +74,8 @@ def _fitted(problem: Problem, seed: int) -> _Fitted:
         driver.start(range(policy.STARTS_OF_MANY_VARIANTS if several else driver.effort.n_starts))
         driver.exchange(leading=lambda: _best(scores_on_sample(problem, driver), model, n_leading))
     on_sample = scores_on_sample(problem, driver)
+    if isinstance(driver, FactorDriver):
+        return _finished(problem, driver, _with_best_factors(problem, driver, on_sample))
     before, leaders = driver.merit, _best(on_sample, model, policy.N_CONTENDERS)
     leaders = _best(on_sample, model, policy.N_IMPROVED_OF_TYPED) if sparing else leaders
     driver.improve(np.sort(leaders), patience=1 if several else None)
@@ -85,7 +88,24 @@ def _fitted(problem: Problem, seed: int) -> _Fitted:
     most = policy.BRIEF_ITERATIONS if sparing else policy.MOST_ITERATIONS_OF_OTHERS
     n_iterations = most if problem.sample.is_whole else 0
     fit = _continued(problem, driver.best.step, everyone, Stop(loose, n_iterations))
-    fit = _with_leaders_converged(problem, fit, on_sample)
+    return _finished(problem, driver, _with_leaders_converged(problem, fit, on_sample))
+
+
+def _with_best_factors(problem: Problem, driver: FactorDriver, on_sample: Floats) -> Fit:
+    """Their passes are dear and their sizes far apart, so only the leaders get more."""
+    model, before = problem.model, driver.merit
+    driver.regroup(int(on_sample.argmin()))
+    driver.exchange(1, changed=driver.merit > before)
+
+    _progress.report("Converging", 0)
+    fit = _continued(problem, driver.best.step, np.arange(len(model)), Stop(0.0, 0))
+    leaders = _best(_scores(problem, problem.diagnosis(model, fit.step)), model, wide.N_CONTENDERS)
+    stop = Stop(problem.tolerance[leaders], policy.MOST_ITERATIONS_OF_LEADERS)
+    return _put(fit, leaders, _continued(problem, take(fit.step, leaders), leaders, stop))
+
+
+def _finished(problem: Problem, driver: Driver, fit: Fit) -> _Fitted:
+    model = problem.model
     if not problem.sample.is_whole:
         fit = _resized(problem, driver, _resized(problem, driver, fit, +1), -1)
     fit = _rising_with_size(problem, fit)

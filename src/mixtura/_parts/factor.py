@@ -34,7 +34,7 @@ _ROUNDING = 16  # Of a long sum, in units of the last place.
 _EXACT = 1e-10  # A log density that is surely this close needs no second look.
 # With so many products for each row, it pays to screen float32 rows in their own type, although
 # each row's likeliest components must then be redone.
-_PRODUCTS_IN_FLOAT32 = 150
+_PRODUCTS_IN_FLOAT32 = 300
 _LEAST_UNIQUENESS = 1e-10  # Of the column's variance. Less is lost in rounding.
 
 

@@ -38,24 +38,27 @@ def standardised(sample: Sample, dtype: DTypeLike) -> Floats:
     return Z.clip(-FARTHEST, FARTHEST, out=Z).astype(dtype, copy=False)
 
 
-def coordinates(sample: Sample, K: int) -> Floats:
-    """(T, q, n): standardised columns, or their principal components."""
+def coordinates(sample: Sample, K: int, by_covariance: bool = True) -> Floats:
+    """(T, q, n): standardised columns, or their principal components.
+
+    Those are found faster through the d × d covariance, where that may be formed.
+    """
     X = sample.as_points.rows.X
     wide = X.shape[2] > policy.MOST_PLAIN_COLUMNS
     Z = standardised(sample.as_points, np.float32 if wide else np.float64)
     if wide:
-        Z = Z @ _principal_axes(Z, sample.weights, n_coordinates(X.shape[2], K))
+        Z = Z @ _principal_axes(Z, sample.weights, n_coordinates(X.shape[2], K), by_covariance)
     return np.array(Z.mT, np.float64, order="C")
 
 
-def _principal_axes(Z: Floats, weights: Floats, q: int) -> Floats:
+def _principal_axes(Z: Floats, weights: Floats, q: int, by_covariance: bool) -> Floats:
     """(T, d, q), by subspace iteration from a fixed random start (Halko et al. 2011)."""
     shares = (weights / weights.sum(axis=1, keepdims=True)).astype(Z.dtype)
     Y = Z.clip(-_FARTHEST_FOR_AXES, _FARTHEST_FOR_AXES)
     Y -= shares[:, None] @ Y
     if not (weights == weights.flat[0]).all():
         Y *= np.sqrt(shares / shares.max())[..., None]
-    S = _gram(Y) if Z.shape[2] <= _MOST_COLUMNS_OF_COVARIANCE else None
+    S = _gram(Y) if by_covariance and Z.shape[2] <= _MOST_COLUMNS_OF_COVARIANCE else None
 
     def stretched(axes: Floats) -> Floats:
         return Y.mT @ (Y @ axes) if S is None else S @ axes

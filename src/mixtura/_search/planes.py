@@ -1,4 +1,4 @@
-"""The search for mixtures of factor analysers: their starts, and their rank."""
+"""The search for mixtures of factor analysers: their starts, moves and rank."""
 
 from collections.abc import Sequence
 from functools import cached_property, partial
@@ -6,15 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from mixtura._arrays import Floats, Integers
+from mixtura._arrays import Flags, Floats, Integers
 from mixtura._batch import joined, take
 from mixtura._covariance.low_rank import LowRank
 from mixtura._data.sample import Sample
+from mixtura._engine import passes
 from mixtura._parts.analyser import Analyser
 from mixtura._parts.factor import Cells, Factor
-from mixtura._parts.model import Statistics
+from mixtura._parts.model import Estimate, Model, Statistics
 from mixtura._rows import Block
 from mixtura._search import starts, wide
+from mixtura._search.coordinates import coordinates
 from mixtura._search.driver import Driver
 from mixtura._search.neighbours import graph_coordinates, on_sphere
 from mixtura._threads import parallel_map
@@ -42,6 +44,30 @@ class FactorDriver(Driver):
     def exchange(self, n_rounds: int = wide.N_EXCHANGES, *others: Any, **options: Any) -> None:
         super().exchange(n_rounds, *others, **options)
 
+    def start_from(self, z: Integers) -> None:
+        """A partition for the only cell, and that of the graph, which a lower rank can misjudge."""
+        offers = [starts.from_partition(self.sample, self.cells, z[None])]
+        offers += [self._from_graph(0)] if self.cells.K > 1 else []
+        self.offer(np.zeros(len(offers), int), joined(offers))
+
+    def regroup(self, cell: int) -> None:
+        """Halve the components that gain most by it, and drop as many that lose least.
+
+        An analyser can cover two clusters by spending a factor on their distance. That need not
+        show in the principal components of the table, which guide the other moves.
+        """
+        model, before = self.cells.take([cell]), -np.inf
+        for _ in range(model.sizes[0] - 1):
+            if not self.merit[cell] > before:
+                return
+            before, estimate = self.merit[cell], take(self.best.step.estimate, [cell])
+            if (z := _regrouped(self.sample, model, estimate)) is not None:
+                self.offer(np.array([cell]), starts.from_partition(self.sample, model, z[None]))
+
+    @cached_property
+    def Z(self) -> Floats:
+        return coordinates(self.sample, self.cells.K, by_covariance=False)
+
     def _from_graph(self, cell: int) -> Statistics:
         model = self.cells.take([cell])
         Z = on_sphere(self._graph[: model.sizes[0]])[None]
@@ -53,6 +79,53 @@ class FactorDriver(Driver):
     @cached_property
     def _graph(self) -> Floats:
         return graph_coordinates(self.sample, self.cells.K)
+
+
+def _regrouped(sample: Sample, model: Model, estimate: Estimate) -> Integers | None:
+    """A partition in which some components serve elsewhere."""
+    (joint,), log_weights = (
+        passes.scores(sample.rows, model, estimate, ["joint"]).joint,
+        estimate.log_weights[0],
+    )
+    K, z, rows = model.sizes[0], joint.argmax(axis=0), sample.rows.table(0)
+    part: Any = model.parts[0]
+    second, first = np.sort(joint[:K], axis=0)[-2:]
+    losses = np.bincount(z, rows.row_weights * (first - second), K)[:K]
+    losses[: sample.n_labelled] = np.inf
+    groups, given_z = [np.flatnonzero(z == k) for k in range(K)], first - log_weights[z]
+    halves = [*parallel_map(lambda own: _halved(rows[own], given_z[own], part), groups)]
+    gains = np.array([gain for gain, _ in halves])
+
+    moved, spares = dict[int, int](), np.argsort(losses).tolist()
+    for k in np.argsort(-gains).tolist():
+        spare = next((j for j in spares if j != k and j not in (*moved, *moved.values())), k)
+        # A loss overstates that of a merge, so the best pair is always worth a try.
+        bar = losses[spare] if moved else -np.inf
+        if k not in moved.values() and spare != k and gains[k] > bar and losses[spare] < np.inf:
+            moved[k] = spare
+    gone = np.isin(np.arange(len(joint)), [*moved.values()])
+    z = np.where(gone[:, None], -np.inf, joint).argmax(axis=0)
+    for k, spare in moved.items():
+        z[groups[k][halves[k][1]]] = spare
+    return z if moved else None
+
+
+def _halved(rows: Block, log_density: Floats, part: Factor) -> tuple[float, Flags]:
+    """What two analysers gain over the rows' one, and the rows of the first."""
+    assert part.floor is not None
+    if len(rows) < 2 * part.rows_needed():
+        return -np.inf, np.empty(0, bool)
+    points = on_sphere(graph_coordinates(Sample.of_rows(rows), 2))
+    points -= points.mean(axis=1, keepdims=True)
+    side = np.linalg.eigh(points @ points.T)[1][:, -1] @ points > 0
+    if min(side.sum(), (~side).sum()) < part.rows_needed():
+        return -np.inf, side
+    pair = [
+        np.log(own.mean())
+        + _log_density(rows, *_fitted(rows[own.nonzero()[0]], part.rank, part.floor[0, 0]))
+        for own in (side, ~side)
+    ]
+    return rows.row_weights @ (np.logaddexp(*pair) - log_density), pair[0] > pair[1]
 
 
 def best_rank(sample: Sample, groups: Sequence[Integers], floor: Floats) -> int:
@@ -70,11 +143,9 @@ def best_rank(sample: Sample, groups: Sequence[Integers], floor: Floats) -> int:
             held = np.arange(len(own)) % wide.RANK_FOLDS == fold
             fitted, tested = rows[own[~held]], rows[own[held]]
             mean, covariance = _fitted(fitted, most, floor)
-            cells = Cells(tested.X[None], take(tested.errors, None)).of(0, slice(None))
             for q in range(most):
                 cut = covariance.truncated(q + 1)
-                analyser = Analyser(mean, cut.loadings, cut.uniquenesses)
-                total[q] += tested.row_weights @ analyser.log_density(*cells)
+                total[q] += tested.row_weights @ _log_density(tested, mean, cut)
         return total
 
     for most in wide.RANKS_TRIED:
@@ -83,6 +154,11 @@ def best_rank(sample: Sample, groups: Sequence[Integers], floor: Floats) -> int:
         if (best := int(total.argmax()) + 1) < most - 1 or most == limit:
             break
     return best
+
+
+def _log_density(rows: Block, mean: Floats, covariance: LowRank) -> Floats:
+    cells = Cells(rows.X[None], take(rows.errors, None)).of(0, slice(None))
+    return Analyser(mean, covariance.loadings, covariance.uniquenesses).log_density(*cells)
 
 
 def _fitted(rows: Block, rank: int, floor: Floats) -> tuple[Floats, LowRank]:

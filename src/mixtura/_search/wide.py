@@ -35,11 +35,10 @@ RANKING_TOLERANCE = 0.02
 TOLERANCE_IN_A_SEARCH = 0.1  # The BIC charges some thirty times as much.
 # A pass of factor analysers is not compiled, and each size has hundreds of parameters more than the
 # last, so few sizes are close. A search has so many k-means starts beside that of the graph, and so
-# many rounds of exchanges.
-STARTS_IN_A_SEARCH, N_EXCHANGES = 1, 2
-# Where passes are dear, a round of moves splits a quarter of the components at once, which seldom
-# misses a merged pair. So the first that fails is the last.
-DEAR_PATIENCE = 1
+# many rounds of exchanges. Only its best size gets moves, and only the best two converge.
+STARTS_IN_A_SEARCH, N_EXCHANGES, N_CONTENDERS = 1, 2, 2
+# If more than this share of the rows have changed their component, the rank is chosen again.
+ROWS_MOVED = 0.01
 # If a gain is so many times less than the one before, so many times it bounds those to come.
 STEEP_FALL = 10
 # Each cap on the rank is tried only if the best rank came near the one before.
