@@ -9,11 +9,10 @@ import polars as pl
 
 from mixtura._cli.request import Request
 from mixtura._cli.terminal import note
-from mixtura._io.beside import read_beside
 from mixtura._io.names import find_columns
 from mixtura._io.options import Options, as_options
 from mixtura._io.requests import numbers_as
-from mixtura._io.table import Table, read_with
+from mixtura._io.table import Table, read_beside, read_with
 from mixtura._model.variables import AUTO, LEVELLED, Variable
 from mixtura._wording import folded, named_columns
 

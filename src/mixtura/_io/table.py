@@ -185,14 +185,23 @@ def _table(grid: Grid, options: Options) -> Table:
     )
 
 
-def _with_errors(grid: Grid, options: Options, own: ErrorColumns) -> Table:
-    """Only the fitted columns say whether the last row holds their sums."""
-    table = _table(grid, replace(options, exclude=(*options.exclude, *own.names)))
-    decimal = table._precedent.decimal
-    beside = _table(
-        grid, Options(own.names, decimal=decimal, missing=options.missing, keep_rows=True)
+def read_beside(table: Table, columns: Sequence[str], *, categories: bool = False) -> Table:
+    """More columns for the same rows, from the kept cells, since a pipe cannot be read twice."""
+    options = Options(
+        tuple(columns),
+        decimal=table._precedent.decimal,
+        missing=table._precedent.missing,
+        keep_rows=True,  # Only the fitted columns say whether the last row holds their sums.
+        categories=categories,
     )
-    values, errors = beside.X[: len(table.X)], Spool(beside.X.dtype, len(table.columns))
+    more = _table(table._grid, options)
+    return replace(more, X=more.X[: len(table.X)])
+
+
+def _with_errors(grid: Grid, options: Options, own: ErrorColumns) -> Table:
+    table = _table(grid, replace(options, exclude=(*options.exclude, *own.names)))
+    beside = read_beside(table, own.names)
+    values, errors = beside.X, Spool(beside.X.dtype, len(table.columns))
     for some in slices(len(values), batch_rows(len(table.columns))):
         errors.append(own.arranged(values[some], table.columns))
     notes = tuple(dict.fromkeys(table.notes + beside.notes))
