@@ -43,7 +43,9 @@ def seconds_per_iteration(
             ticks.append((time.perf_counter(), done))
 
     with _progress.listening(tick), warnings.catch_warnings(action="ignore"):
-        estimator.fit(X, **roles)
+        whole, _ = timed(estimator.fit, X, **roles)
+    if len(ticks) < 2:  # A small table is fitted in one compiled call.
+        return whole / estimator.n_iter_
     seconds, iterations = np.diff(ticks, axis=0).T
     return float(average(seconds / iterations))
 
