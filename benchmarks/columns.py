@@ -37,7 +37,7 @@ def best_of_stepmix(X: pl.DataFrame, K: int) -> tuple[float, float]:
     return seconds, model.score(rows) * len(rows)
 
 
-def latent_classes(divisor: int) -> None:
+def stepmix(divisor: int) -> None:
     tables = [("lsat7", pl.read_csv(LSAT), 2)] if LSAT.exists() else []
     for n in (1_000, 100_000 // divisor):
         for title, types, K in (("mixed", MIXED, 4), ("categories", MIXED[3:4] * 8, 3)):
@@ -79,4 +79,4 @@ def column_types(divisor: int) -> None:
         print_table(["columns", "true K", "loss per new row: mean (worst)", "time"], rows())
 
 
-PARTS = (latent_classes, column_types)
+PARTS = (stepmix, column_types)

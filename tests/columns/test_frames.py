@@ -148,13 +148,13 @@ def test_conditioning_agrees_with_the_joint(model):
 
 def test_thousands_of_levels_do_not_hide_the_groups():
     X = survey(30_000)
-    X["postcode"] = [f"P{code}" for code in np.random.default_rng(1).integers(6_000, size=len(X))]
+    X["shop"] = [f"P{code}" for code in np.random.default_rng(1).integers(6_000, size=len(X))]
     model = MixtureModel(range(1, 4), random_state=0).fit(X)
     assert model.best_params_["n_components"] == 2
-    shares = X["postcode"].value_counts(normalize=True)[list(model.mixture_.levels["postcode"])]
-    assert_allclose(model.mixture_.parameters["postcode"]["probabilities"], [shares] * 2, 1e-6)
+    shares = X["shop"].value_counts(normalize=True)[list(model.mixture_.levels["shop"])]
+    assert_allclose(model.mixture_.parameters["shop"]["probabilities"], [shares] * 2, 1e-6)
     assert model.mixture_.logpdf(X).sum() == pytest.approx(model.log_likelihood_)
-    assert model.n_parameters_ == fitted(X.drop(columns="postcode")).n_parameters_ + len(shares) - 1
+    assert model.n_parameters_ == fitted(X.drop(columns="shop")).n_parameters_ + len(shares) - 1
 
 
 @parametrize_with_checks(

@@ -79,6 +79,15 @@ def test_the_zeros_of_small_counts_are_no_pile():
     assert model.types_ == {0: "count", 1: "count"}
 
 
+def test_censored_scores_are_sampled_as_whole_numbers():
+    scores = np.random.default_rng(0).normal(26, 5, (500, 1)).round().clip(None, 30)
+    model = fitted(scores)
+    assert model.types_ == {0: "censored"}
+    drawn, _ = model.sample(5_000)
+    assert not (drawn % 1).any()
+    assert (drawn == 30).mean() == pytest.approx((scores == 30).mean(), abs=0.04)
+
+
 def test_units_and_row_order_do_not_matter():
     X, _ = simulated.Truth.of(simulated.TYPES, 2, seed=0).sample(300)
     amounts = ["gaussian 0", "lognormal 1", "hurdle 2", "censored 3"]

@@ -87,8 +87,11 @@ class Censored(Part[Latent, Averages]):
     def sample(self, parameters: Latent, z: Integers, rng: np.random.Generator) -> Floats:
         latent = rng.normal(parameters.mean[z], np.sqrt(parameters.variance[z]))
         X, (low, high) = np.exp(latent) if self.logarithmic else latent, self.limits
-        half = self.scale.step / 2
-        return np.where(low + half >= X, low, np.where(high - half <= X, high, X))
+        step, end = self.scale.step, np.where(np.isfinite(low), low, high)
+        on_grid = end + step * np.rint((X - end) / np.where(step > 0, step, 1))
+        # A lognormal value must not be rounded to zero.
+        X = np.where((step > 0) & ((on_grid > 0) | (not self.logarithmic)), on_grid, X)
+        return np.where(low + step / 2 >= X, low, np.where(high - step / 2 <= X, high, X))
 
     def n_parameters(self, K: Integers) -> Integers:
         return 2 * K * len(self.columns)
