@@ -11,6 +11,7 @@ from sklearn import mixture as peer
 from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import make_pipeline
 
+import mixtura
 from mixtura import GaussianMixture, Mixture, Noise
 from mixtura._model import exchange
 from tests.support import blobs
@@ -119,3 +120,22 @@ def test_what_cannot_be_converted_is_refused():
         Mixture.from_sklearn(peer.GaussianMixture())
     with pytest.raises(TypeError, match="last step"):
         Mixture.from_sklearn(make_pipeline(peer.GaussianMixture()))
+
+
+def test_a_fitted_factor_model_deploys():
+    X, _ = blobs(200, d=6, K=2)
+    model = mixtura.GaussianMixture(2, covariance_type="factor", n_factors=2, random_state=0).fit(X)
+    assert_allclose(model.mixture_.to_sklearn().score_samples(X), model.score_samples(X), 0, 1e-10)
+
+
+def test_a_model_of_typed_columns_deploys_only_if_it_is_gaussian():
+    X = np.exp(blobs(100, d=2, K=1)[0])
+
+    def fitted(types, tails):
+        return mixtura.MixtureModel(1, types, "VVV", tails).fit(X).mixture_
+
+    plain = fitted("gaussian", "normal")
+    assert_allclose(plain.to_sklearn().score_samples(X), plain.logpdf(X), 0, 1e-10)
+    for options in (("lognormal", "normal"), ("gaussian", "student")):
+        with pytest.raises(ValueError, match="only Gaussian"):
+            fitted(*options).to_sklearn()

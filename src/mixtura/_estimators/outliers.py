@@ -75,7 +75,9 @@ class MixtureOutlierDetector(OutlierMixin, Predictor):
         with thread_pool():
             sizes = self._sizes(d) or prediction.SIZES
             self.mixture_, _, refit = fit_validated(data, sizes, self._family(d), seed)
-            self._calibration = cross_conformal(refit, data, seed, rate)
+            self._calibration = cross_conformal(
+                refit, data, seed, rate, prediction.ROUGH_FOLDS_TO_CALIBRATE
+            )
         self.n_components_ = self.mixture_.n_components
         self.smallest_p_value_ = self._calibration.smallest_p_value
         if rate < self.smallest_p_value_:

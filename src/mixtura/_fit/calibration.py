@@ -31,15 +31,17 @@ def calibrate(result: Result, data: Dataset, seed: int = 0, rate: float = 0.01) 
             for own in fit_blocks(blocks, result.specification, procedure)
         ]
 
-    return cross_conformal(refit, data, seed, rate)
+    return cross_conformal(refit, data, seed, rate, prediction.FOLDS_TO_CALIBRATE)
 
 
-def cross_conformal(refit: Refit, data: Dataset, seed: int, rate: float) -> Calibration:
+def cross_conformal(
+    refit: Refit, data: Dataset, seed: int, rate: float, n_folds: int
+) -> Calibration:
     """`rate` is the smallest p-value of interest. It decides how much of a large table is used."""
     enough = max(prediction.ENOUGH_TO_CALIBRATE, math.ceil(prediction.ENOUGH_ALARMS / rate))
     deck = Deck.of(data, 2 * enough)
     least_weight = min(policy.FEW_ROWS / float(deck.rows.row_weights.sum()), prediction.STRAY_SHARE)
-    if not (folds := deck.folds(prediction.FOLDS_TO_CALIBRATE, enough, seed)):
+    if not (folds := deck.folds(n_folds, enough, seed)):
         return Calibration((), (1.0,))
     surprises = [
         surprise(own, rows.X, least_weight) if own else np.full(len(rows), _BEYOND_ALL)

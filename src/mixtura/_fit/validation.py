@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mixtura._arrays import Floats
+from mixtura._covariance.families import family_named
 from mixtura._data.dataset import Dataset
 from mixtura._fit.entry import fit
 from mixtura._fit.folds import Deck
@@ -46,12 +47,14 @@ class Trial(NamedTuple):
     def loss(self) -> float:
         return float(np.average(self.losses, weights=self.weights))
 
-    def beats(self, other: "Trial", lead: float = prediction.LEAD) -> bool:
+    def beats(
+        self, other: "Trial", lead: float = prediction.LEAD, least: float = prediction.LEAST_GAIN
+    ) -> bool:
         """By more than chance would give, on the same rows."""
         gains, weights = other.losses - self.losses, self.weights
         gain = np.average(gains, weights=weights)
         error = np.sqrt(np.average(np.square(gains - gain), weights=weights) / weights.sum())
-        return bool(gain > max(lead * error, prediction.LEAST_GAIN))
+        return bool(gain > max(lead * error, least))
 
 
 class Validated(NamedTuple):
@@ -68,8 +71,15 @@ def fit_validated(
     K, trial = _best_size(deck, sizes, family, seed, targets)
     if deck.is_whole:
         data = replace(Dataset.in_memory(deck.rows), columns=data.columns)
-    result = fit(data, Specification((K,), (family,)), Procedure(seed, tol=prediction.TOLERANCE))
-    shrinkage = trial.shrinkage if trial else first_shrinkage(result.fitted_model)
+    if targets:
+        result = fit(
+            data, Specification((K,), (family,)), Procedure(seed, tol=prediction.TOLERANCE)
+        )
+        model, statistics = result.fitted_model, result.statistics
+    else:  # Its scores are calibrated by those of the refits, so it must be no better than they.
+        (only,) = rough_fits([data.all_rows()], K, family, seed)
+        model, statistics = only.model, only.step.statistics
+    shrinkage = trial.shrinkage if trial else first_shrinkage(model)
 
     def mixture(model: Model, statistics: Statistics, unit: float = 1.0) -> Mixture:
         density = shrunk(_for_targets(model, targets), statistics, unit * shrinkage)
@@ -82,9 +92,9 @@ def fit_validated(
             mixture(own.model, own.step.statistics) for own in rough_fits(blocks, K, family, seed)
         ]
 
-    assert result.statistics is not None
+    assert statistics is not None
     unit = 1.0 if deck.is_whole else data.weight / data.n_weighted
-    whole = mixture(result.fitted_model, result.statistics, unit)
+    whole = mixture(model, statistics, unit)
     return Validated(whole, trial.held_out if trial else (), refit)
 
 
@@ -170,8 +180,13 @@ def _best_size(
     loss = partial(log_loss, targets=targets)
     folds = deck.folds(prediction.FOLDS_TO_CHOOSE, prediction.ENOUGH_TO_CHOOSE, seed)
     kept, size, best, failures = [fold.kept for fold in folds], sizes[0], None, 0
+    d, each = deck.rows.X.shape[1], prediction.ROWS_PER_COMPONENT
+    each = (
+        each if family_named(family, d).is_diagonal else max(each, d // prediction.COLUMNS_PER_ROW)
+    )
+    least = prediction.LEAST_GAIN if targets else d * prediction.LEAST_GAIN_OF_A_COLUMN
     for K in sizes:
-        needed = K * (prediction.ROWS_PER_COMPONENT if best else 1)
+        needed = K * (each if best else 1)
         if failures == prediction.PATIENCE or needed > min(map(len, kept), default=0):
             break
         pairs = zip(rough_fits(kept, K, family, seed), folds, strict=True)
@@ -183,7 +198,7 @@ def _best_size(
         start = best.shrinkage if best else first_shrinkage(fits[0][0])
         trial = tuned(fits, loss, [start], prediction.SHRINKAGE_STEPS[-1 if best else 0 :])
         failures += 1
-        if best is None or trial.beats(best):
+        if best is None or trial.beats(best, least=least):
             size, best, failures = K, trial, 0
     return size, best
 

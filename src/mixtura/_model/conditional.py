@@ -63,8 +63,8 @@ class Conditionals(NamedTuple):
 
     def normal_scores(self, y: Floats) -> Floats:
         """(n, t): Φ⁻¹ of the cdf, taken from the nearer tail so that it stays finite."""
-        z, weights = (y[:, None] - self.means) / self.deviations, self.weights[..., None]
-        below, above = (logsumexp(log_ndtr(own), axis=1, b=weights) for own in (z, -z))
+        z, log_weights = (y[:, None] - self.means) / self.deviations, self._log_weights[..., None]
+        below, above = (logsumexp(log_weights + log_ndtr(own), axis=1) for own in (z, -z))
         return np.sign(below - above) * -ndtri_exp(np.minimum(below, above))
 
     def quantile(self, level: float) -> Floats:
@@ -81,7 +81,7 @@ class Conditionals(NamedTuple):
         L = np.linalg.cholesky(self.covariances)
         whitened = np.linalg.solve(L, (y[:, None] - self.means)[..., None])[..., 0]
         terms = np.square(whitened) + LOG_2PI + 2 * np.log(L.diagonal(0, -2, -1))
-        return logsumexp(-terms.sum(axis=2) / 2, axis=1, b=self.weights)
+        return logsumexp(self._log_weights - terms.sum(axis=2) / 2, axis=1)
 
     def sample(self, size: int, rng: np.random.Generator) -> Floats:
         """(n, t, size): first z, then y."""
@@ -89,6 +89,11 @@ class Conditionals(NamedTuple):
         own = np.arange(n)[:, None], (bounds[:, None] <= rng.random((n, size, 1))).sum(axis=2)
         residuals = np.linalg.cholesky(self.covariances)[own] @ rng.standard_normal((n, size, t, 1))
         return (self.means[own] + residuals[..., 0]).mT
+
+    @property
+    @np.errstate(divide="ignore")
+    def _log_weights(self) -> Floats:
+        return np.log(self.weights)
 
     def _average(self, values: Floats) -> Floats:
         return np.einsum("nk,nkt->nt", self.weights, values)

@@ -3,7 +3,8 @@
 # Rows that are held out.
 
 # A fit that lacks a tenth of the rows predicts nearly as well as the whole one, and no better.
-FOLDS_TO_CALIBRATE = 10
+# With many small components it is worse enough to lower the rate, so cheap fits lack a twentieth.
+FOLDS_TO_CALIBRATE, ROUGH_FOLDS_TO_CALIBRATE = 10, 20
 # From so many held-out rows, a rate of 1% has a standard error of a tenth of itself. At a lower
 # rate, as many of them should lie beyond the threshold.
 ENOUGH_TO_CALIBRATE, ENOUGH_ALARMS = 10_000, 100
@@ -27,8 +28,12 @@ PATIENCE = 2
 STARTS_BY_COLUMNS = 2
 # A richer model must lead by so many standard errors, and by this loss for each row.
 LEAD, LEAST_GAIN = 1.0, 2e-3
+# A finer density ranks rows hardly better, and its tails vary more from one fit to the next.
+LEAST_GAIN_OF_A_COLUMN = 0.02
 # A component needs so many rows to have a place of its own. A prior gives it a shape.
 ROWS_PER_COMPONENT = 5
+# Beyond so many columns for each of its rows, a dense component costs much and rarely wins.
+COLUMNS_PER_ROW = 4
 # A loss so far beyond this quantile of them all is a stray row's, and counts in logarithms.
 USUAL_SHARE, STRAY_LOSS = 0.95, 5.0
 # Each weight of the shrinkage moves by these factors, within these bounds, while it gains so much.
