@@ -25,9 +25,11 @@ LEAST_PROBABILITY = 1e-15  # In the log loss, so that one sure mistake leaves it
 
 MCLUST_DA = """
 y <- X[, 1]; fold <- X[, 2]; X <- X[, -(1:2)]; P <- matrix(0, nrow(X), max(y) + 1); seconds <- 0
+# On wide tables, the families with shared axes or shapes would take many minutes.
+families <- if (ncol(X) > 20) c('EII', 'VII', 'EEI', 'VVI', 'EEE', 'VVV')
 for (f in unique(fold)) {
   seconds <- seconds + system.time(
-    fit <- MclustDA(X[fold != f, ], y[fold != f], verbose = FALSE))[['elapsed']]
+    fit <- MclustDA(X[fold != f, ], y[fold != f], modelNames = families, verbose = FALSE))[['elapsed']]
   P[fold == f, ] <- predict(fit, X[fold == f, ])$z
 }
 cat(seconds, t(P))
@@ -72,7 +74,10 @@ def mclust_da(X: np.ndarray, y: np.ndarray, folds: np.ndarray) -> tuple[float, A
 
 
 def classify(divisor: int) -> None:
-    """By five-fold cross-validation. The time is that of one fit."""
+    """By five-fold cross-validation. The time is that of one fit.
+
+    Beyond 20 columns, MclustDA tries six of its 14 families.
+    """
     names = ("iris", "wine", "breast_cancer", "digits")[: 4 if divisor == 1 else 2]
     tables = {name: getattr(datasets, f"load_{name}")(return_X_y=True) for name in names}
     tables |= {"chessboard": chessboard(0), "chessboard and 8 noise columns": chessboard(8)}

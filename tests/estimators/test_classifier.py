@@ -105,7 +105,7 @@ def test_the_ways_to_leave_out_a_label(labels):
 def test_minus_one_may_be_a_class():
     X, z = blobs(60)
     for y, options in ((2 * (z > 0) - 1, {}), (z - 2, {}), (z - 1, {"unlabelled": None})):
-        assert_array_equal(MixtureClassifier(0, **options).fit(X, y).predict(X), y)
+        assert_array_equal(MixtureClassifier(0, n_components=1, **options).fit(X, y).predict(X), y)
     with pytest.warns(UserWarning, match="unlabelled=None"):
         assert MixtureClassifier(0).fit(X, z - 1).classes_.tolist() == [0, 1]
 

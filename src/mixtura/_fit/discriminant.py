@@ -174,7 +174,7 @@ def _first_unbeaten(candidates: Sequence[_Candidate]) -> _Candidate:
 
 
 def _tuned(fits: Sequence[tuple[Model, Statistics, Block]], owners: Integers) -> Trial:
-    """The shrinkage with the best density, unless another clearly classifies better.
+    """The shrinkage of the best density or of the linear rule, unless another is clearly better.
 
     Only the few rows near a border tell how well a model classifies, so that is the noisier guide.
     """
@@ -182,13 +182,14 @@ def _tuned(fits: Sequence[tuple[Model, Statistics, Block]], owners: Integers) ->
     def loss(held_out: HeldOut) -> Floats:
         return _best_temperature(owners, held_out)[1]
 
-    by_density = tuned(fits, log_loss, [first_shrinkage(fits[0][0])])
-    by_density = by_density._replace(losses=loss(by_density.held_out))
-    # The linear rule is a start of its own, since no weight alone leads there.
-    linear = by_density.shrinkage.copy()
+    first = first_shrinkage(fits[0][0])
+    by_density = tuned(fits, log_loss, [first]).shrinkage
+    # Under the linear rule the pooled correlations do all the work, so they are shrunk no further.
+    linear = np.minimum(by_density, first)
     linear[:2] = prediction.NEARLY_TIED * fits[0][1].counts.sum()
-    by_classes = tuned(fits, loss, [by_density.shrinkage, linear], prediction.SHRINKAGE_STEPS[-1:])
-    return by_classes if by_classes.beats(by_density) else by_density
+    plain = tuned(fits, loss, [by_density, linear], steps=())
+    moved = tuned(fits, loss, [plain.shrinkage], prediction.SHRINKAGE_STEPS[-1:])
+    return moved if moved.beats(plain) else plain
 
 
 def _best_temperature(owners: Integers, held_out: HeldOut) -> tuple[float, Floats]:
