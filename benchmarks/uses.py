@@ -29,7 +29,8 @@ y <- X[, 1]; fold <- X[, 2]; X <- X[, -(1:2)]; P <- matrix(0, nrow(X), max(y) + 
 families <- if (ncol(X) > 20) c('EII', 'VII', 'EEI', 'VVI', 'EEE', 'VVV')
 for (f in unique(fold)) {
   seconds <- seconds + system.time(
-    fit <- MclustDA(X[fold != f, ], y[fold != f], modelNames = families, verbose = FALSE))[['elapsed']]
+    fit <- MclustDA(X[fold != f, ], y[fold != f], modelNames = families, verbose = FALSE)
+  )[['elapsed']]
   P[fold == f, ] <- predict(fit, X[fold == f, ])$z
 }
 cat(seconds, t(P))
