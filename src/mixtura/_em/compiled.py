@@ -53,16 +53,22 @@ def is_ready() -> bool:
     return batches.is_ready()
 
 
+def takes(model: Model, d: int) -> bool:
+    """Whether the compiled runs have its M step, and make it faster than NumPy does."""
+    if not model.is_plain or not is_gaussian(model, d) or model.guide:
+        return False
+    return d <= _MOST_DENSE_COLUMNS or model.parts[0].form is Diagonal  # type: ignore[attr-defined]
+
+
 def suitable_rows(source: Source, model: Model) -> Block | None:
     """The rows as a stack, if the compiled runs can take the model and are the faster way."""
     if not isinstance(source, LocalSource) or len(source.blocks) > 1 or _is_put_off.get():
         return None
-    (rows,), d = source.blocks, source.blocks[0].X.shape[-1]
-    if not model.is_plain or not is_gaussian(model, d) or not rows.reused or model.guide:
+    (rows,) = source.blocks
+    if not rows.reused or not takes(model, rows.X.shape[-1]):
         return None
-    narrow = d <= _MOST_DENSE_COLUMNS or model.parts[0].form is Diagonal  # type: ignore[attr-defined]
     light = len(rows) * model.work <= (_MOST_WORK if len(model) > 1 else _MOST_WORK_ALONE)
-    return rows.stack if narrow and light else None
+    return rows.stack if light else None
 
 
 def run(

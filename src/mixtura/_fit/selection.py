@@ -13,9 +13,9 @@ from mixtura._arrays import Floats, Integers
 from mixtura._batch import put, take
 from mixtura._data.dataset import Dataset
 from mixtura._data.sample import Sample
+from mixtura._em import compiled
 from mixtura._em.loop import Fit, Step, expect
 from mixtura._em.stopping import Stop
-from mixtura._engine.terms import is_gaussian
 from mixtura._fit.hundreds import fit_of_hundreds, has_hundreds, hundreds_apart
 from mixtura._fit.plan import Plan
 from mixtura._fit.problem import Problem
@@ -65,7 +65,7 @@ def _fitted(problem: Problem, seed: int) -> _Fitted:
 
     driver, model = problem.driver(seed), problem.model
     several = problem.variants.max() + 1 >= policy.MANY_VARIANTS
-    if sparing := several and not is_gaussian(model, problem.tables[0].n_columns):
+    if sparing := several and not compiled.takes(model, problem.tables[0].n_columns):
         driver = SparingDriver(problem.sample, model, problem.variants, [seed])
         driver.explore(lambda: scores_on_sample(problem, driver))
     else:

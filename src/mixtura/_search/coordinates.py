@@ -9,6 +9,7 @@ from mixtura._arrays import Floats
 from mixtura._batch import slices
 from mixtura._data.sample import Sample
 from mixtura._search import policy
+from mixtura._search import wide as thresholds
 from mixtura._threads import parallel_map
 
 FARTHEST = 1e6  # Robust standard deviations. Squared distances then keep four digits.
@@ -47,8 +48,29 @@ def coordinates(sample: Sample, K: int, by_covariance: bool = True) -> Floats:
     wide = X.shape[2] > policy.MOST_PLAIN_COLUMNS
     Z = standardised(sample.as_points, np.float32 if wide else np.float64)
     if wide:
+        _emphasise_heaps(Z, sample.as_points)
         Z = Z @ _principal_axes(Z, sample.weights, n_coordinates(X.shape[2], K), by_covariance)
     return np.array(Z.mT, np.float64, order="C")
+
+
+@np.errstate(divide="ignore", invalid="ignore")
+def _emphasise_heaps(Z: Floats, sample: Sample) -> None:
+    """Rescale the columns whose values lie in two heaps, to the spread within those.
+
+    Standardising shrinks just these, so groups that show in a few of many columns would be lost
+    among the rest. If the heaps explain the share r of the variance, the shape is about 2 (1 − r²).
+    """
+    if len(sample.rows) < thresholds.FEWEST_ROWS_FOR_HEAPS:
+        return
+    Y = Z[:, :: -(-len(sample.rows) // thresholds.MOST_ROWS_FOR_HEAPS)]
+    Y = Y - Y.mean(axis=1, keepdims=True)
+    squares = Y * Y
+    m2, m3, m4 = (terms.mean(axis=1) for terms in (squares, squares * Y, squares * squares))
+    shape = m4 / m2**2 - m3**2 / m2**3 - 1
+    continuous = sample.resolution.step < 0.1 * sample.resolution.scale  # Not yes and no.
+    if (heaped := (shape < thresholds.TWO_HEAPS) & continuous).any():
+        emphasis = np.fmin((1 - np.sqrt(1 - shape / 2)) ** -0.5, thresholds.MOST_EMPHASIS)
+        Z *= np.where(heaped, emphasis / np.sqrt(m2), 1)[:, None]
 
 
 def _principal_axes(Z: Floats, weights: Floats, q: int, by_covariance: bool) -> Floats:

@@ -142,10 +142,8 @@ def best_rank(sample: Sample, groups: Sequence[Integers], floor: Floats) -> int:
         for fold in range(n_folds):
             held = np.arange(len(own)) % wide.RANK_FOLDS == fold
             fitted, tested = rows[own[~held]], rows[own[held]]
-            mean, covariance = _fitted(fitted, most, floor)
-            for q in range(most):
-                cut = covariance.truncated(q + 1)
-                total[q] += tested.row_weights @ _log_density(tested, mean, cut)
+            for q, analyser in enumerate(_of_each_rank(fitted, most, floor)):
+                total[q] += tested.row_weights @ _log_density(tested, *analyser)
         return total
 
     for most in wide.RANKS_TRIED:
@@ -154,6 +152,14 @@ def best_rank(sample: Sample, groups: Sequence[Integers], floor: Floats) -> int:
         if (best := int(total.argmax()) + 1) < most - 1 or most == limit:
             break
     return best
+
+
+def _of_each_rank(rows: Block, most: int, floor: Floats) -> list[tuple[Floats, LowRank]]:
+    """The strongest factors of one fit, unless its spare ones could take over whole columns."""
+    if rows.X.shape[1] < wide.COLUMNS_PER_FACTOR_TO_TRUNCATE * most:
+        return [_fitted(rows, q + 1, floor) for q in range(most)]
+    mean, covariance = _fitted(rows, most, floor)
+    return [(mean, covariance.truncated(q + 1)) for q in range(most)]
 
 
 def _log_density(rows: Block, mean: Floats, covariance: LowRank) -> Floats:

@@ -223,7 +223,7 @@ def work_of_component(family: Family, n_rows: int, d: int) -> float:
     eigendecomposition has ten times its work, and shared axes take d matrix products."""
     if family.is_diagonal:
         return n_rows * (30 + 3 * d)
-    cubes = {"EEV": 30, "VEV": 30, "EVE": 4 * d, "VVE": 4 * d}.get(family.name, 4)
+    cubes = {"EEV": 30, "VEV": 30, "EVE": 12 * d, "VVE": 12 * d}.get(family.name, 4)
     return n_rows * (30 + d * (d + 3)) + cubes * d**3
 
 

@@ -1,4 +1,4 @@
-"""A search over many families whose passes are not compiled, and so cost several times as much."""
+"""A search over many families whose runs are not compiled, and so cost several times as much."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager

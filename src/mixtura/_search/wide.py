@@ -49,6 +49,13 @@ RANK_FOLDS, ROWS_HELD_OUT = 5, 500
 # From the principal components, so many EM steps settle the uniquenesses. Many more would let a
 # spare factor take over a single column.
 RANK_ITERATIONS = 3
+# With fewer columns for each factor, a fit's uniquenesses say little about those of a lower rank.
+COLUMNS_PER_FACTOR_TO_TRUNCATE = 2.5
+# A column is in two heaps if kurtosis − skewness² − 1 is below this. That is 0 for two points, 0.8
+# for a uniform column and 2 for a Gaussian one, and a hundred Gaussian rows almost never reach it.
+TWO_HEAPS, FEWEST_ROWS_FOR_HEAPS, MOST_ROWS_FOR_HEAPS = 0.65, 100, 400
+# Such a column counts at most so many times in the principal components.
+MOST_EMPHASIS = 4.0
 
 
 def highest_rank(n_columns: int, n_rows: int) -> int:
