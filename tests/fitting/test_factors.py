@@ -216,3 +216,10 @@ def test_steps_streams_warm_starts_and_the_bootstrap():
 def test_what_does_not_go_with_factors_is_refused(estimator, message):
     with pytest.raises(ValueError, match=message):
         estimator.fit(np.exp(analysers(6, 2, 1).sample(100, 0)[0]))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_rank_is_found_on_few_columns(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(300, 2)) @ rng.normal(size=(2, 12)) + rng.normal(0, 0.3, (300, 12))
+    assert GaussianMixture(1, covariance_type="factor", random_state=0).fit(X).n_factors_ == 2

@@ -85,3 +85,11 @@ def test_a_default_search_on_a_wide_table_says_what_it_skipped():
     assert "skipped" in notes
     assert "not fitted: too costly for a default search" in statuses
     assert any(status.startswith("not fitted: too few rows") for status in statuses)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_groups_that_show_in_three_of_many_columns_are_found(seed):
+    X, z = np.random.default_rng(seed).normal(size=(200, 600)), (np.arange(200) < 80).astype(int)
+    X[:, [5, 300, 599]] += 6 * z[:, None]
+    fit = GaussianMixture(2, covariance_type="diag", random_state=0).fit(X)
+    assert agreement(fit.predict(X), z) == 1

@@ -101,8 +101,7 @@ def _named_columns(given: Any, X: Any, n_rows: int, role: str) -> list[tuple[str
 
 def _read(X: Any, names: Sequence[str]) -> Any:
     """These columns of a file, or of the file that a `Table` came from."""
-    from mixtura._io.beside import read_beside  # They need Polars, which is slow to load.
-    from mixtura._io.table import read_table
+    from mixtura._io.table import read_beside, read_table  # Polars is slow to load.
 
     if is_path(X):
         table = read_table(X, columns=names, categories=True)
