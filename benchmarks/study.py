@@ -1,5 +1,6 @@
 """Covariates, outcomes and stability, on simulated tables whose truth is known."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -57,8 +58,12 @@ def _one_study(n: int, distance: float, seed: int) -> dict[str, np.ndarray]:
 
 
 def three_step(divisor: int) -> None:
+    header = ["data", "assigned wrongly", "studies", "estimate", "naive bias", "our bias", "ratio"]
+    print_table([*header, "95% intervals cover"], _three_step_rows(divisor))
+
+
+def _three_step_rows(divisor: int) -> Iterator[list[str]]:
     """The bias is the mean error over the studies, averaged in size over the estimates."""
-    rows = []
     for n, distance, n_studies in [(500, 3.0, 200), (1000, 2.5, 200), (2000, 2.0, 100)]:
         studies = [_one_study(n, distance, seed) for seed in range(n_studies // divisor)]
         found = {name: np.array([study[name] for study in studies]) for name in studies[0]}
@@ -66,9 +71,7 @@ def three_step(divisor: int) -> None:
             naive, ours = (abs(found[key].mean(axis=0)).mean() for key in (f"{name}, naive", name))
             case = f"{n:,} × 6", f"{found['wrong'].mean():.0%}", str(len(studies)), name
             bias = f"{naive:.3f}", f"{ours:.3f}", f"{ours / naive:.2f}"
-            rows.append([*case, *bias, rate(found[f"{name}, covered"])])
-    header = ["data", "assigned wrongly", "studies", "estimate", "naive bias", "our bias", "ratio"]
-    print_table([*header, "95% intervals cover"], rows)
+            yield [*case, *bias, rate(found[f"{name}, covered"])]
 
 
 def stable_groups(divisor: int) -> None:
