@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -42,37 +41,18 @@ class StandardErrors:
 
     weights: Floats
     means: Floats
+    covariances: Floats
     weights_interval: Floats = field(repr=False)
     means_interval: Floats = field(repr=False)
+    covariances_interval: Floats = field(repr=False)
     level: float
     n_boot: int
     n_failed: int
-    summary_names: tuple[SummaryName, ...] = field(repr=False)
-    summaries: Floats = field(repr=False)
-    summaries_interval: Floats = field(repr=False)
-    degrees_of_freedom: float | None = field(repr=False)
-    degrees_of_freedom_interval: Floats | None = field(repr=False)
-    _matrices: Matrices = field(repr=False)  # The covariances of each replicate.
-
-    @property
-    def covariances(self) -> Floats:
-        return self._of_covariances[0]
-
-    @property
-    def covariances_interval(self) -> Floats:
-        return self._of_covariances[1:]
-
-    @cached_property
-    def _of_covariances(self) -> Floats:
-        """Only on demand, since on a wide table these d² figures cost more than the refits."""
-        draws = self._matrices
-        if isinstance(draws, Diagonal | Dense):
-            return type(draws)(_spread(draws.values, self.level)).dense
-        B, K, d = draws.diagonal.shape
-        columns = (
-            draws.times(np.eye(d)[:, some]) for some in slices(d, _CELLS_AT_ONCE // (B * K * d))
-        )
-        return np.concatenate([_spread(some, self.level) for some in columns], axis=-1)
+    summary_names: tuple[SummaryName, ...] = field(default=(), repr=False)
+    summaries: Floats = field(default_factory=lambda: np.empty((0, 0)), repr=False)
+    summaries_interval: Floats = field(default_factory=lambda: np.empty((2, 0, 0)), repr=False)
+    degrees_of_freedom: float | None = field(default=None, repr=False)
+    degrees_of_freedom_interval: Floats | None = field(default=None, repr=False)
 
 
 class _Figures(NamedTuple):
@@ -119,12 +99,15 @@ def standard_errors(
     if (n_failed := n_boot - len(draws.weights)) > n_boot - 2:
         raise ValueError(f"{n_failed} of {n_boot} replicates collapsed; fit fewer components.")
     weights, means, summaries = (_spread(values, level) for values in draws[:3])
+    covariances = _spread_of_matrices(draws.matrices, level)
     degrees = None if draws.degrees is None else _spread(draws.degrees, level)
     return StandardErrors(
         weights[0],
         means[0],
+        covariances[0],
         weights[1:],
         means[1:],
+        covariances[1:],
         level,
         n_boot,
         n_failed,
@@ -133,8 +116,16 @@ def standard_errors(
         summaries[1:],
         None if degrees is None else float(degrees[0]),
         None if degrees is None else degrees[1:],
-        draws.matrices,
     )
+
+
+def _spread_of_matrices(draws: Matrices, level: float) -> Floats:
+    """Factor analysers are made dense a few columns at a time."""
+    if isinstance(draws, Diagonal | Dense):
+        return type(draws)(_spread(draws.values, level)).dense
+    B, K, d = draws.diagonal.shape
+    columns = (draws.times(np.eye(d)[:, some]) for some in slices(d, _CELLS_AT_ONCE // (B * K * d)))
+    return np.concatenate([_spread(some, level) for some in columns], axis=-1)
 
 
 def _figures(
