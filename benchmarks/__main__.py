@@ -1,4 +1,4 @@
-"""From the repository root: python -m benchmarks [--quick] PART..."""
+"""From the repository root: python -m benchmarks [--divisor N] PART..."""
 
 import argparse
 import importlib
@@ -15,12 +15,13 @@ PARTS = {part.__name__: part for module in _MODULES for part in getattr(module, 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks")
     parser.add_argument("parts", nargs="+", choices=[*PARTS, "all"])
-    parser.add_argument("--quick", action="store_true", help="a tenth of the rows or repeats")
+    parser.add_argument("--divisor", type=int, default=1, help="of the rows or repeats")
+    parser.add_argument("--quick", action="store_const", const=10, dest="divisor", help="10")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
     for name in PARTS if "all" in arguments.parts else arguments.parts:
         print(f"## {name}\n", flush=True)
-        PARTS[name](10 if arguments.quick else 1)
+        PARTS[name](arguments.divisor)
 
 
 if __name__ == "__main__":
