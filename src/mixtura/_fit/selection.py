@@ -116,7 +116,11 @@ def _finished(problem: Problem, driver: Driver, fit: Fit) -> _Fitted:
 
 def _continued(problem: Problem, step: Step, cells: Integers, stop: Stop) -> Fit:
     """EM over every row for these cells, from the step's parameters for each."""
-    return problem.run(problem.model.take(cells), step.estimate, stop)
+    start, sample = step.estimate, problem.sample
+    if stop.max_iter and not sample.is_whole:
+        pairs = zip(problem.model.parts, start.parts, strict=True)
+        start = start._replace(parts=tuple(p.loosened(own, len(sample.rows)) for p, own in pairs))
+    return problem.run(problem.model.take(cells), start, stop)
 
 
 def _put(fit: Fit, cells: Integers, new: Fit) -> Fit:

@@ -42,8 +42,11 @@ class Categorical(Part[Floats, Floats]):
 
     def maximise(self, averages: Floats, N: Floats, previous: Floats | None) -> Floats:
         """θ_kjl is the level's share of the component's rows in which column j is observed."""
-        shares = averages + TINY_SHARE
-        return shares / np.add.reduceat(shares, self._starts, axis=2).repeat(self._sizes, axis=2)
+        return self._normalised(averages + TINY_SHARE)
+
+    def loosened(self, parameters: Floats, n_rows: int) -> Floats:
+        """A level that a component lacks in the sample may be merely rare."""
+        return self._normalised(np.maximum(parameters, 1 / n_rows))
 
     def sample(self, parameters: Floats, z: Integers, rng: np.random.Generator) -> Floats:
         X = np.empty((len(z), len(self.columns)))
@@ -69,6 +72,9 @@ class Categorical(Part[Floats, Floats]):
                 own = own == commonest[:_MOST_COORDINATES, None]
             found.append(np.where(gaps, np.nan, own))
         return np.concatenate(found, axis=1)
+
+    def _normalised(self, shares: Floats) -> Floats:
+        return shares / np.add.reduceat(shares, self._starts, axis=2).repeat(self._sizes, axis=2)
 
     def _places(self, X: Floats) -> Integers:
         places = np.empty(X.shape, np.intp)

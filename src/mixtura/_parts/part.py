@@ -75,6 +75,10 @@ class Part(ABC, Generic[Parameters, Averages]):
             lambda far, near: np.where(far * near > near**2 / 10, far, near / 10), leap, step
         )
 
+    def loosened(self, parameters: Parameters, n_rows: int) -> Parameters:
+        """Those from a sample of so many rows, off any bound that EM would be slow to leave."""
+        return parameters
+
     def coordinates(self, X: Floats) -> Floats:
         """(T, any, n): from the (T, columns, n) cells, points whose distances can guide a start."""
         return X
