@@ -43,6 +43,20 @@ def test_the_steps_of_transformed_counts_are_no_clusters(transform):
 
 
 @pytest.mark.parametrize("seed", range(3))
+def test_unanswered_items_do_not_hide_the_steps_of_a_scale_score(seed):
+    rng = np.random.default_rng(seed)
+    traits = rng.normal(np.where(rng.random((1000, 1, 1)) < 0.5, 5, 2.9), 0.3, (1000, 2, 1))
+    answers = np.clip(np.round(rng.normal(traits, 0.5, (1000, 2, 4))), 1, 7)
+    answers[..., 1:][rng.random((1000, 2, 3)) < 0.01] = np.nan
+    assert search(np.nanmean(answers, axis=2), seed).best_params_["n_components"] == 2
+
+
+def test_no_group_of_pisa_sits_on_one_step_of_a_scale(shared):
+    model = search(np.genfromtxt(shared / "tables" / "pisa.dat", delimiter="\t"))
+    assert np.diagonal(model.mixture_.covariances, axis1=1, axis2=2).min() > 0.1**2
+
+
+@pytest.mark.parametrize("seed", range(3))
 def test_skewed_groups_merge_into_themselves(seed):
     rng = np.random.default_rng(seed)
     X = rng.gamma(2.5, size=(1200, 2)) + 15 * (rng.random((1200, 1)) < 0.5)

@@ -19,6 +19,7 @@ _SPREAD_OF_PILE = 0.75
 # Inside a column it takes more than at an end, since the mode of a narrow cluster stands out too.
 _PILE_ROWS, _PILE_SHARE, _EXCESS_AT_AN_END, _EXCESS_INSIDE = 10, 0.01, 4, 10
 _NEIGHBOURS = 3  # Values on each side.
+_TIED_ROWS = 3  # Two rows share a rounded value by chance.
 
 
 def tie_variances(
@@ -34,7 +35,9 @@ def tie_variances(
         if len(values) < 2:
             continue
         counts = np.bincount(places, weights[t, observed]).astype(float)
-        spreads = np.zeros(len(values)) if resolution.step[t, j] else _steps(values, counts)
+        spreads = _steps(values, counts)
+        if step := resolution.step[t, j]:  # Then only heaps on a coarser grid add anything.
+            spreads *= (counts >= _PILE_ROWS) & (spreads > 1.5 * SPREAD_OF_STEP * step)
         if (piles := _are_piles(counts)).any():
             spreads[piles] = _SPREAD_OF_PILE * resolution.local_scale[t, j]
         if spreads.any():
@@ -52,18 +55,24 @@ def _may_have_ties(resolution: Resolution, weights: Floats) -> Flags:
 
 
 def _steps(values: Floats, counts: Floats) -> Floats:
-    """For each tied value that has a tied neighbour, a spread from the nearer value beside it."""
-    gaps, tied = np.diff(values), counts >= 3
-    nearer = np.minimum(np.append(gaps, np.inf), np.append(np.inf, gaps))
-    on_grid = tied & (np.append(tied[1:], False) | np.append(False, tied[:-1]))
-    return SPREAD_OF_STEP * nearer * on_grid
+    """For each tied value that has a tied neighbour, a spread from the nearest value beside it.
+
+    A far rarer value is no step of the grid. A scale score has such where an item went unanswered.
+    """
+    beside, gaps = _beside(counts), np.abs(_beside(values) - values[:, None])
+    are_steps = _EXCESS_INSIDE * beside > counts[:, None]
+    on_grid = (counts >= _TIED_ROWS) & (are_steps & (beside >= _TIED_ROWS)).any(axis=1)
+    return np.where(on_grid, SPREAD_OF_STEP * gaps.min(axis=1, where=are_steps, initial=np.inf), 0)
 
 
 def _are_piles(counts: Floats) -> Flags:
-    windows = np.lib.stride_tricks.sliding_window_view(
-        np.pad(counts, _NEIGHBOURS), 2 * _NEIGHBOURS + 1
-    )
-    beside = np.maximum(windows[:, :_NEIGHBOURS].max(axis=1), windows[:, -_NEIGHBOURS:].max(axis=1))
     excess = np.full(len(counts), _EXCESS_INSIDE)
     excess[[0, -1]] = _EXCESS_AT_AN_END
-    return counts >= np.maximum(excess * beside, max(_PILE_ROWS, _PILE_SHARE * counts.sum()))
+    least = max(_PILE_ROWS, _PILE_SHARE * counts.sum())
+    return counts >= np.maximum(excess * _beside(counts).max(axis=1), least)
+
+
+def _beside(entries: Floats) -> Floats:
+    """For each entry, those on both its sides. Zeros stand beyond the ends."""
+    offsets = [*range(_NEIGHBOURS), *range(_NEIGHBOURS + 1, 2 * _NEIGHBOURS + 1)]
+    return np.pad(entries, _NEIGHBOURS)[np.arange(len(entries))[:, None] + offsets]
