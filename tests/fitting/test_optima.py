@@ -93,3 +93,24 @@ def test_groups_that_show_in_three_of_many_columns_are_found(seed):
     X[:, [5, 300, 599]] += 6 * z[:, None]
     fit = GaussianMixture(2, covariance_type="diag", random_state=0).fit(X)
     assert agreement(fit.predict(X), z) == 1
+
+
+def unequal_groups(sizes, d, spread, seed):
+    rng, z = np.random.default_rng(seed), np.repeat(range(len(sizes)), sizes)
+    return spread * rng.normal(size=(len(sizes), d))[z] + rng.normal(size=(len(z), d)), z
+
+
+@pytest.mark.parametrize(
+    ("sizes", "d"),
+    [([20, 20, 20], 20), ([40, 15, 8], 12), ([40, 15, 8], 200), ([100, 100, 8], 16)],
+)
+@pytest.mark.parametrize("seed", range(3))
+def test_groups_with_about_as_few_rows_as_columns_are_found(sizes, d, seed):
+    X, z = unequal_groups(sizes, d, 3, seed)
+    assert agreement(GaussianMixture(3, random_state=seed).fit_predict(X), z) == 1
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_tiny_distant_group_borrows_no_rows_to_fill_its_covariance(seed):
+    X, z = unequal_groups([200, 100, 3], 6, 8, seed)
+    assert agreement(GaussianMixture(3, random_state=seed).fit_predict(X), z) == 1

@@ -10,6 +10,7 @@ from mixtura._em.run import run
 from mixtura._em.stopping import Stop
 from mixtura._engine import passes
 from mixtura._fit.problem import Problem
+from mixtura._fit.simpler import prefer_simpler_groups
 from mixtura._fit.specification import Procedure, Specification
 from mixtura._fit.starting import first_partition
 from mixtura._parts.model import Statistics
@@ -90,7 +91,8 @@ def from_projection(
     )
     small = Problem.of([Dataset.in_memory(rows)], plain)
     # Where it is not clear, moves on all the columns follow if truncation makes them cheap.
-    _, found = explored(small, Procedure(procedure.seed), attempt, True, is_truncated(problem))
+    small, found = explored(small, Procedure(procedure.seed), attempt, True, is_truncated(problem))
+    prefer_simpler_groups(small, found, procedure.seed, attempt, always=True)
     (z, is_clear), sample = _partition(rows, found), problem.sample
     if is_clear:
         return starts.from_partition(sample, problem.model, z), is_clear
@@ -128,6 +130,7 @@ def pruned(problem: Problem, procedure: Procedure, attempt: int) -> tuple[Proble
         statistics, _ = from_projection(plain, procedure, attempt)
     else:
         plain, found = explored(plain, procedure, attempt, brief=True)
+        prefer_simpler_groups(plain, found, procedure.seed, attempt)
         statistics = found.best.step.statistics
     problem = problem if plain.sample is problem.sample else replace(problem, sample=plain.sample)
     driver = problem.driver(procedure.seed, attempt)

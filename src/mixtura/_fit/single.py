@@ -21,6 +21,7 @@ from mixtura._fit.exploration import (
 from mixtura._fit.hundreds import ITERATIONS, fit_of_hundreds, has_hundreds
 from mixtura._fit.problem import Problem
 from mixtura._fit.result import Result
+from mixtura._fit.simpler import prefer_simpler_groups
 from mixtura._fit.specification import Procedure
 from mixtura._fit.starting import first_estimate
 from mixtura._model.density import Density
@@ -130,6 +131,7 @@ def _searched(
         driver.offer(np.zeros(1, int), statistics)
     else:
         problem, driver = explored(problem, procedure, attempt)
+        prefer_simpler_groups(problem, driver, procedure.seed, attempt)
     step = driver.best.step if problem.sample.is_whole else _with_rare_cluster(problem, driver)
     return (
         problem,

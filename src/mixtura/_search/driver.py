@@ -152,9 +152,10 @@ class Driver:
                 self.best, self.merit = put((self.best, self.merit), cells[winners], new)
         return merit
 
-    def forget(self) -> None:
-        """The next offer is taken whatever its merit. It must be to every cell."""
-        self.merit = np.full(len(self.cells), np.nan)
+    def forget(self, cells: Integers | None = None) -> None:
+        """The next offer to these cells, or else to all, is taken whatever its merit."""
+        forgotten = np.nan if cells is None else np.where(np.isin(self._all, cells), -np.inf, 0)
+        self.merit = self.merit + forgotten
 
     def exchange(
         self,

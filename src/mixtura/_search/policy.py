@@ -27,9 +27,13 @@ OVERLAP = 0.15
 N_UNLIKELY = 200
 
 
+def rows_to_explore(K: int, rows_needed: float) -> int:
+    return K * math.ceil(_TIMES_NEEDED * rows_needed)
+
+
 def first_sample_size(n_rows: int, K: int, rows_needed: float) -> int:
-    each = max(_ROWS_PER_COMPONENT, math.ceil(_TIMES_NEEDED * rows_needed))
-    return max(_FIRST_SAMPLE, K * each, min(n_rows // 100, _SAMPLE_OF_HUGE_TABLE))
+    by_components = max(K * _ROWS_PER_COMPONENT, rows_to_explore(K, rows_needed))
+    return max(_FIRST_SAMPLE, by_components, min(n_rows // 100, _SAMPLE_OF_HUGE_TABLE))
 
 
 def large_sample_size(n_rows: int, n_columns: int, n_parameters: int) -> int:
@@ -170,6 +174,8 @@ def least_gain_of_hundreds(n_parameters: float, weight: float) -> float:
 
 # Components that may be spurious.
 
+# With less than so many times the rows that determine it, a covariance mostly fits their noise.
+TIMES_NEEDED_TO_TRUST = 2
 # So few rows can look narrow by chance in any number of columns.
 FEW_ROWS = 10
 # A component whose standard deviation is so many times that of its rows does not describe them.
