@@ -17,6 +17,7 @@ _FIT = (
     "import numpy, mixtura;"
     "mixtura.GaussianMixture(3).fit(numpy.random.default_rng(0).normal(size=(500, 3)))"
 )
+_SEARCH = _FIT.replace("GaussianMixture(3)", "GaussianMixtureSearch()")
 _FAITHFUL = Path(__file__).resolve().parents[1] / "examples" / "faithful.csv"
 _MCLUST = (
     f"library(mclust); fit <- Mclust(read.csv('{_FAITHFUL.as_posix()}'), verbose = FALSE);"
@@ -27,8 +28,8 @@ _MCLUST = (
 
 def startup(divisor: int) -> None:
     runs = {
-        "a first fit, which compiles": ["-c", _FIT],
-        "the same in the next process": ["-c", _FIT],
+        "a first search, which compiles": ["-c", _SEARCH],
+        "the same in the next process": ["-c", _SEARCH],
         "importing scikit-learn's mixtures": ["-c", "import sklearn.mixture"],
         "mixtura --help": ["-m", "mixtura", "--help"],
     }
