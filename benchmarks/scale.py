@@ -110,6 +110,7 @@ def dask(divisor: int) -> None:
     sizes = [10_000, *(n // divisor for n in (300_000, 1_000_000, 3_000_000, 10_000_000))]
     shapes, many = [(n, PARTITIONS) for n in sizes], 200
     X = np.vstack([draw(sizes[-1] // 10, seed) for seed in range(10)])
+    locally(1, X[: sizes[0]])  # Loads the compiled code.
     local, threads = ([locally(n_threads, X[:n]) for n in sizes] for n_threads in (1, 2))
     one, (*two, scattered) = on_cluster(1, shapes), on_cluster(2, [*shapes, (sizes[0], many)])
     print_table(
