@@ -9,6 +9,7 @@ from mixtura._data.dataset import Dataset
 from mixtura._em.run import run
 from mixtura._em.stopping import Stop
 from mixtura._engine import passes
+from mixtura._engine.terms import is_gaussian
 from mixtura._fit.problem import Problem
 from mixtura._fit.simpler import prefer_simpler_groups
 from mixtura._fit.specification import Procedure, Specification
@@ -54,11 +55,27 @@ def explored(
     if if_clear and doubtful.any() and not _partition(problem.sample.rows, driver)[1]:
         return problem, driver
 
-    if many and doubtful.any() and (tied := _with_shared_covariance(problem)):
+    # Clusters that overlap differ in their covariances. On a large sample, a shared one would take
+    # long and hide that.
+    ties = many and doubtful.any() and not (driver.effort.by_inertia and driver.overlaps())
+    if ties and (tied := _with_shared_covariance(problem)):
         _improve_many(driver, tied.driver(*seed, 2))
     else:
         driver.improve(cells[doubtful], patience=policy.BRIEF_PATIENCE if brief else None)
+    if doubtful.any() and not brief and not driver.effort.is_cheap and _may_cross(problem):
+        driver.part_crossings(cells[doubtful])
     return problem, driver
+
+
+def _may_cross(problem: Problem) -> bool:
+    """Whether the components are Gaussians with their own orientations, and more axes than a split
+    looks along."""
+    d = problem.tables[0].n_columns
+    return (
+        is_gaussian(problem.model, d)
+        and policy.N_LONG_AXES + 1 < d <= policy.MOST_PLAIN_COLUMNS
+        and problem.specification.family(problem.cells[0], d).orientation == "V"
+    )
 
 
 def is_explored_in_projection(problem: Problem) -> bool:

@@ -24,6 +24,7 @@ from mixtura._parts.model import Estimate, Model, Statistics
 from mixtura._search import moves, policy, starts
 from mixtura._search.components import Components
 from mixtura._search.coordinates import coordinates
+from mixtura._search.crossings import crossings
 from mixtura._search.degeneracy import Diagnosis
 
 # The cells that some statistics are offered to, and those statistics.
@@ -233,6 +234,25 @@ class Driver:
             if not at_unlikely_rows and not self.effort.is_cheap and gained.any():
                 going[gained] = self.doubtful(cells[gained])
             cells, failures = cells[going], failures[going]
+
+    def part_crossings(self, cells: Integers) -> None:
+        """Split two clusters that cross, and merge another pair, for as long as that pays."""
+        for _ in range(self.cells.K):
+            before, offers = self.merit[cells], []
+            for some, fits in self._components(cells):
+                b, parents, beyond = crossings(fits)
+                if len(b):
+                    grown = moves.halve(fits, b, parents, beyond, self.cells.K + 1)
+                    shrunk = self._shrunk(fits.model.take(b), grown, 1, attempts=np.ones_like(b))
+                    offers.append((some[b], shrunk))
+            if not offers:
+                return
+            self.offer(*joined(offers))
+            cells = cells[self.merit[cells] > before + 3 * self.tolerance[cells]]
+
+    def overlaps(self) -> bool:
+        """Whether the components of any cell do."""
+        return any(fits.overlap().any() for _, fits in self._components(self._all))
 
     @cached_property
     def Z(self) -> Floats:

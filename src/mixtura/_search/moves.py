@@ -14,7 +14,7 @@ from mixtura._engine.arrays import statistics_of
 from mixtura._parts.model import Statistics
 from mixtura._search.components import Components
 
-_NEGLIGIBLE = 0.01  # A responsibility. Such rows have no say in a new component.
+NEGLIGIBLE = 0.01  # A responsibility. Such rows have no say in a new component.
 
 
 def split(fits: Components, b: Integers, n_new: int, chance: Floats, K: int) -> Statistics:
@@ -36,8 +36,13 @@ def split(fits: Components, b: Integers, n_new: int, chance: Floats, K: int) -> 
     # Two clusters of unequal size meet towards the long tail. The new component takes that side.
     lean = skewness[axes][..., None]
     beyond = np.where(lean < 0, -t, t) > np.minimum(np.abs(lean) / 2, 1.5)
+    return halve(fits, b, parents, beyond, K)
+
+
+def halve(fits: Components, b: Integers, parents: Integers, beyond: Flags, K: int) -> Statistics:
+    """Give the rows of each parent that lie `beyond`, (proposals, parents, n), a new component."""
     gamma = np.where(
-        fits.gamma[b[:, None], parents] > _NEGLIGIBLE, fits.weighted[b[:, None], parents], 0
+        fits.gamma[b[:, None], parents] > NEGLIGIBLE, fits.weighted[b[:, None], parents], 0
     )
     if (labels := fits.sample.rows.labels) is not None:  # A class keeps its labels' side.
         known = labels[fits.model.tables[b], None] == parents[..., None]
@@ -46,7 +51,7 @@ def split(fits: Components, b: Integers, n_new: int, chance: Floats, K: int) -> 
     halves = statistics_of(
         fits.sample.rows, fits.model.take(b), np.hstack([gamma * ~beyond, gamma * beyond])
     )
-    children = fits.model.sizes[b, None] + np.arange(n_new)
+    children = fits.model.sizes[b, None] + np.arange(parents.shape[1])
     return _with(fits, b, np.hstack([parents, children]), halves, K)
 
 

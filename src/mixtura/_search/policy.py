@@ -82,6 +82,9 @@ MANY_COMPONENTS = 10
 CLEARLY_WIDER, SIGNIFICANT = 1.5, 2.0
 # Between adding components and merging as many away, so that the new ones can show their worth.
 SETTLING_ITERATIONS = 4
+# So many of a component's rows show whether two clusters cross in it: 25 for each product of 24
+# columns.
+ROWS_FOR_A_CROSSING = 8_000
 # A component looks wrong beyond this Jarque–Bera statistic. It is χ² with two degrees of freedom,
 # with a longer tail on few rows: a Gaussian exceeds 25 on about one axis in 500.
 MISFIT = 25.0

@@ -1,0 +1,48 @@
+"""Clusters that share a place, and differ in their correlations."""
+
+import numpy as np
+import pytest
+
+from mixtura import GaussianMixture, Mixture, fit_many
+from mixtura._search import driver
+
+
+def overlapping(seed, d=12, K=8):
+    """The means lie about two standard deviations apart."""
+    rng = np.random.default_rng(seed)
+    factors = np.eye(d) + 0.5 * rng.standard_normal((K, d, d)) / np.sqrt(d)
+    means = 0.4 * rng.standard_normal((K, d))
+    return Mixture(rng.dirichlet(np.full(K, 4.0)), means, factors @ factors.mT)
+
+
+@pytest.mark.parametrize("seed", [102, 107, 109])  # Splits along axes alone miss a cluster of each.
+def test_the_fit_is_at_least_as_likely_as_the_truth(seed):
+    truth = overlapping(seed)
+    X, _ = truth.sample(60_000, 0)
+    assert GaussianMixture(8, random_state=seed).fit(X).score(X) > truth.logpdf(X).mean()
+
+
+@pytest.mark.parametrize("extra", ["gaps", "weights", "labels", "noise", "constant"])
+def test_crossings_are_sought_in_real_rows_too(extra, monkeypatch):
+    truth, rng, roles, sought = overlapping(109), np.random.default_rng(0), {}, []
+    seek = driver.crossings
+    monkeypatch.setattr(driver, "crossings", lambda fits: sought.append(1) or seek(fits))
+    X, z = truth.sample(60_000, 0)
+    if extra == "gaps":
+        X[rng.random(X.shape) < 0.02] = np.nan
+    elif extra == "weights":
+        roles["sample_weight"] = rng.integers(4, size=len(X))
+    elif extra == "labels":
+        roles["labels"] = np.where((z < 2) & (rng.random(len(z)) < 0.01), z, -1)
+    elif extra == "constant":
+        X = np.column_stack([X, np.ones(len(X))])
+    fit = GaussianMixture(8, noise=extra == "noise", random_state=0).fit(X, **roles)
+    assert sought
+    assert np.allclose(np.sort(fit.weights_), np.sort(truth.weights), atol=0.02)
+
+
+def test_a_table_among_many_gets_the_fit_that_it_gets_alone():
+    tables = [overlapping(seed, 8, 4).sample(1_200, 0)[0] for seed in range(8)]
+    estimator = GaussianMixture(4, random_state=0)
+    together = [fit.log_likelihood_ for fit in fit_many(estimator, tables)]
+    assert together == pytest.approx([estimator.fit(X).log_likelihood_ for X in tables], abs=0.01)
