@@ -2,6 +2,8 @@
 
 import io
 import shutil
+import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -33,13 +35,11 @@ def animation(table: mixtura.Table, path: Path) -> None:
     mixtura.save_animation(mixtura.em_steps(table, start), table, path, fps=3)
 
 
-def report(table: mixtura.Table, path: Path) -> None:
-    """The start of the page, as two sheets side by side."""
-    search = mixtura.GaussianMixtureSearch(random_state=0).fit(table)
-    errors = mixtura.standard_errors(search, table, random_state=0, progress=False)
+def report(table: Path, path: Path) -> None:
+    """The start of the page that the command writes, as two sheets side by side."""
     with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
-        file = Path(folder, "report.html")
-        mixtura.save_report(search, table, file, title="faithful.csv", errors=errors)
+        subprocess.run([sys.executable, "-m", "mixtura", "fit", table], cwd=folder, check=True)
+        file = Path(folder, "mixtura-output", "report.html")
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         page = browser.new_page(viewport={"width": 800, "height": 600})
         page.goto(file.as_uri())
@@ -63,4 +63,4 @@ if __name__ == "__main__":
     faithful = mixtura.read_table(EXAMPLES / "faithful.csv")
     three_panels(IMAGES / "three-panels.png")
     animation(faithful, IMAGES / "faithful-em.gif")
-    report(faithful, IMAGES / "report.png")
+    report(EXAMPLES / "faithful.csv", IMAGES / "report.png")
