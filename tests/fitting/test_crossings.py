@@ -3,28 +3,24 @@
 import numpy as np
 import pytest
 
-from mixtura import GaussianMixture, Mixture, fit_many
+from benchmarks import synthetic
+from mixtura import GaussianMixture, fit_many
 from mixtura._search import driver
 
-
-def overlapping(seed, d=12, K=8):
-    """The means lie about two standard deviations apart."""
-    rng = np.random.default_rng(seed)
-    factors = np.eye(d) + 0.5 * rng.standard_normal((K, d, d)) / np.sqrt(d)
-    means = 0.4 * rng.standard_normal((K, d))
-    return Mixture(rng.dirichlet(np.full(K, 4.0)), means, factors @ factors.mT)
+SPREAD = 0.4  # In 12 columns, the means then lie about two standard deviations apart.
 
 
 @pytest.mark.parametrize("seed", [102, 107, 109])  # Splits along axes alone miss a cluster of each.
 def test_the_fit_is_at_least_as_likely_as_the_truth(seed):
-    truth = overlapping(seed)
+    truth = synthetic.truth(12, 8, SPREAD, seed)
     X, _ = truth.sample(60_000, 0)
     assert GaussianMixture(8, random_state=seed).fit(X).score(X) > truth.logpdf(X).mean()
 
 
 @pytest.mark.parametrize("extra", ["gaps", "weights", "labels", "noise", "constant"])
 def test_crossings_are_sought_in_real_rows_too(extra, monkeypatch):
-    truth, rng, roles, sought = overlapping(109), np.random.default_rng(0), {}, []
+    truth = synthetic.truth(12, 8, SPREAD, 109)
+    rng, roles, sought = np.random.default_rng(0), {}, []
     seek = driver.crossings
     monkeypatch.setattr(driver, "crossings", lambda fits: sought.append(1) or seek(fits))
     X, z = truth.sample(60_000, 0)
@@ -42,7 +38,7 @@ def test_crossings_are_sought_in_real_rows_too(extra, monkeypatch):
 
 
 def test_a_table_among_many_gets_the_fit_that_it_gets_alone():
-    tables = [overlapping(seed, 8, 4).sample(1_200, 0)[0] for seed in range(8)]
+    tables = [synthetic.truth(8, 4, SPREAD, seed).sample(1_200, 0)[0] for seed in range(8)]
     estimator = GaussianMixture(4, random_state=0)
     together = [fit.log_likelihood_ for fit in fit_many(estimator, tables)]
     assert together == pytest.approx([estimator.fit(X).log_likelihood_ for X in tables], abs=0.01)

@@ -10,7 +10,6 @@ from mixtura._arrays import Flags, Floats, Integers
 from mixtura._batch import take
 from mixtura._search import policy
 from mixtura._search.components import Components
-from mixtura._search.moves import NEGLIGIBLE
 
 
 def crossings(fits: Components) -> tuple[Integers, Integers, Flags]:
@@ -18,7 +17,7 @@ def crossings(fits: Components) -> tuple[Integers, Integers, Flags]:
     them: its component, and the rows of one of its two clusters."""
     evidence, beyond = np.zeros(fits.N.shape), np.zeros(fits.gamma.shape, bool)
     for b, k in np.ndindex(*fits.N.shape):
-        members = np.flatnonzero((fits.gamma[b, k] > NEGLIGIBLE) & (fits.weights[b] > 0))
+        members = np.flatnonzero((fits.gamma[b, k] > policy.NEGLIGIBLE) & (fits.weights[b] > 0))
         if len(members) > fits.Z.shape[1]:
             evidence[b, k], beyond[b, k, members] = _crossing(fits, b, k, members)
     found = np.flatnonzero(evidence.max(axis=1) > 0)

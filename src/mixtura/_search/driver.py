@@ -139,6 +139,10 @@ class Driver:
     def _to_beat(self, cells: Integers) -> Floats:
         return np.fmax(self.merit[cells], -np.inf)
 
+    def _gained(self, cells: Integers, before: Floats) -> Flags:
+        """Whether their merits have risen by more than further convergence would explain."""
+        return self.merit[cells] > before + 3 * self.tolerance[cells]
+
     def _challenge(self, cells: Integers, fit: Fit, merit: Floats) -> Floats:
         leaders = best_of_each(cells, merit)
         if np.isnan(self.merit).all():
@@ -183,7 +187,7 @@ class Driver:
             if not (offers := [offer for offer in offers if len(offer[0])]):
                 return
             self.offer(*joined(offers))
-            changed = self.merit > before + 3 * self.tolerance
+            changed = self._gained(self._all, before)
 
     def doubtful(self, cells: Integers) -> Flags:
         """Which of these cells more starts or moves might improve."""
@@ -228,7 +232,7 @@ class Driver:
                 if at_unlikely_rows and not turn:
                     self.forget()
                 self.offer(*joined(offers))
-            gained = self.merit[cells] > before + 3 * self.tolerance[cells]
+            gained = self._gained(cells, before)
             failures = np.where(gained, 0, failures + 1)
             going = failures < patience
             if not at_unlikely_rows and not self.effort.is_cheap and gained.any():
@@ -248,7 +252,7 @@ class Driver:
             if not offers:
                 return
             self.offer(*joined(offers))
-            cells = cells[self.merit[cells] > before + 3 * self.tolerance[cells]]
+            cells = cells[self._gained(cells, before)]
 
     def overlaps(self) -> bool:
         """Whether the components of any cell do."""

@@ -12,9 +12,8 @@ from mixtura._arrays import Flags, Floats, Integers
 from mixtura._batch import each, put, take
 from mixtura._engine.arrays import statistics_of
 from mixtura._parts.model import Statistics
+from mixtura._search import policy
 from mixtura._search.components import Components
-
-NEGLIGIBLE = 0.01  # A responsibility. Such rows have no say in a new component.
 
 
 def split(fits: Components, b: Integers, n_new: int, chance: Floats, K: int) -> Statistics:
@@ -42,7 +41,7 @@ def split(fits: Components, b: Integers, n_new: int, chance: Floats, K: int) -> 
 def halve(fits: Components, b: Integers, parents: Integers, beyond: Flags, K: int) -> Statistics:
     """Give the rows of each parent that lie `beyond`, (proposals, parents, n), a new component."""
     gamma = np.where(
-        fits.gamma[b[:, None], parents] > NEGLIGIBLE, fits.weighted[b[:, None], parents], 0
+        fits.gamma[b[:, None], parents] > policy.NEGLIGIBLE, fits.weighted[b[:, None], parents], 0
     )
     if (labels := fits.sample.rows.labels) is not None:  # A class keeps its labels' side.
         known = labels[fits.model.tables[b], None] == parents[..., None]

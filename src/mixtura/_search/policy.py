@@ -82,6 +82,8 @@ MANY_COMPONENTS = 10
 CLEARLY_WIDER, SIGNIFICANT = 1.5, 2.0
 # Between adding components and merging as many away, so that the new ones can show their worth.
 SETTLING_ITERATIONS = 4
+# A row with at most this responsibility has no say in how a component is split.
+NEGLIGIBLE = 0.01
 # So many of a component's rows show whether two clusters cross in it: 25 for each product of 24
 # columns.
 ROWS_FOR_A_CROSSING = 8_000
