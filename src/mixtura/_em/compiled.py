@@ -16,6 +16,7 @@ from mixtura._data.source import LocalSource, Source
 from mixtura._em.acceleration import RADIUS, n_pairs
 from mixtura._em.loop import Fit, Step
 from mixtura._em.stopping import Stop, StopOnChange
+from mixtura._engine.passes import can_compile
 from mixtura._engine.terms import is_gaussian
 from mixtura._parts.model import Estimate, Model, Statistics
 from mixtura._rows import Block
@@ -48,6 +49,8 @@ def put_off() -> AbstractContextManager[None]:
 
 def is_ready() -> bool:
     """Whether the runs need no compiling."""
+    if not can_compile():
+        return False
     from mixtura._engine.fused import batches
 
     return batches.is_ready()
@@ -68,7 +71,7 @@ def suitable_rows(source: Source, model: Model) -> Block | None:
     if not rows.reused or not takes(model, rows.X.shape[-1]):
         return None
     light = len(rows) * model.work <= (_MOST_WORK if len(model) > 1 else _MOST_WORK_ALONE)
-    return rows.stack if light else None
+    return rows.stack if light and can_compile() else None
 
 
 def run(

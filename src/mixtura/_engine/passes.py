@@ -28,16 +28,16 @@ _LARGE_WITH_ERRORS, _MOST_COLUMNS_WITH_ERRORS, _MOST_DIAGONAL_COLUMNS = 1e6, 48,
 
 def expect(rows: Block, model: Model, estimate: Estimate, statistics: bool = True) -> Totals:
     stop_if_abandoned()
-    if model.guide is not None:
+    if model.guide is not None and can_compile():  # Otherwise every row visits every component.
         from mixtura._engine.fused import near
 
         sums = functools.partial(near.sums, rows, Terms.of(model, model.guide))
         return totals_from(sums, model, estimate, statistics)
-    if _is_large_with_errors(rows, model):
+    if _is_large_with_errors(rows, model) and can_compile():
         from mixtura._engine.fused import deconvolution
 
         return deconvolution.expect(rows.stack, model, estimate, statistics)
-    if not _is_large(rows, model, once=not statistics):
+    if not _is_large(rows, model, once=not statistics) or not can_compile():
         return arrays.expect(rows.stack, model, estimate, statistics)
     from mixtura._engine.fused import passes
 
@@ -46,11 +46,11 @@ def expect(rows: Block, model: Model, estimate: Estimate, statistics: bool = Tru
 
 
 def scores(rows: Block, model: Model, estimate: Estimate, wanted: Collection[str]) -> Scores:
-    if _is_large_with_errors(rows, model):
+    if _is_large_with_errors(rows, model) and can_compile():
         from mixtura._engine.fused import deconvolution
 
         return deconvolution.scores(rows.stack, model, estimate, wanted)
-    if not _is_large(rows, model, once=not (rows.reused or model.rough)):
+    if not _is_large(rows, model, once=not (rows.reused or model.rough)) or not can_compile():
         return arrays.scores(rows.stack, model, estimate, wanted)
     from mixtura._engine.fused import passes
 
@@ -58,6 +58,13 @@ def scores(rows: Block, model: Model, estimate: Estimate, wanted: Collection[str
         rows.kept("unweighted", lambda: rows.unweighted) if rows.weights is not None else rows
     )
     return passes.scores(unweighted.stack, model.tables, Terms.of(model, estimate), wanted)
+
+
+def can_compile() -> bool:
+    """Whether the compiled engine may run. This loads Numba, so ask it last."""
+    from mixtura._engine.fused import compiler
+
+    return compiler.is_enabled()
 
 
 def _is_large_with_errors(rows: Block, model: Model) -> bool:

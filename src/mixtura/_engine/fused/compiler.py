@@ -1,13 +1,15 @@
 """How functions are compiled and cached."""
 
 import hashlib
+import pickle
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core.caching import FunctionCache
+from numba.core.caching import FunctionCache, IndexDataCacheFile
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -36,41 +38,72 @@ def _source_digest() -> str:
 _DIGEST = _source_digest()
 
 
-class _QuickCache(FunctionCache):
-    """Before Numba reads its cache, it imports all that it could compile, and SciPy's LAPACK.
+class _CheckedFiles(IndexDataCacheFile):
+    """Cache files that count as absent when damaged. Damaged machine code would end the process.
 
-    That takes longer than a small search, and code that allocates nothing needs none of it. On a
-    miss, the compiler does it for itself. Another Numba may lack these methods, and is left alone.
+    Numba writes the index first, so after a full disk it may name the file of another signature.
     """
 
-    is_possible = all(
-        hasattr(FunctionCache, name)
-        for name in ("_load_overload", "_guard_against_spurious_io_errors")
-    )
+    def save(self, key: Any, data: Any) -> None:
+        payload = self._dump((key, data))
+        super().save(key, (_checksum(payload), payload))
+
+    def load(self, key: Any) -> Any:
+        checksum, payload = super().load(key) or (None, b"")
+        if checksum != _checksum(payload):
+            return None
+        own_key, data = pickle.loads(payload)
+        return data if own_key == key else None
+
+    def _load_index(self) -> Any:
+        with suppress(Exception):  # A damaged pickle may raise anything.
+            return dict(super()._load_index())
+        return {}
+
+
+def _checksum(payload: bytes) -> bytes:
+    return hashlib.sha256(numba.__version__.encode() + payload).digest()
+
+
+class _Cache(FunctionCache):
+    """A cache whose failures cost only the time to compile."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        stamp = self._impl.locator.get_source_stamp()
+        self._cache_file = _CheckedFiles(self.cache_path, self._impl.filename_base, stamp)
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
-        with self._guard_against_spurious_io_errors():
+        # Numba's own method first imports all that it could compile, and SciPy's LAPACK. That takes
+        # longer than a small search, and code that allocates nothing needs none of it.
+        with suppress(Exception):
             return self._load_overload(sig, target_context)
         return None
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with suppress(OSError):
+            super().save_overload(sig, data)
+
+
+def is_enabled() -> bool:
+    """False under NUMBA_DISABLE_JIT. The vector type exists only in compiled code."""
+    return not numba.config.DISABLE_JIT
 
 
 def compiled(function: Function) -> Function:
     """Compile for calls from Python, without the GIL, and keep the result on disk."""
     # Numba notices edits only in the defining file, so the cache's name covers the callees.
     function.__qualname__ += f"_{_DIGEST}"
-    try:
-        dispatcher = numba.njit(nogil=True, cache=True, **_OPTIONS)(function)
-    except RuntimeError:  # Neither the install nor the home folder is writable.
-        return cast(Function, numba.njit(nogil=True, **_OPTIONS)(function))
-    if type(getattr(dispatcher, "_cache", None)) is FunctionCache and _QuickCache.is_possible:
-        dispatcher._cache = _QuickCache(function)
+    dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
+    with suppress(RuntimeError, AttributeError):  # No folder is writable, or Numba has changed.
+        dispatcher._cache = _Cache(function)
     return cast(Function, dispatcher)
 
 
 def is_compiled(function: Any) -> bool:
     """Whether a compiled function has been loaded, or is on disk."""
     folder = function.stats.cache_path
-    cached = folder and any(Path(folder).glob(f"*{function.__name__}_{_DIGEST}*.nbi"))
+    cached = folder and any(Path(folder).glob(f"*{function.__name__}_{_DIGEST}*.nbc"))
     return bool(function.signatures or cached)
 
 
