@@ -87,6 +87,7 @@ def test_rows_without_a_label_help(kind):
         ["a", "b", "c", -1],
         [0, 1, 2, -1],
         [3, 5, 7, None],
+        [-1, 1, 2, None],
         pd.Series(["a", "b", "c", None], dtype="category"),
         pd.Series([3, 5, 7, None], dtype="Int64"),
         pl.Series(["a", "b", "c", None]),
@@ -102,12 +103,36 @@ def test_the_ways_to_leave_out_a_label(labels):
     assert model.score(X, y) == 1
 
 
-def test_minus_one_may_be_a_class():
+@pytest.mark.parametrize(
+    "classes", [[-1, 1, 1], [-1, 0, 0], [-2, -1, 0], [-1, 1, 2], [-1.0, 5.0, 9.0]], ids=str
+)
+def test_minus_one_is_a_class_unless_the_others_count_from_zero(classes):
     X, z = blobs(60)
-    for y, options in ((2 * (z > 0) - 1, {}), (z - 2, {}), (z - 1, {"unlabelled": None})):
-        assert_array_equal(MixtureClassifier(0, n_components=1, **options).fit(X, y).predict(X), y)
-    with pytest.warns(UserWarning, match="unlabelled=None"):
-        assert MixtureClassifier(0).fit(X, z - 1).classes_.tolist() == [0, 1]
+    y = np.array(classes)[z]
+    model = MixtureClassifier(0, n_components=1).fit(X, y)
+    assert_array_equal(model.predict(X), y)
+    assert model.score(X, np.full(60, -1)) == pytest.approx(np.mean(y == -1))
+
+
+def test_minus_one_beside_zero_and_one_must_be_explained():
+    X, z = blobs(60)
+    with pytest.raises(ValueError, match=r"unlabelled=None.*unlabelled=-1"):
+        MixtureClassifier(0).fit(X, z - 1)
+    for marker, classes in ((None, [-1, 0, 1]), (-1, [0, 1])):
+        assert MixtureClassifier(0, unlabelled=marker).fit(X, z - 1).classes_.tolist() == classes
+
+
+def test_a_class_that_the_fit_never_saw_is_not_skipped_in_silence():
+    X, z = blobs(60)
+    seen, y = z > 0, np.array([-1, 1, 2])[z]
+    model = MixtureClassifier(0, n_components=1)
+    assert model.fit(X[seen], y[seen]).score(X, y) == pytest.approx(seen.mean())
+    with pytest.raises(ValueError, match="unlabelled="):
+        model.fit(X[seen], z[seen] - 1).score(X, z - 1)
+    with pytest.warns(UserWarning, match="not scored"):
+        assert model.fit(X, z).score(X, np.where(seen, z, -1)) == 1
+    with pytest.raises(ValueError, match="none is scored"):
+        model.score(X, np.full(60, np.nan))
 
 
 def test_tiny_classes_and_more_columns_than_rows():

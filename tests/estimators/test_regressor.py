@@ -106,3 +106,20 @@ def test_the_joint_mixture_has_the_names_of_the_columns(library):
 def test_levels_must_lie_between_0_and_1(two_targets, levels):
     with pytest.raises(ValueError, match="between 0 and 1"):
         two_targets.predict_quantiles([[1, 2]], levels)
+
+
+def test_the_score_leaves_out_each_targets_gaps():
+    rng = np.random.default_rng(0)
+    X, weights = rng.normal(size=(200, 1)), rng.integers(3, size=200)
+    Y = np.where(rng.random((200, 2)) < 0.2, np.nan, X * [1, 3] + rng.normal(size=(200, 2)))
+    model = MixtureRegressor(0, n_components=1).fit(X, Y)
+    w = weights[:, None] * ~np.isnan(Y)
+    centred = Y - np.nansum(w * Y, axis=0) / w.sum(axis=0)
+    each = 1 - np.nansum(w * (Y - model.predict(X)) ** 2, 0) / np.nansum(w * centred**2, 0)
+    assert model.score(X, Y, weights) == pytest.approx(each.mean())
+    assert model.score(X, Y * [1, np.nan], weights) == pytest.approx(each[0])
+    with pytest.raises(ValueError, match="no value to score"):
+        model.score(X, Y * np.nan)
+
+    y = pd.Series(Y[:, 0], dtype="Float64")
+    assert model.fit(X, y).score(X, y, weights) == pytest.approx(each[0], abs=0.01)

@@ -33,8 +33,8 @@ class MixtureClassifier(ClassifierMixin, Predictor):
     n_components : for each class: "auto", a number, or several for the BIC to choose from. A
         class with too few rows gets one.
     covariance_type : as for `GaussianMixture`. "auto" is "full", or "diag" beyond 300 columns.
-    unlabelled : a value of y that means "no label", as None and NaN always do. "auto" is −1,
-        unless that is one of just two values, or there are other negative ones.
+    unlabelled : a value of y that means "no label", as None and NaN always do. "auto" is −1
+        beside text or beside classes from 0. It refuses −1, 0 and 1, which could mean either.
 
     Attributes
     ----------
@@ -114,16 +114,36 @@ class MixtureClassifier(ClassifierMixin, Predictor):
         """The accuracy on the rows that have a label."""
         predicted = self.predict(X)
         values, weights = _as_array(y, len(predicted)), as_weights(sample_weight, len(predicted))
-        known = ~_is_missing(values) & (values != self._marker)
-        hits = predicted[known] == values[known]
-        return float(np.average(hits, weights=None if weights is None else weights[known]))
+        known = ~_is_missing(values)
+        known[known] = values[known] != self._marker_to_score(values[known])
+        weights = np.ones(len(values)) if weights is None else weights
+        if not weights[known].any():
+            raise ValueError("No row has both a label and a weight above zero, so none is scored.")
+        return float(np.average(predicted[known] == values[known], weights=weights[known]))
+
+    @property
+    def _is_automatic(self) -> bool:
+        return isinstance(self.unlabelled, str) and self.unlabelled == AUTO
+
+    def _marker_to_score(self, values: np.ndarray) -> Any:
+        """That of the fit. A −1 that the fit never met may be a class that its rows lacked."""
+        classes = set(self.classes_.tolist())
+        if not self._is_automatic or self._marker is not None or UNKNOWN in classes:
+            return self._marker
+        if (marker := _marker_among(classes | set(values.tolist()))) is not None:
+            warnings.warn(
+                "The rows with -1, which the fit never saw, are not scored. Pass unlabelled=None "
+                "if it is a class, or unlabelled=-1 to confirm that they have no label.",
+                stacklevel=3,
+            )
+        return marker
 
     def _labels(self, y: Any, n_rows: int) -> tuple[Flags, np.ndarray]:
         """Which rows have a label, and those labels."""
         values = _as_array(y, n_rows)
         known = ~_is_missing(values)
-        automatic = isinstance(self.unlabelled, str) and self.unlabelled == AUTO
-        self._marker = _marker_among(values[known]) if automatic else self.unlabelled
+        distinct = set(values[known].tolist())
+        self._marker = _marker_among(distinct) if self._is_automatic else self.unlabelled
         known[known] = values[known] != self._marker
         if not known.any():
             raise ValueError("No row has a label; y holds only NaN, None or the unlabelled value.")
@@ -160,18 +180,15 @@ def _is_missing(values: np.ndarray) -> Flags:
     return (values != values) | (values == None)  # noqa: E711
 
 
-def _marker_among(values: np.ndarray) -> int | None:
-    """−1, as in scikit-learn's semi-supervised estimators, unless it looks like a class."""
-    distinct = set(values.tolist())
-    others = distinct - {UNKNOWN}
-    if any(isinstance(own, str) for own in others):
-        return UNKNOWN
-    if (len(distinct) == 2 and UNKNOWN in distinct) or min(others, default=0) < 0:
+def _marker_among(distinct: set[Any]) -> int | None:
+    """−1 if it means "no label": beside text, or beside two or more classes numbered from 0."""
+    if UNKNOWN not in distinct:
         return None
-    if distinct == {UNKNOWN, 0, 1}:
-        warnings.warn(
-            "y holds -1, 0 and 1, and -1 is taken to mean that a row has no label. Pass "
-            "unlabelled=None if it is a class, or unlabelled=-1 to confirm.",
-            stacklevel=4,
+    if (others := distinct - {UNKNOWN}) == {0, 1}:
+        raise ValueError(
+            "The labels are -1, 0 and 1, where -1 may be a class or mean that a row has no label. "
+            "Pass unlabelled=None if it is a class, or unlabelled=-1 if it is not."
         )
-    return UNKNOWN
+    if not others or any(isinstance(own, str) for own in others):
+        return UNKNOWN
+    return UNKNOWN if len(others) > 1 and min(others) == 0 else None

@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import MultiOutputMixin, RegressorMixin
+from sklearn.metrics import r2_score
 from sklearn.utils import check_array
 
 from mixtura._arrays import Floats
@@ -57,6 +58,8 @@ class MixtureRegressor(MultiOutputMixin, RegressorMixin, Predictor):
         """y is (n,) or (n, targets). It may have gaps too: such rows still show where x lies."""
         X = self._rows_to_fit(X)
         Y = _targets(y, len(X))
+        if np.isnan(Y).all(axis=0).any():
+            raise ValueError("A target in y has no values, only NaN.")
         rows = Block(np.column_stack([X, Y]), as_weights(sample_weight, len(X)))
         self._shape_of_y, d = Y.shape[1:], rows.X.shape[1]
         data = Dataset.of(LocalSource.of(rows), self._joint_columns(y, d - X.shape[1]))
@@ -94,11 +97,29 @@ class MixtureRegressor(MultiOutputMixin, RegressorMixin, Predictor):
 
     def logpdf(self, X: Any, y: Any) -> Floats:
         """log p(y | x) for each row, of all targets together. It is NaN where y has a gap."""
-        n_rows = len(self._new_rows(X))
+        Y = self._new_targets(y, len(self._new_rows(X)))
+        return self._for_rows(X, lambda given, rows: given.logpdf(Y[rows]))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R² of the predicted means, over the rows that have the target; averaged over targets."""
+        means = self._for_rows(X, lambda given, _: given.mean())
+        Y, weights = self._new_targets(y, len(means)), as_weights(sample_weight, len(means))
+        weights = np.ones(len(Y)) if weights is None else weights
+        scores = [
+            r2_score(Y[seen, j], means[seen, j], sample_weight=weights[seen])
+            for j, seen in enumerate(~np.isnan(Y.T) & (weights > 0))
+            if seen.any()
+        ]
+        if not scores:
+            raise ValueError("y has no value to score, only NaN or rows of weight 0.")
+        return float(np.mean(scores))
+
+    def _new_targets(self, y: Any, n_rows: int) -> Floats:
+        """(n, targets)"""
         Y = _targets(y, n_rows).reshape(n_rows, -1)
         if Y.shape[1] != len(self.spread_):
             raise ValueError(f"y must have {counted(len(self.spread_), 'column')}, as in the fit.")
-        return self._for_rows(X, lambda given, rows: given.logpdf(Y[rows]))
+        return Y
 
     def _for_rows(self, X: Any, function: Callable[[Conditionals, slice], Floats]) -> Floats:
         X = self._new_rows(X)
@@ -132,6 +153,4 @@ def _targets(y: Any, n_rows: int) -> Floats:
     )
     if len(Y) != n_rows:
         raise ValueError(f"X has {counted(n_rows, 'row')}, but y has {len(Y):,}.")
-    if np.isnan(Y).all(axis=0).any():
-        raise ValueError("A target in y has no values, only NaN.")
     return Y
