@@ -7,6 +7,7 @@ import numpy as np
 
 from mixtura._arrays import Flags, Floats
 from mixtura._batch import slices
+from mixtura._forks import refuse_fork
 from mixtura._wording import listed, named_columns
 
 _ERRORS_AT_ONCE = 1 << 18
@@ -15,8 +16,13 @@ _ROUNDING = 1e-5  # Of a correlation between errors, which may have been compute
 
 
 def library_of(value: object) -> str:
-    """'pandas', 'polars', 'dask', 'torch' and so on, without importing any of them."""
+    """'pandas', 'polars', 'dask', 'torch' and so on, without importing any of them.
+
+    Every input comes by here, so this is where Polars data is refused if using it would hang.
+    """
     roots = [kind.__module__.partition(".")[0] for kind in type(value).__mro__]
+    if "polars" in roots and not hasattr(value, "collect"):  # A new process reads a lazy frame.
+        refuse_fork()
     return next((root for root in roots if root in ("pandas", "polars", "dask", "torch")), roots[0])
 
 

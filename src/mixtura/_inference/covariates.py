@@ -79,7 +79,8 @@ class CovariateEffects:
     def to_frame(self) -> "DataFrame":
         """A Polars table, with a row for each term of each component but the reference."""
         low, high = self.odds_ratios_interval
-        frame = by_component(
+        return by_component(
+            without=self.reference,
             term=self.names,
             coefficient=self.coefficients,
             standard_error=self.standard_errors,
@@ -90,7 +91,6 @@ class CovariateEffects:
             overall_p_value=self.overall_p_value,
             n_rows=self.n_rows,
         )
-        return frame.filter(frame["component"] != self.reference)
 
 
 def relate_covariates(

@@ -1,5 +1,6 @@
 """Results as tables."""
 
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -8,11 +9,23 @@ if TYPE_CHECKING:
     from polars import DataFrame
 
 
-def by_component(**columns: Any) -> "DataFrame":
-    """A row for each cell of arrays that broadcast to (K, m). NaN becomes an empty cell."""
+def frame_of(columns: Mapping[str, Sequence[Any]]) -> "DataFrame":
+    """A Polars table of Python's own values, in which NaN becomes an empty cell.
+
+    It runs no query, since that needs Polars' threads, and would hang in a forked process.
+    """
     import polars as pl
 
+    def series(name: str, cells: Sequence[Any]) -> pl.Series:
+        dtype = pl.Series(cells, strict=False).dtype  # Floats, even if all of them are NaN.
+        return pl.Series(name, [c if c == c else None for c in cells], dtype, strict=False)
+
+    return pl.DataFrame([series(*column) for column in columns.items()])
+
+
+def by_component(*, without: int | None = None, **columns: Any) -> "DataFrame":
+    """A row for each cell of arrays that broadcast to (K, m), except for one component's."""
     arrays = np.broadcast_arrays(*columns.values())
-    cells = {name: array.ravel() for name, array in zip(columns, arrays, strict=True)}
-    components = np.indices(arrays[0].shape)[0].ravel()
-    return pl.DataFrame({"component": components, **cells}).fill_nan(None)
+    components = np.indices(arrays[0].shape)[0]
+    named = {"component": components, **dict(zip(columns, arrays, strict=True))}
+    return frame_of({name: array[components != without].tolist() for name, array in named.items()})

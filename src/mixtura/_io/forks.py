@@ -11,18 +11,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from mixtura._forks import lacks_polars_threads
+from mixtura._forks import refuse_fork as refuse_fork
 
 Result = TypeVar("Result")
-
-
-def refuse_fork(*_: object) -> Any:
-    if lacks_polars_threads():
-        raise RuntimeError(
-            "Polars cannot run in a process that was forked after its parent had loaded it, since "
-            "its threads do not survive a fork; give the worker a path or an array, or start it "
-            'with multiprocessing.get_context("spawn").'
-        )
 
 
 def in_new_interpreter(function: Callable[..., Result], *arguments: Any) -> Result:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from mixtura._arrays import Floats
 from mixtura._fit.result import Result, required_result, result_of
 from mixtura._inference.errors import StandardErrors
+from mixtura._inference.frames import frame_of
 from mixtura._inference.likelihood_ratio import LikelihoodRatioTest
 from mixtura._model.mixture import Mixture
 from mixtura._plots.palette import column_titles
@@ -47,9 +48,8 @@ def profiles_table(mixture: Any, *, errors: StandardErrors | None = None) -> "Da
 
 def as_frame(rows: Iterable[Row]) -> "DataFrame":
     """What a row lacks, or has as NaN, is an empty cell."""
-    import polars as pl
-
-    return pl.DataFrame(filled([*rows]), infer_schema_length=None).fill_nan(None)
+    whole = filled([*rows])
+    return frame_of({name: [row[name] for row in whole] for name in (whole[0] if whole else ())})
 
 
 def filled(rows: Collection[Row]) -> list[Row]:
