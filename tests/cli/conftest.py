@@ -18,7 +18,7 @@ def reports(monkeypatch):
     """Drawing takes most of a small fit's time. This skips it, and keeps the report's options."""
     calls = []
 
-    def record(analysis, table, pictures, path, title, command, seed):
+    def record(analysis, table, pictures, path, title, command, seed, id):
         calls.append({"title": title, "command": command, "seed": seed} | vars(analysis))
         path.write_text("report")
 

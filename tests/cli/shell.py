@@ -14,7 +14,9 @@ from mixtura._cli.main import main
 
 MIXTURA = [sys.executable, "-m", "mixtura"]
 OUTPUT = Path("mixtura-output")
+RECORD = ".mixtura.sha256"
 FILES = [
+    RECORD,
     "assignments.csv",
     "model.json",
     "models.csv",

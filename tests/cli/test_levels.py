@@ -95,6 +95,31 @@ def test_numbers_may_be_the_levels_and_weights_follow_their_rows():
 
 
 @pytest.mark.parametrize(
+    "names",
+    [
+        [f"p{i}" for i in range(90)],
+        [7000 + i // 3 for i in range(90)],
+        [f"p{i}" for i in range(30)] + ["anonymous"] * 60,
+    ],
+    ids=["once each", "three visits each", "mostly one value"],
+)
+def test_an_identifier_is_refused_before_any_fit(names, monkeypatch):
+    monkeypatch.delattr("mixtura._cli.levels.fit_each")
+    data = save("x.csv", HEADER, zip(names, np.random.default_rng(0).random(90), strict=True))
+    error = refusal("fit", data, "--by", "sensor")
+    assert "'sensor' looks like an identifier" in error
+    assert "--id" in error
+
+
+def test_a_tail_of_rare_levels_is_no_identifier_and_no_single_row_becomes_a_model():
+    rows = [row[:2] for row in readings({"a": 1, "b": 1}, n=40)]
+    rows += [[f"rare {i}", 0.5 + i] for i in range(8)]
+    levels = fit(save("x.csv", HEADER, rows), "--by", "sensor", "-k", 1)["levels"]
+    assert ["has one row" in own["status"] for own in levels] == [False] * 2 + [True] * 8
+    assert {*columns(OUTPUT / "profiles.csv")["sensor"]} == {"a", "b"}
+
+
+@pytest.mark.parametrize(
     ("flags", "message"),
     [
         (["--by", "nothing"], "'nothing'"),

@@ -81,7 +81,8 @@ def test_separation_matches_scipy(geyser):
     for table, score in ((uncertain, gamma.max(axis=1)), (unlikely, mixture.logpdf(X))):
         rows = [int(line[0]) - 1 for line in table]
         np.testing.assert_allclose(score[rows], np.sort(score)[:8])
-        np.testing.assert_allclose(np.array([line[-2:] for line in table], float), X[rows])
+        densities = [float(line[-1]) for line in table]
+        np.testing.assert_allclose(densities, mixture.logpdf(X[rows]), atol=0.051)
 
 
 def test_excluded_fits_are_marked_with_their_reasons(tmp_path):
@@ -161,7 +162,9 @@ def test_a_table_brings_its_notes_weights_and_ids(tmp_path):
     frame.loc[99, "waiting"] = 140
     frame.to_csv(tmp_path / "data.csv", index=False)
     table = mixtura.read_table(tmp_path / "data.csv", weights="count")
-    page = report(tmp_path, fitted(2, table), table, notes=["<My> note."], command="a > b")
+    page = report(
+        tmp_path, fitted(2, table), table, id="name", notes=["<My> note."], command="a > b"
+    )
     assert table.notes
     for fact in (*table.notes, "<My> note.", "a > b", "sum to 544"):
         assert fact in page["provenance"].text

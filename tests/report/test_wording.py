@@ -68,7 +68,8 @@ def test_what_sets_a_component_apart():
     assert distinction(crossed, 0).endswith("differs in how the columns vary together")
 
 
-def test_ids_are_found_across_batches():
-    frame = pl.DataFrame({"x": range(9), "id": [*"abcdefg", None, "i"]})
-    found = identities(frame.iter_slices(3), ["x"], [7, 0, 3, 5])
-    assert found == {"id": {0: "a", 3: "d", 5: "f", 7: ""}}
+def test_ids_are_found_across_batches(monkeypatch):
+    frame = pl.DataFrame({"x": range(8), "id": [None, *"bcdefg", "h" * 300]})
+    monkeypatch.setattr("mixtura._report.identities._batches", lambda *_: frame.iter_slices(3))
+    found = identities(frame, "ID", ["x"], [7, 0, 3, 5])
+    assert found == ("id", {0: "", 3: "d", 5: "f", 7: "h" * 200 + "…"})

@@ -9,7 +9,8 @@ from mixtura import _progress
 from mixtura._cli import facts, summary
 from mixtura._cli.drawing import Draw
 from mixtura._cli.estimation import analysis_of, fitted, specification_for, to_save
-from mixtura._cli.outputs import check_target, output_folder, remove_drafts, together
+from mixtura._cli.folder import check_folder, replacing
+from mixtura._cli.outputs import output_folder, remove_drafts
 from mixtura._cli.reading import Input, read
 from mixtura._cli.request import Request
 from mixtura._cli.rows import rows_of
@@ -48,11 +49,8 @@ def run(request: Request, draw: Draw) -> None:
     request.check()
     files = Files.inside(request.folder)
     with output_folder(request.folder), progress():
-        for file in (
-            *files,
-            *(request.folder / f"{name}.csv" for name in _RELATIONS if getattr(request, name)),
-        ):
-            check_target(file, [request.data])
+        related = (request.folder / f"{name}.csv" for name in _RELATIONS if getattr(request, name))
+        check_folder(request.folder, [*files, *related], request.data)
         data = read(request)
         table, specification = data.table, specification_for(request, data)
         with (
@@ -80,7 +78,7 @@ def _conclude(result: Result, data: Input, request: Request, files: Files, draw:
         warn(f"The model has only {found}, so --clusters {request.clusters} merges none.")
     related = {name: found for name in _RELATIONS if (found := getattr(analysis, name))}
     targets = {name: request.folder / f"{name}.csv" for name in related} | files._asdict()
-    with together([*targets.values()]) as paths:
+    with replacing(request.folder, [*targets.values()], request.data) as paths:
         drafts = Files(*paths[len(related) :])
         for found, path in zip(related.values(), paths, strict=False):
             save_csv([found.to_frame()], path)
@@ -98,7 +96,9 @@ def _conclude(result: Result, data: Input, request: Request, files: Files, draw:
 
         _progress.report("Drawing the report and the figure", 0)
         origin = request.title, request.command, request.seed
-        write_report(analysis, table, lambda: figures().pictures, drafts.report, *origin)
+        write_report(
+            analysis, table, lambda: figures().pictures, drafts.report, *origin, id=request.id
+        )
         drafts.figure.write_bytes(figures().three_panels)
     if not figures().has_all_letters:
         note("No installed font has all the letters for three-panels.png; report.html shows them.")

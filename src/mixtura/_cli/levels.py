@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,7 +12,8 @@ from mixtura import _progress
 from mixtura._arrays import Integers
 from mixtura._cli import facts, summary
 from mixtura._cli.estimation import analysis_of, cautions, specification_for, to_save
-from mixtura._cli.outputs import check_target, output_folder, together
+from mixtura._cli.folder import check_folder, replacing
+from mixtura._cli.outputs import output_folder
 from mixtura._cli.reading import Input, read
 from mixtura._cli.request import Request
 from mixtura._cli.rows import rows_of
@@ -29,11 +30,13 @@ from mixtura._report.analysis import Analysis
 from mixtura._report.doubts import shape_warning
 from mixtura._report.frames import as_frame, model_rows, profile_rows
 from mixtura._report.levels import level_row, write_levels_report
-from mixtura._wording import counted, listed
+from mixtura._wording import counted, folded, listed
 
 _MODELS = "models"
 _MOST_CHECKED = 500  # Checking a small table's shape takes several times as long as its fit.
 _MOST_LETTERS = 60  # Of a file's name.
+_FEW_ROWS = 3  # A level with no more has no groups to find, and its model would repeat its rows.
+_FEW_LEVELS = 5  # So few are no identifier, however small they are.
 
 
 class Files(NamedTuple):
@@ -65,10 +68,12 @@ def run(request: Request) -> None:
     assert request.by is not None
     files = Files.inside(request.folder)
     with output_folder(request.folder), output_folder(request.folder / _MODELS), progress():
-        for file in files:
-            check_target(file, [request.data])
+        check_folder(request.folder, files, request.data)
         table = (data := read(request)).table
         by, places = rows_by_level(table, request.by)
+        _refuse_identifier(by, [*map(len, places.values())])
+        paths_of = dict(zip(places, _file_names(places), strict=True))
+        check_folder(request.folder, map(request.folder.joinpath, paths_of.values()), request.data)
         if n_without := len(table.X) - sum(map(len, places.values())):
             note(f"Left out {counted(n_without, 'row')} in which {by!r} is empty.")
         outcomes = _outcomes(data, places, request)
@@ -77,7 +82,7 @@ def run(request: Request) -> None:
             {name: own for name, own in outcomes.items() if name not in fitted}, fitted
         )
 
-        index = Index(by, dict(zip(fitted, _file_names(fitted), strict=True)))
+        index = Index(by, {name: paths_of[name] for name in fitted})
         rows = {
             name: {"n_rows": len(places[name])}
             | (
@@ -88,7 +93,7 @@ def run(request: Request) -> None:
             for name, own in outcomes.items()
         }
         models = [request.folder / name for name in index.models.values()]
-        with together([*files, *models]) as paths:
+        with replacing(request.folder, [*files, *models], request.data) as paths:
             drafts = Files(*paths[: len(files)])
             for own, path in zip(fitted.values(), paths[len(files) :], strict=True):
                 own.saved.write(path)
@@ -104,6 +109,17 @@ def run(request: Request) -> None:
         show([facts.levels_as_json(by, rows, table, request, files._asdict())])
     else:
         show(summary.levels_lines(by, rows, [*files, request.folder / _MODELS]))
+
+
+def _refuse_identifier(by: str, sizes: Sequence[int]) -> None:
+    """Refuse if tiny levels hold most of the rows, or are nearly all of the levels."""
+    tiny = [size for size in sizes if size <= _FEW_ROWS]
+    if len(sizes) > _FEW_LEVELS and (sum(tiny) > sum(sizes) / 2 or len(tiny) > 0.9 * len(sizes)):
+        raise ValueError(
+            f"Column {by!r} looks like an identifier: {len(tiny):,} of its {len(sizes):,} levels "
+            f"have at most {_FEW_ROWS} rows, and --by fits a model to each. Give --by a column "
+            "whose values repeat, such as a site; to name the rows in the report, use --id."
+        )
 
 
 def _outcomes(
@@ -123,7 +139,9 @@ def _outcomes(
     pairs = zip(sound, results, strict=True)
     for name, result in _progress.tracked("Describing the models", pairs, len(sound)):
         found[name] = result
-        if isinstance(result, Result):
+        if isinstance(result, Result) and sound[name].n_weighted == 1:
+            found[name] = ValueError("It has one row, of which its model would be a copy.")
+        elif isinstance(result, Result):
             analysis = analysis_of(result, whole[places[name]], request)
             found[name] = _level(analysis, to_save(analysis, table, request), checks_shapes)
     return found
@@ -158,7 +176,7 @@ def _file_names(levels: Iterable[str]) -> Iterator[str]:
     for level in levels:
         stem = re.sub(r"[^\w-]+", "_", level)[:_MOST_LETTERS].lstrip("-") or "_"
         stem = re.sub(r"(?i)^(con|prn|aux|nul|com\d|lpt\d)$", r"\1_", stem)  # Windows's devices.
-        seen[key := stem.casefold()] += 1
+        seen[key := folded(stem)] += 1
         yield f"{_MODELS}/{stem}{f'~{seen[key]}' * (seen[key] > 1)}.json"
 
 

@@ -92,6 +92,11 @@ def main() -> None:
 @click.option("--weights", metavar="COLUMN", help="How many times each row counts.")
 @click.option("--labels", metavar="COLUMN", help="Each row's class, empty where unknown.")
 @errors_option
+@click.option(
+    "--id",
+    metavar="COLUMN",
+    help="Name rows in the report by this column, which is not fitted.  [default: by number]",
+)
 @click.option("--by", metavar="COLUMN", help="Fit one model for each level of this column.")
 @click.option(
     "--clusters",

@@ -3,12 +3,9 @@
 import os
 import sys
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
-
-from mixtura._cli.failures import ignore_interrupts
-from mixtura._files import atomic
 
 STANDARD_STREAM = "-"
 
@@ -17,13 +14,16 @@ def check_target(target: Path, inputs: Iterable[str]) -> None:
     """Refuse now what would fail, or do harm, after the work is done."""
     if target.is_dir():
         raise ValueError(f"Cannot write {target}, which is a folder; choose another -o.")
-    if target.is_file() and any(
-        os.path.samestat(target.stat(), file) for source in inputs for file in _files_of(source)
-    ):
+    if target.is_file() and is_one_of(target, inputs):
         raise ValueError(f"Writing {target} would overwrite the input; choose another -o.")
     if target.is_file() or not target.exists():  # A pipe or a device needs no draft beside it.
         with _blaming(target):
             tempfile.TemporaryFile(dir=os.path.dirname(os.path.realpath(target))).close()
+
+
+def is_one_of(target: Path, inputs: Iterable[str]) -> bool:
+    files = (file for source in inputs for file in _files_of(source))
+    return any(os.path.samestat(target.stat(), file) for file in files)
 
 
 @contextmanager
@@ -40,15 +40,6 @@ def output_folder(folder: Path) -> Iterator[None]:
         for part in new:
             with suppress(OSError):
                 part.rmdir()
-
-
-@contextmanager
-def together(targets: Sequence[Path]) -> Iterator[list[Path]]:
-    """Drafts that replace their targets, in order, once every one of them is complete."""
-    with ExitStack() as stack:
-        drafts = [stack.enter_context(atomic(target)) for target in reversed(targets)]
-        yield drafts[::-1]
-        ignore_interrupts()  # Half of the renames would leave files that disagree.
 
 
 def remove_drafts(folder: Path) -> None:

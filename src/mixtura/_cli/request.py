@@ -36,6 +36,7 @@ class Request:
     min_share: float | None
     errors: Mapping[str, str]
     by: str | None
+    id: str | None
     clusters: int | str | None
     covariates: tuple[str, ...]
     outcomes: tuple[str, ...]
@@ -84,7 +85,7 @@ class Request:
         """The columns that have a role outside the fit, each with the flag that gives it."""
         roles: dict[str, Sequence[str | None]]
         roles = {"--covariates": self.covariates, "--outcomes": self.outcomes, "--by": [self.by]}
-        roles["--errors"] = [*self.errors.values()]
+        roles |= {"--errors": [*self.errors.values()], "--id": [self.id]}
         return {name: flag for flag, names in roles.items() for name in names if name is not None}
 
     @property

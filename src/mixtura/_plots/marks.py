@@ -18,6 +18,8 @@ from mixtura._wording import counted
 if TYPE_CHECKING:
     from mixtura._plots.features import Feature
 
+ROWS = "_rows"  # The label of the points that stand for rows. Legends skip it.
+
 _MOST_NUMBERED = 60
 _MOST_VECTOR_POINTS = 100  # More are quicker to write as a bitmap.
 _MOST_VECTOR_LINES = 24
@@ -70,6 +72,7 @@ def draw_points(
         view.points[:, 0],
         view.points[:, 1] if heights is None else heights,
         s=area if weights is None else area * np.clip(weights / weights.mean(), 0.25, 6),
+        label=ROWS,
         rasterized=n > _MOST_VECTOR_POINTS or weights is not None,  # In SVG each size is a path.
     )
     faces = np.column_stack([colours, np.where(view.imputed, 0, 0.9)])

@@ -1,33 +1,54 @@
-"""The user's own words for a row, such as its id, which say more than its number."""
+"""The cells by which the user asks the report to name rows."""
 
-from collections.abc import Collection, Iterable
-from typing import TYPE_CHECKING
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any, NamedTuple
 
-if TYPE_CHECKING:
-    from polars import DataFrame
+from mixtura._forks import refuse_fork
+from mixtura._inputs import column_names
+from mixtura._io.names import find_columns
+from mixtura._sources.opening import is_lazy_frame, is_path, is_table
 
-_MOST_COLUMNS = 2
 _MOST_LETTERS = 200
 
 
+class Identities(NamedTuple):
+    column: str
+    of_row: dict[int, str]
+
+
 def identities(
-    cells: Iterable["DataFrame"], fitted: Collection[str], rows: Collection[int]
-) -> dict[str, dict[int, str]]:
-    """By column and row: the cells of the first columns that were not fitted."""
-    found: dict[str, dict[int, str]] = {}
-    start = 0
-    for batch in cells:
-        names = [name for name in batch.columns if name not in fitted][:_MOST_COLUMNS]
-        here = [row for row in rows if start <= row < start + len(batch)]
-        for name in names:
-            texts = {row: _text(batch[name][row - start]) for row in here}
-            found.setdefault(name, {}).update(texts)
-        start += len(batch)
-        if not names or start > max(rows):
+    X: Any, column: str, fitted: Sequence[str] | None, rows: Collection[int]
+) -> Identities:
+    """The cells of these rows in a column of X, which is a file, a `Table` or a data frame."""
+    if not isinstance(column, str):
+        raise TypeError("id must be the name of a column of X.")
+    name, found, start = column, dict[int, str](), 0
+    for batch in _batches(X, fitted):
+        if (names := column_names(batch)) is None:
+            raise ValueError(f"id={column!r} would name a column, but X has no column names.")
+        if (name := names[find_columns([column], names)[0]]) in (fitted or ()):
+            raise ValueError(f"Column {name!r} is the id, but it was fitted; fit without it.")
+        cells = getattr(batch[name], "iloc", batch[name])
+        found |= {row: _text(cells[row - start]) for row in rows if 0 <= row - start < len(batch)}
+        if (start := start + len(batch)) > max(rows):
             break
-    return found
+    return Identities(name, found)
+
+
+def _batches(X: Any, fitted: Sequence[str] | None) -> Iterable[Any]:
+    """Data frames that together have the rows of the fit, with all of their columns."""
+    if is_path(X):
+        from mixtura._io.table import read_table  # Polars is slow to load.
+
+        X = read_table(X, columns=fitted, categories=fitted is not None)
+    if is_lazy_frame(X):
+        refuse_fork()
+        return X.collect_batches()
+    return X.cells() if is_table(X) else [X]
 
 
 def _text(cell: object) -> str:
-    text = "" if cell is None else str(cell)
+    if cell is None or type(cell).__name__ == "NAType" or cell != cell:
+        return ""
+    text = str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)
     return text if len(text) <= _MOST_LETTERS else f"{text[:_MOST_LETTERS]}…"

@@ -18,7 +18,7 @@ from mixtura._plots.scene import SURE, check_errors
 from mixtura._report import doubts, findings, profiles, relations, tables
 from mixtura._report.analysis import Analysis
 from mixtura._report.gallery import Pictures, Subject
-from mixtura._report.identities import identities
+from mixtura._report.identities import Identities, identities
 from mixtura._sources.opening import is_table, rows_for
 from mixtura._version import __version__
 from mixtura._wording import counted, listed
@@ -39,6 +39,7 @@ def save_report(
     sample_weight: Any = None,
     labels: Any = None,
     measurement_errors: Any = None,
+    id: str | None = None,
     title: str | None = None,
     notes: Iterable[str] = (),
     command: str | None = None,
@@ -55,9 +56,10 @@ def save_report(
     Parameters
     ----------
     estimator : a fitted `GaussianMixture`, `MixtureModel` or other mixture of mixtura's.
-    X, sample_weight, labels : what it was fitted to. A `Table` brings its weights and labels, its
-        notes, and the ids by which the report names rows.
+    X, sample_weight, labels : what it was fitted to. A `Table` brings its weights and labels, and
+        its notes.
     measurement_errors : the `errors` that `fit` was given, unless a `Table` brings them.
+    id : a column of X that was not fitted, by which to name rows. The default is their numbers.
     title : the heading.
     notes : sentences on what was read and left out.
     command, seed : what reproduces the fit. The defaults are the estimator and its `random_state`.
@@ -84,7 +86,7 @@ def save_report(
     )
     draw = functools.partial(pictures.draw, Subject.of(analysis))
     with atomic(path) as draft:
-        write_report(analysis, X, draw, draft, title, command, seed, notes)
+        write_report(analysis, X, draw, draft, title, command, seed, notes, id)
 
 
 def _check(analysis: Analysis) -> None:
@@ -111,6 +113,7 @@ def write_report(
     command: str,
     seed: int | None,
     notes: Iterable[str] = (),
+    id: str | None = None,
 ) -> None:
     # These two take a while, so they come before the wait for the pictures.
     _environment().get_template("page.html")
@@ -122,7 +125,7 @@ def write_report(
         title=title,
         confidence=confidence,
         notes=[*findings.rows_read(analysis), *reading_notes(X), *notes],
-        own=_own_cells(analysis, X),
+        ids=None if id is None else _ids(analysis, X, id),
         command=command,
         seed=seed,
         pictures=pictures(),  # Last, since they may be drawn meanwhile.
@@ -144,12 +147,10 @@ def reading_notes(X: Any) -> Iterable[str]:
     return X.notes or ["Nothing was left out."]
 
 
-def _own_cells(analysis: Analysis, X: Any) -> dict[str, dict[int, str]]:
-    if not is_table(X):
-        return {}
+def _ids(analysis: Analysis, X: Any, column: str) -> Identities:
     survey = analysis.survey
     listed_rows = np.append(survey.most_uncertain.index, survey.least_likely.index).tolist()
-    return identities(X.cells(), column_titles(analysis.mixture), listed_rows)
+    return identities(X, column, analysis.mixture.columns, listed_rows)
 
 
 @functools.cache

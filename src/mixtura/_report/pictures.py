@@ -23,7 +23,7 @@ from mixtura._plots import relations
 from mixtura._plots.densities import MOST_MARGINALS, MOST_SMALL_CURVES, draw_density
 from mixtura._plots.diagnostics import plot_convergence, plot_criteria, plot_entropy
 from mixtura._plots.margins import set_margins
-from mixtura._plots.marks import frame
+from mixtura._plots.marks import ROWS, frame
 from mixtura._plots.palette import INK, column_titles
 from mixtura._plots.panels import SIZE, draw_figure, draw_panel
 from mixtura._plots.profiles import (
@@ -197,6 +197,8 @@ def _picture(figure: Figure, description: str, n_rows: int = 0) -> Picture:
 
 def _svg(figure: Figure, description: str, n_rows: int) -> Picture:
     document = io.StringIO()
+    for points in figure.findobj(lambda artist: artist.get_label() == ROWS):
+        points.set_rasterized(True)  # As shapes, they would spell out each row's exact values.
     # With a salt, the same report has the same bytes. With its own, a picture has its own ids.
     with matplotlib.rc_context({"svg.hashsalt": ascii(description)}):
         figure.savefig(document, format="svg", dpi=_DPI)

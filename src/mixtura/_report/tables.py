@@ -2,24 +2,20 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from mixtura._arrays import Floats
-from mixtura._model.display import to_precision
 from mixtura._model.posterior import posterior
 from mixtura._plots.palette import NOISE_COLOUR, colour, column_titles, component_name
-from mixtura._plots.separation import spreads
 from mixtura._report import profiles
 from mixtura._report.analysis import MOST_COMPARED, Analysis
 from mixtura._report.frames import model_rows
+from mixtura._report.identities import Identities
 from mixtura._report.survey import Leaders
 from mixtura._search.criteria import OK
 from mixtura._wording import listed, percent
-
-if TYPE_CHECKING:
-    from mixtura._plots.features import Feature
 
 Item = TypeVar("Item")
 
@@ -33,7 +29,6 @@ MOST_OF_MANY_COLUMNS = (
 COMPONENTS_ACROSS = 6
 _TYPED_ACROSS = 4
 _SIZES_ACROSS = 12
-_VALUES_ACROSS = 4
 
 
 class Cell(NamedTuple):
@@ -190,39 +185,23 @@ def mean_responsibilities(analysis: Analysis) -> Grid:
     return [[Cell("assigned to"), *short], *([state(analysis, a), *line(a, s)] for a, s in lines)]
 
 
-def notable_rows(
-    analysis: Analysis, leaders: Leaders, own: Mapping[str, Mapping[int, str]]
-) -> Grid:
-    """`own` gives cells of the user's, such as an id, by column and row."""
-    rows, scene = analysis.rows[leaders.index], analysis.scene
-    gamma, log_density = posterior(rows, scene.density)
-    axes, titles = scene.axes(_VALUES_ACROSS - len(own) // 2), column_titles(scene.model)
-    typical = np.median(spreads(scene.bulk), axis=0)
+def notable_rows(analysis: Analysis, leaders: Leaders, ids: Identities | None) -> Grid:
+    """What the model says of these rows. Their values stay out, since the page is handed on."""
+    gamma, log_density = posterior(analysis.rows[leaders.index], analysis.scene.density)
     places = ["component", "or else"] if analysis.n_states > 1 else []
 
     def line(t: int, index: int) -> Iterator[Cell]:
         yield Cell(f"{index + 1:,}")
-        yield from (Cell(cells.get(index, ""), kind="words") for cells in own.values())
+        if ids:
+            yield Cell(ids.of_row[index], kind="words")
         for k in np.argsort(-gamma[t], kind="stable")[: len(places)].tolist():
             named = state(analysis, k)
             likely = named._replace(text=f"{named.text}: {gamma[t, k]:.0%}")
             yield likely if gamma[t, k] >= 0.005 else Cell("–", kind="faint")
         yield Cell(f"{log_density[t]:,.1f}" if log_density[t] > -1e7 else f"{log_density[t]:.2g}")
-        for axis in axes:
-            yield _value(float(rows.X[t, scene.sources[axis]]), typical[axis], scene.feature(axis))
 
-    header = ["row", *own, *places, "log density", *(titles[j] for j in scene.sources[axes])]
+    header = ["row", *([ids.column] if ids else []), *places, "log density"]
     return [[*map(Cell, header)], *([*line(*at)] for at in enumerate(leaders.index.tolist()))]
-
-
-def _value(x: float, spread: float, feature: "Feature | None") -> Cell:
-    if math.isnan(x):
-        return Cell("missing", kind="faint")
-    if feature and feature.marginal.variable.has_names:
-        return Cell(feature.level_names[int(x)], kind="words")
-    if feature and feature.marginal.variable.type != "gaussian":
-        return Cell(f"{x:,.7g}")
-    return Cell(to_precision(x, spread))
 
 
 def in_parts(items: Sequence[Item], most: int) -> list[Sequence[Item]]:
