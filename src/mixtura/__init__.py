@@ -35,7 +35,6 @@ if TYPE_CHECKING:
     from mixtura._inference.stability import stability as stability
     from mixtura._io.table import Table as Table
     from mixtura._io.table import read_table as read_table
-    from mixtura._model.levels import UnseenLevelWarning as UnseenLevelWarning
     from mixtura._model.mixture import Mixture as Mixture
     from mixtura._model.mixture import load as load
     from mixtura._model.noise import Noise as Noise
@@ -54,6 +53,7 @@ if TYPE_CHECKING:
     from mixtura._report.frames import models_table as models_table
     from mixtura._report.frames import profiles_table as profiles_table
     from mixtura._report.page import save_report as save_report
+    from mixtura._schema.column import UnseenLevelWarning as UnseenLevelWarning
     from mixtura._search.criteria import SelectionWarning as SelectionWarning
     from mixtura._search.degeneracy import DegenerateFitWarning as DegenerateFitWarning
     from mixtura._steps import EMStep as EMStep
@@ -81,7 +81,7 @@ _HOMES = {
     "stability": "_inference.stability",
     "Stability": "_inference.stability",
     "DegenerateFitWarning": "_search.degeneracy",
-    "UnseenLevelWarning": "_model.levels",
+    "UnseenLevelWarning": "_schema.column",
     "SelectionWarning": "_search.criteria",
     "LikelihoodRatioTest": "_inference.likelihood_ratio",
     "bootstrap_lrt": "_inference.likelihood_ratio",

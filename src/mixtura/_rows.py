@@ -13,6 +13,8 @@ from mixtura._batch import slices
 Value = TypeVar("Value")
 
 UNKNOWN = -1  # The label of a row whose z is not known.
+# Why a row has no group: it was set aside from the fit, or the model cannot hold one of its values.
+STRAY, IMPOSSIBLE = 1, 2
 
 # The arrays that a block may carry beside X, each with the value that a row has without it, and
 # the value for a row that only pads a table.
@@ -20,6 +22,7 @@ _EXTRAS: dict[str, tuple[Any, Any]] = {
     "weights": (1.0, 0.0),
     "labels": (np.int32(UNKNOWN), np.int32(UNKNOWN)),
     "errors": (0.0, 0.0),
+    "faults": (np.int8(0), np.int8(0)),
 }
 _SCANNED_CELLS = 1 << 17  # At once, so that the second look at them finds them in the cache.
 
@@ -43,6 +46,7 @@ class Block:
     weights: Floats | None = None
     labels: Integers | None = None
     errors: Floats | None = None  # Standard deviations like X, or each row's d × d covariance.
+    faults: Integers | None = None  # 0, STRAY or IMPOSSIBLE. A row with a fault has no weight.
     reused: bool = False  # Whether many passes will follow, so that it pays to prepare the rows.
 
     def __len__(self) -> int:
@@ -103,6 +107,28 @@ class Block:
         rows = replace(self, labels=labels.astype(np.int32))
         vars(rows)["extent"] = self.extent
         return rows
+
+    def set_aside(self, chosen: Flags, fault: int = 0) -> "Block":
+        """Return the rows with no weight on the chosen ones, and with this fault."""
+        if not chosen.any():
+            return self
+        faults = np.where(chosen, np.int8(fault), self._extra("faults")) if fault else self.faults
+        return replace(self, weights=np.where(chosen, 0, self.row_weights), faults=faults)
+
+    @property
+    def empty(self) -> Flags:
+        """The rows in which nothing is observed, not even a label."""
+        empty = np.isnan(self.X[:, 0]) & (self.row_labels == UNKNOWN)
+        for j in range(1, self.X.shape[1]):
+            if not empty.any():
+                break
+            empty &= np.isnan(self.X[:, j])
+        return empty
+
+    @property
+    def ungrouped(self) -> Flags:
+        """The rows that get no group."""
+        return self.empty if self.faults is None else self.empty | (self.faults > 0)
 
     def table(self, t: int) -> "Block":
         """One table of a stack."""

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from mixtura._data.dataset import Dataset
+from mixtura._data.weights import AUTO
 from mixtura._em import loop
 from mixtura._em.stopping import MAX_ITER, N_RECENT, remaining_gain
 from mixtura._fit.factors import with_rank
@@ -49,7 +50,8 @@ def em_steps(
     if not given and not (isinstance(start, int | np.integer) and start >= 1):
         raise ValueError(f"start must be a Mixture or a number of components, not {start!r}.")
     opened = open_rows(as_column_if_flat(X), sample_weight, labels, keep=True)
-    data = Dataset.of(opened.source, opened.columns, opened.classes)
+    opened.warn()
+    data = Dataset.of(opened.source, opened.schema, opened.classes, weight_type=AUTO)
     if given and (
         given.n_columns != data.n_columns
         or (given.columns or data.columns) != (data.columns or given.columns)
@@ -72,7 +74,7 @@ def em_steps(
         for iteration in itertools.count():
             step = state.step
             mixture = as_mixture(
-                Density(model, step.estimate), problem.boxes[0], data.columns, data.classes
+                Density(model, step.estimate), problem.boxes[0], data.schema, data.classes
             )
             yield EMStep(iteration, mixture, float(step.log_likelihood[0]))
             recent = np.append(recent[1:], step.objective)

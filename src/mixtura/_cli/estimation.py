@@ -10,15 +10,18 @@ from mixtura import _progress
 from mixtura._cli.reading import Input
 from mixtura._cli.request import ALL, Request
 from mixtura._cli.scheduler import placed
-from mixtura._cli.terminal import warn
+from mixtura._cli.terminal import note, warn
 from mixtura._data.dataset import Dataset
 from mixtura._em import compiled
 from mixtura._fit.calibration import calibrate
 from mixtura._fit.entry import fit
 from mixtura._fit.result import Result
 from mixtura._fit.specification import Priors, Procedure, Specification
+from mixtura._fit.strays import FEWEST_ROWS_OF_A_GROUP
 from mixtura._io.saved import SavedModel
 from mixtura._io.table import Table
+from mixtura._model.mixture import variables_of
+from mixtura._model.support import marked
 from mixtura._model.training import Training
 from mixtura._model.variables import AUTO
 from mixtura._plots.separation import only
@@ -26,6 +29,7 @@ from mixtura._report.analysis import Analysis
 from mixtura._rows import UNKNOWN, Block
 from mixtura._search import policy
 from mixtura._sources.checkpoint import resumable
+from mixtura._sources.fitted import as_in_the_fit
 from mixtura._sources.opening import open_rows
 from mixtura._wording import counted
 
@@ -86,20 +90,46 @@ def fitted(
     opened = open_rows(table, device=request.device, keep=True)
     with ExitStack() as fitting:
         with placed(opened, request.scheduler) as rows:
-            whole = Dataset.of(rows.source, rows.columns, rows.classes)
+            whole = Dataset.of(
+                rows.source, rows.schema, rows.classes, weight_type=request.weight_type
+            )
             data, _ = fitting.enter_context(resumable(whole, checkpoint, request.seed))
             work = data.n_weighted * specification.works(data.n_columns)[1]
             with compiled.avoided(not specification.criterion and work < policy.TINY_FIT):
-                result = fit(data, specification, Procedure(request.seed))
+                result = fit(data, specification, procedure_for(request))
+        if error := fault_of_lone_components(result):
+            raise error
         for sentence in cautions(result):
             warn(sentence)
+        for sentence in result.remarks if request.as_json else ():
+            note(sentence)
         if request.as_json and result.notes:  # The summary says it, beside the models.
             warn(" ".join(result.notes))
         yield result
 
 
+def procedure_for(request: Request) -> Procedure:
+    return Procedure(request.seed, sets_strays_aside=True)
+
+
+def fault_of_lone_components(result: Result) -> ValueError | None:
+    """Return the error for a model that would hold single rows, or None."""
+    if result.n_rows < FEWEST_ROWS_OF_A_GROUP:
+        return ValueError(
+            f"A model of {counted(result.n_rows, 'row')} would be a copy of the data."
+        )
+    if not result.lone:
+        return None
+    return ValueError(
+        f"With {counted(result.cell.n_components, 'component')}, one holds only a row or two. "
+        "That is no group, and the files would give those rows away; give a smaller -k."
+    )
+
+
 def analysis_of(result: Result, rows: Block, request: Request) -> Analysis:
-    return Analysis(result, rows, n_clusters=request.clusters, by_command=True)
+    """`rows` are encoded as the result's schema has them."""
+    rows = marked(rows, variables_of(result.mixture))
+    return Analysis(*as_in_the_fit(result, rows), n_clusters=request.clusters, by_command=True)
 
 
 def to_save(analysis: Analysis, table: Table, request: Request) -> SavedModel:

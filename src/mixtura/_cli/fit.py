@@ -66,8 +66,7 @@ def run(request: Request, draw: Draw) -> None:
 def _conclude(result: Result, data: Input, request: Request, files: Files, draw: Draw) -> list[str]:
     """Write the files, and return what to print."""
     table = data.table
-    rows = rows_of(table)
-    analysis = analysis_of(result, rows, request)
+    analysis = analysis_of(result, rows_of(table, result.schema), request)
     if request.bootstrap or data.covariates or data.outcomes:
         from mixtura._cli.inference import with_bootstraps, with_relations
 
@@ -83,12 +82,14 @@ def _conclude(result: Result, data: Input, request: Request, files: Files, draw:
         for found, path in zip(related.values(), paths, strict=False):
             save_csv([found.to_frame()], path)
         saved.write(drafts.model)
-        save_csv(assignments(saved, table, rows), drafts.assignments)
+        save_csv(assignments(saved, table, analysis.rows), drafts.assignments)
         save_csv([as_frame(model_rows(result, analysis.tests))], drafts.models)
         profiles = profile_rows(saved.mixture, result.used, analysis.errors, saved.clusters)
         save_csv([as_frame(profiles)], drafts.profiles)
         if request.as_json:
-            lines = [facts.as_json(analysis, saved, request, table.notes, targets)]
+            lines = [
+                facts.as_json(analysis, saved, request, [*table.notes, *result.remarks], targets)
+            ]
             for sentence in shape_warning(analysis):  # The summary has it in its headline.
                 warn(sentence)
         else:

@@ -6,7 +6,7 @@ from functools import partial
 from typing import TypeVar
 
 from mixtura._cli.estimation import n_classes
-from mixtura._cli.reading import Input
+from mixtura._cli.reading import Input, Related
 from mixtura._cli.request import Request
 from mixtura._cli.terminal import note, warn
 from mixtura._inference.covariates import relate_covariates
@@ -47,14 +47,18 @@ def with_relations(analysis: Analysis, data: Input, seed: int) -> Analysis:
     if analysis.n_used == 1 and (data.covariates or data.outcomes):
         warn("The model has one group, so there is nothing to relate to other columns.")
         return analysis
-    given = analysis.result, data.table
+
+    def related(relate: Callable[..., Answer], own: Related) -> Callable[[], Answer]:
+        given = analysis.result, data.table, own.table
+        return partial(relate, *given, categorical=own.categorical, random_state=seed)
+
     if data.covariates:
-        regress = partial(relate_covariates, *given, data.covariates, random_state=seed)
+        regress = related(relate_covariates, data.covariates)
         analysis = replace(
             analysis, covariates=_or_warning("The covariates are left out.", regress)
         )
     if data.outcomes:
-        compare = partial(relate_outcomes, *given, data.outcomes, random_state=seed)
+        compare = related(relate_outcomes, data.outcomes)
         analysis = replace(analysis, outcomes=_or_warning("The outcomes are left out.", compare))
     for found in (analysis.covariates, analysis.outcomes):
         for sentence in found.notes if found else ():

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,18 +12,24 @@ from polars import DataFrame
 from mixtura import _progress
 from mixtura._arrays import Integers
 from mixtura._cli import facts, summary
-from mixtura._cli.estimation import analysis_of, cautions, specification_for, to_save
+from mixtura._cli.estimation import (
+    analysis_of,
+    cautions,
+    fault_of_lone_components,
+    procedure_for,
+    specification_for,
+    to_save,
+)
 from mixtura._cli.folder import check_folder, replacing
 from mixtura._cli.outputs import output_folder
 from mixtura._cli.reading import Input, read
 from mixtura._cli.request import Request
 from mixtura._cli.rows import rows_of
 from mixtura._cli.terminal import note, progress, show, warn
-from mixtura._data.dataset import Dataset
+from mixtura._data.dataset import Dataset, recoded
 from mixtura._data.source import LocalSource
 from mixtura._fit.entry import fit_each
 from mixtura._fit.result import Result
-from mixtura._fit.specification import Procedure
 from mixtura._io.levels import rows_by_level
 from mixtura._io.results import assignments_by_level, save_csv, verdicts, with_level
 from mixtura._io.saved import Index, SavedModel
@@ -127,22 +134,32 @@ def _outcomes(
 ) -> dict[str, _Level | Exception]:
     table, specification = data.table, specification_for(request, data)
     whole, classes, found = rows_of(table), table.labels_among()[1], dict[str, Any]()
+    weight_type = (
+        Dataset.of(
+            LocalSource.of(whole), weight_type=request.weight_type, partial=True
+        ).weighting.type
+        or request.weight_type
+    )
     for name, own in places.items():
         try:
-            found[name] = Dataset.of(LocalSource.of(whole[own]), table.columns, classes)
+            found[name] = Dataset.of(
+                LocalSource.of(whole[own]), table._schema, classes, weight_type=weight_type
+            )
         except ValueError as error:
             found[name] = error
     sound = {name: own for name, own in found.items() if isinstance(own, Dataset)}
-    results = fit_each([*sound.values()], specification, lambda: Procedure(request.seed))
+    results = fit_each([*sound.values()], specification, lambda: procedure_for(request))
     if not (checks_shapes := len(sound) <= _MOST_CHECKED):
         note(f"With more than {_MOST_CHECKED} levels, the shapes of their groups are not checked.")
     pairs = zip(sound, results, strict=True)
     for name, result in _progress.tracked("Describing the models", pairs, len(sound)):
         found[name] = result
-        if isinstance(result, Result) and sound[name].n_weighted == 1:
-            found[name] = ValueError("It has one row, of which its model would be a copy.")
+        if isinstance(result, Result) and (fault := fault_of_lone_components(result)):
+            found[name] = fault
         elif isinstance(result, Result):
-            analysis = analysis_of(result, whole[places[name]], request)
+            rows = recoded(whole[places[name]], result.schema or table._schema, table._schema)
+            result = replace(result, strays=result.strays._replace(numbers=places[name]))
+            analysis = analysis_of(result, rows, request)
             found[name] = _level(analysis, to_save(analysis, table, request), checks_shapes)
     return found
 

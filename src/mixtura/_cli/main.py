@@ -89,7 +89,13 @@ def main() -> None:
 )
 @names_option("--columns", "A,B", "The columns to fit.  [default: all measurements]")
 @names_option("--exclude", "A,B", "Columns to leave out.")
-@click.option("--weights", metavar="COLUMN", help="How many times each row counts.")
+@click.option("--weights", metavar="COLUMN", help="Each row's count, or its weight in a survey.")
+@click.option(
+    "--weight-type",
+    type=click.Choice(["auto", "frequency", "sampling"], case_sensitive=False),
+    default="auto",
+    help="Which of the two the weights are.  [default: auto]",
+)
 @click.option("--labels", metavar="COLUMN", help="Each row's class, empty where unknown.")
 @errors_option
 @click.option(

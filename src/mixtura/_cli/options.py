@@ -76,6 +76,13 @@ def _split_names(
     return tuple(filter(None, names))
 
 
+def _split_spellings(
+    context: click.Context, option: click.Parameter, texts: tuple[str, ...]
+) -> tuple[str, ...]:
+    """A spelling in double quotes may hold a comma, as "-9,9" does."""
+    return tuple(cell.strip() for line in csv.reader(texts, skipinitialspace=True) for cell in line)
+
+
 def names_option(flag: str, metavar: str, help: str) -> Callable[[Command], Command]:
     """A list that is separated by commas, or given by repeating the flag."""
     return click.option(flag, metavar=metavar, multiple=True, callback=_split_names, help=help)
@@ -103,9 +110,11 @@ READING: dict[str, dict[str, Any]] = {
     "missing": {
         "metavar": "TEXT",
         "multiple": True,
-        "help": "One more spelling of a missing value, such as -999. Repeatable.",
+        "callback": _split_spellings,
+        "help": "More spellings of a missing value, such as -9,-8 or n.d.",
     },
     "keep_rows": {"is_flag": True, "help": "Keep rows that look like totals."},
+    "keep_codes": {"is_flag": True, "help": "Fit codes for no answer, such as 99, as numbers."},
 }
 
 

@@ -1,27 +1,30 @@
 """From a request to its table, and to the columns that go beside the fit."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
-
-import polars as pl
+from typing import NamedTuple
 
 from mixtura._cli.request import Request
 from mixtura._cli.terminal import note
-from mixtura._io.names import find_columns
 from mixtura._io.options import Options, as_options
-from mixtura._io.requests import numbers_as
 from mixtura._io.table import Table, read_beside, read_with
-from mixtura._model.variables import AUTO, LEVELLED, Variable
+from mixtura._model.variables import AUTO, LEVELLED, Variable, asked_variables
 from mixtura._wording import folded, named_columns
 
 
 class Input(NamedTuple):
     table: Table
     variables: tuple[Variable, ...] | None  # None for a plain Gaussian mixture.
-    covariates: dict[str, Any]  # Numbers, or a Polars Enum for categories.
-    outcomes: dict[str, Any]
+    covariates: "Related | None"
+    outcomes: "Related | None"
+
+
+class Related(NamedTuple):
+    """Covariates or outcomes."""
+
+    table: Table
+    categorical: list[str]  # The columns whose numbers are codes of categories.
 
 
 def read(request: Request) -> Input:
@@ -31,9 +34,10 @@ def read(request: Request) -> Input:
         weights=request.weights,
         labels=request.labels,
         errors=request.errors,
+        types=(types := request.fitted_types),
         **request.reading,
     )
-    table, variables = _fitted_columns(request, options)
+    table = _fitted_columns(request, options)
     covariates, notes = _related(table, request.covariates, request)
     outcomes, more = _related(table, request.outcomes, request)
     used = {*map(folded, request.set_aside)}
@@ -42,57 +46,42 @@ def read(request: Request) -> Input:
     table = replace(table, notes=all_notes, _declined=declined)
     for sentence in table.notes:
         note(sentence)
+    variables = None if types is None else asked_variables(types, table._schema)
     return Input(table, variables, covariates, outcomes)
 
 
-def _fitted_columns(
-    request: Request, options: Options
-) -> tuple[Table, tuple[Variable, ...] | None]:
-    if (types := request.fitted_types) is None:
-        return _numbers(request, options), None
-    from mixtura._io.recoding import described, to_fit  # It needs SciPy, which is slow to load.
-
-    table = read_with(request.data, replace(options, **to_fit(types)))
-    for name in () if isinstance(types, str) else types:
-        try:
-            find_columns([name], table.columns)
-        except ValueError:
-            raise ValueError(f"--types names {name!r}, but that column is not fitted.") from None
-    return described(table, types)
-
-
-def _numbers(request: Request, options: Options) -> Table:
+def _fitted_columns(request: Request, options: Options) -> Table:
     try:
-        return read_with(request.data, options)
+        table = read_with(request.data, options)
     except ValueError as error:
-        if not re.search("no column of numbers.*(text|categories|true)|nor are [0-9]", str(error)):
+        are_words = re.search(
+            "no column of numbers.*(text|categories|true)|nor are [0-9]", str(error)
+        )
+        if options.types or not are_words:
             raise
         raise ValueError(f"{error} To fit words as categories, add --types auto.") from None
+    for name in options.types if isinstance(options.types, Mapping) else ():
+        if folded(name) not in map(folded, table.columns):
+            raise ValueError(f"--types names {name!r}, but that column is not fitted.")
+    return table
 
 
 def _related(
     table: Table, names: Sequence[str], request: Request
-) -> tuple[dict[str, Any], list[str]]:
+) -> tuple[Related | None, list[str]]:
     """Words are categories. So are numbers, if --types or their name says that they are codes."""
     if not names:
-        return {}, []
-    more = read_beside(table, names, categories=True)
-    columns, codes = dict[str, Any](), list[int]()
-    for j, (name, x) in enumerate(zip(more.columns, more.X.T, strict=True)):
-        asked, values = request.type_of(name), pl.Series(x, nan_to_null=True)
-        if levels := more.levels.get(name):
-            words = [*map(str, levels)]
-            columns[name] = pl.Series(words, dtype=pl.Enum(words)).gather(values.cast(pl.UInt32))
-        elif numbers_as(asked, name, x).type in LEVELLED:
-            names_of = {value: f"{value:.15g}" for value in values.drop_nulls().unique().sort()}
-            columns[name] = values.replace_strict(names_of, return_dtype=pl.Enum(names_of.values()))
-            codes += [j] * (asked == AUTO)
-        else:
-            columns[name] = x
+        return None, []
+    more = read_beside(table, names, {name: request.type_of(name) for name in names})
+    asked = [request.type_of(name) for name in more.columns]
+    codes = [j for j, own in enumerate(more._schema) if own.scale == "codes" and asked[j] == AUTO]
     notes = [*more.notes]
     if codes:
         notes.append(
             f"Took the numbers in {named_columns(codes, more.columns)} for codes of categories; "
             f"--types {more.columns[codes[0]]}=gaussian takes them as measurements."
         )
-    return columns, notes
+    categorical = [
+        name for j, name in enumerate(more.columns) if j in codes or asked[j] in LEVELLED
+    ]
+    return Related(replace(more, notes=()), categorical), notes

@@ -32,6 +32,7 @@ class Request:
     columns: tuple[str, ...]
     exclude: tuple[str, ...]
     weights: str | None
+    weight_type: str
     labels: str | None
     min_share: float | None
     errors: Mapping[str, str]

@@ -19,11 +19,13 @@ from mixtura._io.levels import rows_by_level
 from mixtura._io.results import assignments, assignments_by_level, draws, verdicts, write_csv
 from mixtura._io.saved import Index, SavedModel
 from mixtura._io.table import Table
-from mixtura._model.mixture import Mixture
+from mixtura._model.mixture import Mixture, schema_of, variables_of
+from mixtura._model.support import checked
 from mixtura._model.training import Departures
 from mixtura._plots.palette import column_titles
 from mixtura._rows import Block
-from mixtura._sources.opening import rows_for
+from mixtura._schema.column import Column
+from mixtura._schema.schema import Schema
 from mixtura._wording import counted, listed
 
 _OTHER_FORMATS = (".xlsx", ".xls", ".ods", ".parquet", ".npy", ".json", ".tsv", ".gz")
@@ -36,8 +38,9 @@ def predict(
         _predict_by_level(index, model, data, output, columns, reading)
         return
     saved, target = SavedModel.read(model), _target(output, [model, data])
-    table, lookout = _read(saved, data, columns, reading), _Lookout(saved)
-    _write(assignments(saved, table, rows_of(table), lookout.see), target)
+    table, lookout = _read(saved, schema_of(saved.mixture), data, columns, reading), _Lookout(saved)
+    rows = checked(rows_of(table), variables_of(saved.mixture), table.columns)
+    _write(assignments(saved, table, rows, lookout.see), target)
     if warning := lookout.warning(table):
         warn(warning)
 
@@ -80,15 +83,19 @@ def _predict_by_level(
 ) -> None:
     paths = {level: Path(model).parent / name for level, name in index.models.items()}
     target = _target(output, [model, data, *map(str, paths.values())])
-    first_model = SavedModel.read(next(iter(paths.values())))
-    table = _read(first_model, data, columns, reading)
+    models = {level: SavedModel.read(path) for level, path in paths.items()}
+    schema = _with_all_levels([schema_of(saved.mixture) for saved in models.values()])
+    table = _read(next(iter(models.values())), schema, data, columns, reading)
     by, places = rows_by_level(table, index.by)
     if len(unknown := [level for level in places if level not in paths]) == len(places):
         raise ValueError(f"No level in {by!r} has a model; {listed(map(repr, paths))} have one.")
     whole, each, warnings = rows_of(table), [], dict[str, str]()
     for level in (level for level in places if level in paths):
-        saved = SavedModel.read(paths[level])
-        lookout, rows = _Lookout(saved), whole[places[level]]
+        saved, rows = models[level], whole[places[level]]
+        own = replace(schema_of(saved.mixture), missing=table._schema.missing)
+        rows = replace(rows, X=own.recode(rows.X, table._schema))
+        rows = checked(rows, variables_of(saved.mixture), table.columns, places[level])
+        lookout = _Lookout(saved)
         each.append((places[level], verdicts(saved, rows, lookout.see)))
         if warning := lookout.warning(table):
             warnings[level] = warning
@@ -103,42 +110,39 @@ def _predict_by_level(
 
 
 def _read(
-    saved: SavedModel, data: str, columns: Sequence[str], reading: Mapping[str, Any]
+    saved: SavedModel, schema: Schema, data: str, columns: Sequence[str], reading: Mapping[str, Any]
 ) -> Table:
+    """Read the file by the schema, whose columns have these names there."""
     mixture = saved.mixture
     if columns:
         _check_count(mixture, columns, "--columns names")
-    names = columns or mixture.columns
-    if is_typed := type(mixture) is not Mixture:
-        from mixtura._model.typed import variables_of  # It needs SciPy, which is slow to load.
-
-        pairs = zip(names or (), variables_of(mixture), strict=False)
-        reading = {"as_words": tuple(name for name, own in pairs if own.has_names), **reading}
+        schema = schema.renamed(columns)
     if saved.error_columns and not reading["errors"]:
-        renamed = dict(zip(mixture.columns or (), names or (), strict=False))
+        renamed = dict(zip(mixture.columns or (), schema.names or (), strict=False))
         errors = {renamed.get(name, name): own for name, own in saved.error_columns.items()}
         reading = {**reading, "errors": errors}
         flag = ",".join(f"{name}={own}" for name, own in errors.items())
         note(f"Read the rows with --errors {flag}, as the fitted ones were.")
     with progress():
-        table = read_alike(data, saved.precedent, columns=names, **reading)
+        table = read_alike(data, schema, saved.precedent, **reading)
     if table.errors is not None and saved.calibration:
         raise ValueError("The model's p-values are for rows without errors; leave out --errors.")
     for sentence in table.notes:
         note(sentence)
     _check_count(mixture, table.columns, "the data has")
-    return _recoded(table, mixture) if is_typed else table
-
-
-def _recoded(table: Table, mixture: Mixture) -> Table:
-    """With its categories numbered as the model's are. A value that no type holds is refused."""
-    from mixtura._io.recoding import recoded
-
-    names = dict(zip(table.columns, mixture.columns or table.columns, strict=True))
-    levels = {names[name]: own for name, own in table.levels.items()}
-    table = recoded(replace(table, columns=tuple(names.values()), levels=levels), mixture)
-    rows_for(mixture, table)
     return table
+
+
+def _with_all_levels(schemas: Sequence[Schema]) -> Schema:
+    """The models of --by share a schema, but each has only the levels of its own rows."""
+
+    def joined(columns: tuple[Column, ...]) -> Column:
+        codes = {
+            level: own.codes[i : i + 1] for own in columns for i, level in enumerate(own.levels)
+        }
+        return replace(columns[0], levels=tuple(codes), codes=sum(codes.values(), ()))
+
+    return replace(schemas[0], columns=tuple(map(joined, zip(*schemas, strict=True))))
 
 
 def _check_count(mixture: Mixture, names: Sequence[str], subject: str) -> None:

@@ -97,14 +97,14 @@ def _clusters(analysis: Analysis) -> list[str]:
 def _best_models(analysis: Analysis) -> Iterable[str]:
     if not analysis.search:
         return []
-    name = analysis.search.criterion
+    name = analysis.search.key
     distinct: dict[object, dict[str, Any]] = {}
     for row in analysis.ranking:
         if row["status"] == OK:  # With one component, most families are the same model.
             same = row["n_components"], row["n_parameters"], round(row["log_likelihood"], 4)
             distinct.setdefault(same, row)
     best = [*distinct.values()][:_MOST_MODELS]
-    header = ["family", "K", "log-likelihood", "parameters", name.upper(), "behind"]
+    header = ["family", "K", "log-likelihood", "parameters", analysis.search.title, "behind"]
     rows = [
         [
             row["covariance_type"],
@@ -123,8 +123,8 @@ def _verdict(analysis: Analysis) -> list[str]:
     """Why the winner won."""
     if not analysis.search:
         return []
-    name, statuses = analysis.search.criterion, analysis.search.statuses.values()
-    reason = f"The winner has the lowest {name.upper()}, which weighs fit against parameters."
+    name, statuses = analysis.search.title, analysis.search.statuses.values()
+    reason = f"The winner has the lowest {name}, which weighs fit against parameters."
     if n_excluded := sum(status != OK for status in statuses):
         return [reason, f"The report says what excludes {counted(n_excluded, 'other model')}."]
     return [reason]

@@ -1,7 +1,9 @@
 """A source with what is known about its rows."""
 
+import functools
+import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -9,44 +11,113 @@ import numpy as np
 from mixtura._arrays import Floats, Integers
 from mixtura._data.sampling import Survey, distinct, random_rows, weighted_rows
 from mixtura._data.source import LocalSource, Source
+from mixtura._data.weights import AUTO, FREQUENCY, SAMPLING, Weighting, are_tallies
 from mixtura._inputs import check_finite
 from mixtura._model.parameters import ClassName
-from mixtura._rows import Block, whole_extent
+from mixtura._rows import STRAY, Block, whole_extent
+from mixtura._schema.schema import Schema
 from mixtura._wording import named_columns
 
 _LARGEST_VALUE = 1e140  # Sums of squares must stay finite.
 _SMALL = 8_000  # Rows. Such a table is kept sorted in memory, so their order decides nothing.
+_HEAD = 100_000  # So many rows show whether a table is one of counts.
 
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
     source: Source
     surveys: Sequence[Survey]
-    columns: tuple[str, ...] | None = None
+    schema: Schema | None = None  # None for a bare array.
     classes: tuple[ClassName, ...] | None = None  # The names of the first components.
+    weighting: Weighting = Weighting()  # noqa: RUF009
+    n_empty: int = 0  # Rows with nothing observed. They have lost their weight.
 
     @staticmethod
     def of(
         source: Source,
-        columns: tuple[str, ...] | None = None,
+        schema: Schema | None = None,
         classes: tuple[ClassName, ...] | None = None,
         *,
         partial: bool = False,
+        weight_type: str = FREQUENCY,
     ) -> "Dataset":
         """Look at every row once, and refuse what cannot be fitted.
 
         A partial data set continues an earlier one, so it need not show every column.
         """
-        data = Dataset(source, source.map(Survey.of), columns, classes)
+        data = Dataset(source, source.map(Survey.of), schema, classes)
         if not data.n_rows:
             raise ValueError("The data has no rows (0 samples).")
         if not data.weight:
             raise ValueError("Every row's weight is zero; at least one must be above zero.")
-        low, high = data.extremes
-        if ((low >= -_LARGEST_VALUE) & (low <= high) & (high <= _LARGEST_VALUE)).all():
+        data._check_values(partial)
+        if n_empty := sum(survey.n_empty for survey in data.surveys):
+            data = replace(data.over(source.mapped(_without_empty_rows)), n_empty=n_empty)
+            if not data.weight:
+                raise ValueError("Nothing is observed in any row.")
+        return data.weighted(weight_type)
+
+    def over(self, source: Source) -> "Dataset":
+        """Return the same table from a source in which its rows were changed."""
+        return replace(self, source=source, surveys=source.map(Survey.of))
+
+    def weighted(self, weight_type: str) -> "Dataset":
+        """Return the data with the meaning of its weights settled, and sampling weights scaled."""
+        summaries = [survey.weights for survey in self.surveys if survey.weights]
+        are_whole = all(own.are_whole for own in summaries)
+        if are_whole and self.heaviest <= 1:  # They only leave rows out.
+            return self
+        kind, reason = (weight_type, "") if weight_type != AUTO else self._weight_type(are_whole)
+        if kind == FREQUENCY:
+            return replace(self, weighting=Weighting(kind, reason=reason))
+        factor = self.n_weighted / self.weight
+        data = self.over(self.source.mapped(functools.partial(reweighted, factor=factor)))
+        squares = sum(own.weights.squares if own.weights else 0 for own in data.surveys)
+        effect = max(round(squares / self.n_weighted, 9), 1)
+        return replace(
+            data, weighting=Weighting(kind, factor, effect, reason, bool(reason) and are_whole)
+        )
+
+    def without(self, index: Integers) -> "Dataset":
+        """Return the data with no weight on these rows."""
+        if not len(index):
+            return self
+        places = [index - start for start in self.starts]
+        data, before = self.over(self.source.mapped(_without_rows, places)), self.weighting
+        if before.are_counts:
             return data
-        check_finite(data.extremes, columns)
-        if not partial and len(empty := data.empty_columns):
+        data = data.weighted(SAMPLING)
+        factor, effect = before.factor * data.weighting.factor, data.weighting.design_effect
+        return replace(data, weighting=before._replace(factor=factor, design_effect=effect))
+
+    def with_levels_in_use(self) -> "Dataset":
+        """Return the data without the levels that only rows of no weight have."""
+        if self.schema is None or not self.schema.has_levels:
+            return self
+        found = self.source.map(functools.partial(_levels_in_use, schema=self.schema))
+        used = (np.unique(np.concatenate(own)).astype(int) for own in zip(*found, strict=True))
+        columns = (column.only(own.tolist()) for column, own in zip(self.schema, used, strict=True))
+        if (schema := replace(self.schema, columns=tuple(columns))) == self.schema:
+            return self
+        recode = functools.partial(recoded, schema=schema, source=self.schema)
+        return replace(self.over(self.source.mapped(recode)), schema=schema)
+
+    def _weight_type(self, are_whole: bool) -> tuple[str, str]:
+        if not are_whole:
+            return SAMPLING, "they are no whole numbers"
+        if 2 * sum(own.weights.n_small for own in self.surveys if own.weights) > self.n_weighted:
+            return FREQUENCY, "they are small whole numbers"
+        quotas = np.diff(np.cumsum([0, *(own.n_weighted for own in self.surveys)]).clip(max=_HEAD))
+        if are_tallies(Block.joined(self.source.map(_first_rows, quotas.tolist()))):
+            return FREQUENCY, "the rows are patterns or bins"
+        return SAMPLING, "they are large and the rows are individuals"
+
+    def _check_values(self, partial: bool) -> None:
+        (low, high), columns = self.extremes, self.columns
+        if ((low >= -_LARGEST_VALUE) & (low <= high) & (high <= _LARGEST_VALUE)).all():
+            return
+        check_finite(self.extremes, columns)
+        if not partial and len(empty := self.empty_columns):
             raise ValueError(
                 f"Nothing is observed in {named_columns(empty, columns)}; leave it out."
             )
@@ -56,11 +127,24 @@ class Dataset:
                 f"Values beyond ±{_LARGEST_VALUE:g} in {named_columns(huge, columns)} are too "
                 "large to square; rescale, or mark them as missing (NaN)."
             )
-        return data
 
     @staticmethod
     def in_memory(block: Block) -> "Dataset":
         return Dataset.of(LocalSource.of(block))
+
+    @property
+    def columns(self) -> tuple[str, ...] | None:
+        return self.schema.names if self.schema else None
+
+    @property
+    def starts(self) -> list[int]:
+        """The place of each block's first row."""
+        return np.cumsum([0, *(survey.n_rows for survey in self.surveys[:-1])]).tolist()
+
+    @property
+    def heaviest(self) -> float:
+        """The highest weight of a row."""
+        return max(survey.weights.highest if survey.weights else 1 for survey in self.surveys)
 
     @cached_property
     def n_rows(self) -> int:
@@ -139,3 +223,33 @@ class Dataset:
     @cached_property
     def distinct_rows(self) -> Block:
         return distinct(self.all_rows())
+
+
+def reweighted(rows: Block, factor: float) -> Block:
+    return replace(rows, weights=rows.row_weights * factor)
+
+
+def _without_empty_rows(rows: Block) -> Block:
+    return rows.set_aside(rows.empty)
+
+
+def _without_rows(rows: Block, places: Integers) -> Block:
+    return rows.set_aside(np.isin(np.arange(len(rows)), places), STRAY)
+
+
+def _first_rows(rows: Block, n: int) -> Block:
+    return rows[np.flatnonzero(rows.row_weights)[:n]]
+
+
+def _levels_in_use(rows: Block, schema: Schema) -> list[Floats]:
+    counted = rows.row_weights > 0
+    columns = zip(schema, rows.X.T, strict=True)
+    return [np.unique(x[counted & (x >= 0)]) if own.levels else x[:0] for own, x in columns]
+
+
+def recoded(rows: Block, schema: Schema, source: Schema) -> Block:
+    """Return rows that the source encoded, with their levels numbered as the schema has them."""
+    if all(mine.levels == theirs.levels for mine, theirs in zip(schema, source, strict=True)):
+        return rows
+    with warnings.catch_warnings(action="ignore"):  # Of the levels that are no longer known.
+        return replace(rows, X=schema.recode(rows.X, source))

@@ -30,6 +30,9 @@ class _Logarithms:
     def map(self, function: Callable[..., Result], *arguments: Sequence[Any]) -> list[Result]:
         return self.source.map(functools.partial(_logged, function, self.columns), *arguments)
 
+    def mapped(self, function: Callable[..., Block], *arguments: Sequence[Any]) -> Source:
+        return self.source.mapped(functools.partial(_logged, function, self.columns), *arguments)
+
     def expect(self, model: Model, estimate: Estimate, statistics: bool = True) -> Totals:
         own = functools.partial(
             passes.expect, model=model, estimate=estimate, statistics=statistics
@@ -49,7 +52,7 @@ def in_logarithms(data: Dataset, columns: tuple[int, ...]) -> tuple[Dataset, flo
     if data.is_local and data.n_rows * data.n_columns <= _MOST_CELLS_KEPT:
         source = LocalSource(tuple(source.map(lambda block: block)))
     jacobian = sum(source.map(functools.partial(_log_jacobian, columns=columns)))
-    return Dataset.of(source, data.columns, data.classes), jacobian
+    return data.over(source), jacobian
 
 
 def _logged(

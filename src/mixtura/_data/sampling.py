@@ -12,6 +12,23 @@ from mixtura._data.source import Source
 from mixtura._rows import Block, Extent
 
 _SLICE = 1 << 18  # Rows that are looked at together.
+_SMALL_WEIGHT = 8  # Counts of repeated rows are mostly below it, and the weights of a survey above.
+
+
+class Weights(NamedTuple):
+    """A summary of a block's weights above zero."""
+
+    squares: float
+    highest: float
+    are_whole: bool
+    n_small: int
+
+    @staticmethod
+    def of(block: Block) -> "Weights":
+        w = block.row_weights
+        n_small = int(np.count_nonzero((w > 0) & (w < _SMALL_WEIGHT)))
+        whole, highest = bool((w == np.rint(w)).all()), float(w.max(initial=0))
+        return Weights(float(w @ w), highest, whole, n_small)
 
 
 class Survey(NamedTuple):
@@ -24,16 +41,23 @@ class Survey(NamedTuple):
     example_of_label: dict[int, int]
     example_of_column: dict[int, int]  # A row with a value there, if the block has gaps.
     error_axes: int  # Of a row's errors: 0 for none, 1 for standard deviations, 2 for covariances.
+    n_empty: int  # Rows that have weight, but nothing observed.
+    weights: Weights | None
 
     @staticmethod
     def of(block: Block) -> "Survey":
         labels = {} if block.labels is None else _examples(block, _first_of_each_label)
         columns = _examples(block, _first_in_each_column) if block.has_gaps else {}
         rest = block.extent, labels, columns, 0 if block.errors is None else block.errors.ndim - 1
+        n_empty = (
+            int(np.count_nonzero(block.row_weights[block.empty]))
+            if block.extent.has_gaps.all()
+            else 0
+        )
         if block.weights is None:
-            return Survey(len(block), len(block), len(block), *rest)
+            return Survey(len(block), len(block), len(block), *rest, n_empty, None)
         n_weighted, weight = int(np.count_nonzero(block.weights)), float(block.weights.sum())
-        return Survey(len(block), n_weighted, weight, *rest)
+        return Survey(len(block), n_weighted, weight, *rest, n_empty, Weights.of(block))
 
 
 def _examples(block: Block, firsts: Callable[[Block], tuple[Integers, Integers]]) -> dict[int, int]:

@@ -29,6 +29,9 @@ class Source(Protocol):
     def map(self, function: Callable[..., Result], *arguments: Sequence[Any]) -> list[Result]:
         """Call the function on each block, with that block's item of each argument."""
 
+    def mapped(self, function: Callable[..., Block], *arguments: Sequence[Any]) -> "Source":
+        """Return the source of the blocks that the function makes of these."""
+
     def expect(self, model: Model, estimate: Estimate, statistics: bool = True) -> Totals:
         """One pass over all rows, for each candidate."""
 
@@ -53,6 +56,9 @@ class LocalSource:
     def map(self, function: Callable[..., Result], *arguments: Sequence[Any]) -> list[Result]:
         return list(map(function, self.blocks, *arguments))
 
+    def mapped(self, function: Callable[..., Block], *arguments: Sequence[Any]) -> "LocalSource":
+        return LocalSource(tuple(self.map(function, *arguments)))
+
     def expect(self, model: Model, estimate: Estimate, statistics: bool = True) -> Totals:
         return total(
             (passes.expect(rows, model, estimate, statistics) for rows in self.blocks), model
@@ -76,5 +82,11 @@ def total(parts: Iterable[Totals], model: Model) -> Totals:
 
 
 def block_scores(rows: Block, model: Model, estimate: Estimate, field: str) -> Any:
+    """Return a field of `Scores` as users get it, in which a row without a group has z = −1."""
     check_finite(rows.extent.extremes, None)
-    return np.ascontiguousarray(getattr(passes.scores(rows, model, estimate, [field]), field)[0].T)
+    found = getattr(passes.scores(rows.unweighted, model, estimate, [field]), field)[0]
+    return (
+        np.where(rows.ungrouped, -1, found)
+        if field == "most_likely"
+        else np.ascontiguousarray(found.T)
+    )

@@ -5,6 +5,7 @@ The choice never depends on a clock or on what is loaded, so that a seed fixes t
 """
 
 import functools
+import math
 from collections.abc import Collection
 
 from mixtura._covariance.forms import Diagonal
@@ -13,7 +14,7 @@ from mixtura._engine.results import Scores, Totals
 from mixtura._engine.terms import Terms, is_gaussian, totals_from
 from mixtura._parts.deconvolution import Deconvolved
 from mixtura._parts.model import Estimate, Model
-from mixtura._rows import Block
+from mixtura._rows import IMPOSSIBLE, Block
 from mixtura._threads import stop_if_abandoned
 
 # In multiply-adds, from where the compiled pass repays its loading: for one candidate that will
@@ -24,6 +25,7 @@ _COST_OF_GAPS = 4  # In NumPy, against complete rows.
 # Rows with errors each have a matrix to invert, at which NumPy is some thirty times slower. It is
 # the faster where the matrices are large, or diagonal and not small.
 _LARGE_WITH_ERRORS, _MOST_COLUMNS_WITH_ERRORS, _MOST_DIAGONAL_COLUMNS = 1e6, 48, 8
+_OF_IMPOSSIBLE_ROWS = {"joint": -math.inf, "log_density": -math.inf, "responsibilities": math.nan}
 
 
 def expect(rows: Block, model: Model, estimate: Estimate, statistics: bool = True) -> Totals:
@@ -46,6 +48,16 @@ def expect(rows: Block, model: Model, estimate: Estimate, statistics: bool = Tru
 
 
 def scores(rows: Block, model: Model, estimate: Estimate, wanted: Collection[str]) -> Scores:
+    """Score every row. One that the model cannot hold has no responsibilities."""
+    found = _scores(rows, model, estimate, wanted)
+    if rows.faults is not None:
+        for name, value in _OF_IMPOSSIBLE_ROWS.items():
+            if name in wanted:
+                getattr(found, name)[..., rows.faults.ravel() == IMPOSSIBLE] = value
+    return found
+
+
+def _scores(rows: Block, model: Model, estimate: Estimate, wanted: Collection[str]) -> Scores:
     if _is_large_with_errors(rows, model) and can_compile():
         from mixtura._engine.fused import deconvolution
 

@@ -18,7 +18,7 @@ from mixtura._model.parameters import covariance_arguments
 from mixtura._parts.analyser import JointMoments
 from mixtura._parts.factor import Factor
 from mixtura._parts.normal import Moments
-from mixtura._sources.opening import open_for_mixture
+from mixtura._sources.fitted import open_for_mixture
 from mixtura._threads import thread_pool
 
 
@@ -52,7 +52,7 @@ def adapt(
     moved, K = parameter_names("parameters", parameters), mixture.n_components
 
     opened = open_for_mixture(mixture, X, sample_weight, labels, errors)
-    data = Dataset.of(opened.source, opened.columns, partial=True)
+    data = Dataset.of(opened.source, opened.schema, partial=True)
     if data.n_labelled > K:
         raise ValueError(f"The labels are out of range for {K} components.")
     model, estimate = density_of(mixture).for_errors(opened.has_errors)

@@ -3,6 +3,7 @@
 import copy
 import functools
 import inspect
+import math
 import warnings
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
@@ -23,8 +24,10 @@ from mixtura._fit.specification import Procedure, Specification
 from mixtura._inputs import as_floats, column_names, is_frame, library_of
 from mixtura._model.error_columns import ErrorColumns
 from mixtura._model.mixture import Mixture, as_z
+from mixtura._schema.schema import Schema
 from mixtura._search.criteria import Criteria
 from mixtura._sources.checkpoint import resumable
+from mixtura._sources.fitted import open_for_mixture
 from mixtura._sources.opening import Opened, is_lazy_frame, is_path, is_table, open_rows
 from mixtura._threads import thread_pool
 
@@ -37,7 +40,9 @@ class MixtureEstimator(DensityMixin, BaseEstimator):
     random_state: Any
     device: Any
     checkpoint: Any
+    weight_type: str
     _variables: Any = None  # What the table that was last opened says about its columns' types.
+    _reading: tuple[str, ...] = ()  # The reader's notes on that table.
 
     def __mixtura_result__(self) -> Result:
         """The fit, as the fitted attributes now describe it."""
@@ -77,7 +82,7 @@ class MixtureEstimator(DensityMixin, BaseEstimator):
     ) -> Self:
         """Fit the model. `y` is ignored.
 
-        `sample_weight` counts each row so many times. `labels` gives z where it is known: component
+        `sample_weight` is read as `weight_type` says. `labels` gives z where it is known: component
         indices with −1 for unknown, or class names with None or NaN. For a table with named
         columns, either may be the name of a column.
 
@@ -98,14 +103,13 @@ class MixtureEstimator(DensityMixin, BaseEstimator):
         errors: Any = None,
     ) -> Any:
         """Fit, and return each row's component. Labelled rows keep theirs."""
-        opened, result = (
-            self._open_and_fit(X, sample_weight, labels, errors)[0],
-            self.__mixtura_result__(),
-        )
-        return as_z(result.mixture, _scores(opened, result, "most_likely"))
+        opened, data = self._open_and_fit(X, sample_weight, labels, errors)
+        result = self.__mixtura_result__()
+        source = data.with_levels_in_use().without(result.strays.places).source
+        return as_z(result.mixture, _scores(opened._replace(source=source), result, "most_likely"))
 
     def predict(self, X: Any, *, errors: Any = None) -> Any:
-        """The most likely component of each row, or −1 for noise."""
+        """The most likely component of each row, or −1 for noise and for a row without a group."""
         opened, result = self._open_fitted(X, errors=errors)
         return as_z(result.mixture, _scores(opened, result, "most_likely"))
 
@@ -153,7 +157,10 @@ class MixtureEstimator(DensityMixin, BaseEstimator):
 
     def _criteria(self, X: Any, sample_weight: Any, labels: Any, errors: Any) -> Criteria:
         opened, result = self._open_fitted(X, sample_weight, labels, errors)
-        data = Dataset.of(opened.source, opened.columns, partial=True)
+        if opened.n_impossible:
+            return Criteria(-math.inf, 0.0, result.n_parameters, opened.n_impossible)
+        kind = result.weighting.type or self.weight_type
+        data = Dataset.of(opened.source, opened.schema, partial=True, weight_type=kind)
         if data.n_labelled > (K := result.cell.n_components):
             raise ValueError(f"The labels are out of range for {K} components.")
         density = result.density.for_errors(opened.has_errors)
@@ -166,20 +173,26 @@ class MixtureEstimator(DensityMixin, BaseEstimator):
     ) -> tuple[Opened, Dataset]:
         self._validate_params()
         opened = self._open(X, sample_weight, labels, classes=classes, errors=errors)
-        whole = Dataset.of(opened.source, opened.columns, opened.classes)
+        whole = Dataset.of(
+            opened.source, opened.schema, opened.classes, weight_type=self.weight_type
+        )
         with resumable(whole, self.checkpoint, self.random_state) as (data, random_state):
             result = self._fitted(data, self._procedure(data.n_columns, random_state))
-        self._adopt(self._with_seed(result))
-        for warning in self._warnings(result):
+        for warning in self._conclude(result):
             warnings.warn(warning, stacklevel=3)
         return opened, whole
 
     def _fitted(self, data: Dataset, procedure: Procedure) -> Result:
         return fit(data, self._specification(data.n_columns), procedure)
 
-    def _with_seed(self, result: Result) -> Result:
+    def _conclude(self, result: Result) -> list[Warning]:
+        """Take the result for this estimator's own, and return what to warn of."""
         known = isinstance(self.random_state, Integral)
-        return replace(result, seed=int(self.random_state)) if known else result
+        self._adopt(replace(result, seed=int(self.random_state)) if known else result)
+        self.weight_type_ = result.weighting.type
+        self.notes_ = [*self._reading, *result.remarks, *result.notes]
+        guesses = result.remarks[:1] if result.weighting.is_doubtful else []
+        return [*map(UserWarning, guesses), *self._warnings(result)]
 
     def _open_fitted(
         self, X: Any, sample_weight: Any = None, labels: Any = None, errors: Any = None
@@ -205,13 +218,15 @@ class MixtureEstimator(DensityMixin, BaseEstimator):
         errors: Any = None,
     ) -> Opened:
         """Open the rows, and set or check the columns in scikit-learn's way."""
-        roles, wanted = {role for role in (sample_weight, labels) if isinstance(role, str)}, None
+        roles = {role for role in (sample_weight, labels) if isinstance(role, str)}
         if isinstance(errors, Mapping):
             roles |= set(ErrorColumns.of(errors).names)
         if reset := fitted is None:
             self._role_columns = roles
+        elif _is_read_by_schema(X, fitted.schema):
+            return open_for_mixture(fitted.mixture, X, sample_weight, labels, errors, self.device)
         else:
-            wanted, classes = fitted.columns, fitted.classes
+            classes = fitted.classes
             fitted_roles: set[str] = getattr(self, "_role_columns", set())
             if unused := (fitted_roles - roles) & set(column_names(X) or ()):
                 X = X[[name for name in X.columns if name not in unused]]
@@ -227,10 +242,12 @@ class MixtureEstimator(DensityMixin, BaseEstimator):
             labels,
             errors=errors,
             classes=classes,
-            wanted=wanted,
             device=self.device,
             keep=reset,
         )
+        opened.warn()
+        if reset:
+            self._reading = opened.notes
         if not ready:
             validate_data(self, _stand_in(opened), reset=reset, skip_check_array=True)
         return opened
@@ -281,7 +298,9 @@ def fitted_clones(
         vars(own).update(vars(template))
         try:
             opened = own._open(X, sample_weight, labels)
-            data = Dataset.of(opened.source, opened.columns, opened.classes)
+            data = Dataset.of(
+                opened.source, opened.schema, opened.classes, weight_type=own.weight_type
+            )
             alike.setdefault((data.n_columns, own._variables), {})[place] = data
             outcomes.append((own, []))
         except (ValueError, TypeError, OSError) as error:
@@ -299,9 +318,17 @@ def fitted_clones(
                 outcomes[place] = result, []
             else:
                 own = outcomes[place][0]
-                own._adopt(own._with_seed(result))
-                outcomes[place] = own, own._warnings(result)
+                outcomes[place] = own, own._conclude(result)
     return outcomes
+
+
+def _is_read_by_schema(X: Any, schema: Schema | None) -> bool:
+    """A frame of plain numbers is held to the fitted names and their order, as in scikit-learn."""
+    if schema is None or not schema.names:
+        return False
+    if is_frame(X):
+        return schema != Schema.of_numbers(schema.names)
+    return is_path(X) or is_lazy_frame(X) or is_table(X) or hasattr(X, "npartitions")
 
 
 def _scores(opened: Opened, result: Result, field: str) -> Any:

@@ -74,7 +74,9 @@ class BayesianGaussianMixture(IterativeMixture):
         algorithm: str = "auto",
         device: Any = None,
         checkpoint: Any = None,
+        weight_type: str = "auto",
     ) -> None:
+        self.weight_type = weight_type
         self.weight_concentration_prior_type = weight_concentration_prior_type
         self.weight_concentration_prior = weight_concentration_prior
         self.mean_precision_prior = mean_precision_prior

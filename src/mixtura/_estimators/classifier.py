@@ -10,8 +10,6 @@ from sklearn.utils import column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
 from mixtura._arrays import Flags, Floats
-from mixtura._data.dataset import Dataset
-from mixtura._data.source import LocalSource
 from mixtura._estimators.base import draw_seed
 from mixtura._estimators.predictive import AUTO, Predictor
 from mixtura._fit.discriminant import fit_discriminant
@@ -35,6 +33,7 @@ class MixtureClassifier(ClassifierMixin, Predictor):
     covariance_type : as for `GaussianMixture`. "auto" is "full", or "diag" beyond 300 columns.
     unlabelled : a value of y that means "no label", as None and NaN always do. "auto" is −1
         beside text or beside classes from 0. It refuses −1, 0 and 1, which could mean either.
+    weight_type : as for `GaussianMixture`.
 
     Attributes
     ----------
@@ -56,10 +55,12 @@ class MixtureClassifier(ClassifierMixin, Predictor):
         n_components: str | int | Iterable[int] = AUTO,
         covariance_type: str = AUTO,
         unlabelled: Any = AUTO,
+        weight_type: str = AUTO,
     ) -> None:
         self.random_state = random_state
         self.n_components = n_components
         self.covariance_type = covariance_type
+        self.weight_type = weight_type
         self.unlabelled = unlabelled
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -72,7 +73,7 @@ class MixtureClassifier(ClassifierMixin, Predictor):
         present = np.bincount(labels, None if weights is None else weights[known]) > 0
         z = np.full(len(X), UNKNOWN, np.int32)
         z[known] = np.where(present, np.cumsum(present) - 1, UNKNOWN)[labels]
-        data = Dataset.of(LocalSource.of(Block(X, weights, z)), self._columns)
+        data = self._dataset(Block(X, weights, z), self._columns)
         if not present.any():
             raise ValueError(
                 "Every labelled row's weight is zero; at least one must be above zero."

@@ -1,6 +1,8 @@
 """The maximum-likelihood estimator."""
 
+import functools
 import warnings
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 from numbers import Integral, Real
@@ -13,7 +15,7 @@ from mixtura._arrays import Flags, Floats
 from mixtura._covariance.families import COVARIANCE_TYPES, FACTOR
 from mixtura._covariance.forms import Matrices
 from mixtura._covariance.low_rank import LowRank
-from mixtura._data.dataset import Dataset
+from mixtura._data.dataset import Dataset, reweighted
 from mixtura._data.labels import classes_among
 from mixtura._engine.arrays import statistics_of
 from mixtura._estimators import conventions
@@ -64,6 +66,8 @@ class GaussianMixture(IterativeMixture, WithCriteria):
     device : a PyTorch device on which to run the passes.
     forgetting_rate : the least share of the running statistics that `partial_fit` gives a batch.
     checkpoint : a file in which to keep progress, so that an interrupted fit can resume.
+    weight_type : "frequency" if a weight counts repeats of its row, or "sampling" if it says how
+        many people the row stands for. "auto" tells them apart by the weights and the rows.
 
     Attributes
     ----------
@@ -76,6 +80,7 @@ class GaussianMixture(IterativeMixture, WithCriteria):
     n_factors_, loadings_, uniquenesses_ : q, W (K, d, q) and the diagonal (K, d), for "factor". Its
         `covariances_`, `precisions_` and `precisions_cholesky_` are formed anew on each request.
     classes_ : each component's class name, if `labels` held names; else None.
+    weight_type_, notes_ : how the weights were taken, or None; and sentences on what was decided.
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
@@ -118,6 +123,7 @@ class GaussianMixture(IterativeMixture, WithCriteria):
         device: Any = None,
         forgetting_rate: float = 0.0,
         checkpoint: Any = None,
+        weight_type: str = "auto",
     ) -> None:
         self.n_components = n_components
         self.covariance_type = covariance_type
@@ -141,6 +147,7 @@ class GaussianMixture(IterativeMixture, WithCriteria):
         self.device = device
         self.forgetting_rate = forgetting_rate
         self.checkpoint = checkpoint
+        self.weight_type = weight_type
 
     def partial_fit(
         self,
@@ -159,7 +166,9 @@ class GaussianMixture(IterativeMixture, WithCriteria):
         Afterwards, `log_likelihood_` and `lower_bound_` are those of this batch.
         """
         if self._result is None:
-            names = None if classes is None else classes_among(np.asarray(classes).tolist())
+            names = (
+                None if classes is None else classes_among(Counter(np.asarray(classes).tolist()))
+            )
             _, data = self._open_and_fit(X, sample_weight, labels, errors, names)
             searches = self.algorithm == self.max_iter == "auto" and not self.forgetting_rate
             searches &= self._start(data.n_columns) is None
@@ -168,7 +177,10 @@ class GaussianMixture(IterativeMixture, WithCriteria):
 
         self._validate_params()
         opened, known = self._open_fitted(X, sample_weight, labels, errors)
-        batch = Dataset.of(opened.source, known.columns, opened.classes, partial=True)
+        source, factor = opened.source, known.weighting.factor
+        if factor != 1:  # Every batch's sampling weights keep the scale of the first.
+            source = source.mapped(functools.partial(reweighted, factor=factor))
+        batch = Dataset.of(source, known.schema, opened.classes, partial=True)
         online.check(known, self._specification(batch.n_columns), batch)
         with thread_pool():
             stream = self._stream or online.Stream.after(self._result)

@@ -18,6 +18,7 @@ from mixtura._batch import take
 from mixtura._covariance.families import FACTOR
 from mixtura._covariance.forms import Dense, Matrices
 from mixtura._data.dataset import Dataset
+from mixtura._data.weights import WEIGHT_TYPES
 from mixtura._em.stopping import MAX_ITER
 from mixtura._estimators import conventions
 from mixtura._estimators.base import MixtureEstimator, as_random_state, draw_seed
@@ -34,6 +35,7 @@ SHARED_CONSTRAINTS: dict[str, Any] = {
     "reg_covar": [Interval(Real, 0, None, closed="left"), AUTO],
     "random_state": ["random_state", np.random.Generator],
     "verbose": ["verbose"],
+    "weight_type": [StrOptions(set(WEIGHT_TYPES))],
     "device": "no_validation",
     "checkpoint": [str, PathLike, None],
 }

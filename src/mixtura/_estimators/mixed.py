@@ -1,6 +1,5 @@
 """The estimator for columns of any type."""
 
-import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any, ClassVar
@@ -15,12 +14,13 @@ from mixtura._estimators.search import GaussianMixtureSearch
 from mixtura._fit.result import Result
 from mixtura._fit.specification import Specification
 from mixtura._inputs import column_names, library_of
-from mixtura._model.levels import as_cells, in_words
-from mixtura._model.mixture import Mixture
-from mixtura._model.variables import TAILS, Variable
+from mixtura._model.mixture import Mixture, schema_of
+from mixtura._model.variables import TAILS, Types, Variable, asked_variables
 from mixtura._parts.deconvolution import NOT_WITH_TYPES
-from mixtura._sources.opening import Opened
-from mixtura._sources.typed import open_for, open_to_fit
+from mixtura._schema.cells import as_cells
+from mixtura._schema.schema import Schema
+from mixtura._sources.fitted import open_for_mixture
+from mixtura._sources.opening import Opened, open_rows
 
 _NOT_TAKEN = ("noise", "device", "reg_covar", "n_factors")
 
@@ -61,7 +61,6 @@ class MixtureModel(GaussianMixtureSearch):
         "tails": [StrOptions(set(TAILS))],
     }
     noise, device, reg_covar, n_factors = False, None, "auto", "auto"
-    _kept: tuple[int, ...] | None  # Of a table without names, if some columns were left out.
 
     def __init__(
         self,
@@ -76,6 +75,7 @@ class MixtureModel(GaussianMixtureSearch):
         min_share: float = 0.0,
         checkpoint: Any = None,
         verbose: int = 0,
+        weight_type: str = "auto",
     ) -> None:
         self.n_components = n_components
         self.types = types
@@ -87,6 +87,7 @@ class MixtureModel(GaussianMixtureSearch):
         self.min_share = min_share
         self.checkpoint = checkpoint
         self.verbose = verbose
+        self.weight_type = weight_type
 
     def sample(self, n_samples: int = 1) -> tuple[Any, Integers]:
         """Rows and their components. Rows with named levels are a table like the fitted one."""
@@ -95,8 +96,7 @@ class MixtureModel(GaussianMixtureSearch):
             raise ValueError(f"Invalid value for 'n_samples': {n_samples}; draw at least one row.")
         rng = as_random_state(self.random_state).randint(2**31)
         X, z = Mixture.sample(result.mixture, n_samples, rng)
-        words = [own.levels if own.has_names else () for own in self._variables]
-        return in_words(X, words, result.columns, self._library), z
+        return schema_of(result.mixture).decode(X, self._library), z
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -114,23 +114,23 @@ class MixtureModel(GaussianMixtureSearch):
     ) -> Opened:
         if errors is not None:
             raise ValueError(NOT_WITH_TYPES)
-        if is_array_like(X) and not _holds_words(X):
+        if is_array_like(X) and as_cells(X) is None:
             X = np.ma.filled(X.astype(float), np.nan) if np.ma.isMaskedArray(X) else X
             X = check_array(X, dtype=[np.float64, np.float32], ensure_all_finite=False)
         if fitted is not None:
-            return open_for(fitted.mixture, X, sample_weight, labels, fitted.classes, self._kept)
-        opened, self._variables, self._kept, self._reading = open_to_fit(
-            X, sample_weight, labels, self.types
-        )
+            return open_for_mixture(fitted.mixture, X, sample_weight, labels)
+        types = _by_name(self.types, X, sample_weight, labels)
+        opened = open_rows(X, sample_weight, labels, types=types, keep=True)
+        schema = opened.schema or Schema.of_numbers(range(opened.n_columns))
+        self._variables, self._reading = asked_variables(types, schema), opened.notes
         self._library = "pandas" if library_of(X) in ("pandas", "dask") else "polars"
-        self.n_features_in_ = opened.n_columns if self._kept is None else np.shape(X)[1]
+        self.n_features_in_ = opened.n_columns
         self.__dict__.pop("feature_names_in_", None)
         if opened.columns:
-            if len(set(column_names(X) or ())) < len(column_names(X) or ()):
-                raise ValueError("The data has columns of the same name; rename them.")
             self.feature_names_in_ = np.array(opened.columns, object)
-        for note in self._reading:
-            warnings.warn(note, stacklevel=4)
+        elif (cells := as_cells(X)) is not None:  # Some of its columns may be left out.
+            self.n_features_in_ = cells.shape[1]
+        opened.warn()
         return opened
 
     def _specification(self, n_columns: int) -> Specification:
@@ -144,7 +144,7 @@ class MixtureModel(GaussianMixtureSearch):
         specification, variables = result.specification, result.specification.variables
         assert variables is not None
         self._result, self._variables = result, variables
-        names = result.columns or self._kept or range(len(self._variables))
+        names = [column.name for column in schema_of(result.mixture)]
         pairs: list[tuple[Any, Variable]] = list(zip(names, self._variables, strict=True))
         self.types_ = {name: variable.type for name, variable in pairs}
         self.type_reasons_ = {name: variable.reason for name, variable in pairs}
@@ -153,7 +153,6 @@ class MixtureModel(GaussianMixtureSearch):
         self.weights_, self.converged_ = result.mixture.weights, result.converged
         self.log_likelihood_, self.n_parameters_ = result.log_likelihood, result.n_parameters
         super()._adopt(result)
-        self.notes_ = [*self._reading, *self.notes_]
 
     def _winner(self, result: Result) -> Any:
         """A typed winner is this model, with its choices as its parameters."""
@@ -165,7 +164,11 @@ class MixtureModel(GaussianMixtureSearch):
         return winner
 
 
-def _holds_words(X: Any) -> bool:
-    if (cells := as_cells(X)) is None:
-        return False
-    return cells.dtype.kind != "O" or any(isinstance(cell, str | bool) for cell in cells.flat)
+def _by_name(types: Types, X: Any, *roles: Any) -> Types:
+    """Return the types with a frame's positions as its names, since columns may be left out."""
+    present = column_names(getattr(X, "_meta", X))
+    if isinstance(types, str) or not present:
+        return types
+    taken = [role for role in roles if isinstance(role, str)]
+    names = dict(enumerate(name for name in present if name not in taken))
+    return {names.get(column, column): kind for column, kind in types.items()}

@@ -12,8 +12,6 @@ from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import check_is_fitted
 
 from mixtura._arrays import Floats, Integers
-from mixtura._data.dataset import Dataset
-from mixtura._data.source import LocalSource
 from mixtura._estimators.base import draw_seed
 from mixtura._estimators.predictive import AUTO, Predictor
 from mixtura._files import PathLike
@@ -41,6 +39,7 @@ class MixtureOutlierDetector(OutlierMixin, Predictor):
     n_components : "auto", a number, or several to choose from by cross-validation.
     covariance_type : as for `GaussianMixture`. "auto" is "full", or "diag" beyond 300 columns.
         Covariances are shrunk as far as cross-validation asks.
+    weight_type : as for `GaussianMixture`.
 
     Attributes
     ----------
@@ -61,17 +60,19 @@ class MixtureOutlierDetector(OutlierMixin, Predictor):
         *,
         n_components: str | int | Iterable[int] = AUTO,
         covariance_type: str = AUTO,
+        weight_type: str = AUTO,
     ) -> None:
         self.false_alarm_rate = false_alarm_rate
         self.random_state = random_state
         self.n_components = n_components
         self.covariance_type = covariance_type
+        self.weight_type = weight_type
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Fit and calibrate. `y` is ignored, and `sample_weight` counts each row so many times."""
+        """Fit and calibrate. `y` is ignored."""
         X, seed, rate = self._rows_to_fit(X), draw_seed(self.random_state), self.false_alarm_rate
         rows, d = Block(X, as_weights(sample_weight, len(X))), X.shape[1]
-        data = Dataset.of(LocalSource.of(rows), self._columns)
+        data = self._dataset(rows, self._columns)
         with thread_pool():
             sizes = self._sizes(d) or prediction.SIZES
             self.mixture_, _, refit = fit_validated(data, sizes, self._family(d), seed)

@@ -11,10 +11,13 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from mixtura._arrays import Floats
 from mixtura._covariance.families import FACTOR, family_named
+from mixtura._data.dataset import Dataset
+from mixtura._data.source import LocalSource
 from mixtura._estimators.iterative import SHARED_CONSTRAINTS
 from mixtura._inputs import as_floats, check_finite, is_frame
 from mixtura._limits import check_size, checked_sizes
 from mixtura._rows import Block
+from mixtura._schema.schema import Schema
 from mixtura._search import prediction
 from mixtura._sources.opening import is_lazy_frame, is_path, is_table
 
@@ -28,11 +31,13 @@ class Predictor(BaseEstimator):
         "n_components": [StrOptions({AUTO}), Integral, list, tuple, range, np.ndarray],
         "covariance_type": [str],
         "random_state": SHARED_CONSTRAINTS["random_state"],
+        "weight_type": SHARED_CONSTRAINTS["weight_type"],
     }
 
     n_components: str | int | Iterable[int]
     covariance_type: str
     random_state: Any
+    weight_type: str
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -46,6 +51,12 @@ class Predictor(BaseEstimator):
     def _rows_to_fit(self, X: Any) -> Floats:
         self._validate_params()
         return self._checked(X, reset=True)
+
+    def _dataset(self, rows: Block, names: tuple[str, ...] | None) -> Dataset:
+        schema = Schema.of_numbers(names) if names else None
+        data = Dataset.of(LocalSource.of(rows), schema, weight_type=self.weight_type)
+        self.weight_type_ = data.weighting.type
+        return data
 
     def _new_rows(self, X: Any) -> Floats:
         check_is_fitted(self, "n_components_")

@@ -9,8 +9,6 @@ from sklearn.metrics import r2_score
 from sklearn.utils import check_array
 
 from mixtura._arrays import Floats
-from mixtura._data.dataset import Dataset
-from mixtura._data.source import LocalSource
 from mixtura._estimators.base import draw_seed
 from mixtura._estimators.predictive import AUTO, Predictor
 from mixtura._fit.regression import fit_regression
@@ -35,6 +33,7 @@ class MixtureRegressor(MultiOutputMixin, RegressorMixin, Predictor):
     n_components : "auto", a number, or several to choose from by cross-validation of p(y | x).
     covariance_type : as for `GaussianMixture`. "tied" gives all components the same slopes.
         Covariances are shrunk as far as cross-validation asks.
+    weight_type : as for `GaussianMixture`.
 
     Attributes
     ----------
@@ -49,10 +48,12 @@ class MixtureRegressor(MultiOutputMixin, RegressorMixin, Predictor):
         *,
         n_components: str | int | Iterable[int] = AUTO,
         covariance_type: str = "full",
+        weight_type: str = AUTO,
     ) -> None:
         self.random_state = random_state
         self.n_components = n_components
         self.covariance_type = covariance_type
+        self.weight_type = weight_type
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """y is (n,) or (n, targets). It may have gaps too: such rows still show where x lies."""
@@ -62,7 +63,7 @@ class MixtureRegressor(MultiOutputMixin, RegressorMixin, Predictor):
             raise ValueError("A target in y has no values, only NaN.")
         rows = Block(np.column_stack([X, Y]), as_weights(sample_weight, len(X)))
         self._shape_of_y, d = Y.shape[1:], rows.X.shape[1]
-        data = Dataset.of(LocalSource.of(rows), self._joint_columns(y, d - X.shape[1]))
+        data = self._dataset(rows, self._joint_columns(y, d - X.shape[1]))
         sizes, seed = self._sizes(d) or prediction.SIZES, draw_seed(self.random_state)
         with thread_pool():
             self.mixture_, self.spread_ = fit_regression(

@@ -37,7 +37,8 @@ class GaussianMixtureSearch(WithCriteria):
     criterion : "bic", "icl" or "aic".
     min_share : a model with a smaller component cannot win.
     verbose : show a progress bar.
-    random_state, reg_covar, noise, prior, n_factors, device, checkpoint : as for `GaussianMixture`.
+    random_state, reg_covar, noise, prior, n_factors, device, checkpoint, weight_type : as for
+        `GaussianMixture`.
 
     Attributes
     ----------
@@ -46,7 +47,8 @@ class GaussianMixtureSearch(WithCriteria):
     mixture_ : its `Mixture`.
     results_ : a dict of equal-length columns, one row for each cell of the grid. `status` is "ok",
         or says why that fit cannot win.
-    notes_ : what qualifies the choice. They are also issued as one `SelectionWarning`.
+    notes_ : how the rows were taken, and what qualifies the choice. The latter is also issued
+        as one `SelectionWarning`.
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
@@ -75,6 +77,7 @@ class GaussianMixtureSearch(WithCriteria):
         device: Any = None,
         checkpoint: Any = None,
         verbose: int = 0,
+        weight_type: str = "auto",
     ) -> None:
         self.n_components = n_components
         self.covariance_types = covariance_types
@@ -88,6 +91,7 @@ class GaussianMixtureSearch(WithCriteria):
         self.device = device
         self.checkpoint = checkpoint
         self.verbose = verbose
+        self.weight_type = weight_type
 
     def _current_result(self) -> Result:
         best = self.best_estimator_.__mixtura_result__()
@@ -107,6 +111,9 @@ class GaussianMixtureSearch(WithCriteria):
             n_factors=None if self.n_factors == "auto" else int(self.n_factors),
         )
 
+    def _procedure(self, n_columns: int, random_state: Any) -> Procedure:
+        return replace(super()._procedure(n_columns, random_state), sets_strays_aside=True)
+
     def _fitted(self, data: Dataset, procedure: Procedure) -> Result:
         with _progress.progress_bar(bool(self.verbose)):
             return super()._fitted(data, procedure)
@@ -114,11 +121,11 @@ class GaussianMixtureSearch(WithCriteria):
     def _adopt(self, result: Result) -> None:
         assert result.selection is not None
         self.best_params_, self._selection = result.cell._asdict(), result.selection
-        self.results_, self.notes_ = result.selection.columns(), list(result.notes)
+        self.results_ = result.selection.columns()
         self.best_estimator_ = self._winner(replace(result, selection=None))
 
     def _winner(self, result: Result) -> Any:
-        shared = ("reg_covar", "noise", "device", "random_state")
+        shared = ("reg_covar", "noise", "device", "random_state", "weight_type")
         return estimator_of(result, self, **{name: getattr(self, name) for name in shared})
 
     def _warnings(self, result: Result) -> list[Warning]:
@@ -141,14 +148,14 @@ class GaussianMixtureSearch(WithCriteria):
             "covariance_type",
             "log_likelihood",
             "n_parameters",
-            self.criterion,
+            self._selection.key,
             "status",
         ]
         rows = [
             [f"{row[name]:,.2f}" if isinstance(row[name], float) else row[name] for name in header]
             for row in self._selection.ranking()[:10]
         ]
-        caption = " ".join([f"The best models by {self.criterion.upper()}.", *self.notes_])
+        caption = " ".join([f"The best models by {self._selection.title}.", *self.notes_])
         return html_table(caption, header, rows) + self.mixture_._repr_html_()
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:

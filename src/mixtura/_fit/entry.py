@@ -17,11 +17,25 @@ from mixtura._fit.result import Result
 from mixtura._fit.selection import select
 from mixtura._fit.single import fit_model
 from mixtura._fit.specification import Procedure, Specification
+from mixtura._fit.strays import without_strays
 from mixtura._search import policy
 from mixtura._threads import thread_pool
 
 
 def fit(data: Dataset, specification: Specification, procedure: Procedure = Procedure()) -> Result:  # noqa: B008
+    data = data.with_levels_in_use()
+    return _finished(data, specification, procedure, _fit(data, specification, procedure))
+
+
+def _finished(
+    data: Dataset, specification: Specification, procedure: Procedure, result: Result
+) -> Result:
+    if not procedure.sets_strays_aside:
+        return result
+    return without_strays(data, specification, result, partial(_fit, procedure=procedure))
+
+
+def _fit(data: Dataset, specification: Specification, procedure: Procedure) -> Result:
     small = (
         specification.criterion is None
         and data.n_weighted * specification.works(data.n_columns)[1] < policy.SMALL_FIT
@@ -40,7 +54,7 @@ def fit_each(
 
     A procedure may use up random numbers, so each batch gets a new one.
     """
-    procedure = new_procedure()
+    procedure, tables = new_procedure(), [data.with_levels_in_use() for data in tables]
     outcomes: dict[int, Result | Exception] = {}
     groups: dict[Hashable, list[int]] = {}
     for t, data in enumerate(tables):
@@ -58,7 +72,12 @@ def fit_each(
                 strict=True,
             )
             _progress.report("Fitting tables", len(outcomes), len(tables))
-    return [outcomes[t] for t in range(len(tables))]
+    return [
+        _finished(data, specification, procedure, own)
+        if isinstance(own := outcomes[t], Result)
+        else own
+        for t, data in enumerate(tables)
+    ]
 
 
 def _together(

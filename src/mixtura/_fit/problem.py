@@ -1,5 +1,6 @@
 """A specification with its data: the batch of models, and the last passes over every row."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -140,6 +141,13 @@ class Problem:
             return by_rows
         beyond = self.model.n_parameters() - policy.MANY_PARAMETERS
         return np.maximum(by_rows, policy.TOLERANCE_PER_PARAMETER * beyond * unit)
+
+    @cached_property
+    def n_free_cells(self) -> float:
+        """The patterns of answers less one, which bound the parameters that they can identify."""
+        if self.sample.n_labelled or self.specification.gaussian_columns(self.tables[0].n_columns):
+            return math.inf
+        return math.prod(part.n_patterns for part in self.specification.parts) - 1
 
     @property
     def shares_covariance(self) -> bool:

@@ -2,22 +2,60 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from mixtura._arrays import Flags, Floats, Integers
 from mixtura._batch import take
 from mixtura._data.labels import Classes
+from mixtura._data.weights import Weighting
 from mixtura._fit.specification import Specification
 from mixtura._model.density import Density
-from mixtura._model.mixture import Mixture, density_of, mixture_from
+from mixtura._model.mixture import Mixture, density_of, mixture_from, schema_of
 from mixtura._model.noise import Noise
 from mixtura._model.parameters import covariance_arguments
 from mixtura._parts.factor import Factors
 from mixtura._parts.model import Model, Statistics
+from mixtura._schema.schema import Schema
 from mixtura._search.criteria import Cell, Selection
-from mixtura._wording import listed
+from mixtura._wording import counted, listed
+
+
+class Strays(NamedTuple):
+    """Rows that were set aside, since each would have been a component of its own."""
+
+    places: Integers
+    X: Floats
+    numbers: Integers | None = (
+        None  # Of all the fit's rows, if they are a part of the user's table.
+    )
+
+    @staticmethod
+    def none(n_columns: int) -> "Strays":
+        return Strays(np.empty(0, int), np.empty((0, n_columns)))
+
+    def plus(self, other: "Strays") -> "Strays":
+        return Strays(np.append(self.places, other.places), np.vstack([self.X, other.X]))
+
+    def among(self, X: Floats) -> Flags:
+        """Flag the strays, if these are the rows of the fit."""
+        found = np.zeros(len(X), bool)
+        for place, x in zip(self.places, self.X, strict=True):
+            if place < len(X):
+                found[place] = np.array_equal(X[place], x, equal_nan=True)
+        return found
+
+    @property
+    def notes(self) -> list[str]:
+        if not (n := len(self.places)):
+            return []
+        places = self.places if self.numbers is None else self.numbers[self.places]
+        rows = listed(np.sort(places) + 1, most=12)
+        subject = f"Row {rows} is a stray" if n == 1 else f"Rows {rows} are strays"
+        return [
+            f"{subject}, far from all others (counting from 1). The groups are those of the rest."
+        ]
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +66,7 @@ class Result:
     statistics: Statistics | None  # Of the last E step. None if the parameters were given.
     log_likelihood: float
     n_rows: int = 0  # Of those that have weight.
-    columns: tuple[str, ...] | None = None
+    schema: Schema | None = None
     classes: Classes = None
     box: Noise | None = None
     history: Floats = field(default_factory=lambda: np.empty(0))  # The objective in the last run.
@@ -39,13 +77,17 @@ class Result:
     selection: Selection | None = None
     seed: int | None = None  # The user's own, if it was a number.
     entropy: float = np.nan  # Of the fitted rows' responsibilities.
+    weighting: Weighting = Weighting()  # noqa: RUF009
+    n_empty: int = 0  # Rows with nothing observed, which took no part.
+    strays: Strays = Strays.none(0)  # noqa: RUF009
+    lone: tuple[int, ...] = ()  # Components of one or two rows that could not be set aside.
 
     @staticmethod
     def given(mixture: Mixture, specification: Specification) -> "Result":
         """For parameters that no fit of ours has found."""
         density = density_of(mixture)
         result = Result(
-            specification, density, density.model, None, np.nan, columns=mixture.columns
+            specification, density, density.model, None, np.nan, schema=schema_of(mixture)
         )
         return result.with_mixture(mixture)
 
@@ -57,12 +99,15 @@ class Result:
     @cached_property
     def mixture(self) -> Mixture:
         if not self.specification.is_typed:
-            return as_mixture(self.density, self.box, self.columns, self.classes)
+            return as_mixture(self.density, self.box, self.schema, self.classes)
         from mixtura._model.entries import as_arguments  # It needs SciPy, which is slow to load.
 
         arguments = as_arguments(self.specification.variables or (), self.density)
-        classes = _for_each_component(self.classes, self.density.model.K)
-        return mixture_from(arguments | {"columns": self.columns, "classes": classes})
+        return mixture_from(arguments | _names(self.schema, self.classes, self.density.model.K))
+
+    @property
+    def columns(self) -> tuple[str, ...] | None:
+        return self.schema.names if self.schema else None
 
     @property
     def cell(self) -> Cell:
@@ -103,7 +148,20 @@ class Result:
     @property
     def notes(self) -> tuple[str, ...]:
         """What qualifies the choice of model."""
-        return self.selection.notes if self.selection else ()
+        return (*(self.selection.notes if self.selection else ()), *self.strays.notes)
+
+    @property
+    def remarks(self) -> list[str]:
+        """How the rows were taken."""
+        remarks = []
+        if self.weighting.type and self.statistics:
+            remarks.append(self.weighting.note(self.n_rows, float(self.statistics.counts.sum())))
+        if self.n_empty:
+            remarks.append(
+                f"Nothing is observed in {counted(self.n_empty, 'row')}. Such a row takes no part "
+                "in the fit, and has no group."
+            )
+        return remarks
 
 
 def result_of(fitted: Any) -> Result | None:
@@ -124,7 +182,7 @@ def required_result(fitted: Any, caller: str) -> Result:
 
 
 def as_mixture(
-    density: Density, box: Noise | None, columns: tuple[str, ...] | None, classes: Classes
+    density: Density, box: Noise | None, schema: Schema | None, classes: Classes
 ) -> Mixture:
     K, weights, (normal,) = density.model.K, density.estimate.weights[0], density.estimate.parts
     matrices = (
@@ -134,11 +192,15 @@ def as_mixture(
         weights[:K],
         normal.means[0],
         **covariance_arguments(take(matrices, 0)),
-        columns=columns,
-        classes=_for_each_component(classes, K),
+        **_names(schema, classes, K),
         noise=box and Noise(weights[K], box.low, box.high),
     )
 
 
-def _for_each_component(classes: Classes, K: int) -> tuple[Any, ...] | None:
-    return classes and classes + (None,) * (K - len(classes))
+def _names(schema: Schema | None, classes: Classes, K: int) -> dict[str, Any]:
+    """The arguments of a `Mixture` that say what its columns and its components are."""
+    return {
+        "columns": schema and schema.names,
+        "schema": schema and schema.as_json(),
+        "classes": classes and classes + (None,) * (K - len(classes)),
+    }

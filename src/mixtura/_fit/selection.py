@@ -26,7 +26,7 @@ from mixtura._parts.model import Estimate, Model, Statistics
 from mixtura._search import moves, policy, wide
 from mixtura._search.components import Components
 from mixtura._search.coordinates import coordinates
-from mixtura._search.criteria import Cell, Criteria, Entry, judge
+from mixtura._search.criteria import Cell, Criteria, Entry, charge, design_effect_of_a_sample, judge
 from mixtura._search.degeneracy import Diagnosis
 from mixtura._search.driver import Driver
 from mixtura._search.planes import FactorDriver
@@ -35,6 +35,7 @@ from mixtura._search.unlikely import with_unlikely_rows
 from mixtura._wording import named_columns, percent
 
 _BARRED = 1e13  # Added to the score of a model that may not win. It is still fitted and reported.
+_UNIDENTIFIED = 1e10  # The same for one that wins only if every model is like it.
 
 
 class _Fitted(NamedTuple):
@@ -244,9 +245,14 @@ def _scores(problem: Problem, diagnosis: Diagnosis) -> Floats:
         diagnosis.model.n_parameters(),
     )
     n_parameters = n_parameters + problem.specification.n_noise_parameters
-    criterion = problem.specification.criterion
-    charge = 2 if criterion == "aic" else np.log(step.statistics.counts.sum(axis=1))
-    scores = -2 * merit + charge * n_parameters + (2 * step.entropy if criterion == "icl" else 0)
+    criterion, n = str(problem.specification.criterion), step.statistics.counts.sum(axis=1)
+    effects = np.array([data.weighting.design_effect for data in problem.tables])
+    if effects.max() > 1:
+        pairs = zip(diagnosis.model.tables, n, strict=True)
+        effects = np.array([design_effect_of_a_sample(problem.tables[t], own) for t, own in pairs])
+    penalty = n_parameters * charge(criterion, n, effects if effects.max() > 1 else 1.0)
+    scores = -2 * merit + penalty + (2 * step.entropy if criterion == "icl" else 0)
+    scores = scores + _UNIDENTIFIED * (n_parameters > problem.n_free_cells)
     if problem.specification.min_share:
         scores = scores + _BARRED * (_smallest_share(diagnosis) < problem.specification.min_share)
     return np.nan_to_num(scores, nan=np.inf, posinf=np.inf)
@@ -281,7 +287,9 @@ def _chosen(batches: Sequence[_Fitted], plan: Plan, t: int) -> Result | Exceptio
         if cell in places:
             return _entry(*places[cell], n_parameters, data)
         reason = obstacles.get(cell, "a covariance became singular").rstrip(".")
-        criteria = Criteria(math.nan, math.nan, n_parameters, data.weight)
+        criteria = Criteria(
+            math.nan, math.nan, n_parameters, data.weight, data.weighting.design_effect
+        )
         return Entry(criteria, math.inf, math.nan, f"not fitted: {reason}")
 
     assert specification.criterion is not None
@@ -304,7 +312,11 @@ def _entry(batch: _Fitted, b: int, n_parameters: int, data: Dataset) -> Entry:
     diagnosis, step = batch.diagnosis, batch.fit.step
     degenerate, size = diagnosis.degenerate[b], diagnosis.model.sizes[b]
     criteria = Criteria(
-        float(step.log_likelihood[b]), float(step.entropy[b]), n_parameters, data.weight
+        float(step.log_likelihood[b]),
+        float(step.entropy[b]),
+        n_parameters,
+        data.weight,
+        data.weighting.design_effect,
     )
     fault = None
     if degenerate.any():
@@ -314,10 +326,16 @@ def _entry(batch: _Fitted, b: int, n_parameters: int, data: Dataset) -> Entry:
         k, wide = next((k, wide) for k, wide in enumerate(diagnosis.stretched[b]) if wide.any())
         where = named_columns(np.array(diagnosis.model.parts[0].columns)[wide], data.columns)
         fault = f"component {k} is far wider than its rows in {where}"
+    if not (is_identified := n_parameters <= (n_cells := batch.problem.n_free_cells)):
+        fault = (
+            f"it is not identified, with {n_parameters:,} parameters for the {n_cells:,.0f} free "
+            "cells of the table of answers"
+        )
     least = batch.problem.specification.min_share
     if is_barred := bool(least and (share := _smallest_share(diagnosis)[b]) < least):
         fault = f"its smallest component holds {percent(share)} of the rows, under {100 * least:g}%"
-    unearned = (batch.scores[b] - getattr(criteria, str(batch.problem.specification.criterion))) / 2
+    earned = criteria.effective(str(batch.problem.specification.criterion)) * criteria.design_effect
+    unearned = (batch.scores[b] - earned) / 2
     by_ties = 2 * diagnosis.owed_to_ties[b] >= unearned
     return Entry(
         criteria,
@@ -328,5 +346,6 @@ def _entry(batch: _Fitted, b: int, n_parameters: int, data: Dataset) -> Entry:
             fault and not stretched and (diagnosis.piles | diagnosis.on_ties)[b, degenerate].all()
         ),
         is_barred=is_barred,
+        is_identified=is_identified,
         doubt="the rounding of the data" if by_ties else "a narrow component of very few rows",
     )

@@ -80,7 +80,7 @@ def result_at(
         step.statistics,
         float(step.log_likelihood[0]),
         data.n_weighted,
-        data.columns,
+        data.schema,
         data.classes,
         problem.boxes[table],
         fit.history[b],
@@ -89,6 +89,8 @@ def result_at(
         bool(fit.converged[b]),
         diagnosis.causes(b, data.columns),
         entropy=float(step.entropy[0]),
+        weighting=data.weighting,
+        n_empty=data.n_empty,
     )
 
 

@@ -6,7 +6,6 @@ as a whole. Given the groups that a search has found, each column proposes the t
 best, and the next search shows whether the whole model gains by it.
 """
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -20,9 +19,11 @@ from mixtura._data.dataset import Dataset
 from mixtura._data.sample import Sample
 from mixtura._fit.pilot import Pilot, pilot, pilot_sample_size, tries_tails
 from mixtura._fit.specification import Specification
-from mixtura._model.variables import AUTO, Strays, Variable, check_strays
+from mixtura._model.support import Misfits
+from mixtura._model.variables import AUTO, Variable
 from mixtura._search import policy, types
 from mixtura._search.columns import column_scores
+from mixtura._search.criteria import charge, design_effect_of_a_sample
 
 _ROUNDS = 3  # Of proposals from each start. The second seldom changes anything.
 
@@ -40,9 +41,12 @@ def settled(data: Dataset, specification: Specification, seed: int) -> Specifica
     """With a distribution for every column, and tails that are normal or Student's."""
     asked = specification.variables
     assert asked is not None
+    if data.schema:  # Its levels are those that the rows with weight have.
+        asked = tuple(replace(v, levels=c.levels) for v, c in zip(asked, data.schema, strict=True))
+        specification = replace(specification, variables=asked)
     if any(variable.type not in (AUTO, "gaussian") for variable in asked):
-        found = data.source.map(lambda rows: Strays.of(rows, asked))
-        check_strays(found, asked, data.columns)
+        found = data.source.map(lambda rows: Misfits.of(rows, asked))
+        Misfits.joined(found).refuse(asked, data.columns)
     _progress.report("Choosing the column types", 0)
     sample = Sample.of([data], pilot_sample_size(specification))
     return _Choice(data, sample, specification, seed).best()
@@ -170,7 +174,8 @@ class _Choice:
     @cached_property
     def _charge(self) -> float:
         n = self._sample.weight[0] / self._sample.unit[0]
-        return 2.0 if self._asked.criterion == "aic" else math.log(n)
+        effect = design_effect_of_a_sample(self._data, self._sample.weight[0])
+        return float(charge(self._asked.criterion or "bic", n, effect))
 
 
 _DETAILS = {

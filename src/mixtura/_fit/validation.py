@@ -70,7 +70,7 @@ def fit_validated(
     deck = Deck.of(data, prediction.FOLDS_TO_CHOOSE * prediction.ENOUGH_TO_CHOOSE)
     K, trial = _best_size(deck, sizes, family, seed, targets)
     if deck.is_whole:
-        data = replace(Dataset.in_memory(deck.rows), columns=data.columns)
+        data = replace(Dataset.in_memory(deck.rows), schema=data.schema)
     if targets:
         result = fit(
             data, Specification((K,), (family,)), Procedure(seed, tol=prediction.TOLERANCE)
@@ -83,7 +83,7 @@ def fit_validated(
 
     def mixture(model: Model, statistics: Statistics, unit: float = 1.0) -> Mixture:
         density = shrunk(_for_targets(model, targets), statistics, unit * shrinkage)
-        return as_mixture(density, None, data.columns, None)
+        return as_mixture(density, None, data.schema, None)
 
     def refit(blocks: Sequence[Block]) -> list[Mixture | None]:
         if min(map(len, blocks)) < K:

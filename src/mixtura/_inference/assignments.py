@@ -14,7 +14,7 @@ from mixtura import _progress
 from mixtura._arrays import Floats, Integers
 from mixtura._batch import joined, slices
 from mixtura._fit.result import Result
-from mixtura._inference.refits import Refitter, are_counts, rows_in_memory
+from mixtura._inference.refits import Refitter, rows_in_memory
 from mixtura._inference.replicates import batch_size, check_count, draw_entropy, replicate
 from mixtura._model.mixture import Seed
 from mixtura._rows import Block
@@ -47,9 +47,9 @@ class Assignments:
 
     @staticmethod
     def of(result: Result, X: Any, sample_weight: Any, labels: Any, errors: Any) -> "Assignments":
-        rows = rows_in_memory(result, X, sample_weight, labels, errors)
+        result, rows = rows_in_memory(result, X, sample_weight, labels, errors)
         scores = result.density.scores(rows.unweighted, "responsibilities")
-        gamma = scores.responsibilities.astype(np.float64, copy=False)
+        gamma = np.nan_to_num(scores.responsibilities.astype(np.float64, copy=False))
         states = np.flatnonzero((rows.row_weights > 0) @ gamma >= 0.5)
         D = classification_errors(gamma[:, states], rows.row_weights)
         if np.linalg.cond(D) > _MOST_CONDITION:
@@ -93,7 +93,7 @@ class Assignments:
 
     def _sandwich(self, influence: Influence) -> Floats:
         weights, places = self.rows.row_weights, np.arange(len(self.rows))
-        variances = weights if are_counts(weights) else weights**2
+        variances = weights if self.result.weighting.are_counts else weights**2
 
         def part(some: slice) -> Floats:
             moves = influence(places[some], self.gamma[some], self.D)

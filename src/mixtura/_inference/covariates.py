@@ -98,7 +98,7 @@ def relate_covariates(
     X: Any,
     covariates: Any,
     *,
-    categorical: Collection[str | int] = (),
+    categorical: Collection[str | int] | None = None,
     reference: int = 0,
     sample_weight: Any = None,
     labels: Any = None,
@@ -115,7 +115,8 @@ def relate_covariates(
     model, X, sample_weight, labels, errors : a fitted estimator, and the rows that it was given.
     covariates : an array, a data frame or a dict of columns, for the same rows; or the names of
         columns of X. Text is a category. A row with a gap in any covariate is left out.
-    categorical : the names or places of covariates whose numbers are codes of categories.
+    categorical : the names or places of covariates whose numbers are codes of categories. By
+        default, those whose name says so, such as "region", if they have more than two values.
     reference : the component that the others are compared with.
     level : of the intervals.
     n_boot : refits by which the errors include the mixture's own uncertainty. 0 takes it as known.
@@ -127,7 +128,7 @@ def relate_covariates(
     if reference not in groups.states[: groups.n_components]:
         choices = listed(groups.states[: groups.n_components], 12)
         raise ValueError(f"reference must be a component that has rows ({choices}).")
-    variables = externals_of(covariates, X, len(groups.rows), categorical, "covariate")
+    variables, reading = externals_of(covariates, X, len(groups.rows), categorical, "covariate")
     weighted = groups.rows.row_weights > 0
     complete = weighted & ~np.isnan([variable.values for variable in variables]).any(axis=0)
     variables = [variable.within(complete) for variable in variables]
@@ -171,7 +172,7 @@ def relate_covariates(
         {v.name: v.categories[0] for v in variables if v.categories},
         level,
         int(complete.sum()),
-        tuple(notes),
+        (*reading, *notes),
     )
 
 

@@ -14,7 +14,7 @@ from mixtura._fit.result import Result, required_result
 from mixtura._inference.refits import Refitter, rows_in_memory
 from mixtura._inference.replicates import batch_size, check_count, draw_entropy, replicate
 from mixtura._inference.wald import check_level
-from mixtura._model.mixture import Column, Seed
+from mixtura._model.mixture import Column, Seed, variables_of
 from mixtura._parts.model import Estimate, Model
 
 _CELLS_AT_ONCE = 1 << 22  # Of the replicates' covariances.
@@ -79,15 +79,15 @@ def standard_errors(
 ) -> StandardErrors:
     """Refit a fitted estimator to resamples of the data that it was fitted to.
 
-    A resample is a set of row weights, so no row is copied. Whole-number weights are counts, and
-    that many observations are drawn; with any other weights, rows are drawn and keep theirs.
+    A resample is a set of row weights, so no row is copied. Under frequencies,
+    that many observations are drawn; under sampling weights, rows are drawn and keep theirs.
     Intervals are percentiles.
     """
     check_count(n_boot, 2)
     check_level(level)
     result = required_result(estimator, "standard_errors")
-    rows, K = rows_in_memory(result, X, sample_weight, labels, errors), result.density.model.K
-    refitter = Refitter.of(result, rows)
+    result, rows = rows_in_memory(result, X, sample_weight, labels, errors)
+    refitter, K = Refitter.of(result, rows), result.density.model.K
     model = refitter.problem.model
 
     def refitted(rngs: Sequence[np.random.Generator]) -> _Figures:
@@ -132,9 +132,9 @@ def _figures(
     result: Result, model: Model, estimate: Estimate
 ) -> tuple[tuple[SummaryName, ...], _Figures]:
     """The names of the summaries, and what each candidate says in the data's own units."""
-    from mixtura._model import entries, marginals, typed  # They need SciPy, which is slow to load.
+    from mixtura._model import entries, marginals  # They need SciPy, which is slow to load.
 
-    variables, joint = typed.variables_of(result.mixture), estimate.parts[0]
+    variables, joint = variables_of(result.mixture), estimate.parts[0]
     each = entries.marginals(variables, model, estimate, slice(None))
     columns: Sequence[Column] = result.columns or range(len(each))
     summaries = {

@@ -1,15 +1,21 @@
 """Covariates and outcomes as numbers: one column for a measurement, one for each category."""
 
-import warnings
-from collections.abc import Collection, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Collection, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from mixtura._arrays import Floats
 from mixtura._inputs import column_names, is_frame, library_of, require_columns
+from mixtura._model.variables import AUTO
+from mixtura._schema.cells import columns_of
+from mixtura._schema.column import Column
+from mixtura._schema.spelling import text_of
 from mixtura._sources.opening import is_path, is_table
 from mixtura._wording import counted
+
+if TYPE_CHECKING:
+    from mixtura._io.table import Table
 
 _MOST_CATEGORIES = 50
 
@@ -49,119 +55,105 @@ class External(NamedTuple):
 
 
 def externals_of(
-    given: Any, X: Any, n_rows: int, categorical: Collection[str | int], role: str
-) -> list[External]:
-    """`given` is a table, one column, a dict of columns, or the names of columns of X."""
-    columns = _named_columns(given, X, n_rows, role)
-    if not columns:
-        raise ValueError(f"Give at least one {role}.")
-    names = [name for name, _ in columns]
-    chosen = [categorical] if isinstance(categorical, str | int) else list(categorical)
-    places = range(len(names))
-    require_columns([c for c in chosen if c not in places], names)  # type: ignore[misc]
-    variables = []
-    for j, (name, column) in enumerate(columns):
-        variable = _variable(name, column, name in chosen or j in chosen)
-        if (length := len(variable.values)) != n_rows:
-            raise ValueError(
-                f"The {role} {name!r} has {counted(length, 'row')}, but X has {n_rows:,}; "
-                "they must be the same rows, in the same order."
+    given: Any, X: Any, n_rows: int, categorical: Collection[str | int] | None, role: str
+) -> tuple[list[External], tuple[str, ...]]:
+    """Read the variables as a table's columns are read, and return them with the reader's notes.
+
+    `given` is a table, one column, a dict of columns, or the names of columns of X.
+    """
+    table, flags = _table_of(given, X, n_rows, role)
+    if (length := len(table.X)) != n_rows:
+        raise ValueError(
+            f"The {role} {table.columns[0]!r} has {counted(length, 'row')}, but X has {n_rows:,}; "
+            "they must be the same rows, in the same order."
+        )
+    chosen = [categorical] if isinstance(categorical, str | int) else list(categorical or ())
+    require_columns([c for c in chosen if c not in range(len(table.columns))], table.columns)  # type: ignore[misc]
+    variables, notes = [], [note for note in table.notes if note not in getattr(X, "notes", ())]
+    for j, (column, x) in enumerate(zip(table._schema, table.X.T, strict=True)):
+        name, x = str(column.name), x.astype(np.float64)
+        is_chosen, is_named = name in chosen or j in chosen, column.scale == "codes"
+        if is_named and categorical is None and len(np.unique(x[~np.isnan(x)])) > 2:
+            is_chosen = True
+            notes.append(
+                f"Took the numbers in {name!r} for codes of categories; "
+                "categorical=() takes them as measurements."
             )
-        variables.append(variable)
-    return variables
+        are_categories = is_chosen or (
+            column.scale not in ("numbers", "codes") and name not in flags
+        )
+        variables.append(
+            _categories(column, x) if are_categories else External(name, _numbers(column, x))
+        )
+    return variables, tuple(notes)
 
 
-def _named_columns(given: Any, X: Any, n_rows: int, role: str) -> list[tuple[str, Any]]:
+def _numbers(column: Column, x: Floats) -> Floats:
+    return np.array(column.decode(x), float)  # True is 1.
+
+
+def _categories(column: Column, x: Floats) -> External:
+    name, values = str(column.name), np.unique(x[~np.isnan(x)])
+    if len(values) > _MOST_CATEGORIES:
+        raise ValueError(
+            f"{name!r} has {len(values):,} categories, and the limit is {_MOST_CATEGORIES}; "
+            "convert it to numbers, join rare categories, or leave it out."
+        )
+    places = np.where(np.isnan(x), np.nan, np.searchsorted(values, x))
+    return External(name, places, tuple(map(text_of, column.decode(values))))
+
+
+def _table_of(given: Any, X: Any, n_rows: int, role: str) -> tuple["Table", list[str]]:
+    """Also the names of the columns that came as true and false, which count as 1 and 0."""
+    from mixtura._io.frames import Columns  # Polars is slow to load.
+    from mixtura._io.options import Options
+    from mixtura._io.table import read_beside, read_table, read_with
+
     given, present = [given] if isinstance(given, str) else given, column_names(X)
     is_text = isinstance(given, list | tuple) and all(isinstance(item, str) for item in given)
-    if is_text and 0 < len(given) < n_rows and (is_path(X) or is_table(X)):
-        given = _read(X, given)
-    elif is_text and present and (len(given) != n_rows or set(given) <= set(present)):
-        require_columns(given, present)
-        return [(name, X[name]) for name in given]
-    if isinstance(given, Mapping):
-        return [(str(name), column) for name, column in given.items()]
     if is_table(given):
-        return [
-            (name, External(name, x, tuple(map(str, given.levels[name]))))
-            if name in given.levels
-            else (name, x)
-            for name, x in zip(given.columns, given.X.T, strict=True)
-        ]
+        return given, []
+    if is_text and 0 < len(given) < n_rows and is_table(X):
+        return read_beside(X, given, AUTO), []
+    if is_text and 0 < len(given) < n_rows and is_path(X):
+        return read_table(X, columns=given, categories=True), []
+    if is_text and present and (len(given) != n_rows or set(given) <= set(present)):
+        require_columns(given, present)
+        given = {name: X[name] for name in given}
+    if not (columns := _columns(given, role)):
+        raise ValueError(f"Give at least one {role}.")
+    if len({len(cells) for cells in columns.values()}) > 1:
+        name, cells = next(pair for pair in columns.items() if len(pair[1]) != n_rows)
+        columns = {name: cells}  # Its length is refused.
+    table = read_with(Columns([*columns.values()], [*columns]), Options(tuple(columns), types=AUTO))
+    return table, [
+        name for name, own in zip(columns, table._grid.types, strict=True) if str(own) == "Boolean"
+    ]
+
+
+def _columns(given: Any, role: str) -> dict[str, Any]:
+    if isinstance(given, Mapping):
+        return {str(name): _flat(str(name), cells) for name, cells in given.items()}
     if is_frame(given):
-        pairs = given.items() if library_of(given) == "pandas" else given.to_dict().items()
-        return [(str(name), column) for name, column in pairs]
-    if library_of(given) in ("pandas", "polars"):
-        return [(str(given.name or f"{role} 0"), given)]
+        return dict(zip(map(str, given.columns), columns_of(given), strict=True))
+    if library_of(given) in ("pandas", "polars") and hasattr(given, "name"):
+        return {str(given.name or f"{role} 0"): given}
     table = _as_array(given)
     if table.ndim not in (1, 2):
         raise ValueError(f"The {role}s must be a column or a table, not of shape {table.shape}.")
-    return [(f"{role} {j}", column) for j, column in enumerate(np.atleast_2d(table.T))]
+    return {f"{role} {j}": cells for j, cells in enumerate(np.atleast_2d(table.T)) if table.size}
 
 
-def _read(X: Any, names: Sequence[str]) -> Any:
-    """These columns of a file, or of the file that a `Table` came from."""
-    from mixtura._io.table import read_beside, read_table  # Polars is slow to load.
-
-    if is_path(X):
-        table = read_table(X, columns=names, categories=True)
-    else:
-        table = read_beside(X, names, categories=True)
-    for note in table.notes:
-        if is_path(X) or note not in X.notes:
-            warnings.warn(note, stacklevel=5)
-    return table
-
-
-def _variable(name: str, column: Any, is_categorical: bool) -> External:
-    if isinstance(column, External):
-        return column
-    cells, order = _as_array(column), _declared_order(column)
-    if cells.ndim != 1 or cells.dtype.kind in "cmM":
+def _flat(name: str, cells: Any) -> Any:
+    if library_of(cells) in ("pandas", "polars") and not is_frame(cells):
+        return cells
+    if (array := _as_array(cells)).ndim != 1 or array.dtype.kind == "c":
         raise ValueError(f"{name!r} must be one column of numbers or of categories.")
-    if cells.dtype.kind not in "biuf":
-        cells = np.array([None if _is_gap(cell) else cell for cell in cells.tolist()], object)
-    numeric = cells.dtype != object or all(
-        isinstance(cell, int | float | np.number | np.bool_ | None) for cell in cells
-    )
-    if numeric and not order and not is_categorical:
-        if np.isinf(values := cells.astype(np.float64)).any():
-            raise ValueError(f"{name!r} holds infinity; mark those cells as missing (NaN).")
-        return External(name, values)
-
-    found = {cell for cell in cells.tolist() if not _is_gap(cell)}
-    if len(found) > _MOST_CATEGORIES:
-        raise ValueError(
-            f"{name!r} has {len(found):,} categories, and the limit is {_MOST_CATEGORIES}; "
-            "convert it to numbers, join rare categories, or leave it out."
-        )
-    categories = order or (sorted(found) if numeric else sorted(found, key=str))
-    places = {category: float(place) for place, category in enumerate(categories)}
-    values = np.array([places.get(cell, np.nan) for cell in cells.tolist()])
-    return External(name, values, tuple(map(_spelled, categories)))
+    return array
 
 
-def _as_array(column: Any) -> np.ndarray:
-    if library_of(column) == "pandas" and not isinstance(column.dtype, np.dtype):
-        return column.to_numpy(object, na_value=None)
-    if library_of(column) == "polars" and column.dtype.is_decimal():
-        return column.cast(float).to_numpy()
-    if isinstance(column, np.ma.MaskedArray):
-        return np.where(np.ma.getmaskarray(column), np.array(None), column.data)
+def _as_array(cells: Any) -> np.ndarray:
+    if isinstance(cells, np.ma.MaskedArray):
+        return np.where(np.ma.getmaskarray(cells), np.array(None), cells.data)
     # Left to itself, NumPy would make text of the numbers in a list that also holds words.
-    return np.asarray(column, dtype=object if isinstance(column, list | tuple) else None)
-
-
-def _declared_order(column: Any) -> Sequence[Any]:
-    """The categories of pandas' Categorical or Polars' Enum."""
-    dtype = getattr(column, "dtype", None)
-    declares = library_of(column) == "pandas" or type(dtype).__name__ == "Enum"
-    return list(getattr(dtype, "categories", ())) if declares else []
-
-
-def _is_gap(cell: Any) -> bool:
-    return cell is None or type(cell).__name__ == "NAType" or cell != cell or cell == ""
-
-
-def _spelled(category: Any) -> str:
-    return f"{category:.15g}" if isinstance(category, float) else str(category)
+    return np.asarray(cells, dtype=object if isinstance(cells, list | tuple) else None)

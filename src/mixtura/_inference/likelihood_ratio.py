@@ -9,10 +9,13 @@ import numpy as np
 
 from mixtura import _progress
 from mixtura._arrays import Floats, read_only
+from mixtura._data.dataset import Dataset
+from mixtura._data.source import LocalSource
+from mixtura._data.weights import AUTO
 from mixtura._fit.result import required_result
 from mixtura._fit.specification import Specification
 from mixtura._inference.comparison import compare
-from mixtura._inference.refits import as_fitted
+from mixtura._inference.refits import as_fitted, rows_in_memory
 from mixtura._inference.replicates import batch_size, check_count, draw_entropy, replicate
 from mixtura._model.density import Density
 from mixtura._model.mixture import Seed
@@ -20,7 +23,7 @@ from mixtura._model.noise import Noise
 from mixtura._parts.deconvolution import drawn_errors
 from mixtura._rows import UNKNOWN, Block
 from mixtura._search.degeneracy import DegenerateFitWarning
-from mixtura._sources.opening import as_column_if_flat, open_rows, rows_for
+from mixtura._sources.opening import as_column_if_flat, open_rows
 
 _MOST_CELLS = 1 << 27
 
@@ -64,10 +67,12 @@ def bootstrap_lrt(
         raise ValueError(f"n_components must be a whole number from 1 up, not {n_components!r}.")
     if model is None:
         opened = open_rows(as_column_if_flat(X), sample_weight, labels, errors=errors)
-        rows, kind = _observations(opened.rows), Specification(())
+        opened.warn()
+        rows, kind = _observations(opened.rows, AUTO), Specification(())
     else:
         result = required_result(model, "bootstrap_lrt")
-        rows = _observations(rows_for(result.mixture, X, sample_weight, labels, errors))
+        result, given = rows_in_memory(result, X, sample_weight, labels, errors)
+        rows = _observations(given, result.weighting.type or AUTO)
         rows, kind = as_fitted(rows, replace(result.specification, priors=None))
     if rows.row_labels.max(initial=0) >= n_components:
         raise ValueError(f"The labels are out of range for {n_components} components.")
@@ -103,15 +108,17 @@ def bootstrap_lrt(
     )
 
 
-def _observations(rows: Block | None) -> Block:
+def _observations(rows: Block | None, weight_type: str) -> Block:
     """One row for each observation, since the replicates are drawn one by one."""
     if rows is None:
         raise ValueError("The bootstrap runs in one process; pass an array or a file, not Dask.")
-    if rows.weights is None:
+    data = Dataset.of(LocalSource((rows,)), weight_type=weight_type)
+    if (rows := data.all_rows()).weights is None:
         return rows
-    if (rows.weights != np.rint(rows.weights)).any():
+    if not data.weighting.are_counts or (rows.weights != np.rint(rows.weights)).any():
         raise ValueError(
-            "The bootstrap test needs weights that are whole counts: a model cannot draw others."
+            "The bootstrap test needs weights that are whole counts, of the weight type "
+            "'frequency': a model cannot draw others."
         )
     if rows.weights.sum() * rows.X.shape[1] > _MOST_CELLS:
         raise ValueError(

@@ -33,12 +33,13 @@ _MOST_PERMUTED = 6
 
 def misassigned_share(result: Result, rows: Block, seed: int = 0) -> float | None:
     """None if refits would cost much or show little, or if none succeeds."""
+    rows = rows if rows.weights is None else rows[np.flatnonzero(rows.weights)]
     work = len(rows) * result.density.model.work
     n_refits = next((n for most, n in _N_REFITS.items() if work <= most), 0)
     if not n_refits or len(rows) > max(_PLENTY * result.n_parameters, 10_000):
         return None
     rng, weights = np.random.default_rng(seed), rows.row_weights
-    drawn = (thinned(rows, rng, _KEPT) for _ in range(n_refits))
+    drawn = (thinned(rows, result.weighting, rng, _KEPT) for _ in range(n_refits))
     parts = [replace(rows, weights=own) for own in drawn if own.any()]
     in_numpy = not result.selection and (work < policy.TINY_FIT or not compiled.is_ready())
     with _progress.listening(None), compiled.avoided(in_numpy):

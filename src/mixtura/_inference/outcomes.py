@@ -72,7 +72,7 @@ def relate_outcomes(
     X: Any,
     outcomes: Any,
     *,
-    categorical: Collection[str | int] = (),
+    categorical: Collection[str | int] | None = None,
     sample_weight: Any = None,
     labels: Any = None,
     errors: Any = None,
@@ -90,7 +90,7 @@ def relate_outcomes(
         required_result(model, "relate_outcomes"), X, sample_weight, labels, errors
     )
     weights = groups.rows.row_weights
-    variables = externals_of(outcomes, X, len(weights), categorical, "outcome")
+    variables, reading = externals_of(outcomes, X, len(weights), categorical, "outcome")
     variables = [variable.within(weights > 0) for variable in variables]
     owners = np.array([j for j, variable in enumerate(variables) for _ in variable.names])
     if (n_means := len(owners) * len(groups.states)) > _MOST_MEANS:
@@ -101,8 +101,9 @@ def relate_outcomes(
     observed = ~np.isnan([variable.values for variable in variables]).T[:, owners]
 
     unmixed = groups.gamma @ np.linalg.inv(groups.D)
+    people = weights if groups.result.weighting.are_counts else weights > 0
     sizes = (unmixed.T * weights) @ observed
-    known = (unmixed.T @ observed >= _FEWEST_ROWS) & (sizes > 0)
+    known = ((unmixed.T * people) @ observed >= _FEWEST_ROWS) & (sizes > 0)
     sizes = np.where(known, sizes, np.inf)
     means = (unmixed.T * weights) @ Y / sizes
 
@@ -131,7 +132,7 @@ def relate_outcomes(
         p_value,
         level,
         observed.sum(axis=0),
-        tuple(notes),
+        (*reading, *notes),
     )
 
 

@@ -11,6 +11,7 @@ from mixtura._arrays import Floats, Integers
 from mixtura._batch import take
 from mixtura._data.dataset import Dataset
 from mixtura._data.source import LocalSource
+from mixtura._data.weights import Weighting
 from mixtura._em.loop import Step
 from mixtura._em.run import run
 from mixtura._em.stopping import Stop
@@ -23,7 +24,7 @@ from mixtura._parts.gaussian import Gaussian
 from mixtura._parts.lognormal import with_logarithms
 from mixtura._parts.model import Estimate, Model
 from mixtura._rows import Block
-from mixtura._sources.opening import rows_for
+from mixtura._sources.fitted import as_in_the_fit, rows_for
 
 _ROWS_TO_MATCH = 40  # Of each component, by which a refit's components are recognised.
 
@@ -43,6 +44,7 @@ class Refitter:
     problem: Problem
     original: Step
     n_degenerate: int
+    weighting: Weighting
 
     @staticmethod
     def of(result: Result, rows: Block) -> "Refitter":
@@ -50,10 +52,10 @@ class Refitter:
         problem = Problem.of([Dataset.in_memory(rows)], specification)
         step = problem.run(problem.model, _start(result, problem.model), Stop(0.0, 1)).step
         n_degenerate = problem.diagnosis(problem.model, step).degenerate.sum()
-        return Refitter(rows, problem, step, int(n_degenerate))
+        return Refitter(rows, problem, step, int(n_degenerate), result.weighting)
 
     def refits(self, rngs: Sequence[np.random.Generator]) -> Refits:
-        weights = np.array([resampled(self.rows, rng) for rng in rngs])
+        weights = np.array([resampled(self.rows, self.weighting, rng) for rng in rngs])
         copies = np.zeros(len(rngs), int)
         batch = self.problem.model.take(copies)
         fit = run(
@@ -126,34 +128,33 @@ def _best_pairing(shared: Floats) -> Integers:
     return linear_sum_assignment(shared, maximize=True)[1]
 
 
-def rows_in_memory(result: Result, X: Any, sample_weight: Any, labels: Any, errors: Any) -> Block:
+def rows_in_memory(
+    result: Result, X: Any, sample_weight: Any, labels: Any, errors: Any
+) -> tuple[Result, Block]:
+    """Return the result and its rows, with the weights that the fit gave them."""
     if (rows := rows_for(result.mixture, X, sample_weight, labels, errors)) is None:
         raise ValueError("The bootstrap runs in one process; pass an array or a file, not Dask.")
     result.specification.check(result.cell, Dataset.in_memory(rows))
-    return rows
+    return as_in_the_fit(result, rows)
 
 
-def are_counts(weights: Floats) -> bool:
-    """Whole weights say how often a row was observed. Others say how much it stands for."""
-    return bool((weights == np.rint(weights)).all())
-
-
-def resampled(rows: Block, rng: np.random.Generator) -> Floats:
-    """Counts draw that many observations. With other weights, rows are drawn and keep theirs."""
+def resampled(rows: Block, weighting: Weighting, rng: np.random.Generator) -> Floats:
+    """Return a resample's weights. Counts draw that many observations; other rows keep theirs."""
     n, weights = len(rows), rows.weights
     if weights is None:
         return np.bincount(rng.integers(n, size=n), minlength=n).astype(np.float64)
-    if are_counts(weights):
+    if weighting.are_counts:
         return rng.multinomial(round(weights.sum()), weights / weights.sum()).astype(np.float64)
     present = np.flatnonzero(weights)
     return weights * np.bincount(rng.choice(present, len(present)), minlength=n)
 
 
-def thinned(rows: Block, rng: np.random.Generator, share: float) -> Floats:
-    """The weights of a resample that keeps each observation with this chance, and none twice.
+def thinned(rows: Block, weighting: Weighting, rng: np.random.Generator, share: float) -> Floats:
+    """Return the weights of a resample that keeps each observation with this chance, none twice.
 
     A few repeated rows would pass for a tight group, and a thorough search finds such groups.
     """
-    if are_counts(weights := rows.row_weights):
-        return rng.binomial(weights.astype(np.int64), share).astype(np.float64)
-    return weights * (rng.random(len(weights)) < share)
+    weights = rows.row_weights
+    n_observations = np.ceil(weights) if weighting.are_counts else np.ones(len(weights))
+    kept = rng.binomial(n_observations.astype(np.int64), share)
+    return weights * kept / np.maximum(n_observations, 1)

@@ -68,14 +68,12 @@ def stability(
     """
     check_count(n_boot, 1)
     result = required_result(model, "stability")
-    rows, seed = (
-        rows_in_memory(result, X, sample_weight, labels, errors),
-        draw_entropy(random_state),
-    )
+    result, rows = rows_in_memory(result, X, sample_weight, labels, errors)
+    seed = draw_entropy(random_state)
     K, original = result.density.model.K, _assigned(result, rows)
 
     def of_batch(rngs: Sequence[np.random.Generator]) -> list[Floats]:
-        drawn = [thinned(rows, rng, _DRAWN) for rng in rngs]
+        drawn = [thinned(rows, result.weighting, rng, _DRAWN) for rng in rngs]
         drawn = [weights for weights in drawn if weights.any()]
         tables = [replace(rows, weights=weights) for weights in drawn]
         refits = fit_blocks(tables, result.specification, Procedure(draw_entropy(rngs[0])))

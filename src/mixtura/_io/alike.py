@@ -7,25 +7,26 @@ from typing import Any
 from mixtura._files import PathLike
 from mixtura._io.options import Options, as_options
 from mixtura._io.precedent import Precedent
-from mixtura._io.table import Table, read_with
+from mixtura._io.table import Table, read_for
+from mixtura._schema.schema import Schema
 from mixtura._wording import listed
 
 
-def read_alike(source: PathLike, precedent: Precedent, **keywords: Any) -> Table:
-    """The keywords are those of `read_table`."""
+def read_alike(source: PathLike, schema: Schema, precedent: Precedent, **keywords: Any) -> Table:
+    """Read the schema's columns. The keywords are those of `read_table`."""
     options, notes = _with_gaps(replace(as_options(**keywords), precedent=precedent))
     if precedent.keep_rows and not options.keep_rows:
         options = replace(options, keep_rows=True)
         notes.append("Kept any rows that look like totals or comments, as in the fitted file.")
     try:
-        table = read_with(source, options)
+        table = read_for(schema, source, options)
     except ValueError as error:
         # A new file is often laid out otherwise, so the old layout is only the second try.
         layout = _layout(options)
         if not layout or not Path(source).expanduser().is_file():  # A pipe has been used up.
             raise
         try:
-            table = read_with(source, replace(options, **layout))
+            table = read_for(schema, source, replace(options, **layout))
         except ValueError:
             raise error from None
         flags = listed(f"--{name.replace('_', '-')} {value!r}" for name, value in layout.items())

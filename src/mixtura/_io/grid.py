@@ -1,19 +1,23 @@
 """What every format is reduced to: named columns, and batches of rows that know their place."""
 
 import io
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 import polars as pl
 
+from mixtura import _progress
 from mixtura._arrays import Flags, Integers
 from mixtura._io.forks import refuse_fork
 from mixtura._io.spool import Spool
+from mixtura._schema.spelling import text_of
 
 NO_ROWS = "The table has no rows of data."
 
+State = TypeVar("State")
 ValueLabels: TypeAlias = Mapping[Any, str]  # By code.
 
 
@@ -35,11 +39,45 @@ class Grid:
     n_rows: int | None = None
     unnamed: frozenset[int] = frozenset()  # The columns whose names we made up.
     aside: Mapping[int, str] = field(default_factory=dict)  # No data, and why not.
+    in_memory: bool = False  # A user's frame, whose notes need name no flags.
+    remote_fold: Callable[..., Any] | None = None  # For batches that stay on a cluster.
     by_hand: bool = False  # Text and sheets, in which people add totals and number their classes.
     separator: str | None = None
     sheet: str | None = None
     stored: Flags | None = None  # By line and column: the cells that a sheet holds as numbers.
     value_labels: Mapping[int, ValueLabels] | None = None  # By column, if the format has any.
+    ordered: frozenset[int] = frozenset()
+
+    def fold(
+        self,
+        step: Callable[[State, "Grid", Batch], State],
+        state: State,
+        columns: Sequence[int],
+        until: Callable[[State], bool] = lambda _: False,
+    ) -> State:
+        """Pass a state through the batches of these columns in turn, wherever they are."""
+        if self.remote_fold:
+            return self.remote_fold(step, state, columns)
+        done = 0
+        for batch in self.batches(columns):
+            state, done = step(state, self, batch), done + len(batch.lines)
+            _progress.report("Checking rows", done, self.n_rows)
+            if until(state):
+                break
+        if not done:
+            raise ValueError(NO_ROWS)
+        return state
+
+    def labels_of(self, column: int) -> ValueLabels:
+        """Return the column's value labels without blank ones. A repeated one gets its code."""
+        given = (self.value_labels or {}).get(column, {})
+        labels = {code: text_of(label) for code, label in given.items()}
+        uses = Counter(labels.values())
+        return {
+            code: label if uses[label] == 1 else f"{label} ({text_of(code)})"
+            for code, label in labels.items()
+            if label.strip(" ._") and (uses[label] == 1 or any(map(str.isalnum, label)))
+        }
 
     @property
     def has_header(self) -> bool:
@@ -58,7 +96,7 @@ class Grid:
 
     def in_words(self, cells: pl.Series, column: int) -> pl.Series:
         """Each code as its label, and as it is if it has none."""
-        if not (labels := (self.value_labels or {}).get(column)):
+        if not (labels := self.labels_of(column)):
             return cells
         codes = cells.drop_nulls().unique()
         words = [labels.get(c, t) for c, t in zip(codes, as_text(codes), strict=True)]

@@ -1,14 +1,11 @@
 """Give every column a name of its own, and find the columns that a user names."""
 
 import re
-import unicodedata
 from collections.abc import Sequence
 
 from mixtura._inputs import require_columns
+from mixtura._schema.spelling import text_of, unguarded
 from mixtura._wording import folded, listed
-
-# How a cell starts that a spreadsheet would run. We write it with an apostrophe in front.
-FORMULA = r"^[\t\r]|^\s*[=+\-@＝＋－＠]"  # noqa: RUF001
 
 
 def made_up_name(position: int) -> str:
@@ -17,7 +14,7 @@ def made_up_name(position: int) -> str:
 
 def distinct_names(cells: Sequence[str]) -> tuple[tuple[str, ...], list[str]]:
     """The header's cells as names, and a note on those that were repeated."""
-    tidy = [" ".join(unicodedata.normalize("NFC", _unguarded(cell)).split()) for cell in cells]
+    tidy = [text_of(cell) for cell in cells]
     written, names, renamed = set(tidy), dict[str, None](), []
     for position, cell in enumerate(tidy):
         name, number = cell or made_up_name(position), 1
@@ -46,10 +43,6 @@ def find_columns(wanted: Sequence[str], names: Sequence[str]) -> list[int]:
     return [positions[0] for positions in found]
 
 
-def _unguarded(name: str) -> str:
-    return name[1:] if name.startswith("'") and re.match(FORMULA, name[1:]) else name
-
-
 def _loosely(name: str) -> str:
     """Also without what a header may gain or lose in a file: the apostrophe, and NumPy's '#'."""
-    return re.sub("^# (?=.)", "", folded(_unguarded(name)))
+    return re.sub("^# (?=.)", "", folded(unguarded(name)))

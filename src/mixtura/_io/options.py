@@ -1,12 +1,15 @@
 """What the user says about a file."""
 
 import codecs
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from mixtura._io.names import find_columns
 from mixtura._io.precedent import Precedent
 from mixtura._model.error_columns import ErrorColumns
+from mixtura._model.variables import AUTO, LEVELLED, Types, checked_type
+from mixtura._schema.schema import Schema
 
 SPACES = " "  # As a separator: any run of white space.
 _SEPARATORS = {"tab": "\t", "\\t": "\t", "space": SPACES, "comma": ",", "semicolon": ";"}
@@ -28,10 +31,26 @@ class Options:
     header_row: int | None = None
     missing: tuple[str, ...] = ()
     keep_rows: bool = False
-    categories: bool = False  # Whether columns of words are read too.
-    as_words: tuple[str, ...] = ()  # Columns that hold categories, whatever they look like.
-    as_numbers: tuple[str, ...] = ()  # Columns that hold numbers, whatever they look like.
+    keep_codes: bool = False
+    types: Types | None = None  # As `MixtureModel` takes them. With None, only numbers are read.
+    schema: Schema | None = None  # That of a fitted model, for new rows.
     precedent: Precedent = Precedent()  # noqa: RUF009
+
+    @property
+    def has_categories(self) -> bool:
+        """Whether columns of words are read too."""
+        types = self.types
+        return (
+            checked_type(types) in (AUTO, *LEVELLED)
+            if isinstance(types, str)
+            else types is not None
+        )
+
+    def types_by_position(self, names: Sequence[str]) -> dict[int, str]:
+        """Return the types that were asked for by name, under their columns' positions."""
+        given = self.types if isinstance(self.types, Mapping) else {}
+        named = {name: checked_type(kind) for name, kind in given.items() if isinstance(name, str)}
+        return dict(zip(find_columns([*named], names), named.values(), strict=True))
 
     def __post_init__(self) -> None:
         if self.separator is not None and (len(self.separator) != 1 or self.separator in '"\r\n'):

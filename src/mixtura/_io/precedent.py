@@ -15,6 +15,7 @@ class Precedent:
     header_row: int | None = None
     sheet: str | None = None
     keep_rows: bool = False
+    keep_codes: bool = False
 
     def as_json(self) -> dict[str, Any]:
         return {
@@ -39,4 +40,4 @@ def _is_valid(name: str, value: object) -> bool:
         return isinstance(value, list) and all(isinstance(text, str) for text in value)
     if name == "decimal":
         return value in (".", ",")
-    return type(value) is {"header_row": int, "keep_rows": bool}.get(name, str)
+    return type(value) is {"header_row": int, "keep_rows": bool, "keep_codes": bool}.get(name, str)

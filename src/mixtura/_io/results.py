@@ -11,13 +11,13 @@ import numpy as np
 import polars as pl
 
 from mixtura import _progress
-from mixtura._arrays import Floats, Integers
-from mixtura._io.names import FORMULA
+from mixtura._arrays import Flags, Floats, Integers
 from mixtura._io.saved import SavedModel
 from mixtura._io.table import Table
 from mixtura._model.mixture import NOISE, Mixture, arguments_of, as_z, density_of
 from mixtura._model.posterior import most_likely_cluster, posterior
 from mixtura._rows import Block
+from mixtura._schema.spelling import FORMULA
 
 _BATCH_CELLS = 1 << 19
 _PREFIX = "mixtura_"
@@ -51,7 +51,7 @@ def assignments_by_level(
 def verdicts(saved: SavedModel, rows: Block, watch: Watch | None = None) -> pl.DataFrame:
     """Our own columns."""
     mixture = saved.mixture
-    gamma, log_density = posterior(rows.unweighted, density_of(mixture))
+    gamma, log_density = posterior(rows, density_of(mixture))
     gamma[gamma < _SMALLEST_IN_EXCEL] = 0
     if watch:
         watch(rows, log_density)
@@ -61,10 +61,17 @@ def verdicts(saved: SavedModel, rows: Block, watch: Watch | None = None) -> pl.D
     states = [*range(mixture.n_components), *(["noise"] if mixture.noise else [])]
     ours |= {f"p_{state}": pl.Series(p) for state, p in zip(states, gamma.T, strict=True)}
     ours["uncertainty"] = pl.Series(np.maximum(1 - gamma.max(axis=1), 0))
-    ours["log_density"] = pl.Series(log_density)
+    scores = {"log_density": pl.Series(log_density)}
     if saved.calibration:
-        ours["p_value"] = pl.Series(saved.calibration.p_values(mixture, rows.X))
-    return pl.DataFrame(ours)
+        scores["p_value"] = pl.Series(saved.calibration.p_values(mixture, rows.X))
+    return pl.DataFrame(_blanked(ours, rows.ungrouped) | _blanked(scores, rows.empty))
+
+
+def _blanked(columns: dict[str, pl.Series], rows: Flags) -> dict[str, pl.Series]:
+    places = np.flatnonzero(rows)
+    return {
+        name: own.scatter(places, None) if len(places) else own for name, own in columns.items()
+    }
 
 
 def draws(
@@ -99,7 +106,7 @@ def write_csv(frames: Iterable[pl.DataFrame], stream: BinaryIO, *, marked: bool)
         if not index:
             stream.write(((_BYTE_ORDER_MARK if marked else "") + _header(frame.columns)).encode())
         # By position, since Polars would take a name such as '^a.*$' for a pattern.
-        columns = (_inert(column.alias(str(j))) for j, column in enumerate(frame))
+        columns = (_inert(column).alias(str(j)) for j, column in enumerate(frame))
         lines = io.BytesIO()  # Polars would hide the kind of an error from the stream.
         pl.DataFrame(columns).write_csv(lines, include_header=False)
         stream.write(lines.getbuffer())
@@ -116,8 +123,8 @@ def _with_cells(
     for frame in table.cells():
         for own in frame.iter_slices(_batch_rows(frame.width + n_ours)):
             rows = slice(done, done + len(own))
-            fitted = zip(table._positions, table.columns, table.X[rows].T, strict=True)
-            values = {j: x for j, name, x in fitted if name not in table.levels}
+            fitted = zip(table._positions, table._schema, table.X[rows].T, strict=True)
+            values = {j: x for j, column, x in fitted if not (column.levels or column.is_box)}
             cells = [_as_read(c, values[j]) if j in values else c for j, c in enumerate(own)]
             yield _beside(pl.DataFrame(cells), ours(rows))
             done = rows.stop
@@ -129,7 +136,7 @@ def _as_read(cells: pl.Series, values: Floats) -> pl.Series:
     if cells.dtype != pl.String:
         return cells
     text = cells.alias("")  # Polars would take a name such as '^a$' for a pattern.
-    numbers = pl.Series(values, nan_to_null=True)
+    numbers = pl.Series(np.where(np.isinf(values), np.nan, values), nan_to_null=True)
     plain = text.cast(pl.Float64, strict=False).eq_missing(numbers) | numbers.is_null()
     return cells if plain.all() else text.zip_with(plain, numbers.cast(pl.String)).alias(cells.name)
 
@@ -184,9 +191,11 @@ def _header(names: Sequence[str]) -> str:
 def _inert(column: pl.Series) -> pl.Series:
     """With an apostrophe before each cell that a spreadsheet would run."""
     if column.dtype.is_float():
-        column = column.fill_nan(None)
-    if column.dtype.is_numeric() and not column.is_infinite().any():  # Excel would run -inf.
+        column = column.alias("").fill_nan(None).alias(column.name)
+    # Excel would run -inf, to no harm. Our own column stays one of numbers for other programs.
+    is_ours = column.name.endswith("log_density")
+    if column.dtype.is_numeric() and (is_ours or not column.alias("").is_infinite().any()):
         return column
-    text = column.cast(pl.String)
+    text = column.alias("").cast(pl.String)
     runs = text.str.contains(FORMULA) & ~text.str.contains(_SIGNED_NUMBER)
     return ("'" + text).zip_with(runs, text).alias(column.name) if runs.any() else text

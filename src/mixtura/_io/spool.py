@@ -1,9 +1,10 @@
 """Arrays that grow a batch at a time, and move to a temporary file once they are large."""
 
 import io
+import math
 import tempfile
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable
 from typing import IO, Any
 
 import numpy as np
@@ -11,7 +12,6 @@ from numpy.typing import DTypeLike, NDArray
 
 from mixtura import _progress
 from mixtura._arrays import Floats
-from mixtura._inputs import as_floats
 
 _BATCH_CELLS = 1 << 18
 _MOST_BYTES_IN_MEMORY = 1 << 23
@@ -20,7 +20,8 @@ _MOST_BYTES_IN_MEMORY = 1 << 23
 class Spool:
     """Rows of one type and shape. The file has no name, so not even a kill leaves it behind."""
 
-    def __init__(self, dtype: DTypeLike, *row_shape: int) -> None:
+    def __init__(self, dtype: DTypeLike, *row_shape: int, in_memory: bool = False) -> None:
+        self._room = math.inf if in_memory else _MOST_BYTES_IN_MEMORY
         self._dtype, self._row_shape, self._n_rows = np.dtype(dtype), row_shape, 0
         self._store: IO[bytes] = io.BytesIO()
 
@@ -31,7 +32,7 @@ class Spool:
         data = np.ascontiguousarray(rows, self._dtype).tobytes()
         self._n_rows += len(rows)
         store = self._store
-        if isinstance(store, io.BytesIO) and store.tell() + len(data) > _MOST_BYTES_IN_MEMORY:
+        if isinstance(store, io.BytesIO) and store.tell() + len(data) > self._room:
             data, self._store = store.getvalue() + data, tempfile.TemporaryFile()  # noqa: SIM115
             weakref.finalize(self, self._store.close)  # Memory maps outlive the open file.
         try:
@@ -56,12 +57,11 @@ def batch_rows(n_columns: int) -> int:
     return max(_BATCH_CELLS // max(n_columns, 1), 1)
 
 
-def spooled_floats(X: NDArray[Any], columns: Sequence[int] | None = None) -> Floats:
-    """X, or some of its columns, as floats, without ever holding a large copy in memory."""
-    chosen = slice(None) if columns is None else list(columns)
-    empty, size = as_floats(X[:0, chosen]), batch_rows(X.shape[1])
-    spool = Spool(empty.dtype, empty.shape[1])
+def converted(X: NDArray[Any], function: Callable[[NDArray[Any]], Floats]) -> Floats:
+    """Apply a function to the rows a batch at a time. A mapped X gives a mapped result."""
+    empty, size = function(X[:0]), batch_rows(X.shape[1])
+    spool = Spool(empty.dtype, empty.shape[1], in_memory=not isinstance(X, np.memmap))
     for start in range(0, len(X), size):
-        spool.append(as_floats(X[start : start + size, chosen]))
+        spool.append(function(X[start : start + size]))
         _progress.report("Reading rows", len(spool), len(X))
     return spool.array()

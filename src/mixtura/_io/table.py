@@ -5,31 +5,34 @@ that were chosen, so a decision never rests on the top of a file alone.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from typing import Any
 
 import polars as pl
 
 from mixtura._arrays import Floats, Integers
 from mixtura._batch import slices
 from mixtura._data.labels import Classes
-from mixtura._files import PathLike
 from mixtura._forks import lacks_polars_threads
+from mixtura._inputs import is_frame, require_columns
 from mixtura._io.columns.choice import choose
 from mixtura._io.columns.classes import Labels
-from mixtura._io.columns.marks import inherited_mark, mark_to_remember, settle_marks
 from mixtura._io.columns.matrix import read_matrix
 from mixtura._io.forks import in_new_interpreter, refuse_fork
 from mixtura._io.formats.detection import open_grid
 from mixtura._io.formats.typed import lazy_grid
+from mixtura._io.frames import Columns, frame_grid
 from mixtura._io.grid import Grid
 from mixtura._io.options import Options, as_options
 from mixtura._io.precedent import Precedent
-from mixtura._io.spool import Spool, batch_rows
+from mixtura._io.spool import Spool, batch_rows, converted
 from mixtura._model.error_columns import ErrorColumns
-from mixtura._model.levels import Levels
+from mixtura._model.variables import AUTO, Types
+from mixtura._schema.schema import Schema
+from mixtura._schema.spelling import Level
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Table:
     """What `read_table` returns. An estimator takes it as X, with its weights and labels.
 
@@ -43,17 +46,27 @@ class Table:
     notes : a sentence for everything that was left out or decided.
     """
 
-    X: Floats = field(repr=False)
-    columns: tuple[str, ...]
-    weights: Floats | None = field(repr=False)
+    X: Floats
+    _schema: Schema
+    weights: Floats | None
     notes: tuple[str, ...]
-    _labels: Labels | None = field(repr=False)
-    _grid: Grid = field(repr=False)
-    _declined: tuple[str, ...] = field(repr=False)
-    _positions: tuple[int, ...] = field(repr=False)  # Of the columns, in the grid.
-    _precedent: Precedent = field(repr=False)
-    levels: Mapping[str, Levels] = field(repr=False)
-    errors: Floats | None = field(default=None, repr=False)
+    _labels: Labels | None
+    _grid: Grid
+    _declined: tuple[str, ...]
+    _positions: tuple[int, ...]  # Of the columns, in the grid.
+    _precedent: Precedent
+    errors: Floats | None = None
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return self._schema.names or ()
+
+    @property
+    def levels(self) -> dict[str, tuple[Level, ...]]:
+        return {str(column.name): column.levels for column in self._schema if column.levels}
+
+    def __repr__(self) -> str:
+        return f"Table(columns={self.columns!r}, notes={self.notes!r})"
 
     def labels_among(self, classes: Classes = None) -> tuple[Integers | None, Classes]:
         """Each row's component (−1 if unknown) or None, and the class names if there are any.
@@ -77,7 +90,7 @@ class Table:
 
 
 def read_table(
-    source: PathLike,
+    source: Any,
     *,
     columns: Sequence[str] | None = None,
     exclude: Sequence[str] = (),
@@ -91,13 +104,14 @@ def read_table(
     header_row: int | None = None,
     missing: Sequence[str] = (),
     keep_rows: bool = False,
+    keep_codes: bool = False,
     categories: bool = False,
 ) -> Table:
     """Read delimited or aligned text, a workbook, Parquet, .npy, or a file of SPSS, Stata or SAS.
 
     Parameters
     ----------
-    source : a file, a folder of Parquet files, or "-" for standard input.
+    source : a file, a folder of Parquet files, "-" for standard input, or a data frame.
     columns : the columns to fit, in this order. By default, all that hold measurements.
     exclude : columns to leave out.
     weights, labels : the columns that hold each row's weight and known class.
@@ -107,6 +121,7 @@ def read_table(
     header_row : the line of the names, from 1, or 0 if there is none.
     missing : more spellings of a gap, such as "-999".
     keep_rows : keep rows that look like totals, comments or footnotes.
+    keep_codes : keep codes for no answer, such as 99 among ratings, as numbers.
     categories : also read the columns that hold words, for `MixtureModel`.
 
     Input that cannot be read with certainty raises a ValueError that names the line and the column.
@@ -124,33 +139,58 @@ def read_table(
         header_row=header_row,
         missing=missing,
         keep_rows=keep_rows,
-        categories=categories,
+        keep_codes=keep_codes,
+        types=AUTO if categories else None,
     )
     return read_with(source, options)
 
 
-def read_lazy_frame(
-    frame: pl.LazyFrame,
-    wanted: Sequence[str] | None,
-    *,
-    weights: str | None = None,
-    labels: str | None = None,
-    errors: Mapping[str, str] | None = None,
-) -> Table:
-    options = as_options(columns=wanted, weights=weights, labels=labels, errors=errors)
-    return read_with(frame, options)
-
-
-def read_with(source: PathLike | pl.LazyFrame, options: Options) -> Table:
+def read_with(source: Any, options: Options) -> Table:
+    """Read a file, a frame, a lazy frame or some `Columns`."""
+    source = Columns.of(source) if is_frame(source) else source
     if lacks_polars_threads():
         return in_new_interpreter(_read_without_cells, source, options)
+    if isinstance(source, Columns):
+        return _table(frame_grid(source), options)
     if isinstance(source, pl.LazyFrame):
         return _table(lazy_grid(source), options)
     with open_grid(source, options) as grid:
         return _table(grid, options)
 
 
-def _read_without_cells(source: PathLike | pl.LazyFrame, options: Options) -> Table:
+def read_for(schema: Schema, source: Any, options: Options) -> Table:
+    """Read new rows as a fitted model's were read. Without names, it takes columns in order."""
+    missing = options.missing or schema.missing
+    if schema.names:
+        return read_with(
+            source, replace(options, columns=schema.names, schema=schema, missing=missing)
+        )
+    types = AUTO if schema.has_levels else None
+    table = read_with(source, replace(options, types=types, missing=missing, keep_codes=True))
+    return conformed(table, schema) if len(table.columns) == len(schema) else table
+
+
+def conformed(table: Table, schema: Schema) -> Table:
+    """Return the schema's columns of a table, encoded as the schema has them."""
+    if (own := table._schema) == schema:
+        return table
+    if schema.names:
+        require_columns(schema.names, table.columns)
+    places = [table.columns.index(name) for name in schema.names or table.columns]
+    source = own.only(places)
+    schema = schema.renamed(source.names or ()) if len(schema) == len(source) else source
+    same = [mine.levels for mine in schema] == [theirs.levels for theirs in own]
+    if same and source == own and not schema.changes_numbers:
+        return replace(table, _schema=schema)
+    return replace(
+        table,
+        X=converted(table.X, lambda rows: schema.recode(rows[:, places], source)),
+        _schema=schema,
+        _positions=tuple(table._positions[j] for j in places),
+    )
+
+
+def _read_without_cells(source: Any, options: Options) -> Table:
     """The cells stay behind, since only Polars could give them."""
     table = read_with(source, options)
     return replace(table, _grid=Grid(table._grid.names, table._grid.types, refuse_fork))
@@ -160,39 +200,29 @@ def _table(grid: Grid, options: Options) -> Table:
     if options.errors:
         return _with_errors(grid, replace(options, errors=None), options.errors)
     choice = choose(grid, options)
-    numbers = (j for j in (*choice.columns, choice.weights) if j is not None)
-    profiles = {j: choice.profiles[j] for j in numbers if j not in choice.levels}
-    decimal, inherited = (
-        (options.decimal, []) if options.decimal else inherited_mark(grid, profiles, options)
-    )
-    marks, remarks = settle_marks(grid, profiles, decimal)
-    matrix = read_matrix(grid, choice, marks, options)
+    matrix = read_matrix(grid, choice, options)
     return Table(
         matrix.X,
-        choice.names,
+        matrix.schema,
         matrix.weights,
-        (*grid.notes(), *choice.notes, *inherited, *remarks, *matrix.notes),
+        (*grid.notes(), *choice.notes, *matrix.notes),
         matrix.labels,
         grid,
         choice.declined,
-        choice.columns,
-        _precedent(grid, options, decimal or mark_to_remember(profiles, marks)),
-        {
-            name: choice.levels[j]
-            for j, name in zip(choice.columns, choice.names, strict=True)
-            if j in choice.levels
-        },
+        choice.positions,
+        _precedent(grid, options, choice.decimal),
     )
 
 
-def read_beside(table: Table, columns: Sequence[str], *, categories: bool = False) -> Table:
-    """More columns for the same rows, from the kept cells, since a pipe cannot be read twice."""
+def read_beside(table: Table, columns: Sequence[str], types: Types | None = None) -> Table:
+    """Read more columns for the same rows, from the kept cells: a pipe cannot be read twice."""
     options = Options(
         tuple(columns),
         decimal=table._precedent.decimal,
         missing=table._precedent.missing,
         keep_rows=True,  # Only the fitted columns say whether the last row holds their sums.
-        categories=categories,
+        keep_codes=table._precedent.keep_codes,
+        types=types,
     )
     more = _table(table._grid, options)
     return replace(more, X=more.X[: len(table.X)])
@@ -217,6 +247,7 @@ def _precedent(grid: Grid, options: Options, decimal: str | None) -> Precedent:
         header_row=options.header_row,
         sheet=None if options.sheet is None else grid.sheet,
         keep_rows=options.keep_rows,
+        keep_codes=options.keep_codes,
     )
 
 

@@ -8,12 +8,14 @@ import numpy as np
 from mixtura._arrays import Flags, Floats
 from mixtura._batch import slices
 from mixtura._model.density import Density
-from mixtura._model.mixture import Mixture, block_of, density_of
+from mixtura._model.mixture import Mixture, density_of, variables_of
+from mixtura._model.support import impossible_cells
 from mixtura._rows import Block
 
 # Of the step function that is kept. Its relative error is below 1% up to a million rows.
 _MOST_STEPS = 2_000
 _ROWS_AT_ONCE = 1 << 16
+_DRAWS = 64  # They give the entropy of a missing cell to about a tenth.
 
 
 @dataclass(frozen=True)
@@ -68,11 +70,11 @@ class Calibration:
         n_above = int(np.count_nonzero(np.greater(self.levels, rate)))
         return (-np.inf, *self.surprises, np.inf)[n_above]
 
-    def surprise(self, mixture: Mixture, X: Any) -> Floats:
-        return surprise(mixture, block_of(mixture, X).X, self.least_weight)
+    def surprise(self, mixture: Mixture, X: Floats) -> Floats:
+        return surprise(mixture, X, self.least_weight)
 
-    def p_values(self, mixture: Mixture, X: Any) -> Floats:
-        """(n,), for rows as the methods of a `Mixture` take them."""
+    def p_values(self, mixture: Mixture, X: Floats) -> Floats:
+        """Return the p-value of each row of floats."""
         return np.take(self.levels, np.searchsorted(self.surprises, self.surprise(mixture, X)))
 
 
@@ -84,13 +86,35 @@ def surprise(mixture: Mixture, X: Floats, least_weight: float = 0.0) -> Floats:
     the same whichever cells are missing, and in any units.
 
     Noise and the components below `least_weight` take no part, since stray rows are what they hold.
-    A mixture that is not Gaussian has no such formula, and gets −log p(x).
+    A mixture that is not Gaussian has no such formula. It gets −log p(x), and for the cells that
+    a row lacks, what they add to that on average.
     """
+    cells = impossible_cells(X, variables_of(mixture))
+    X, impossible = np.where(cells, np.nan, X) if cells.any() else X, cells.any(axis=1)
     if type(mixture) is not Mixture:
-        return np.nan_to_num(-density_of(mixture).scores(Block(X), "log_density").log_density)
-    density = ordinary_components(mixture, least_weight)
-    parts = [_surprise(density, X[some]) for some in slices(len(X), _ROWS_AT_ONCE)]
-    return np.concatenate([np.empty(0), *parts])
+        found = _entropy_of_gaps(mixture, np.isnan(X)) - _log_density(mixture, X)
+    else:
+        density = ordinary_components(mixture, least_weight)
+        parts = [_surprise(density, X[some]) for some in slices(len(X), _ROWS_AT_ONCE)]
+        found = np.concatenate([np.empty(0), *parts])
+    return np.where(impossible, np.finfo(float).max, np.nan_to_num(found))
+
+
+def _log_density(mixture: Mixture, X: Floats) -> Floats:
+    return density_of(mixture).scores(Block(X), "log_density").log_density
+
+
+def _entropy_of_gaps(mixture: Mixture, missing: Flags) -> Floats:
+    """H(missing cells | observed cells) for each row, from a fixed sample of the mixture."""
+    if not missing.any():
+        return np.zeros(len(missing))
+    patterns, places = np.unique(missing, axis=0, return_inverse=True)
+    drawn, means = Mixture.sample(mixture, _DRAWS, 0)[0], []
+    for some in slices(len(patterns), _ROWS_AT_ONCE // _DRAWS):
+        masked = np.where(patterns[some, None], np.nan, drawn).reshape(-1, drawn.shape[1])
+        means.append(_log_density(mixture, masked).reshape(-1, _DRAWS).mean(axis=1))
+    entropies = np.concatenate(means) - _log_density(mixture, drawn).mean()
+    return np.where(patterns.any(axis=1), entropies, 0)[places.ravel()]
 
 
 def ordinary_components(mixture: Mixture, least_weight: float) -> Density:

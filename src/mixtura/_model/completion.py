@@ -42,7 +42,7 @@ def expected(density: Density, marginals: Sequence[Marginal], X: Floats) -> Floa
     variables = [marginal.variable for marginal in marginals]
     means = [marginal.moments()[0] for marginal in marginals]
     filled, joint = (
-        _with_unseen_as_gaps(variables, X),
+        X.copy(),
         np.flatnonzero([v.is_joint for v in variables]),
     )
     logged = np.isin(joint, logged_columns(variables))
@@ -74,7 +74,7 @@ def drawn(
 ) -> Floats:
     """First z, then x."""
     filled, joint = (
-        _with_unseen_as_gaps(variables, X),
+        X.copy(),
         np.flatnonzero([v.is_joint for v in variables]),
     )
     logged = np.isin(joint, logged_columns(variables))
@@ -126,11 +126,3 @@ def _incomplete(density: Density, X: Floats) -> Iterator[tuple[Integers, Floats]
         slices(len(rows), _MOST_ENTRIES // (density.model.K * X.shape[1])) if len(rows) else ()
     ):
         yield rows[some], density.scores(Block(X[rows[some]]), "responsibilities").responsibilities
-
-
-def _with_unseen_as_gaps(variables: Sequence[Variable], X: Floats) -> Floats:
-    X = X.astype(np.float64)
-    for j, variable in enumerate(variables):
-        if variable.levels:
-            X[~np.isin(X[:, j], variable.values), j] = np.nan
-    return X

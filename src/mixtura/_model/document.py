@@ -12,10 +12,9 @@ import numpy as np
 from mixtura._files import PathLike, atomic
 from mixtura._model.noise import Noise
 
-FORMAT, VERSION = "mixtura.mixture", 2
+FORMAT, VERSION = "mixtura.mixture", 3
 _FIELDS = ("columns", "classes", "weights", "means", "covariances", "noise")
-# A reader of version 1 would ignore these and misread the model, so they make a file version 2.
-_FIELDS_OF_VERSION_2 = ("loadings", "uniquenesses", "degrees_of_freedom", "variables")
+_OPTIONAL_FIELDS = ("loadings", "uniquenesses", "degrees_of_freedom", "variables", "schema")
 
 
 def write(path: PathLike, arguments: dict[str, Any], **sections: Any) -> None:
@@ -23,9 +22,8 @@ def write(path: PathLike, arguments: dict[str, Any], **sections: Any) -> None:
 
     Sections hold what the distribution does not depend on, such as how its data was read.
     """
-    version = 1 if set(arguments) == set(_FIELDS) else 2
-    fields: dict[str, Any] = {"format": FORMAT, "format_version": version}
-    for name in (name for name in (*_FIELDS, *_FIELDS_OF_VERSION_2) if name in arguments):
+    fields: dict[str, Any] = {"format": FORMAT, "format_version": VERSION}
+    for name in (name for name in (*_FIELDS, *_OPTIONAL_FIELDS) if name in arguments):
         value = arguments[name]
         fields[name] = value.tolist() if isinstance(value, np.ndarray) else value
     fields["noise"] = arguments["noise"] and asdict(arguments["noise"])
@@ -53,13 +51,13 @@ def _read(path: PathLike) -> tuple[dict[str, Any], dict[str, Any]]:
         raise ValueError(f"it is not valid JSON ({error}).") from None
     if not isinstance(fields, dict) or fields.get("format") != FORMAT:
         raise ValueError(f'it is not a mixtura model, whose "format" is "{FORMAT}".')
-    if (version := fields.get("format_version")) not in (1, 2):
+    if (version := fields.get("format_version")) not in range(1, VERSION + 1):
         advice = "; upgrade mixtura" if isinstance(version, int) and version > VERSION else ""
         raise ValueError(
-            f"its format version is {version!r}, and this release reads 1 and 2{advice}."
+            f"its format version is {version!r}, and this release reads 1 to {VERSION}{advice}."
         )
     names: tuple[str, ...] = _FIELDS
-    if version == 2 and "loadings" in fields:
+    if "loadings" in fields:
         names = tuple("uniquenesses" if name == "covariances" else name for name in _FIELDS)
     if absent := [name for name in names if name not in fields]:
         raise ValueError(f'its field "{absent[0]}" is missing.')
@@ -68,7 +66,7 @@ def _read(path: PathLike) -> tuple[dict[str, Any], dict[str, Any]]:
         if not isinstance(noise, dict) or set(noise) != {"weight", "low", "high"}:
             raise ValueError('its "noise" must have just the fields "weight", "low" and "high".')
         noise = Noise(**noise)
-    known = (*_FIELDS, *(_FIELDS_OF_VERSION_2 if version == 2 else ()))
+    known = (*_FIELDS, *_OPTIONAL_FIELDS)
     arguments = {name: value for name, value in fields.items() if name in known}
     sections = {name: value for name, value in fields.items() if name not in known}
     return arguments | {"noise": noise}, sections

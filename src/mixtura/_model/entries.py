@@ -11,7 +11,6 @@ from mixtura._arrays import Floats
 from mixtura._batch import take
 from mixtura._covariance.forms import as_stack
 from mixtura._model.density import Density
-from mixtura._model.levels import key_of
 from mixtura._model.marginals import Marginal
 from mixtura._model.variables import (
     DISTRIBUTIONS,
@@ -24,6 +23,7 @@ from mixtura._parts import categorical, censored, count, hurdle
 from mixtura._parts.lognormal import Lognormal
 from mixtura._parts.model import Estimate, Model
 from mixtura._parts.student import Student, T
+from mixtura._schema.spelling import text_of
 
 Parameters = Mapping[str, Floats]
 
@@ -159,7 +159,7 @@ def _variable(entry: Mapping[str, Any]) -> Variable:
         raise ValueError(f"there is no type {variable.type!r} of {variable.distribution!r}")
     if variable.type in LEVELLED:
         variable = replace(variable, levels=tuple(entry["levels"]))
-        keys = set(map(key_of, variable.levels)) - {""}
+        keys = set(map(text_of, variable.levels)) - {""}
         if not 0 < len(keys) == len(variable.levels) or not (np.diff(variable.values) > 0).all():
             raise ValueError("its levels must be different names, or numbers that rise")
     if variable.type == "censored":

@@ -13,7 +13,16 @@ from mixtura._covariance.compact import covariances_from_factors, from_compact, 
 from mixtura._covariance.forms import Dense, Diagonal, Matrices, as_stack, from_stack
 
 # Class names only label the components, so a mixture has the same scores without them.
-_CONVERTIBLE = {"weights", "means", "covariances", "loadings", "uniquenesses", "columns", "classes"}
+_CONVERTIBLE = {
+    "weights",
+    "means",
+    "covariances",
+    "loadings",
+    "uniquenesses",
+    "columns",
+    "classes",
+    "schema",
+}
 
 
 def to_sklearn(arguments: dict[str, Any]) -> Any:

@@ -9,8 +9,8 @@ from scipy import special
 
 from mixtura._arrays import Floats
 from mixtura._covariance.forms import Dense, Diagonal, Matrices
-from mixtura._model.levels import key_of
 from mixtura._model.variables import Variable
+from mixtura._schema.spelling import text_of
 
 
 class Summary(NamedTuple):
@@ -39,7 +39,7 @@ class Marginal:
         kind, variable = self.variable.type, self.variable
         if variable.levels:
             shares = np.moveaxis(self["probabilities"], -1, 0)
-            levels = [str(v) if variable.has_names else key_of(v) for v in variable.levels]
+            levels = [str(v) if variable.has_names else text_of(v) for v in variable.levels]
             return [Summary("share", *own) for own in zip(levels, shares, strict=True)]
         if kind == "hurdle":
             figures = {"share of zeros": self["zero"], "median of the rest": self._amount(0.5)}

@@ -1,6 +1,6 @@
 """The distribution itself."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NoReturn, TypeAlias
 
@@ -18,7 +18,6 @@ from mixtura._inputs import (
     check_finite,
     column_names,
     is_frame,
-    require_columns,
 )
 from mixtura._model import document, exchange, imputation
 from mixtura._model.conditioning import conditioned
@@ -35,10 +34,14 @@ from mixtura._model.parameters import (
     checked_parameters,
     covariance_arguments,
 )
+from mixtura._model.support import checked, impossible_cells, with_misfits_as_gaps
+from mixtura._model.variables import Variable
 from mixtura._parts.factor import Factor
 from mixtura._parts.gaussian import Gaussian
 from mixtura._parts.model import Estimate, Model
 from mixtura._rows import Block
+from mixtura._schema.cells import as_cells
+from mixtura._schema.schema import Schema
 from mixtura._wording import counted
 
 Column: TypeAlias = int | str
@@ -66,12 +69,14 @@ class Mixture:
     columns : the names of the d columns.
     classes : the name of each component's class, or None for a component that has none.
     noise : a uniform component. It is the last column of (n, K + 1) results, and z = −1.
+    schema : how a frame's cells become numbers, as a fit finds it and the model file holds it.
     """
 
     _weights: Floats
     _means: Floats
     _matrices: Matrices
     _density: Density
+    _schema: Schema
     columns: tuple[str, ...] | None
     classes: tuple[ClassName | None, ...] | None
     noise: Noise | None
@@ -87,6 +92,7 @@ class Mixture:
         columns: Iterable[str] | None = None,
         classes: Iterable[ClassName | None] | None = None,
         noise: Noise | None = None,
+        schema: Mapping[str, Any] | None = None,
     ) -> None:
         weights, means = checked_parameters(weights, means, noise)
         matrices = checked_covariances(
@@ -100,7 +106,10 @@ class Mixture:
             classes=checked_classes(classes, len(means)),
             noise=noise,
         )
-        vars(self).update(_density=_gaussian_density(self._prior, means, matrices, noise))
+        vars(self).update(
+            _density=_gaussian_density(self._prior, means, matrices, noise),
+            _schema=Schema.of_numbers(self.columns or range(means.shape[1])).with_json(schema),
+        )
 
     def __setattr__(self, name: str, value: object) -> NoReturn:
         raise AttributeError("A Mixture is immutable; make a new one.")
@@ -163,9 +172,10 @@ class Mixture:
         return self._density.scores(block_of(self, X, errors), "responsibilities").responsibilities
 
     def predict(self, X: ArrayLike, errors: Any = None) -> Integers:
-        """The most likely component of each row, of shape (n,)."""
+        """The most likely component of each row, of shape (n,). −1 is noise, or no group."""
         rows = block_of(self, X, errors)
-        return as_z(self, self._density.scores(rows, "most_likely").most_likely)
+        z = as_z(self, self._density.scores(rows, "most_likely").most_likely)
+        return np.where(rows.ungrouped, NOISE, z)
 
     def denoise(self, X: ArrayLike, errors: Any) -> Floats:
         """The mean of each true row, given its measurement and its errors. Gaps are filled in."""
@@ -195,16 +205,15 @@ class Mixture:
 
     def impute(self, X: ArrayLike) -> Floats:
         """A copy of X with each NaN replaced by its mean given the row's observed cells."""
-        filled = imputation.expected(self._density, self.noise, block_of(self, X).X)
-        return self._shaped_like(X, filled)
+        return self._filled(X, lambda rows: imputation.expected(self._density, self.noise, rows))
 
     def sample_missing(self, X: ArrayLike, rng: Seed = None) -> Floats:
         """A copy of X with each row's NaN drawn given its observed cells: first z, then x.
 
         Call it several times with one generator for multiple imputation.
         """
-        rng, rows = np.random.default_rng(rng), block_of(self, X).X
-        return self._shaped_like(X, imputation.drawn(self._density, self.noise, rows, rng))
+        rng = np.random.default_rng(rng)
+        return self._filled(X, lambda rows: imputation.drawn(self._density, self.noise, rows, rng))
 
     def save(self, path: PathLike) -> None:
         """Write a JSON file from which `mixtura.load` gives back exactly this mixture."""
@@ -247,13 +256,23 @@ class Mixture:
     def _arguments(self) -> dict[str, Any]:
         parameters = {"weights": self._weights, "means": self._means}
         parameters |= covariance_arguments(self._matrices)
-        return parameters | {"columns": self.columns, "classes": self.classes, "noise": self.noise}
+        names = {"columns": self.columns, "classes": self.classes}
+        return parameters | names | {"noise": self.noise, "schema": self._schema.as_json()}
 
-    def _as_floats(self, X: Any) -> Floats:
-        return as_floats(X)
+    @cached_property
+    def _variables(self) -> tuple[Variable, ...]:
+        return (Variable("gaussian", "normal"),) * self.n_columns
 
-    def _check(self, rows: Block) -> None:
-        """Refuse finite values that the mixture cannot hold. A Gaussian holds any."""
+    def _filled(self, X: Any, fill: Callable[[Floats], Floats]) -> Any:
+        """A number that the mixture cannot hold stays as it is, and says nothing of the gaps."""
+        given = block_of(self, X).X
+        filled = fill(with_misfits_as_gaps(given, self._variables))
+        kept = np.isfinite(given) & impossible_cells(given, self._variables)
+        return self._shaped_like(X, np.where(kept, given, filled))
+
+    def _schema_of(self, kept: Integers) -> dict[str, Any]:
+        schema = self._schema.only(kept)
+        return (schema if self.columns else schema.renamed(range(len(kept)))).as_json()
 
     @property
     def _prior(self) -> Floats:
@@ -272,6 +291,7 @@ class Mixture:
             columns=self.columns and [self.columns[j] for j in kept],
             classes=self.classes,
             noise=restricted(self.noise, kept, prior[-1]),
+            schema=self._schema_of(kept),
         )
 
     def _shaped_like(self, X: Any, rows: Floats) -> Floats:
@@ -304,6 +324,14 @@ def density_of(mixture: Mixture) -> Density:
 
 def arguments_of(mixture: Mixture) -> dict[str, Any]:
     return mixture._arguments()
+
+
+def schema_of(mixture: Mixture) -> Schema:
+    return mixture._schema
+
+
+def variables_of(mixture: Mixture) -> tuple[Variable, ...]:
+    return mixture._variables
 
 
 def matrices_of(mixture: Mixture) -> Matrices:
@@ -342,10 +370,8 @@ def block_of(mixture: Mixture, X: Any, errors: Any = None) -> Block:
         X, values = own.split(X, names)
         names, columns = column_names(X) or (), mixture.columns
         errors = own.arranged(values, [name for name in names if not columns or name in columns])
-    if mixture.columns and names:
-        require_columns(mixture.columns, names)
-        X = X[list(mixture.columns)]
-    rows, d = mixture._as_floats(X), mixture.n_columns
+    cells, d = as_cells(X), mixture.n_columns
+    rows = as_floats(X) if cells is None else mixture._schema.encode(cells)
     if rows.ndim < 2 and d == 1:
         rows = rows.reshape(-1, 1)
     if rows.ndim != 2 or rows.shape[1] != d:
@@ -354,9 +380,10 @@ def block_of(mixture: Mixture, X: Any, errors: Any = None) -> Block:
             f"shape (n, {d}), but it has shape {rows.shape}."
         )
     block = Block(rows, errors=errors_in_order(errors, rows, mixture.columns, names))
-    check_finite(block.extent.extremes, mixture.columns)
-    mixture._check(block)
-    return block
+    if cells is None:
+        check_finite(block.extent.extremes, mixture.columns)
+    is_plain = cells is None and type(mixture) is Mixture
+    return block if is_plain else checked(block, mixture._variables, mixture.columns)
 
 
 def errors_in_order(

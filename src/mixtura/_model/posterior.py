@@ -10,7 +10,7 @@ from mixtura._rows import UNKNOWN, Block
 
 def posterior(rows: Block, density: Density) -> tuple[Floats, Floats]:
     """Responsibilities, in which labelled rows keep their labels, and log p(x)."""
-    scores = density.scores(rows.unlabelled, "responsibilities", "log_density")
+    scores = density.scores(rows.unlabelled.unweighted, "responsibilities", "log_density")
     gamma = scores.responsibilities
     if rows.labels is not None:
         known = rows.labels != UNKNOWN

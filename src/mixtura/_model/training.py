@@ -15,6 +15,7 @@ from mixtura._rows import Block
 from mixtura._wording import counted, listed
 
 _TAIL = 0.01  # The usual range of a column leaves out this share at each end.
+_HIDDEN = 2  # And so many rows at least.
 _LEAST_MARGIN = 10.0  # A far row is e¹⁰ times less likely than any usual one, or less yet.
 _FEWEST_OUTSIDE = 5  # Cells, before a column is suspected on its own account.
 _MOST_DESCRIBED = 3
@@ -49,8 +50,7 @@ class Training:
         far = unusual - max(_LEAST_MARGIN, 2 * (median - unusual)) - 2 * optimism
         # A rare column may have no value in a sample of the rows.
         X = np.where(np.isnan(X).all(axis=0), mixture.sample_missing(X[:1], 0), X)
-        low = np.nanquantile(X, _TAIL, axis=0, method="lower").tolist()
-        high = np.nanquantile(X, 1 - _TAIL, axis=0, method="higher").tolist()
+        low, high = (list(own) for own in zip(*map(_usual_range, X.T), strict=True))
         for name, levels in getattr(mixture, "levels", {}).items():  # None is out of range.
             (j,), is_named = indices_of(mixture, name), isinstance(levels[0], str | bool)
             low[j], high[j] = (0, len(levels) - 1) if is_named else (levels[0], levels[-1])
@@ -69,6 +69,8 @@ class Training:
         return asdict(self)
 
     def departures(self, mixture: Mixture, rows: Block, log_density: Floats) -> Departures:
+        held = np.flatnonzero(~rows.ungrouped)  # The others have a warning of their own.
+        rows, log_density = rows[held], log_density[held]
         X, far = rows.X, ~(_completed(mixture, rows, log_density) >= self.far_log_density)
         outside = np.less(X, self.low) | np.greater(X, self.high)
         counts = (cells.sum(axis=0) for cells in (~np.isnan(X), outside, outside[far]))
@@ -78,7 +80,7 @@ class Training:
         """If more rows are far than the fitted ones explain, or a column has moved as a whole."""
         expected = self.far_share * found.n_rows
         has_far_rows = found.n_far > expected + 4 * math.sqrt(expected)
-        by_chance = 2 * _TAIL + 2 / self.n_rows
+        by_chance = 2 * _TAIL + 2 * _HIDDEN / self.n_rows
         suspect = found.outside > np.maximum(
             max(0.5, 3 * by_chance) * found.observed, _FEWEST_OUTSIDE - 1
         )
@@ -106,6 +108,18 @@ class Training:
             for j in columns
         ]
         return f"{opening} Check the units and the codes in {listed(ranges, _MOST_DESCRIBED + 1)}."
+
+
+def _usual_range(x: Floats) -> tuple[float, float]:
+    """The 1st and 99th percentiles, rounded outwards so that they are no one's own values."""
+    x = np.sort(x[~np.isnan(x)]).astype(np.float64)
+    rank = min(max(int(_TAIL * (len(x) - 1)), _HIDDEN), (len(x) - 1) // 2)
+    low, high = x[rank], x[-1 - rank]
+    digits = 1 - math.floor(math.log10(high - low or abs(high) or 1))
+    step = 10.0**-digits
+    return round(math.floor(low / step) * step, digits), round(
+        math.ceil(high / step) * step, digits
+    )
 
 
 def _log_density(mixture: Mixture, rows: Block) -> Floats:

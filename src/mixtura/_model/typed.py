@@ -1,7 +1,7 @@
 """The distribution of a table whose columns are of any type."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -9,25 +9,28 @@ from numpy.typing import ArrayLike
 
 from mixtura._arrays import Floats, Integers, read_only
 from mixtura._covariance.forms import Dense, Matrices, as_stack
-from mixtura._inputs import as_floats, column_names, is_frame, library_of
+from mixtura._inputs import column_names, is_frame, library_of
 from mixtura._model import completion, entries
 from mixtura._model.density import Density
 from mixtura._model.display import html_table, to_precision
-from mixtura._model.levels import Levels, as_cells, in_numbers, in_words
 from mixtura._model.marginals import Marginal, covariances_of
 from mixtura._model.mixture import (
     Column,
     Mixture,
     Seed,
-    block_of,
     density_of,
     indices_of,
     matrices_of,
     mixture_from,
+    variables_of,
 )
 from mixtura._model.parameters import ClassName, checked_classes, checked_columns, checked_weights
-from mixtura._model.variables import Strays, Variable, check_strays
-from mixtura._rows import Block
+from mixtura._model.support import with_misfits_as_gaps
+from mixtura._model.variables import Variable
+from mixtura._schema.cells import as_cells
+from mixtura._schema.column import Column as SchemaColumn
+from mixtura._schema.schema import Schema
+from mixtura._schema.spelling import Level
 from mixtura._wording import counted
 
 _MOST_LINES = 60  # Of the table for notebooks.
@@ -56,6 +59,7 @@ class TypedMixture(Mixture):
         columns: Iterable[str] | None = None,
         classes: Iterable[ClassName | None] | None = None,
         noise: None = None,
+        schema: Mapping[str, Any] | None = None,
     ) -> None:
         weights = checked_weights(weights)
         own, parameters = entries.read(variables, len(weights))
@@ -73,13 +77,16 @@ class TypedMixture(Mixture):
             classes=checked_classes(classes, len(weights)),
             noise=None,
         )
+        words = (variable.levels if variable.has_names else () for variable in own)
+        plain = Schema(tuple(map(SchemaColumn, self._names, words)))
+        vars(self).update(_schema=plain.with_json(schema))
 
     @property
     def types(self) -> dict[Column, str]:
         return {name: v.type for name, v in zip(self._names, self._variables, strict=True)}
 
     @property
-    def levels(self) -> dict[Column, Levels]:
+    def levels(self) -> dict[Column, tuple[Level, ...]]:
         """Those of each categorical or ordinal column."""
         return {name: v.levels for name, v in zip(self._names, self._variables) if v.levels}  # noqa: B905
 
@@ -102,7 +109,7 @@ class TypedMixture(Mixture):
     def sample(self, n: int, rng: Seed = None) -> tuple[Any, Integers]:
         """As `Mixture.sample`. Rows with named levels come as a Polars frame, or as objects."""
         X, z = super().sample(n, rng)
-        return in_words(X, self._words, self.columns, "polars"), z
+        return self._schema.decode(X, "polars"), z
 
     def marginal(self, columns: Column | Iterable[Column]) -> Mixture:
         kept = indices_of(self, columns)
@@ -118,7 +125,7 @@ class TypedMixture(Mixture):
             raise ValueError("Every column is given; leave at least one to have a distribution.")
         cells = np.full((1, self.n_columns), None, object)
         cells[0, given] = list(values.values())
-        x = block_of(self, cells).X[0]
+        x = with_misfits_as_gaps(self._schema.encode(cells), self._variables)[0]
         if np.isnan(x[given]).any():
             raise ValueError("Give one known value for each column to condition on.")
         joint, degrees = self._joint, self.degrees_of_freedom
@@ -134,12 +141,11 @@ class TypedMixture(Mixture):
         An amount gets its mean, a count that mean rounded, an ordinal cell its median level and a
         categorical one its likeliest.
         """
-        rows = block_of(self, X).X
-        return self._like(X, completion.expected(self._density, self._marginals, rows))
+        return self._filled(X, partial(completion.expected, self._density, self._marginals))
 
     def sample_missing(self, X: ArrayLike, rng: Seed = None) -> Any:
-        rng, rows = np.random.default_rng(rng), block_of(self, X).X
-        return self._like(X, completion.drawn(self._density, self._variables, rows, rng))
+        rng = np.random.default_rng(rng)
+        return self._filled(X, partial(completion.drawn, self._density, self._variables, rng=rng))
 
     def to_sklearn(self) -> Any:
         raise ValueError(
@@ -170,18 +176,10 @@ class TypedMixture(Mixture):
             "columns": self.columns,
             "classes": self.classes,
             "noise": None,
+            "schema": self._schema.as_json(),
             "degrees_of_freedom": self.degrees_of_freedom,
             "variables": entries.written(self._variables, self._parameters),
         }
-
-    def _as_floats(self, X: Any) -> Floats:
-        cells = as_cells(X)
-        if cells is not None and cells.shape[1] == self.n_columns:
-            return in_numbers(cells, self._words, self.columns)
-        return as_floats(X) if cells is None else np.empty(cells.shape)  # Its shape is refused.
-
-    def _check(self, rows: Block) -> None:
-        check_strays([Strays.of(rows, self._variables)], self._variables, self.columns)
 
     @cached_property
     def _density(self) -> Density:  # type: ignore[override]
@@ -208,10 +206,6 @@ class TypedMixture(Mixture):
         return self.columns or range(self.n_columns)
 
     @property
-    def _words(self) -> list[Levels]:
-        return [variable.levels if variable.has_names else () for variable in self._variables]
-
-    @property
     def _joint_columns(self) -> list[int]:
         return [j for j, variable in enumerate(self._variables) if variable.is_joint]
 
@@ -221,20 +215,20 @@ class TypedMixture(Mixture):
         variables = self._arguments()["variables"]
         arguments = {"weights": weights, **_joint_arguments(joint), "classes": self.classes}
         arguments["columns"] = self.columns and [self.columns[j] for j in kept]
+        arguments["schema"] = self._schema_of(kept)
         if degrees or any(self._variables[j].type != "gaussian" for j in kept):
             arguments |= {"variables": [variables[j] for j in kept], "degrees_of_freedom": degrees}
         return mixture_from(arguments)
 
-    def _like(self, X: Any, rows: Floats) -> Any:
+    def _shaped_like(self, X: Any, rows: Floats) -> Any:
         """With named levels, of the same kind as X; and with its columns in its own order."""
-        if not any(self._words) or as_cells(X) is None:
-            return self._shaped_like(X, rows)
-        names, order = self.columns, np.arange(self.n_columns)
-        if names and (given := column_names(X)):
-            order = np.argsort([given.index(name) for name in names])
-            names = tuple(names[j] for j in order)
+        if not self._schema.has_levels or as_cells(X) is None:
+            return super()._shaped_like(X, rows)
+        order = np.arange(self.n_columns)
+        if self.columns and (given := column_names(X)):
+            order = np.argsort([given.index(name) for name in self.columns])
         library = library_of(X) if is_frame(X) else None
-        filled = in_words(rows[:, order], [self._words[j] for j in order], names, library)
+        filled = self._schema.only(order).decode(rows[:, order], library)
         return filled.set_axis(X.index) if library == "pandas" else filled
 
 
@@ -242,12 +236,6 @@ def _joint_arguments(joint: Mixture | None) -> dict[str, Any]:
     if joint is None:
         return {"means": None, "covariances": None}
     return {"means": joint.means, "covariances": as_stack(matrices_of(joint))}
-
-
-def variables_of(mixture: Mixture) -> tuple[Variable, ...]:
-    if isinstance(mixture, TypedMixture):
-        return mixture._variables
-    return (Variable("gaussian", "normal"),) * mixture.n_columns
 
 
 def marginals_of(mixture: Mixture) -> list[Marginal]:

@@ -1,18 +1,19 @@
 """A column's type, the values that it can hold, and the part that models it."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from mixtura._arrays import Flags, Floats
-from mixtura._batch import slices
-from mixtura._model.levels import Levels, warn_of_unseen
+from mixtura._limits import MAX_LEVELS
 from mixtura._parts.part import Part
-from mixtura._rows import Block
-from mixtura._wording import named_columns, named_row
+from mixtura._schema.column import Column
+from mixtura._schema.schema import Schema
+from mixtura._schema.spelling import Level
+from mixtura._wording import folded, listed
 
 AUTO = "auto"
 # Each type has one distribution, or two that the criterion chooses between.
@@ -34,7 +35,8 @@ _NEEDS = {
     "hurdle": "numbers from 0 up",
     "count": "whole numbers from 0 up",
 }
-_ROWS_AT_ONCE = 1 << 18
+
+Types: TypeAlias = str | Mapping[Any, str]  # One for all columns, or for some by name or place.
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,9 @@ class Variable:
 
     type: str = AUTO
     distribution: str = ""
-    levels: Levels = ()  # Numbers, or names. In rows of floats, a name is its place here.
+    levels: tuple[
+        Level, ...
+    ] = ()  # Numbers, or names. In rows of floats, a name is its place here.
     limits: tuple[float, float] = (-math.inf, math.inf)
     step: float = 0.0
     unit: float = field(default=1.0, compare=False)  # These two are as in `Scale`.
@@ -65,13 +69,18 @@ class Variable:
         """Its levels, as rows of floats hold them."""
         return np.array(range(len(self.levels)) if self.has_names else self.levels, np.float64)
 
+    @property
+    def support(self) -> str:
+        return _NEEDS.get(self.type, _NEEDS["lognormal"])
+
     def cannot_hold(self, x: Floats) -> Flags:
         if self.type == "count":
             return (x < 0) | (np.floor(x) < x)
         if self.type == "hurdle":
             return x < 0
-        no_floor = self.distribution == "lognormal" and self.limits[0] < 0
-        return (x <= 0) & (self.type == "lognormal" or no_floor)
+        if self.distribution == "lognormal" and self.limits[0] > 0:
+            return x < 0  # A zero is how many write a value below the limit.
+        return (x <= 0) & ("lognormal" in (self.type, self.distribution))
 
 
 def checked_type(name: object) -> str:
@@ -117,43 +126,33 @@ def _part(columns: tuple[int, ...], variables: Sequence[Variable]) -> Part[Any, 
     return censored.Censored(columns, limits, scale, distribution == "lognormal")
 
 
-class Strays(NamedTuple):
-    """The values in some rows that their columns' types do not cover."""
-
-    n_rows: int
-    impossible: list[tuple[int, int, float]]  # A row, a column and a value; the first of some.
-    unseen: dict[int, set[float]]  # By column: values that are none of its levels.
-
-    @staticmethod
-    def of(rows: Block, variables: Sequence[Variable]) -> "Strays":
-        strays = Strays(len(rows), [], {})
-        for j, variable in enumerate(variables):
-            for some in () if variable.type == "gaussian" else slices(len(rows), _ROWS_AT_ONCE):
-                x = rows.X[some, j]
-                x = x if rows.weights is None else np.where(rows.weights[some] > 0, x, np.nan)
-                if variable.levels:
-                    new = np.unique(x[~np.isin(x, variable.values) & ~np.isnan(x)])
-                    strays.unseen.setdefault(j, set()).update(new.tolist())
-                for row in np.flatnonzero(variable.cannot_hold(x))[:1].tolist():
-                    strays.impossible.append((some.start + row, j, float(x[row])))
-        return strays
+def asked_variables(types: Types, schema: Schema) -> tuple[Variable, ...]:
+    """Return each column's variable, as far as the user's types and the schema settle it."""
+    asked = [checked_type(types) if isinstance(types, str) else AUTO] * len(schema)
+    places = {folded(str(column.name)): j for j, column in enumerate(schema)}
+    places |= {str(column.name): j for j, column in enumerate(schema)}
+    for column, kind in () if isinstance(types, str) else types.items():
+        is_place = isinstance(column, int | np.integer) and schema.names is not None
+        j = column if is_place else places.get(str(column), places.get(folded(str(column))))
+        if j is None or j not in range(len(schema)):
+            raise ValueError(f"types has the column {column!r}, but that is none of those fitted.")
+        asked[j] = checked_type(kind)
+    return tuple(map(_asked_variable, asked, schema))
 
 
-def check_strays(
-    blocks: Sequence[Strays], variables: Sequence[Variable], names: Sequence[str] | None
-) -> None:
-    """Refuse an impossible value, and warn of levels that are new."""
-    start = 0
-    for block in blocks:
-        if block.impossible:
-            row, j, value = min(block.impossible)
-            kind = variables[j].type
-            raise ValueError(
-                f"The value {value:g} in {named_columns([j], names)}, {named_row(start + row)}, "
-                f"cannot be {kind}, which takes {_NEEDS.get(kind, _NEEDS['lognormal'])}; "
-                "correct it, mark it as missing, or fit the column with another type."
-            )
-        start += block.n_rows
-    for j in range(len(variables)):
-        unseen = set[float]().union(*(block.unseen.get(j, ()) for block in blocks))
-        warn_of_unseen([f"{value:g}" for value in sorted(unseen)], named_columns([j], names))
+def _asked_variable(asked: str, column: Column) -> Variable:
+    where, levels = f"Column {column.name!r}", column.levels
+    if asked == AUTO:
+        kind = {"numbers": AUTO, "ordinal": "ordinal"}.get(column.scale, "categorical")
+        return Variable(kind, levels=levels, reason=column.reason)
+    if levels and asked not in LEVELLED:
+        raise ValueError(f"{where} holds words, so it cannot be {asked}; fit it as categorical.")
+    if len(levels) > MAX_LEVELS:
+        raise ValueError(f"{where} has more than {MAX_LEVELS:,} levels, the limit; leave it out.")
+    if asked == "ordinal" and len(levels) > 2 and column.scale == "nominal":
+        raise ValueError(
+            f"{where} cannot be ordinal, since the order of {listed(map(repr, levels))} is not "
+            "known. Number the answers, as in '1 low', declare them as an ordered category, mark "
+            "any that is off the scale as missing, or fit the column as categorical."
+        )
+    return Variable(asked, levels=levels, reason="it was asked for")

@@ -1,8 +1,10 @@
 """Columns of categories or ratings: latent class analysis (Lazarsfeld and Henry 1968)."""
 
+import math
 from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,28 +16,38 @@ from mixtura._rows import Block
 _MOST_COORDINATES = 12  # Of one column. Its rarer levels do not steer starts and moves.
 
 
+class Answers(NamedTuple):
+    cells: Indicators
+    n_unseen: Integers | None  # (T, 1, n): of the cells that hold no level, if there are any.
+
+
 @dataclass(frozen=True, eq=False)
 class Categorical(Part[Floats, Floats]):
     """p(x_j = l | z_k = 1) = θ_kjl. Arrays run over the L levels of all columns, one after another.
 
-    A value that is no level counts as a gap.
+    A value that is no level is as unlikely in every component as a level that it never showed.
     """
 
     levels: tuple[Floats, ...]  # For each column, in rising order.
     ordered: tuple[bool, ...]
 
-    def encode(self, rows: Block) -> Indicators:
-        return Indicators.of(self._places(super().encode(rows)), self._L)
+    def encode(self, rows: Block) -> Answers:
+        places = self._places(X := super().encode(rows))
+        unseen = (places == self._L) & ~np.isnan(X)
+        return Answers(
+            Indicators.of(places, self._L), unseen.sum(1, keepdims=True) if unseen.any() else None
+        )
 
     @cached_property
     def encoding(self) -> Hashable:
         return Categorical, self.columns, np.concatenate(self.levels).tobytes()
 
-    def log_density(self, parameters: Floats, x: Indicators) -> Floats:
-        return x.looked_up(np.log(parameters))
+    def log_density(self, parameters: Floats, x: Answers) -> Floats:
+        found = x.cells.looked_up(np.log(parameters))
+        return found if x.n_unseen is None else found + x.n_unseen * np.log(TINY_SHARE)
 
-    def statistics(self, given: Floats | None, x: Indicators, gamma: Floats, N: Floats) -> Floats:
-        shares = x.shares(gamma, N, self._L)
+    def statistics(self, given: Floats | None, x: Answers, gamma: Floats, N: Floats) -> Floats:
+        shares = x.cells.shares(gamma, N, self._L)
         if given is None:
             return (1 - SOFTENING) * shares + SOFTENING / np.repeat(self._sizes, self._sizes)
         return shares
@@ -57,6 +69,10 @@ class Categorical(Part[Floats, Floats]):
 
     def n_parameters(self, K: Integers) -> Integers:
         return K * (self._L - len(self.columns))
+
+    @property
+    def n_patterns(self) -> float:
+        return math.prod(map(float, self._sizes))
 
     def work(self) -> int:
         return int(2 * np.minimum(self._sizes, 24).sum())
@@ -124,6 +140,10 @@ class CommonLevels(Part[Floats, Floats]):
 
     def n_parameters(self, K: Integers) -> Integers:
         return self.each.n_parameters(np.ones_like(K))
+
+    @property
+    def n_patterns(self) -> float:
+        return self.each.n_patterns
 
     def coordinates(self, X: Floats) -> Floats:
         return X[:, :0]

@@ -1,6 +1,7 @@
 """Columns with a floor or a ceiling, independent given z (Tobin 1958).
 
-The true value is Gaussian, or its logarithm is. A value at a limit stands for the tail beyond it.
+The true value is Gaussian, or its logarithm is. A value at a limit stands for the tail beyond it,
+and a new value past the limit for the tail beyond itself, so that a far one is unusual.
 """
 
 from collections.abc import Hashable
@@ -28,6 +29,11 @@ class Latent(NamedTuple):
     variance: Floats
 
 
+class Encoded(NamedTuple):
+    terms: Floats
+    past: Floats | None  # (T, columns, n): the values past a limit, and NaN; if there are any.
+
+
 class Averages(NamedTuple):
     """Of 1, y and y², where y is the true value from the origin and in the unit. A gap is 0."""
 
@@ -42,27 +48,40 @@ class Censored(Part[Latent, Averages]):
     scale: Scale  # Its unit and floor are those of the logarithm, if that is Gaussian.
     logarithmic: bool = False
 
-    def encode(self, rows: Block) -> Floats:
+    def encode(self, rows: Block) -> Encoded:
         X = super().encode(rows)
         low, high = self.limits[..., None]
         inside = (low < X) & (high > X)
         latent = self._latent(np.where(inside, X, 1))
         y = inside * (latent - self._origin[:, None]) / self.scale.unit[:, None]
         jacobian = np.log(self.scale.unit)[:, None] + (latent if self.logarithmic else 0)
-        return as_terms([inside, y, y * y, low >= X, high <= X], inside * -jacobian)
+        past = ((low > X) & ((X > 0) | (not self.logarithmic))) | (high < X)
+        terms = as_terms(
+            [inside, y, y * y, (low >= X) & ~past, (high <= X) & ~past], inside * -jacobian
+        )
+        return Encoded(terms, np.where(past, X, np.nan) if past.any() else None)
 
     @property
     def encoding(self) -> Hashable:
         settings = np.concatenate([*self.limits, self.scale.unit, self.scale.step]).tobytes()
         return Censored, self.columns, self.logarithmic, settings
 
-    def log_density(self, parameters: Latent, x: Floats) -> Floats:
+    def log_density(self, parameters: Latent, x: Encoded) -> Floats:
         mean, variance = self._standardised(parameters)
         low, high = self._distances(mean, np.sqrt(variance))
-        return combined([*normal_coefficients(mean, variance), log_ndtr(low), log_ndtr(-high)], x)
+        found = combined(
+            [*normal_coefficients(mean, variance), log_ndtr(low), log_ndtr(-high)], x.terms
+        )
+        if x.past is None:
+            return found
+        t = (self._latent(x.past)[:, None] - parameters.mean[..., None]) / np.sqrt(
+            parameters.variance
+        )[..., None]
+        sides = np.where(x.past < self.limits[0, :, None], 1, -1)[:, None]
+        return found + np.nansum(log_ndtr(sides * t), axis=2)
 
-    def statistics(self, given: Latent | None, x: Floats, gamma: Floats, N: Floats) -> Averages:
-        observed, first, second, *piles = averaged(gamma, x, N, 5)
+    def statistics(self, given: Latent | None, x: Encoded, gamma: Floats, N: Floats) -> Averages:
+        observed, first, second, *piles = averaged(gamma, x.terms, N, 5)
         if given is None:  # A pile lies at its limit, with a spread.
             ends = np.where(np.isfinite(self._thresholds), self._thresholds, 0)
             tails = [(end, end**2 + SOFTENING) for end in ends]

@@ -1,5 +1,6 @@
 """What the distribution of some columns must offer, to be a part of a mixture."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Hashable
 from dataclasses import dataclass
@@ -90,6 +91,11 @@ class Part(ABC, Generic[Parameters, Averages]):
     def rows_needed(self) -> Floats | float:
         """The fewest rows that determine a component's own parameters."""
         return 0.5
+
+    @property
+    def n_patterns(self) -> float:
+        """How many different rows its columns can hold."""
+        return math.inf
 
     @property
     def is_plain(self) -> bool:

@@ -34,7 +34,7 @@ def plot_criteria(search: Any, *, ax: Axes | None = None) -> Figure:
     figure, ax = one_panel(ax, (6.4, 4.2))
     results, ranking = selection.columns(), selection.ranking()
     sizes, allowed = results["n_components"], results["status"] == OK
-    excess = results[selection.criterion] - ranking[0][selection.criterion]
+    excess = results[selection.key] - ranking[0][selection.key]
 
     key: dict[str, Line2D] = {}
     for place, family in enumerate(dict.fromkeys(row["covariance_type"] for row in ranking)):
@@ -56,7 +56,7 @@ def plot_criteria(search: Any, *, ax: Axes | None = None) -> Figure:
     ax.set_ylim(min(2 * np.nanmin(excess), -2), max(1.5 * np.nanmax(excess), 12))
     ax.yaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
     ax.yaxis.set_minor_locator(NullLocator())
-    ax.set_ylabel(f"{selection.criterion.upper()} above the chosen model")
+    ax.set_ylabel(f"{selection.title} above the chosen model")
     add_legend(ax, list(key.values()), list(key), "family")
     return figure
 

@@ -13,11 +13,11 @@ import numpy as np
 
 from mixtura._arrays import Floats, Integers
 from mixtura._covariance.forms import Diagonal
-from mixtura._model.levels import key_of
 from mixtura._model.marginals import Marginal
 from mixtura._model.mixture import Mixture, density_of
 from mixtura._model.typed import marginals_of
 from mixtura._plots.palette import column_titles
+from mixtura._schema.spelling import text_of
 
 _MOST_CATEGORIES = 8  # Of one column: those in which the components differ most.
 _N_DRAWS = 4_000  # From the model, to find each column's range.
@@ -45,7 +45,7 @@ class Feature:
     @cached_property
     def level_names(self) -> list[str]:
         variable = self.marginal.variable
-        return [str(v) if variable.has_names else key_of(v) for v in variable.levels]
+        return [str(v) if variable.has_names else text_of(v) for v in variable.levels]
 
     @np.errstate(all="ignore")
     def drawn(self, x: Floats) -> Floats:

@@ -13,7 +13,7 @@ from mixtura._model.density import Density
 from mixtura._model.mixture import Column, Mixture, density_of, indices_of
 from mixtura._plots.separation import differences, only
 from mixtura._rows import Block
-from mixtura._sources.opening import rows_for
+from mixtura._sources.fitted import rows_for
 
 if TYPE_CHECKING:
     from mixtura._inference.errors import StandardErrors
@@ -192,7 +192,7 @@ def rows_of(mixture: Mixture, X: Any, sample_weight: Any = None) -> Block:
         raise ValueError("Figures are drawn in one process; pass a sample of the Dask rows.")
     if not len(rows) or (rows.weights is not None and not rows.weights.any()):
         raise ValueError("There are no rows to draw.")
-    return rows.unlabelled
+    return rows.set_aside(rows.empty).unlabelled
 
 
 def check_errors(errors: "StandardErrors | None", mixture: Mixture) -> None:

@@ -95,7 +95,12 @@ class Analysis:
 
     @property
     def criterion(self) -> str:
-        return self.search.criterion if self.search else "bic"
+        """The column of `ranking` by which the model was chosen."""
+        return self.search.key if self.search else "bic"
+
+    @property
+    def criterion_title(self) -> str:
+        return self.search.title if self.search else "BIC"
 
     @cached_property
     def rivals(self) -> list[Rival]:

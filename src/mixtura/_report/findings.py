@@ -47,7 +47,7 @@ def origin(analysis: Analysis) -> str:
     sizes = {row["n_components"] for row in analysis.ranking}
     if len(sizes) < 2:
         return "The number of groups was given, and not chosen from the data."
-    name, n_models = analysis.criterion.upper(), len(analysis.ranking)
+    name, n_models = analysis.criterion_title, len(analysis.ranking)
     return (
         f"The number of groups was chosen by {name}, among {n_models:,} models of {min(sizes)} to "
         f"{max(sizes)} groups."
@@ -59,7 +59,7 @@ def margin(analysis: Analysis) -> list[str]:
     K = analysis.mixture.n_components
     if not (others := [rival for rival in analysis.rivals if rival.n_components != K]):
         return []
-    rival, name = others[0], analysis.criterion.upper()
+    rival, name = others[0], analysis.criterion_title
     sentence = (
         f"The best with another number, {counted(rival.n_components, 'group')}, is "
         f"{rival.lag:,.1f} behind"
@@ -67,7 +67,7 @@ def margin(analysis: Analysis) -> list[str]:
     strength = next(word for least, word in _EVIDENCE if round(rival.lag, 1) >= least)
     if "strong" in strength and doubts.doubts(analysis):
         return [f"{sentence}. That compares how well they fit, and is no proof of distinct groups."]
-    if name != "BIC":
+    if not name.endswith("BIC"):
         return [f"{sentence}."]
     return [f"{sentence}, so the evidence for {counted(K, 'group')} is {strength}."]
 
@@ -86,7 +86,7 @@ def portraits(analysis: Analysis) -> dict[int, str]:
 
 
 def _whole(analysis: Analysis) -> str:
-    return "the rows" if analysis.rows.weights is None else "the weighted rows"
+    return "the weighted rows" if analysis.result.weighting.type else "the rows"
 
 
 def confidence(analysis: Analysis) -> list[str]:
@@ -204,7 +204,7 @@ def rivalry(analysis: Analysis) -> list[str]:
         for rival in nearest.values()
     )
     rivals = "rival is" if len(nearest) == 1 else "rivals are"
-    return [f"By {analysis.criterion.upper()}, its nearest {rivals} {listed(lags)}."]
+    return [f"By {analysis.criterion_title}, its nearest {rivals} {listed(lags)}."]
 
 
 def _family(rival: Rival) -> str:
@@ -217,12 +217,9 @@ def convergence(analysis: Analysis) -> str:
 
 
 def rows_read(analysis: Analysis) -> list[str]:
-    survey, rows = analysis.survey, analysis.rows
-    facts = []
-    if rows.weights is not None:
-        idle = survey.n_rows - analysis.scene.n_rows
-        unused = f" Rows of weight 0, which do not count: {idle:,}." if idle else ""
-        facts.append(f"The rows have weights, which sum to {survey.weight:,.6g}.{unused}")
+    survey, facts = analysis.survey, analysis.result.remarks
+    if idle := survey.n_rows - analysis.scene.n_rows:
+        facts.append(f"Rows of weight 0, which do not count: {idle:,}.")
     if constants := analysis.constants:
         names = named_columns(constants, analysis.mixture.columns)
         facts.append(f"Every row has the same value in {names}, which sets no group apart.")

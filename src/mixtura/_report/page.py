@@ -7,8 +7,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mixtura._data.dataset import Dataset
-from mixtura._data.source import LocalSource
 from mixtura._files import PathLike, atomic
 from mixtura._fit.result import required_result
 from mixtura._inference.errors import StandardErrors
@@ -19,7 +17,8 @@ from mixtura._report import doubts, findings, profiles, relations, tables
 from mixtura._report.analysis import Analysis
 from mixtura._report.gallery import Pictures, Subject
 from mixtura._report.identities import Identities, identities
-from mixtura._sources.opening import is_table, rows_for
+from mixtura._sources.fitted import as_in_the_fit, rows_for
+from mixtura._sources.opening import is_table
 from mixtura._version import __version__
 from mixtura._wording import counted, listed
 
@@ -73,7 +72,7 @@ def save_report(
     result = required_result(estimator, "save_report")
     if (rows := rows_for(result.mixture, X, sample_weight, labels, measurement_errors)) is None:
         raise ValueError("The report is made in one process; pass an array or a file, not Dask.")
-    Dataset.of(LocalSource.of(rows), result.columns, partial=True)  # Refuses what has no rows.
+    result, rows = as_in_the_fit(result, rows)
     analysis = Analysis(
         result, rows, errors, tuple(tests), stability, covariates, outcomes, clusters
     )

@@ -77,6 +77,8 @@ class Survey:
 def _survey(
     rows: Block, density: Density, compared: Integers, clusters: Clusters, start: int
 ) -> Survey:
+    index = start + np.flatnonzero(~rows.ungrouped)
+    rows = rows if len(index) == len(rows) else rows[index - start]
     (gamma, log_density), weights = posterior(rows, density), rows.row_weights
     n_states, z, present = gamma.shape[1], gamma.argmax(axis=1), np.flatnonzero(weights)
     # Summing the others tells small doubts apart, where 1 − γ would round them all to 0.
@@ -91,8 +93,8 @@ def _survey(
         float((weights @ entropy_terms(gamma)).sum()),
         int(np.isnan(rows.X).any(axis=1).sum()),
         int((rows.row_labels != UNKNOWN).sum()),
-        Leaders.among(start + present, doubt[present]),
-        Leaders.among(start + present, -log_density[present]),
+        Leaders.among(index[present], doubt[present]),
+        Leaders.among(index[present], -log_density[present]),
     )
 
 

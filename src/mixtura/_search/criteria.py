@@ -24,11 +24,25 @@ class Cell(NamedTuple):
     covariance_type: str
 
 
+def charge(criterion: str, n: Any, design_effect: Any = 1.0) -> Any:
+    """Return what the criterion adds to −2 log L for each parameter.
+
+    Unequal sampling weights multiply the gain of a spurious parameter by their design effect.
+    """
+    return design_effect * (2.0 if criterion == "aic" else np.log(n / design_effect))
+
+
+def design_effect_of_a_sample(data: Dataset, weight: Any) -> Any:
+    """A sample is drawn in proportion to the weights, so a small one hardly feels them."""
+    return 1 + (data.weighting.design_effect - 1) * np.minimum(weight / data.weight, 1)
+
+
 class Criteria(NamedTuple):
     log_likelihood: float
     entropy: float
     n_parameters: int
     n: float
+    design_effect: float = 1.0  # Of sampling weights.
 
     @property
     def bic(self) -> float:
@@ -41,6 +55,12 @@ class Criteria(NamedTuple):
     @property
     def icl(self) -> float:
         return self.bic + 2 * self.entropy
+
+    def effective(self, criterion: str) -> float:
+        """Return the criterion for the rows' effective number, n over the design effect."""
+        misfit = -2 * self.log_likelihood + (2 * self.entropy if criterion == "icl" else 0)
+        penalty = self.n_parameters * charge(criterion, self.n, self.design_effect)
+        return float(misfit + penalty) / self.design_effect
 
     @property
     def sabic(self) -> float:
@@ -64,6 +84,7 @@ class Entry(NamedTuple):
     excusable: bool = False  # Its degenerate components all sit on tied values or on lone rows.
     doubt: str = ""  # What its unearned credit is owed to.
     is_barred: bool = False  # It has a component below the least share that the user allows.
+    is_identified: bool = True  # Whether the table has a free cell for each of its parameters.
 
 
 class Selection(NamedTuple):
@@ -78,11 +99,26 @@ class Selection(NamedTuple):
     def edge_note(self) -> str | None:
         return self.notes[0] if self.edge else None
 
+    @property
+    def is_effective(self) -> bool:
+        """Whether the choice allows for unequal sampling weights."""
+        return self.entries[self.winner].criteria.design_effect > 1
+
+    @property
+    def key(self) -> str:
+        """The column of `rows` by which the winner was chosen."""
+        return "effective_" * self.is_effective + self.criterion
+
+    @property
+    def title(self) -> str:
+        return "effective " * self.is_effective + self.criterion.upper()
+
     def rows(self) -> list[dict[str, Any]]:
         """One for each cell, with the columns of `GaussianMixtureSearch.results_`."""
         return [
             cell._asdict()
             | {name: getattr(entry.criteria, name) for name in _REPORTED}
+            | ({self.key: entry.criteria.effective(self.criterion)} if self.is_effective else {})
             | {"smallest_component": entry.smallest, "status": self.statuses[cell]}
             for cell, entry in self.entries.items()
         ]
@@ -95,7 +131,7 @@ class Selection(NamedTuple):
         """The rows in order: the winner, then its rivals, then the excluded."""
 
         def rank(row: dict[str, Any]) -> tuple[bool, bool, float]:
-            value, lost = row[self.criterion], not self.winner._asdict().items() <= row.items()
+            value, lost = row[self.key], not self.winner._asdict().items() <= row.items()
             return lost, row["status"] != OK, math.inf if math.isnan(value) else value
 
         return sorted(self.rows(), key=rank)
@@ -103,14 +139,19 @@ class Selection(NamedTuple):
 
 def judge(entries: Mapping[Cell, Entry], criterion: str, data: Dataset) -> Selection:
     """Choose by score. Whatever has a lower criterion than the winner is told why it lost."""
-    value = {cell: getattr(entry.criteria, criterion) for cell, entry in entries.items()}
+    value = {cell: entry.criteria.effective(criterion) for cell, entry in entries.items()}
 
-    def rank(cell: Cell) -> tuple[bool, bool, float]:
+    def rank(cell: Cell) -> tuple[bool, bool, bool, float]:
         entry = entries[cell]
         # A real pile or a gross outlier needs a component, or it would distort all the others.
-        handicap = DECISIVE if entry.fault else 0
+        handicap = DECISIVE * entry.criteria.design_effect if entry.fault else 0
         is_unsound = bool(entry.fault) and not entry.excusable
-        return entry.is_barred, is_unsound, round(entry.score + handicap, 5)
+        return (
+            entry.is_barred,
+            not entry.is_identified,
+            is_unsound,
+            round(entry.score + handicap, 5),
+        )
 
     winner = min((cell for cell in entries if not math.isnan(value[cell])), key=rank)
     statuses = {cell: entry.fault or OK for cell, entry in entries.items()} | {winner: OK}
@@ -120,7 +161,7 @@ def judge(entries: Mapping[Cell, Entry], criterion: str, data: Dataset) -> Selec
     for cell in ahead:
         statuses[cell] = entries[cell].fault or f"its lead is owed to {entries[cell].doubt}"
 
-    name, notes = criterion.upper(), list[str]()
+    name, notes = Selection(criterion, entries, winner, {}, ()).title, list[str]()
     if edge := _edge(entries, winner, data):
         notes.append(
             f"The winner is at the {edge} edge of the range (K = {winner.n_components}); "
@@ -143,10 +184,9 @@ def judge(entries: Mapping[Cell, Entry], criterion: str, data: Dataset) -> Selec
             f"An excluded fit, {_title(ahead[0])}, would have won by {name}, "
             f"but {statuses[ahead[0]]}."
         )
-    if not 0.99 < data.weight / data.n_weighted < 50:
+    if not entries[winner].is_identified:
         notes.append(
-            f"The weights count as {data.weight:,.6g} observations from {data.n_weighted:,} rows. "
-            "If they are not counts, rescale them to sum to the number of rows before choosing K."
+            f"The model cannot be trusted: {entries[winner].fault}. Ask for fewer components."
         )
     return Selection(criterion, entries, winner, statuses, tuple(notes), edge)
 

@@ -55,6 +55,9 @@ class Checkpointed:
     def map(self, function: Callable[..., Result], *arguments: Sequence[Any]) -> list[Result]:
         return self.source.map(function, *arguments)
 
+    def mapped(self, function: Callable[..., Block], *arguments: Sequence[Any]) -> "Checkpointed":
+        return Checkpointed(self.source.mapped(function, *arguments), self.journal)
+
     def scores(self, model: Model, estimate: Estimate, field: str) -> Any:
         return self.source.scores(model, estimate, field)
 

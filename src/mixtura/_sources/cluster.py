@@ -3,6 +3,7 @@
 import functools
 import math
 import sys
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,7 +13,7 @@ import dask.array
 import numpy as np
 from dask.delayed import delayed
 
-from mixtura._data.labels import Classes, classes_among, distinct_labels, encoded, label_array
+from mixtura._data.labels import Classes, classes_among, encoded, label_array, label_counts
 from mixtura._data.source import Result, block_scores, total
 from mixtura._engine import passes
 from mixtura._engine.results import Totals
@@ -20,6 +21,7 @@ from mixtura._inputs import as_errors, as_floats, as_weights, column_names, libr
 from mixtura._model.error_columns import ErrorColumns
 from mixtura._parts.model import Estimate, Model
 from mixtura._rows import Block
+from mixtura._schema.schema import Schema
 from mixtura._sources.extras import require
 from mixtura._sources.partitions import column_of, partitions_of, recut, table_of
 from mixtura._threads import single_threaded
@@ -44,6 +46,9 @@ class DaskSource:
 
     def map(self, function: Callable[..., Result], *arguments: Sequence[Any]) -> list[Result]:
         return list(dask.compute(*map(_task(function), self.blocks, *arguments)))
+
+    def mapped(self, function: Callable[..., Block], *arguments: Sequence[Any]) -> "DaskSource":
+        return DaskSource(list(map(_task(function), self.blocks, *arguments)), self.lengths)
 
     def expect(self, model: Model, estimate: Estimate, statistics: bool = True) -> Totals:
         """The tree is fixed, so the sum does not depend on which worker did what, or when."""
@@ -94,10 +99,11 @@ def open_dask(
     classes: Classes,
     errors: Any = None,
     named_errors: ErrorColumns | None = None,
+    schema: Schema | None = None,
 ) -> tuple[DaskSource, Classes]:
     """X is a Dask array or data frame. Weights, labels and errors are any arrays of its length.
 
-    With `named_errors`, the errors are the columns of those names.
+    With `named_errors`, the errors are the columns of those names. A `schema` encodes the cells.
     """
     if getattr(X, "ndim", None) != 2:
         raise ValueError("The data must be a Dask data frame, or a Dask array of two dimensions.")
@@ -106,7 +112,7 @@ def open_dask(
     if weights is None and labels is None and errors is None:
         parts, lengths = partitions_of(X, optimise=True)
         lengths = [math.nan if library_of(n) == "dask" else n for n in lengths]
-        return DaskSource(list(map(_task(_block), parts)), lengths), classes
+        return DaskSource(list(map(_task(_block, schema=schema), parts)), lengths), classes
 
     # Optimised apart, columns of one frame would each repeat its shuffles, in another row order.
     rows = partitions_of(X, optimise=False)
@@ -118,14 +124,16 @@ def open_dask(
     error_parts = recut("errors", errors.parts, n_errors, lengths)
     weight_parts = recut("sample_weight", weights.parts, n_weights, lengths)
     label_parts = recut("labels", labels.parts, n_labels, lengths)
-    named = classes_among(set().union(*found))
-    make = _task(_block, classes=named and (classes or named), named_errors=named_errors)
+    named = classes_among(sum(found, Counter()))
+    make = _task(
+        _block, classes=named and (classes or named), named_errors=named_errors, schema=schema
+    )
     blocks = list(map(make, rows.parts, weight_parts, label_parts, error_parts))
     return DaskSource(blocks, lengths), classes or named
 
 
-def _distinct(labels: Any) -> set[Any]:
-    return distinct_labels(label_array(labels))
+def _distinct(labels: Any) -> Counter[Any]:
+    return label_counts(label_array(labels))
 
 
 def _block(
@@ -135,9 +143,10 @@ def _block(
     errors: Any = None,
     classes: Classes = None,
     named_errors: ErrorColumns | None = None,
+    schema: Schema | None = None,
 ) -> Block:
     known = None if labels is None else encoded(labels, classes)
-    cells, columns = as_floats(X), column_names(X)
+    cells, columns = (schema.encode(X), schema.names) if schema else (as_floats(X), column_names(X))
     if named_errors:
         errors = named_errors.arranged(errors, columns or ())
     return Block(cells, as_weights(weights, len(X)), known, as_errors(errors, cells, columns))

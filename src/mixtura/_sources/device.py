@@ -46,6 +46,13 @@ class TorchSource:
     def map(self, function: Callable[..., Result], *arguments: Sequence[Any]) -> list[Result]:
         return self.host.map(function, *arguments)
 
+    def mapped(self, function: Callable[..., Block], *arguments: Sequence[Any]) -> "TorchSource":
+        """The function may change the rows' weights, but not their values."""
+        host = self.host.mapped(function, *arguments)
+        pairs = zip(self.parts, host.blocks, strict=True)
+        parts = [_moved(part.X, block, self.device) for part, block in pairs]
+        return TorchSource(host, parts, self.device, self.home)
+
     def expect(self, model: Model, estimate: Estimate, statistics: bool = True) -> Totals:
         if not self._can_run(model):
             return self.host.expect(model, estimate, statistics)
@@ -69,7 +76,7 @@ class TorchSource:
         return is_gaussian(model, self.parts[0].X.shape[1])
 
     def scores(self, model: Model, estimate: Estimate, field: str) -> Any:
-        if not self._can_run(model):
+        if not self._can_run(model) or any(own.faults is not None for own in self.host.blocks):
             found = self.host.scores(model, estimate, field)
             return torch.from_numpy(found).to(self.home) if self.home else found
         for block in self.host.blocks:
@@ -77,7 +84,10 @@ class TorchSource:
         terms, home = self._moved_terms(take(Terms.of(model, estimate), 0)), self.home or "cpu"
         # A block at a time, so that a table for the host is never whole on the device.
         parts = [getattr(expect(rows, terms), field).to(home) for rows in self._blocks(terms)]
-        return torch.cat(parts) if self.home else torch.cat(parts).numpy()
+        table = torch.cat(parts)
+        if field == "most_likely":
+            table[torch.from_numpy(np.concatenate([own.empty for own in self.host.blocks]))] = -1
+        return table if self.home else table.numpy()
 
     def _moved_terms(self, terms: Terms) -> TensorTerms:
         return TensorTerms(*(torch.tensor(array, device=self.device) for array in terms))

@@ -3,17 +3,17 @@
 import os
 import sys
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from mixtura._arrays import Floats
 from mixtura._data.labels import Classes, as_labels
 from mixtura._data.source import LocalSource, Source
 from mixtura._inputs import (
     as_floats,
     as_weights,
-    check_finite,
     column_names,
     is_frame,
     library_of,
@@ -21,20 +21,37 @@ from mixtura._inputs import (
 )
 from mixtura._limits import check_size
 from mixtura._model.error_columns import ErrorColumns
-from mixtura._model.mixture import Mixture, errors_in_order
-from mixtura._parts.deconvolution import NOT_WITH_TYPES
+from mixtura._model.mixture import errors_in_order
+from mixtura._model.variables import AUTO, Types
 from mixtura._rows import Block
+from mixtura._schema.cells import as_cells
+from mixtura._schema.schema import Schema
 from mixtura._sources.extras import require
-from mixtura._wording import counted
 
 
 class Opened(NamedTuple):
     source: Source
     n_columns: int
-    columns: tuple[str, ...] | None
+    schema: Schema | None  # None for a bare array.
     classes: Classes
     rows: Block | None  # Unless they are in a cluster.
     has_errors: bool = False
+    notes: tuple[str, ...] = ()  # On what the reader left out or decided.
+    n_impossible: int = 0  # Of new rows, those that the model cannot hold.
+
+    @property
+    def columns(self) -> tuple[str, ...] | None:
+        return self.schema.names if self.schema else None
+
+    def warn(self) -> None:
+        for note in self.notes:
+            warnings.warn(note, stacklevel=4)
+
+    def mapped(self, function: Callable[[Block], Block]) -> "Opened":
+        rows = None if self.rows is None else function(self.rows)
+        if rows is not None and rows is self.rows:
+            return self
+        return self._replace(source=self.source.mapped(function), rows=rows)
 
 
 def is_path(X: object) -> bool:
@@ -58,52 +75,61 @@ def open_rows(
     *,
     errors: Any = None,
     classes: Classes = None,
-    wanted: Sequence[str] | None = None,
+    schema: Schema | None = None,
+    types: Types | None = None,
     device: Any = None,
     keep: bool = False,
 ) -> Opened:
-    """Weights and labels are arrays, or the names of columns. So are errors, by column.
+    """Open rows of any kind. Weights, labels and errors are arrays, or the names of columns.
 
-    From a file or a lazy frame, only the `wanted` columns are read. `keep` is for rows that will
-    be passed over many times. A `Table` brings its own weights, labels and errors, by default.
+    With a `schema`, the rows are new ones for a fitted model. With `types`, words are read too, and
+    a frame is read as a file is. `keep` is for rows that will be passed over many times. A `Table`
+    brings its own weights, labels and errors, by default.
     """
-    roles = [role for role in (sample_weight, labels) if isinstance(role, str)]
+    has_roles = isinstance(sample_weight, str) or isinstance(labels, str)
     errors = _mapped_from_file(errors) if is_path(errors) else errors
     errors = errors or None if isinstance(errors, Mapping) else errors
     if library_of(X) == "dask":
         if device is not None:
             raise ValueError("A Dask input runs on its workers' CPUs; leave device at None.")
-        return _open_dask(X, sample_weight, labels, errors, classes, wanted, keep)
-
-    columns, tensor = None, X if library_of(X) == "torch" else None
-    if is_path(X) and str(X).lower().endswith(".npy") and not roles:
+        return _open_dask(X, sample_weight, labels, errors, classes, schema, types, keep)
+    tensor, notes = X if library_of(X) == "torch" else None, tuple[str, ...]()
+    if is_path(X) and str(X).lower().endswith(".npy") and not has_roles:
         X = _mapped_from_file(X)
     if is_path(X) or is_lazy_frame(X):
-        X = _read(X, sample_weight, labels, errors, wanted)
-        errors = None if isinstance(errors, Mapping) else errors
+        X = _read(X, schema, types, weights=sample_weight, labels=labels, errors=errors)
+        errors, notes = None if isinstance(errors, Mapping) else errors, X.notes
         sample_weight, labels = (None if isinstance(r, str) else r for r in (sample_weight, labels))
-    present = None
-    if is_table(X):
-        if isinstance(errors, Mapping):
-            raise ValueError("For a Table, name the columns of errors in read_table.")
-        present, errors = X.columns, X.errors if errors is None else errors
-        X, columns, sample_weight, labels, classes = _unpack(
-            X, sample_weight, labels, classes, wanted
-        )
-    elif roles:
+    elif has_roles and not is_table(X):
         X, sample_weight, labels = take_roles(X, column_names(X), sample_weight, labels)
-    if isinstance(errors, Mapping):
-        own = ErrorColumns.of(errors)
-        X, values = own.split(X, column_names(X))
-        errors = own.arranged(values, [*X.columns])
-    columns = columns or column_names(X)
+    named_errors = ErrorColumns.of(errors) if isinstance(errors, Mapping) else None
+    if named_errors and is_table(X):
+        raise ValueError("For a Table, name the columns of errors in read_table.")
+    if named_errors:
+        X, errors = named_errors.split(X, column_names(X))
+    present = X.columns if is_table(X) else column_names(X)
+    if is_table(X):
+        from mixtura._io.table import conformed
 
-    X = _as_table(X)
+        errors = X.errors if errors is None else errors
+        sample_weight, labels, classes = _unpack(X, sample_weight, labels, classes)
+        table = conformed(X, schema) if schema else X
+        X, schema = table.X, table._schema
+    elif (schema or types is not None) and (cells := as_cells(X)) is not None:
+        if schema:
+            X = schema.encode(cells)
+        else:
+            X, schema, notes = _described(cells, types or AUTO)
+    else:
+        schema = _plain_schema(present)
+    X, columns = _as_table(X), schema.names if schema else None
+    if named_errors:
+        errors, present = named_errors.arranged(errors, columns or present or ()), None
     labels, classes = as_labels(labels, len(X), classes)
     errors = errors_in_order(errors, X, columns, present)
     errors = errors if errors is not None and errors.any() else None  # So zeros change nothing.
     rows = Block(X, as_weights(sample_weight, len(X)), labels, errors)
-    described = X.shape[1], columns, classes, rows, errors is not None
+    described = X.shape[1], schema, classes, rows, errors is not None, notes
     if device is None and tensor is None:
         return Opened(LocalSource.of(rows), *described)
     require("torch", "torch")
@@ -130,9 +156,9 @@ def _as_table(X: Any) -> Any:
         raise ValueError("The data has no columns to fit.")
     check_size(1, np.shape(X)[1])
     if isinstance(X, np.memmap) and X.dtype not in (np.float32, np.float64):
-        from mixtura._io.spool import spooled_floats
+        from mixtura._io.spool import converted
 
-        return spooled_floats(X)
+        return converted(X, as_floats)
     return as_floats(X)
 
 
@@ -152,103 +178,73 @@ def _open_dask(
     labels: Any,
     errors: Any,
     classes: Classes,
-    wanted: Sequence[str] | None,
+    schema: Schema | None,
+    types: Types | None,
     keep: bool,
 ) -> Opened:
     require("dask", "dask.array")
     from mixtura._sources.cluster import open_dask
 
-    def names() -> tuple[str, ...] | None:
-        return column_names(X._meta)
-
     if isinstance(weights, str) or isinstance(labels, str):
-        X, weights, labels = take_roles(X, names(), weights, labels)
+        X, weights, labels = take_roles(X, column_names(X._meta), weights, labels)
     if own := ErrorColumns.of(errors) if isinstance(errors, Mapping) else None:
-        X, errors = own.split(X, names())
-    if wanted and (present := names()):
-        require_columns(wanted, present)
-        X = X[list(wanted)]
-    source, classes = open_dask(X, weights, labels, classes, errors, own)
-    n_columns = _as_table(X._meta).shape[1] if is_frame(X._meta) else X.shape[1]
+        X, errors = own.split(X, column_names(X._meta))
+    notes: tuple[str, ...] = ()
+    if not is_frame(X._meta):
+        schema = None
+    elif types is not None:
+        from mixtura._sources.dask_frames import schema_of
+
+        schema, notes = schema_of(X, _options(types=types))
+    source, classes = open_dask(X, weights, labels, classes, errors, own, schema)
+    if schema:
+        n_columns = schema.encode(X._meta).shape[1]  # It refuses a frame that lacks a column.
+    else:
+        n_columns = _as_table(X._meta).shape[1] if is_frame(X._meta) else X.shape[1]
+    schema = schema or _plain_schema(column_names(X._meta))
     source = source.persisted() if keep else source
-    return Opened(source, n_columns, names(), classes, None, errors is not None)
+    return Opened(source, n_columns, schema, classes, None, errors is not None, notes)
 
 
-def _read(X: Any, weights: Any, labels: Any, errors: Any, wanted: Sequence[str] | None) -> Any:
-    from mixtura._io.table import read_lazy_frame, read_table
+def _options(**keywords: Any) -> Any:
+    from mixtura._io.options import as_options  # The reader loads Polars, which is slow.
 
-    roles = {"weights": weights, "labels": labels}
-    named: dict[str, Any] = {role: name for role, name in roles.items() if isinstance(name, str)}
-    named["errors"] = errors if isinstance(errors, Mapping) else None
-    table = (
-        read_table(X, columns=wanted, **named)
-        if is_path(X)
-        else read_lazy_frame(X, wanted, **named)
-    )
-    for note in table.notes:
-        warnings.warn(note, stacklevel=2)
-    return table
+    return as_options(**keywords)
 
 
-def _unpack(
-    table: Any, weights: Any, labels: Any, classes: Classes, wanted: Sequence[str] | None
-) -> tuple[Any, ...]:
+def _plain_schema(names: Sequence[str] | None) -> Schema | None:
+    return Schema.of_numbers(names) if names else None
+
+
+def _read(X: Any, schema: Schema | None, types: Types | None, **roles: Any) -> Any:
+    """Read a file or a lazy frame, with the roles that name its columns."""
+    from mixtura._io.table import read_for, read_with
+
+    named = {role: own for role, own in roles.items() if isinstance(own, str | Mapping)}
+    options = _options(types=types, **named)
+    return read_for(schema, X, options) if schema else read_with(X, options)
+
+
+def _described(cells: Any, types: Types) -> tuple[Floats, Schema, tuple[str, ...]]:
+    """Read cells in memory as a file's are read. Without names, columns go by their positions."""
+    from mixtura._io.frames import Columns
+    from mixtura._io.names import made_up_name
+    from mixtura._io.table import read_with
+
+    names = column_names(cells)
+    if not isinstance(types, str) and not names:
+        types = {made_up_name(j): kind for j, kind in types.items() if j in range(cells.shape[1])}
+    table = read_with(Columns.of(cells), _options(types=types))
+    schema = table._schema if names else table._schema.renamed(table._positions)
+    return table.X, schema, table.notes
+
+
+def _unpack(table: Any, weights: Any, labels: Any, classes: Classes) -> tuple[Any, Any, Classes]:
     if isinstance(weights, str) or isinstance(labels, str):
         raise ValueError("For a Table, name the column of weights or labels in read_table.")
-    X, columns = table.X, table.columns
-    if wanted and tuple(wanted) != columns:
-        from mixtura._io.spool import spooled_floats
-
-        require_columns(wanted, columns)
-        X, columns = spooled_floats(X, [columns.index(name) for name in wanted]), tuple(wanted)
     if labels is None:
         labels, classes = table.labels_among(classes)
-    return X, columns, table.weights if weights is None else weights, labels, classes
-
-
-def open_for_mixture(
-    mixture: Mixture, X: Any, sample_weight: Any = None, labels: Any = None, errors: Any = None
-) -> Opened:
-    """The mixture's columns of anything that a fit takes."""
-    if mixture.n_columns == 1:
-        X = as_column_if_flat(X)
-    classes = tuple(name for name in mixture.classes or () if name is not None) or None
-    if type(mixture) is not Mixture:
-        from mixtura._sources.typed import open_for  # It builds on this module.
-
-        if errors is not None:
-            raise ValueError(NOT_WITH_TYPES)
-        return open_for(mixture, X, sample_weight, labels, classes)
-    if mixture.columns and (names := column_names(X)):
-        roles = [role for role in (sample_weight, labels) if isinstance(role, str)]
-        require_columns([*mixture.columns, *roles], names)
-        if isinstance(errors, Mapping):
-            roles += [name for name in ErrorColumns.of(errors).names if name in names]
-        elif errors is not None:
-            cells = as_floats(X[list(mixture.columns)])
-            errors = errors_in_order(errors, cells, mixture.columns, names)
-        X = X[[*mixture.columns, *roles]]
-    opened = open_rows(
-        X, sample_weight, labels, errors=errors, classes=classes, wanted=mixture.columns
-    )
-    if opened.n_columns != mixture.n_columns:
-        raise ValueError(
-            f"The model has {counted(mixture.n_columns, 'column')}, so it is expecting "
-            f"{mixture.n_columns} features, but the data has {opened.n_columns}."
-        )
-    return opened
-
-
-def rows_for(
-    mixture: Mixture, X: Any, sample_weight: Any = None, labels: Any = None, errors: Any = None
-) -> Block | None:
-    """The same, checked. None if the rows are in a cluster."""
-    if (rows := open_for_mixture(mixture, X, sample_weight, labels, errors).rows) is None:
-        return None
-    check_finite(rows.extent.extremes, mixture.columns)
-    if rows.labels is not None and rows.labels.max(initial=0) >= (K := mixture.n_components):
-        raise ValueError(f"The labels are out of range for {counted(K, 'component')}.")
-    return rows
+    return table.weights if weights is None else weights, labels, classes
 
 
 def as_column_if_flat(X: Any) -> Any:

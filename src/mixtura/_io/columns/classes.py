@@ -10,10 +10,11 @@ import polars as pl
 from mixtura._arrays import Integers
 from mixtura._data.labels import Classes, as_labels
 from mixtura._io.grid import Batch, Grid, as_text
-from mixtura._io.numerals import MISSING, MISSING_WORDS, missing_codes
 from mixtura._io.spool import Spool, batch_rows
 from mixtura._limits import MAX_COMPONENTS
 from mixtura._rows import UNKNOWN
+from mixtura._schema.schema import numbers_among
+from mixtura._schema.spelling import gaps_among, joined_note, key_of, spellings_of
 from mixtura._wording import folded, listed
 
 _SPARE_SPELLINGS = 64  # Of an unknown class.
@@ -67,16 +68,16 @@ class LabelReader:
         """Of the first so many rows."""
         codes = self._codes.array()[:n_rows]
         seen = list(self._seen)[: int(codes.max()) + 1]  # Codes are given in order of appearance.
-        values = [None if self._is_unknown(value) else value for value in seen]
+        gaps = self._gaps_among(seen)
+        values = [None if value in gaps else value for value in seen]
         known, notes = [value for value in values if value is not None], []
         if self._by_hand and (indices := _as_indices(known)) is not None:
             values = [None if value is None else indices[value] for value in values]
-        elif len({folded(str(value)) for value in known}) < len(known):
-            notes.append(
-                f"Column {self._name!r} has classes that differ only in letter case or spacing, "
-                f"and they are kept apart: {listed(map(repr, sorted(known, key=folded)))}."
-            )
-        if spelled := [repr(v) for v in seen if v and isinstance(v, str) and self._is_unknown(v)]:
+        elif self._grid.value_labels is None and all(isinstance(value, str) for value in known):
+            spellings = spellings_of(dict(zip(values, np.bincount(codes).tolist(), strict=True)))
+            values = [value and spellings[key_of(value)][0] for value in values]
+            notes += joined_note(f"column {self._name!r}", spellings)
+        if spelled := [repr(v) for v in gaps if v and isinstance(v, str)]:
             notes.append(f"In column {self._name!r}, read {listed(spelled)} as an unknown class.")
         return Labels(codes, tuple(values)), notes
 
@@ -85,11 +86,16 @@ class LabelReader:
         is_gap = as_text(codes).is_in(self._missing).fill_null(False)
         return as_text(self._grid.in_words(codes.set(is_gap, None), self._position))
 
-    def _is_unknown(self, value: Any) -> bool:
-        if not isinstance(value, str):
-            return value is None or value in missing_codes(self._missing)
-        usual = self._by_hand and value.lower() in {*(MISSING - MISSING_WORDS), str(UNKNOWN)}
-        return not value or usual or folded(value) in map(folded, self._missing)
+    def _gaps_among(self, values: Sequence[Any]) -> list[Any]:
+        given = {"", *map(folded, self._missing), *[str(UNKNOWN)] * self._by_hand}
+        usual = gaps_among([v for v in values if v and isinstance(v, str)], not self._grid.by_hand)
+
+        def is_gap(value: Any) -> bool:
+            if isinstance(value, str):
+                return value in usual or folded(value) in given
+            return value is None or value in numbers_among(self._missing)
+
+        return [*filter(is_gap, values)]
 
 
 def _as_indices(texts: Sequence[str]) -> dict[str, int] | None:

@@ -8,6 +8,7 @@ import numpy as np
 
 from mixtura._arrays import Floats
 from mixtura._limits import MAX_LEVELS
+from mixtura._schema.spelling import text_of
 
 _LEAST_RUN = 10  # Fewer rows may count up by chance.
 _LEAST_PATTERN = 20
@@ -23,6 +24,19 @@ _COUNTER = re.compile(
     r"^(#|index|idx|row|rows|rownames?|row names?|obs|unnamed \d+|subject|patient|participant"
     r"|respondent|sample|record|case|serial)$|\b(no|nr|num|number|key)$"
 )
+_NAME = re.compile(
+    r"\b(name|surname|username|e ?mail|address|ssn|user|customer|client|patient|student|employee)$"
+    r"|(이름|성명|주소)$"
+)
+# E-mail, web, IP and street addresses, and numbers of telephones, accounts and social security.
+_PERSONAL = re.compile(
+    r"\S@\S+\.\w|^(https?://|www\.)|^\d{1,3}(\.\d{1,3}){3}$|^[+(]?(\d[ ().-]{0,2}){9,}$(?<!\d{5})"
+    r"|^\d+\w? .+ (st|street|ave|avenue|rd|road|lane|ln|drive|dr|way|blvd)\b",
+    re.I,
+)
+# The levels of a category are saved with the model, and those of an identifier must not be. Many
+# is over 50 on a short table, and over 250, the countries of the world, on any.
+_MANY_LEVELS, _ROWS_PER_LEVEL = (50, 250), 20
 _DATE = re.compile(r"^date |(?<!to )\b(date|datetime|timestamp|datum|dob)$|(날짜|일자|일시)$")
 _TIME = re.compile(r"^(day|month|week|time|when|born|created|updated|start|end)$| at$")
 # From 1955 to 2064, as a spreadsheet counts days; from 1973, as Unix counts seconds and less.
@@ -119,14 +133,20 @@ def why_no_measurement(name: str | None, values: WholeNumbers, is_padded: bool) 
     return None
 
 
-def why_no_categories(
-    name: str | None, counts: Mapping[Any, int], declared: bool = False
-) -> str | None:
-    """From the rows of each of a column's words."""
-    if len(counts) > min(max(sum(counts.values()) / 2, 2), MAX_LEVELS):
+def why_no_categories(name: str, counts: Mapping[Any, int]) -> str | None:
+    """Return why a column's words name people or things and no categories, or None."""
+    rows = {text: n for value, n in counts.items() if (text := text_of(value))}
+    n_rows = sum(rows.values())
+    if not rows:
+        return "empty"
+    if len(rows) > min(max(n_rows / 2, 2), MAX_LEVELS):
         return "an identifier or free text, since its values hardly repeat"
-    if name and not declared and len(counts) > _LEAST_PATTERN and named_as_identifier(name):
+    if 2 * sum(bool(_PERSONAL.search(text)) for text in rows) >= len(rows):
+        return "addresses, or other personal identifiers"
+    if len(rows) > _LEAST_PATTERN and (named_as_identifier(name) or _NAME.search(words_of(name))):
         return "an identifier, by its name"
+    if len(rows) > np.clip(n_rows / _ROWS_PER_LEVEL, *_MANY_LEVELS):
+        return "an identifier, since it has many values with few rows each"
     return None
 
 

@@ -6,23 +6,37 @@ import polars as pl
 
 from mixtura._io.columns.survey import Example, Profile, survey
 from mixtura._io.grid import Grid, quoted
-from mixtura._io.numerals import Kind
 from mixtura._io.options import Options
-from mixtura._wording import counted, listed, named_columns
+from mixtura._schema.numerals import Kind
+from mixtura._wording import counted, folded, listed, named_columns
 
 _PROOF = {".": (Kind.POINT, Kind.GROUPED_POINT), ",": (Kind.COMMA, Kind.GROUPED_COMMA)}
 _EITHER = {".": Kind.EITHER_POINT, ",": Kind.EITHER_COMMA}
+_GAPS = Kind.MARKED, Kind.ANSWER
 _OTHER = {".": ",", ",": "."}
 _NAME = {".": "point", ",": "comma"}
 
 
-def settle_marks(
+def settled_marks(
+    grid: Grid, profiles: Mapping[int, Profile], options: Options
+) -> tuple[dict[int, str], str | None, list[str]]:
+    """Return each column's mark, the one for the next file to inherit, and notes."""
+    for j, profile in profiles.items():
+        # Among new rows a word costs only its row, unless it is a weight or the column is wrong.
+        is_weight = options.weights is not None and folded(grid.names[j]) == folded(options.weights)
+        if not options.schema or is_weight or profile.n_words > max(profile.n_numbers, 1):
+            _refuse_words(grid, j, profile)
+        _refuse_mixed_units(grid, j, profile)
+    decimal, inherited = (
+        (options.decimal, []) if options.decimal else _inherited_mark(grid, profiles, options)
+    )
+    marks, notes = _marks(grid, profiles, decimal)
+    return marks, decimal or _mark_to_remember(profiles, marks), inherited + notes
+
+
+def _marks(
     grid: Grid, profiles: Mapping[int, Profile], decimal: str | None
 ) -> tuple[dict[int, str], list[str]]:
-    """The mark of each column, and notes on what was decided."""
-    for j, profile in profiles.items():
-        _refuse_words(grid, j, profile)
-        _refuse_mixed_units(grid, j, profile)
     proven = {j: _proven_mark(grid, j, profile, decimal) for j, profile in profiles.items()}
     in_file = set(filter(None, proven.values()))
     marks, doubts = {}, []
@@ -44,7 +58,7 @@ def settle_marks(
     return marks, [*notes, *_signs(grid, profiles), *_gaps(grid, profiles)]
 
 
-def mark_to_remember(profiles: Mapping[int, Profile], marks: Mapping[int, str]) -> str | None:
+def _mark_to_remember(profiles: Mapping[int, Profile], marks: Mapping[int, str]) -> str | None:
     """That of a file with commas in its numbers, of which a few rows alone may not show it."""
     commas = [Kind.COMMA, Kind.GROUPED_COMMA, Kind.GROUPED_POINT, Kind.EITHER_COMMA]
     in_file = set(marks.values())
@@ -52,7 +66,7 @@ def mark_to_remember(profiles: Mapping[int, Profile], marks: Mapping[int, str]) 
     return in_file.pop() if has_commas and len(in_file) == 1 else None
 
 
-def inherited_mark(
+def _inherited_mark(
     grid: Grid, profiles: Mapping[int, Profile], options: Options
 ) -> tuple[str | None, list[str]]:
     """The fitted file's mark, if a cell needs one and nothing in this file speaks against it."""
@@ -78,7 +92,7 @@ def inherited_mark(
 def _marks_in_file(grid: Grid, profiles: Mapping[int, Profile], options: Options) -> set[str]:
     """Those that any column of numbers proves, fitted or not."""
     others = [j for j, dtype in enumerate(grid.types) if dtype == pl.String and j not in profiles]
-    every = [*profiles.values(), *survey(grid, others, options.missing, choosing=False).values()]
+    every = [*profiles.values(), *survey(grid, others, options.missing, {}).values()]
     numeric = [profile for profile in every if not profile.n_words]
     return {mark for mark, kinds in _PROOF.items() if any(p.earliest(*kinds) for p in numeric)}
 
@@ -148,14 +162,18 @@ def _shown(cell: Example, mark: str) -> str:
 
 def _signs(grid: Grid, profiles: Mapping[int, Profile]) -> list[str]:
     columns = [j for j, profile in profiles.items() if "%" in profile.units]
-    return [f"In {named_columns(columns, grid.names)}, 5% is read as 5."] if columns else []
+    notes = [f"In {named_columns(columns, grid.names)}, 5% is read as 5."] if columns else []
+    if with_unit := [j for j, profile in profiles.items() if profile.n_in_unit]:
+        units = listed(dict.fromkeys(repr(profiles[j].unit) for j in with_unit))
+        notes.append(f"Read {named_columns(with_unit, grid.names)} as numbers, without {units}.")
+    return notes
 
 
 def _gaps(grid: Grid, profiles: Mapping[int, Profile]) -> list[str]:
-    marked = {j: cell for j, p in profiles.items() if (cell := p.earliest(Kind.MARKED))}
+    marked = {j: cell for j, p in profiles.items() if (cell := p.earliest(*_GAPS))}
     if not marked:
         return []
-    n_cells = sum(int(profiles[j].counts[Kind.MARKED]) for j in marked)
+    n_cells = sum(int(profiles[j].counts[[*_GAPS]].sum()) for j in marked)
     spellings = listed(dict.fromkeys(quoted(cell.text) for cell in marked.values()))
     return [
         f"Read {counted(n_cells, 'cell')} such as {spellings} as missing, "

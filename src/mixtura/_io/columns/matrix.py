@@ -10,13 +10,16 @@ from mixtura import _progress
 from mixtura._arrays import Flags, Floats
 from mixtura._io.columns.choice import Choice
 from mixtura._io.columns.classes import LabelReader, Labels
-from mixtura._io.columns.doubts import doubts
+from mixtura._io.columns.levels import words_in
 from mixtura._io.columns.survey import is_number_type, stacked_text
-from mixtura._io.columns.words import codes_in
+from mixtura._io.columns.tally import sampled_rows, with_extremes
+from mixtura._io.columns.values import refined
 from mixtura._io.grid import NO_ROWS, Batch, Grid
-from mixtura._io.numerals import missing_codes, read_cells
 from mixtura._io.options import Options
-from mixtura._io.spool import Spool, batch_rows
+from mixtura._io.spool import Spool, batch_rows, converted
+from mixtura._schema.column import NO_NUMBER
+from mixtura._schema.numerals import Kind, read_cells
+from mixtura._schema.schema import Schema, numbers_among
 
 _INFINITE = "is infinite; correct it, or mark it as a gap with --missing"
 _BAD_WEIGHT = "has a missing, negative or infinite weight; every weight must be at least 0"
@@ -26,41 +29,45 @@ _SUM_TOLERANCE = 1e-3  # Totals are often of the figures before rounding.
 
 class Matrix(NamedTuple):
     X: Floats
+    schema: Schema
     weights: Floats | None
     labels: Labels | None
     notes: tuple[str, ...]
 
 
-def read_matrix(grid: Grid, choice: Choice, marks: Mapping[int, str], options: Options) -> Matrix:
-    d, single = len(choice.columns), all(grid.types[j] == pl.Float32 for j in choice.columns)
+def read_matrix(grid: Grid, choice: Choice, options: Options) -> Matrix:
+    """Convert the chosen columns, and settle what only their values can show."""
+    schema, positions, marks = choice.schema, choice.positions, choice.marks
+    d, single = len(schema), all(grid.types[j] == pl.Float32 for j in positions)
     dtype = np.float32 if single else np.float64
-    X, weights, labels = Spool(dtype, d), Spool(np.float64), None
+    X, weights, labels = Spool(dtype, d, in_memory=grid.in_memory), Spool(np.float64), None
     if choice.labels is not None:
         labels = LabelReader(grid, choice.labels, options.missing)
     roles = [j for j in (choice.weights, choice.labels) if j is not None]
-    numbers = [j for j in choice.columns if j not in choice.levels]
+    columns = dict(zip(positions, schema, strict=True))
+    units = {j: column.unit for j, column in columns.items() if not column.levels}
+    is_number = np.array([j in units for j in positions])
     last_line, extremes = 0, np.full((2, d), np.nan)
-
-    for batch in grid.batches([*choice.columns, *roles]):
-        rows = _floats(grid, batch, numbers, marks, options.missing, dtype)
-        for i, j in enumerate(choice.columns):
-            if j in choice.levels:
-                codes = codes_in(grid, batch, j, choice.levels[j], options.missing)
-                rows = np.insert(rows, i, codes, axis=0)
-        _refuse(grid, batch, choice.columns, np.isinf(rows), _INFINITE)
-        X.append(rows.T)
+    for batch in grid.batches([*positions, *roles]):
+        rows = np.empty((d, len(batch.lines)), dtype)
+        rows[is_number] = _floats(grid, batch, units, marks, options.missing, dtype)
+        for i in np.flatnonzero(~is_number):
+            words = words_in(grid, batch, positions[i], options.missing)
+            rows[i] = schema.columns[i].encode(words, options.missing)
+        if not options.schema:
+            _refuse(grid, batch, positions, np.isinf(rows), _INFINITE)
+        X.append(schema.cleaned(rows.T))
         if choice.weights is not None:
-            w = _floats(grid, batch, [choice.weights], marks, options.missing, np.float64)
+            w = _floats(grid, batch, {choice.weights: ""}, marks, options.missing, np.float64)
+            w[np.isin(w, numbers_among(options.missing))] = np.nan
             weights.append(w[0])
-            bad = ~((w >= 0) & (w < np.inf))
-            _refuse(grid, batch, [choice.weights], bad, _BAD_WEIGHT)
+            _refuse(grid, batch, [choice.weights], ~((w >= 0) & (w < np.inf)), _BAD_WEIGHT)
         if labels:
             labels.add(batch)
         last_line, extremes = batch.lines[-1], _widened(extremes, rows)
         _progress.report("Reading rows", len(X), grid.n_rows)
     if not len(X):
         raise ValueError(NO_ROWS)
-
     array, notes = X.array(), []
     if grid.by_hand and not options.keep_rows and _ends_in_sums(array):
         array, extremes = array[:-1], np.full((2, d), np.nan)  # They would be the sums.
@@ -68,41 +75,41 @@ def read_matrix(grid: Grid, choice: Choice, marks: Mapping[int, str], options: O
             f"Left out {grid.unit} {last_line}: it holds the sums of the rows above; "
             "--keep-rows keeps it."
         )
-    chosen_by_us = options.columns is None and (grid.has_header or grid.by_hand)
-    worded = [i for i, j in enumerate(choice.columns) if j in choice.levels]
-    typed = options.categories or bool(worded)
-    notes += doubts(array, extremes, choice.names, worded, chosen_by_us=chosen_by_us, typed=typed)
+    if grid.has_header or grid.by_hand or schema.has_levels:  # A bare array is all data.
+        sample = with_extremes(array[sampled_rows(*array.shape)], extremes)
+        schema, remarks = refined(schema, sample, options, chosen_by_us=options.columns is None)
+        notes += remarks
+    if schema.changes_numbers and schema != choice.schema:
+        array = converted(array, lambda rows: schema.cleaned(rows.copy()))
     known, remarks = labels.finish(len(array)) if labels else (None, [])
     given = None if choice.weights is None else weights.array()[: len(array)]
-    return Matrix(array, given, known, (*notes, *remarks))
+    return Matrix(array, schema, given, known, (*notes, *remarks))
 
 
 def _floats(
     grid: Grid,
     batch: Batch,
-    columns: Sequence[int],
+    units: Mapping[int, str],
     marks: Mapping[int, str],
     missing: Sequence[str],
     dtype: type,
 ) -> Floats:
-    """One row for each column."""
-    values: Floats = np.empty((len(columns), len(batch.lines)), dtype)
+    """Return a row of floats for each of the columns whose units are given."""
+    values: Floats = np.empty((len(units), len(batch.lines)), dtype)
     texts = dict[int, int]()
-    for i, j in enumerate(columns):
+    for i, j in enumerate(units):
         if not is_number_type((column := batch.column(j)).dtype):
             texts[i] = j
         else:
             values[i] = (column if column.dtype.is_float() else column.cast(pl.Float64)).to_numpy()
-            if missing:
-                precision = np.float32 if column.dtype == pl.Float32 else np.float64
-                values[i, np.isin(values[i], missing_codes(missing).astype(precision))] = np.nan
+            if missing and column.dtype == pl.Float32:  # Its 99.9 is not that of a float64.
+                values[i, np.isin(values[i], numbers_among(missing).astype(np.float32))] = np.nan
     if own := list(texts.values()):
-        cells = stacked_text([batch.column(j) for j in own])
+        cells = stacked_text([batch.column(j) for j in own], [units[j] for j in own])
         readings = read_cells(cells, missing, grid.stored_in(batch, own))
         point, comma = (part.reshape(len(own), -1) for part in (readings.point, readings.comma))
         read = np.where([[marks[j] == "."] for j in own], point, comma)
-        if missing:  # Only the mark shows whether 9.999 is the code 9999.
-            read[np.isin(read, missing_codes(missing))] = np.nan
+        read[readings.kinds.reshape(read.shape) == Kind.WORD] = NO_NUMBER
         values[list(texts)] = read
     return values
 

@@ -36,9 +36,9 @@ def _without_slips(tally: Tally) -> Tally:
     """A mistyped value or two above a pile must not hide it."""
     values, counts = tally
     for n in (1, 2):
-        if len(values) <= n or counts[-n] > 1 or _looks_typed(values[-n]):
+        if len(values) <= n or counts[-n] > 1 or looks_typed(values[-n]):
             break
-        if counts[-n - 1] >= _PILE and _looks_typed(values[-n - 1]):
+        if counts[-n - 1] >= _PILE and looks_typed(values[-n - 1]):
             return tally.part(slice(-n))
     return tally
 
@@ -61,7 +61,7 @@ def _breaks(tally: Tally) -> list[int]:
     top, breaks = values.tolist(), [0]
     for i in range(min(len(top) - 1, _MOST_AT_AN_END)):
         # Zeros pile up in real data.
-        if not top[i] or (counts[i] == 1 and not _looks_typed(values[i])):
+        if not top[i] or (counts[i] == 1 and not looks_typed(values[i])):
             break
         next_step = top[i + 1] - top[i + 2] if i + 2 < len(top) else 0
         is_wide = top[i] - top[i + 1] >= 2 * next_step or top[i] > 0 >= top[i + 1]
@@ -80,7 +80,7 @@ def _are_apart(codes: Tally, body: Tally, changes_sign: bool = False) -> bool:
     span, edge = float(body.values[-1]) - float(body.values[0]) or 1.0, _edge(body)
 
     for value, count, gap in zip(*codes, gaps, strict=True):
-        if _looks_typed(value) or (changes_sign and value % 1 == 0 and count > 1):
+        if looks_typed(value) or (changes_sign and value % 1 == 0 and count > 1):
             continue
         # Doses also come in piles that are far apart, and so may a whole group.
         is_far = gap > max(span, 15 * edge) and len(body.values) > 2
@@ -91,7 +91,7 @@ def _are_apart(codes: Tally, body: Tally, changes_sign: bool = False) -> bool:
     pile = (codes.counts[is_near] - 1).sum() + 1
     if pile >= _SMALL_PILE and gaps[0] >= max((2 if pile >= _PILE else 3) * edge, span / 10):
         return True
-    if changes_sign and _looks_typed(first):
+    if changes_sign and looks_typed(first):
         return bool(first > 10 or gaps[0] > span)
     return bool(gaps[0] > 2.5 * span)
 
@@ -127,7 +127,7 @@ def _spikes(tally: Tally) -> Floats:
         return bool(counts[i] >= 4 * (usual + np.sqrt(usual)))
 
     # Rounding and ceilings heap up short numbers, such as 95 and 99.
-    suspects = (i for i in piles if i < n_minus or _looks_typed(values[i], least=100))
+    suspects = (i for i in piles if i < n_minus or looks_typed(values[i], least=100))
     return values[list(filter(stands_out, suspects))]
 
 
@@ -142,5 +142,6 @@ def _ends_at_minus_one(tally: Tally) -> bool:
     return bool(max(expected) >= _PILE)
 
 
-def _looks_typed(value: float, least: float = 0) -> bool:
+def looks_typed(value: float, least: float = 0) -> bool:
+    """Whether a number looks typed on purpose, as 99 and -777 do."""
     return abs(value) >= least and bool(_TYPED.fullmatch(spelled(abs(value))))

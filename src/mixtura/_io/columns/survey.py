@@ -1,18 +1,19 @@
 """What each column holds, from all of its rows, in constant memory."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from mixtura import _progress
 from mixtura._arrays import Floats, Integers
 from mixtura._io.columns.identifiers import WholeNumbers
-from mixtura._io.grid import NO_ROWS, Batch, Grid
-from mixtura._io.numerals import Kind, Readings, read_cells, units_of
+from mixtura._io.grid import Batch, Grid
+from mixtura._io.options import Options
 from mixtura._limits import MAX_COLUMNS, check_size
+from mixtura._schema.numerals import Kind, Readings, read_cells, unit_in, units_of, without_unit
 
 _UNIT_OR_PADDING = r"^0[0-9]+$|[^-+0-9.,eE]"
 
@@ -32,6 +33,12 @@ class Profile:
     n_with_unit: int = 0
     whole: WholeNumbers | None = field(default_factory=WholeNumbers)  # Until a fraction is seen.
     is_padded: bool = False
+    unit: str = ""  # That was taken off its cells, such as 'mm'. `units` are signs, such as '€'.
+    n_in_unit: int = 0
+
+    @property
+    def has_its_unit(self) -> bool:
+        return self.n_in_unit >= self.n_numbers > 0
 
     @property
     def n_numbers(self) -> int:
@@ -45,40 +52,80 @@ class Profile:
         return min((self.first[kind] for kind in kinds if kind in self.first), default=None)
 
 
-def stacked_text(columns: Sequence[pl.Series]) -> pl.Series:
+def stacked_text(columns: Sequence[pl.Series], units: Sequence[str]) -> pl.Series:
     """One column after another, so that a wide table costs no more calls than a narrow one."""
-    return pl.concat([column.cast(pl.String) for column in columns], rechunk=True).str.strip_chars()
+    texts = map(without_unit, (column.cast(pl.String) for column in columns), units)
+    return pl.concat(texts, rechunk=True).str.strip_chars()
 
 
 def is_number_type(dtype: pl.DataType) -> bool:
     return dtype.is_numeric() or dtype in (pl.Boolean, pl.Null)
 
 
-def survey(
-    grid: Grid, columns: Sequence[int], missing: Sequence[str], *, choosing: bool
+def is_readable(dtype: pl.DataType) -> bool:
+    return is_number_type(dtype) or dtype in (pl.String, pl.Categorical, pl.Enum)
+
+
+def survey_with_units(
+    grid: Grid, columns: Sequence[int], options: Options, units: Mapping[int, str] | None = None
 ) -> dict[int, Profile]:
-    """Unless we are `choosing` among the columns, typed numbers need no look."""
-    profiles = {j: Profile() for j in columns}
+    """Survey the columns without their units: these, or any that stands in all of their cells."""
+    choosing = units is None and (options.columns is None or options.has_categories)
+    choosing |= units is None and not grid.has_header
+    profiles = survey(grid, columns, options.missing, units or {}, choosing)
+    if units is not None:
+        return profiles
+    found = {
+        j: unit
+        for j, own in profiles.items()
+        if own.n_words and not own.n_numbers and (unit := unit_in(own.first[Kind.WORD].text))
+    }
+    bare = survey(grid, [*found], options.missing, found)
+    return profiles | {j: own for j, own in bare.items() if not own.n_words and own.has_its_unit}
+
+
+def survey(
+    grid: Grid,
+    columns: Sequence[int],
+    missing: Sequence[str],
+    units: Mapping[int, str],
+    choosing: bool = False,
+) -> dict[int, Profile]:
+    """Profile the columns. Typed numbers need a look only while we are `choosing` among them."""
+    profiles = {j: Profile(unit=units.get(j, "")) for j in columns}
     texts = [j for j in columns if not is_number_type(grid.types[j])]
     typed = [j for j in columns if choosing and is_number_type(grid.types[j])]
-    done = 0
-    for batch in grid.batches([*texts, *typed]) if texts or typed else ():
-        series = batch.cells.get_columns()
-        if texts:
-            cells = stacked_text(series[: len(texts)])
-            readings = read_cells(cells, missing, grid.stored_in(batch, texts))
-            _add_text([profiles[j] for j in texts], cells, readings, batch)
-        for j, column in zip(typed, series[len(texts) :], strict=True):
-            if profiles[j].whole is not None:
-                _add_values(profiles[j], column.cast(pl.Float64).to_numpy())
-        if not done:
-            _refuse_too_many(profiles)
-        done += len(batch.lines)
-        _progress.report("Checking rows", done, grid.n_rows)
-        if not texts and all(profiles[j].whole is None for j in typed):
-            break
-    if (texts or typed) and not done:
-        raise ValueError(NO_ROWS)
+
+    def is_known(found: dict[int, Profile]) -> bool:
+        return not texts and all(found[j].whole is None for j in typed)
+
+    if not texts and not typed:
+        return profiles
+    return grid.fold(partial(_added, texts, typed, missing), profiles, texts + typed, is_known)
+
+
+def _added(
+    texts: Sequence[int],
+    typed: Sequence[int],
+    missing: Sequence[str],
+    profiles: dict[int, Profile],
+    grid: Grid,
+    batch: Batch,
+) -> dict[int, Profile]:
+    series, own = batch.cells.get_columns(), [profiles[j] for j in texts]
+    if texts:
+        cells = stacked_text(series[: len(texts)], [profile.unit for profile in own])
+        readings = read_cells(cells, missing, grid.stored_in(batch, texts))
+        _add_text(own, cells, readings, batch)
+    for profile, column in zip(own, series, strict=False):
+        if profile.unit:
+            profile.n_in_unit += int(
+                column.cast(pl.String).str.contains(profile.unit, literal=True).sum()
+            )
+    for j, column in zip(typed, series[len(texts) :], strict=True):
+        if profiles[j].whole is not None:
+            _add_values(profiles[j], column.cast(pl.Float64).to_numpy())
+    _refuse_too_many(profiles)
     return profiles
 
 

@@ -22,12 +22,20 @@ class Tally(NamedTuple):
         return Tally(-self.values[::-1], self.counts[::-1])
 
 
-def tallies_of(X: Floats, extremes: Floats) -> list[Tally]:
-    """Of a sample if X is large, with each column's lowest and highest value added to it."""
-    size = max(_SAMPLE_CELLS // X.shape[1], _LEAST_SAMPLE_ROWS)
-    if len(X) > size:
-        rows = np.sort(np.random.default_rng(0).choice(len(X), size, replace=False))
-        X = X[rows]
-        is_new = [extremes[0] < np.fmin.reduce(X), extremes[1] > np.fmax.reduce(X)]
-        X = np.vstack([X, np.where(is_new, extremes, np.nan).astype(X.dtype)])
-    return [Tally(*np.unique(x[~np.isnan(x)], return_counts=True)) for x in X.T]
+def sampled_rows(n_rows: int, n_columns: int) -> Integers:
+    """Return the places of the rows by which a table is judged: all of a small one."""
+    size = max(_SAMPLE_CELLS // n_columns, _LEAST_SAMPLE_ROWS)
+    if n_rows <= size:
+        return np.arange(n_rows)
+    return np.sort(np.random.default_rng(0).choice(n_rows, size, replace=False))
+
+
+def with_extremes(sample: Floats, extremes: Floats) -> Floats:
+    """Add to a sample each column's lowest and highest value, where it lacks them."""
+    is_new = np.array([extremes[0] < np.fmin.reduce(sample), extremes[1] > np.fmax.reduce(sample)])
+    added = np.where(is_new, extremes, np.nan).astype(sample.dtype)
+    return np.vstack([sample, added[is_new.any(axis=1)]])
+
+
+def tallies_of(X: Floats) -> list[Tally]:
+    return [Tally(*np.unique(x[np.isfinite(x)], return_counts=True)) for x in X.T]

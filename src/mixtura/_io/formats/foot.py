@@ -8,7 +8,7 @@ import polars as pl
 from mixtura._io.formats.header import Layout
 from mixtura._io.formats.ledger import Ledger
 from mixtura._io.formats.records import Row, rows_of
-from mixtura._io.numerals import is_word, looks_numeric
+from mixtura._schema.numerals import is_word, looks_numeric
 
 _HELD_ROWS = 60  # The last half may be the foot, and the first half shows what data looks like.
 

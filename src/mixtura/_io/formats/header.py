@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from mixtura._io.formats.questionnaires import find_heading
 from mixtura._io.formats.records import Row
-from mixtura._io.numerals import is_word, looks_numeric
+from mixtura._schema.numerals import is_word, looks_numeric
 
 HEAD_ROWS = 1000
 _UNIT = re.compile(

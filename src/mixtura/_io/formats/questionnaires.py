@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from mixtura._io.formats.records import Row
-from mixtura._io.numerals import is_word, looks_numeric
+from mixtura._schema.numerals import is_word, looks_numeric
 from mixtura._wording import folded
 
 _MOST_TITLES = 5

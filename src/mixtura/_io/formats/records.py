@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import polars as pl
 
-from mixtura._io.numerals import is_word, looks_numeric
 from mixtura._io.options import SPACES
+from mixtura._schema.numerals import is_word, looks_numeric
 
 WIDE_SPACES = "  "  # As a separator: two spaces or more, so that a cell may hold one.
 _WORDS = {

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Sequence
 
 from mixtura._io.formats.records import WIDE_SPACES, split_line
-from mixtura._io.numerals import looks_missing, looks_numeric
 from mixtura._io.options import SPACES
+from mixtura._schema.numerals import looks_missing, looks_numeric
 
 # How far each is trusted. Spaces also stand inside cells and around other separators.
 _TRUST = {"\t": 1.0, ";": 1.0, "|": 1.0, ",": 1.0, SPACES: 0.6, WIDE_SPACES: 0.6}

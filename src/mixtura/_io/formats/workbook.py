@@ -16,9 +16,9 @@ from mixtura._io.formats.header import HEAD_ROWS
 from mixtura._io.formats.ledger import Ledger
 from mixtura._io.formats.strays import are_stray, named_cells, refuse_sprawl
 from mixtura._io.grid import Grid
-from mixtura._io.numerals import looks_numeric
 from mixtura._io.options import Options
 from mixtura._io.spool import batch_rows
+from mixtura._schema.numerals import looks_numeric
 from mixtura._wording import folded, listed
 
 _LEAST_NUMBERS = 5  # In one column. A sheet with fewer is a cover or a legend.

@@ -10,13 +10,8 @@ import polars as pl
 from numpy.typing import NDArray
 
 from mixtura._arrays import Flags, Floats
-
-# Those that could also be the name of a class.
-MISSING_WORDS = frozenset(["none", "nil", "unknown", "없음"])
-MISSING = MISSING_WORDS | frozenset(
-    r"na n/a n.a. n.a nan -nan null <na> \n missing . .. ... ? * - -- --- – — − 결측 #n/a "  # noqa: SIM905
-    "#na #div/0! #value! #null! #num! #ref! #name? #nv".split()
-)
+from mixtura._schema.schema import numbers_among
+from mixtura._schema.spelling import MISSING, MISSING_WORDS
 
 # Other minus signs, and the full-width forms of East Asian keyboards.
 _TYPESET = {"−": "-", "–": "-"} | {chr(ord(plain) + 0xFEE0): plain for plain in "0123456789.,+-%"}
@@ -26,20 +21,27 @@ _LOOSE = re.compile(
     rf"'?\(?[-+]?{_UNIT}? ?[-+]?(\d+([.,]\d+|{_GROUP}\d\d\d)*[.,]?|[.,]\d+)([eEdD][-+]?\d+)?"
     rf"-?\s?{_UNIT}?\)?|[-+]?(?i:inf|infinity)"
 )
+_NUMERAL = r"[-+−]?\d[\d.,' ]*?"
+# Before a number, a plain letter makes a code, as in 'P12'. A wrongly decoded £ does not.
+_WITH_UNIT = re.compile(
+    rf"(?P<before>[^\x00-\x7f−]{{1,2}}|USD|EUR|GBP|CHF|R\$|US\$) ?{_NUMERAL}"
+    rf"|{_NUMERAL} ?(?P<after>[^\d\s.,:+)-][^\s,]{{0,9}})"
+)
 _DOTTED = re.compile(r"\d+([.,])\d{1,2}[.,]\d+")  # A date, a version, or two numbers run together.
 
 
 class Kind(IntEnum):
     EMPTY = 0
     MARKED = 1  # Spelled as missing.
-    WORD = 2
-    PLAIN = 3  # The same under both marks.
-    POINT = 4  # A number only under a decimal point.
-    COMMA = 5
-    GROUPED_POINT = 6  # Such as 1,234.5: it also shows that the other mark groups thousands.
-    GROUPED_COMMA = 7
-    EITHER_POINT = 8  # Such as 1.234.
-    EITHER_COMMA = 9
+    ANSWER = 2  # Such as 'unknown': a gap among numbers, but a level among words.
+    WORD = 3
+    PLAIN = 4  # The same under both marks.
+    POINT = 5  # A number only under a decimal point.
+    COMMA = 6
+    GROUPED_POINT = 7  # Such as 1,234.5: it also shows that the other mark groups thousands.
+    GROUPED_COMMA = 8
+    EITHER_POINT = 9  # Such as 1.234.
+    EITHER_COMMA = 10
 
 
 class Readings(NamedTuple):
@@ -88,7 +90,7 @@ def read_cells(cells: pl.Series, missing: Sequence[str], stored: Flags | None = 
             whole[others] = part
     if missing:
         spelled = cells.str.to_lowercase().is_in([text.strip().lower() for text in missing])
-        codes = missing_codes(missing)
+        codes = numbers_among(missing)
         coded = np.where(np.isnan(point), np.isin(readings.comma, codes), np.isin(point, codes))
         coded &= kinds < Kind.EITHER_POINT  # These wait for their column's mark.
         gaps = spelled.fill_null(False).to_numpy() | coded
@@ -96,10 +98,24 @@ def read_cells(cells: pl.Series, missing: Sequence[str], stored: Flags | None = 
     return readings
 
 
-def missing_codes(missing: Sequence[str]) -> Floats:
-    """Those of the spellings that are numbers, since -999 also means -999.0."""
-    texts = pl.Series([text.strip() for text in missing], dtype=pl.String)
-    return texts.cast(pl.Float64, strict=False).drop_nulls().to_numpy()
+def unit_in(cell: str) -> str:
+    """Return what stands beside the number in a cell such as '39.1 mm', or '' for other text."""
+    match = _WITH_UNIT.fullmatch(cell)
+    return (match["before"] or match["after"]) if match else ""
+
+
+def without_unit(cells: pl.Series, unit: str) -> pl.Series:
+    """Return the text without the unit at either end."""
+    if not unit:
+        return cells
+    return cells.str.strip_chars().str.strip_prefix(unit).str.strip_suffix(unit).str.strip_chars()
+
+
+def numbers_in(texts: Sequence[str], unit: str, decimal: str) -> Floats:
+    """Read a few cells under a known mark, or under the other if only that gives a number."""
+    _, point, comma = read_cells(without_unit(pl.Series(texts, dtype=pl.String), unit), ())
+    usual, other = (point, comma) if decimal == "." else (comma, point)
+    return np.where(np.isnan(usual), other, usual)
 
 
 def _read_unusual(cells: pl.Series) -> Readings:
@@ -113,8 +129,9 @@ def _read_unusual(cells: pl.Series) -> Readings:
     kinds[simple], readings.comma[simple] = Kind.COMMA, decimals.cast(pl.Float64).to_numpy()
 
     has_digit = cells.str.contains(r"\d").to_numpy()
-    marked = cells.str.to_lowercase().is_in(MISSING).to_numpy()
-    kinds[marked] = Kind.MARKED
+    lowered = cells.str.to_lowercase()
+    kinds[marked := lowered.is_in(MISSING).to_numpy()] = Kind.MARKED
+    kinds[lowered.is_in(MISSING_WORDS).to_numpy()] = Kind.ANSWER
     if len(rest := np.flatnonzero(has_digit & ~simple & ~marked)):
         for whole, part in zip(readings, _read_decorated(cells.gather(rest)), strict=True):
             whole[rest] = part
