@@ -140,6 +140,52 @@ def test_a_sign_in_every_row_does_not_hide_utf_8(read, form):
     assert "--encoding" not in said(table)
 
 
+@given(signs=st.text(st.characters(min_codepoint=128, codec="utf-8"), min_size=1, max_size=4))
+def test_valid_utf_8_is_never_misread(tmp_path_factory, signs):
+    path, cell = tmp_path_factory.mktemp("csv") / "data.csv", f"a{signs * 3}b"
+    path.write_bytes("\n".join(["# coding: cp1252", *beside("note", [cell] * len(X))]).encode())
+    assert next(read_table(path).cells())["note"][0] == cell
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32"])
+def test_wide_encodings_of_plain_letters(read, encoding):
+    assert_array_equal(read(CLEAN, saved_as=encoding).X, X)
+
+
+@pytest.mark.parametrize(
+    ("encoding", "names"),
+    [
+        ("cp1252", "Größe,Gewicht,Alter"),
+        ("cp1252", "año,tamaño,país"),
+        ("cp1252", "høyde,vekt,kjønn"),
+        ("cp1252", "price (£),temp (°C),µg/m³"),
+        ("cp1251", "рост,вес,возраст"),
+        ("cp932", "身長,体重,年齢"),
+        ("gb18030", "身高,体重,年龄"),
+    ],
+)
+def test_a_code_page_is_guessed_from_the_names(read, encoding, names):
+    assert read([names, *BODY], saved_as=encoding).columns == tuple(names.split(","))
+
+
+@pytest.mark.parametrize("form", ["£{}", "€{}", "{} €", "¥{}"])
+def test_prices_from_a_western_excel(read, form):
+    table = read(lines(";", form.format), saved_as="cp1252")
+    assert_array_equal(table.X, X)
+
+
+@pytest.mark.parametrize("separator", ",;\t|")
+@pytest.mark.parametrize("form", ["{sign}{x}", "{x}{sign}", "{x} {sign}"])
+def test_a_guess_swallows_no_digit_or_separator(read, form, separator):
+    for sign in "£€¥¢°µ±²‰§é":
+        cells = [form.format(sign=sign, x=x) for x in X[:, 0]]
+        rows = with_remarks(cells, separator, 1)
+        table = read(rows, saved_as="cp1252", columns=NAMES)
+        assert_array_equal(table.X, X, err_msg=sign)
+        found = next(table.cells())["remark"].str.extract(r"([0-9.]+)").cast(float)
+        assert_array_equal(found, X[:, 0], err_msg=sign)
+
+
 def test_the_encoding_can_be_given(read):
     rows = lines(names=("ύψος", "μάζα", "ηλικία"))
     assert read(rows, saved_as="cp1253", encoding="cp1253").columns[0] == "ύψος"

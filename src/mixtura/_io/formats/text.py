@@ -2,10 +2,12 @@
 
 import io
 import itertools
+import math
 import re
 from collections.abc import Iterator
 from typing import IO
 
+import charset_normalizer
 import polars as pl
 
 from mixtura._io.formats.body import body_grid
@@ -25,6 +27,7 @@ _ENCODINGS = [
     *("ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32"),
     *("cp1252", "cp1250", "cp1251", "cp949", "cp932", "gb18030"),
 ]
+_BEYOND_UNITS = re.compile("[^\t-~£€¥¢°µ±²‰\xa0]")  # Such signs are a mess in prose, not here.
 _OTHER_FORMAT = re.compile(r'\s*(\{\s*["\n]|\[\s*[\[{]|<\?xml|<!doctype|<html|<table|%PDF)', re.I)
 _NO_TABLE = "save it as CSV, Excel, Parquet or .npy"
 
@@ -48,20 +51,33 @@ def text_grid(stream: IO[bytes], options: Options) -> Grid:
 
 
 def _guess_encoding(stream: IO[bytes]) -> str:
-    sample = stream.read(_SAMPLE_BYTES)
-    sample += b"" if b"\0" in sample else stream.readline(_SAMPLE_BYTES)  # UTF-16 needs no more.
-    stream.seek(0)
-    # A detector made for prose takes a £ or ° in every row as a sign against valid UTF-8.
-    if b"\0" not in sample and sample.decode(errors="ignore").encode() == sample:
-        return "utf_8"
-    import charset_normalizer  # Slow to load, and seldom needed.
-
-    match = charset_normalizer.from_bytes(sample, cp_isolation=_ENCODINGS).best()
-    if match is None:
+    # With no limit on the mess, since a £ or ° in every row would count against the right one.
+    matches = charset_normalizer.from_bytes(
+        _sample(stream), threshold=math.inf, cp_isolation=_ENCODINGS, preemptive_behaviour=False
+    )
+    if not matches:
         raise ValueError(
             f"The file is not text in a usual encoding; give --encoding, or {_NO_TABLE}."
         )
-    return match.encoding.replace("ascii", "utf_8")  # Later lines may hold other letters.
+    readings = (reading for match in matches for reading in (match, *match.submatch))
+    return min(readings, key=_rank).encoding.replace("ascii", "utf_8")  # Letters may come later.
+
+
+def _rank(reading: charset_normalizer.CharsetMatch) -> tuple[bool, float, bool]:
+    """Put UTF-8 first and the others by their mess, with Western Excel's code page on a tie."""
+    # UTF-16 without its mark can be valid UTF-8 too, with a NUL beside each character.
+    is_utf_8 = reading.encoding in ("ascii", "utf_8") and 0 not in reading.raw[:64]
+    mess = reading.chaos if _BEYOND_UNITS.search(str(reading)) else 0
+    return not is_utf_8, mess, reading.encoding != "cp1252"
+
+
+def _sample(stream: IO[bytes]) -> bytes:
+    """Read the start of the file, up to the end of a character."""
+    sample = bytearray(stream.read(_SAMPLE_BYTES))
+    while not sample[-1:].isascii() and (more := stream.read(4)):  # Whole units of UTF-32 too.
+        sample += more
+    stream.seek(0)
+    return bytes(sample)
 
 
 def _lines(stream: IO[bytes], encoding: str) -> Iterator[str]:
