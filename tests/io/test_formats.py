@@ -82,6 +82,50 @@ def test_a_sheet_as_people_lay_it_out(tmp_path):
         read_table(save_workbook(tmp_path / "a.xlsx", data=rows))
 
 
+def with_merges(path, rows, *ranges):
+    with xlsxwriter.Workbook(path) as book:
+        sheet = book.add_worksheet()
+        for cells in ranges:
+            sheet.merge_range(cells, None)
+        for index, row in enumerate(rows):
+            sheet.write_row(index, 0, row)
+    return path
+
+
+def test_a_merged_cell_holds_for_all_its_rows(tmp_path):
+    rows = [["site", "dose", *NAMES], *([None, None, *x] for x in X.tolist())]
+    rows[1][:2], rows[21][0], rows[11][1] = ["coast", 1.234], "hills", 2.5
+    ranges = ("A2:A21", "A22:A60", "B2:B11", "B12:B31", "H70:H80")
+    table = read_table(with_merges(tmp_path / "a.xlsx", rows, *ranges), labels="site", decimal=",")
+    assert table.labels_among()[0].tolist() == [0] * 20 + [1] * 20
+    assert_array_equal(table.X, np.column_stack([np.repeat([1.234, 2.5, 2.5, np.nan], 10), X]))
+
+
+def test_merged_titles_names_and_notes_are_no_data(tmp_path):
+    top = [["Survey of 2024"], [], ["site", "Body", None, "age"], [None, "height", "mass"]]
+    body = [["coast" if i == 0 else None, *x] for i, x in enumerate(X.tolist())]
+    rows = [*top, *body, [], ["All rights kept"]]
+    ranges = ("A1:D2", "A3:A4", "B3:C3", "D3:D4", "A5:A44", "A46:D48")
+    table = read_table(with_merges(tmp_path / "a.xlsx", rows, *ranges))
+    assert_array_equal(table.X, X)
+    assert next(table.cells()).columns == ["site", *NAMES]
+
+
+def test_a_record_of_two_merged_rows_counts_once(tmp_path):
+    rows = [NAMES, *(row for x in X.tolist() for row in (x, []))]
+    ranges = (f"{column}{2 * i}:{column}{2 * i + 1}" for column in "ABC" for i in range(1, 41))
+    assert_array_equal(read_table(with_merges(tmp_path / "a.xlsx", rows, *ranges)).X, X)
+
+
+def test_a_subtotal_beside_a_merged_cell_is_left_out(tmp_path):
+    rows = [["site", "name", *NAMES], *([None, f"p{i}", *x] for i, x in enumerate(X.tolist()))]
+    rows.insert(21, [None, "Subtotal", 1, 2, 3])
+    rows[1][0], rows[22][0] = "coast", "hills"
+    path = with_merges(tmp_path / "a.xlsx", rows, "A2:A22", "A23:A42")
+    assert_array_equal(read_table(path).X, X)
+    assert next(read_table(path, keep_rows=True).cells())["site"][20] == "coast"
+
+
 def test_sheets_are_chosen_by_content_name_or_position(tmp_path):
     sheets = {"Blank": [], "About": [["Made in", 2024]], "Data": SHEET, "More": SHEET[:6]}
     path = save_workbook(tmp_path / "a.xlsx", **sheets)

@@ -8,10 +8,17 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
-from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+from python_calamine import (
+    CalamineError,
+    CalamineWorkbook,
+    MergedCellsNotSupported,
+    SheetTypeEnum,
+    SheetVisibleEnum,
+)
 
 from mixtura._arrays import Flags
 from mixtura._io.formats.body import body_grid
+from mixtura._io.formats.foot import TOTAL
 from mixtura._io.formats.header import HEAD_ROWS
 from mixtura._io.formats.ledger import Ledger
 from mixtura._io.formats.strays import are_stray, named_cells, refuse_sprawl
@@ -29,6 +36,10 @@ class _Sheet(NamedTuple):
     name: str
     texts: pl.Series  # Row after row, from cell A1.
     stored: Flags  # By row and column: whether the cell is a number, and not text that spells one.
+    merged: Sequence[tuple[tuple[int, int], tuple[int, int]]]  # Each range's first and last cell.
+
+    def filled(self) -> Flags:
+        return (self.texts.str.strip_chars() != "").to_numpy().reshape(self.stored.shape)
 
 
 def workbook_grid(content: bytes, options: Options) -> Grid:
@@ -46,6 +57,7 @@ def workbook_grid(content: bytes, options: Options) -> Grid:
             "is some other archive; save it again as .xlsx or CSV."
         ) from None
     sheet, notes = _cropped(sheet, most_strays=0 if options.keep_rows else _MOST_STRAYS)
+    sheet = _filled_down(sheet, options.keep_rows) if sheet.merged else sheet
     if options.sheet is None and (others := [repr(s) for s in book.sheet_names if s != sheet.name]):
         notes.append(
             f"Read the sheet {sheet.name!r}, not {listed(others)}; --sheet chooses another."
@@ -89,13 +101,18 @@ def _first_table(book: CalamineWorkbook, load: Callable[[str], _Sheet]) -> _Shee
 
 def _load(book: CalamineWorkbook, content: bytes, name: str) -> _Sheet:
     refuse_sprawl(content, name)
-    rows = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+    try:
+        sheet = book.get_sheet_by_name(name, load_merged_cells=True)
+        merged = sheet.merged_cell_ranges
+    except MergedCellsNotSupported:  # OpenDocument.
+        sheet, merged = book.get_sheet_by_name(name, load_merged_cells=False), []
+    rows = sheet.to_python(skip_empty_area=False)
     cells = list(itertools.chain.from_iterable(rows))
     stored = np.fromiter((type(cell) in (float, int) for cell in cells), bool, len(cells))
     texts = pl.Series(
         [cell if type(cell) is str else _spelled(cell) for cell in cells], dtype=pl.String
     )
-    return _Sheet(name, texts, stored.reshape(len(rows), len(rows[0]) if rows else 0))
+    return _Sheet(name, texts, stored.reshape(len(rows), len(rows[0]) if rows else 0), merged)
 
 
 def _spelled(value: object) -> str:
@@ -107,8 +124,7 @@ def _spelled(value: object) -> str:
 
 def _cropped(sheet: _Sheet, most_strays: int) -> tuple[_Sheet, list[str]]:
     """Without what is blank or stray to the right and below, and a note on what was not blank."""
-    filled = (sheet.texts.str.strip_chars() != "").to_numpy().reshape(sheet.stored.shape)
-    rows, columns = np.argwhere(filled).T
+    rows, columns = np.argwhere(sheet.filled()).T
     if not len(rows):
         raise ValueError(f"The sheet {sheet.name!r} is empty; choose another with --sheet.")
     far = are_stray(rows, columns, min(most_strays, len(rows) // 4))
@@ -118,8 +134,26 @@ def _cropped(sheet: _Sheet, most_strays: int) -> tuple[_Sheet, list[str]]:
         f"Left out {named_cells(rows[far], columns[far])}: far from the table; "
         "--keep-rows keeps such cells."
     )
-    cropped = _Sheet(sheet.name, sheet.texts.gather(kept), sheet.stored[:height, :width])
+    cropped = sheet._replace(texts=sheet.texts.gather(kept), stored=sheet.stored[:height, :width])
     return cropped, [note] if far.any() else []
+
+
+def _filled_down(sheet: _Sheet, keep_rows: bool) -> _Sheet:
+    """Repeat each merged cell in the rows that it spans, in its first column.
+
+    A row with nothing of its own stays empty, so that a tall title or record counts once. A
+    subtotal keeps its label in front, by which it is known.
+    """
+    filled = sheet.filled()
+    sources = np.arange(filled.size).reshape(filled.shape)
+    labels = sheet.texts.gather(sources[:, 0] + filled.argmax(axis=1)).str.strip_chars()
+    is_data = filled.any(axis=1) & (keep_rows | ~labels.str.contains(TOTAL).to_numpy())
+    vacant = ~filled & is_data[:, None]
+    for (top, left), (bottom, _) in sheet.merged:
+        span = np.s_[top : bottom + 1, left : left + 1]
+        sources[span][vacant[span]] = top * filled.shape[1] + left
+    texts = sheet.texts.gather(sources.ravel())
+    return sheet._replace(texts=texts, stored=sheet.stored.ravel()[sources])
 
 
 def _records(sheet: _Sheet, header_row: int) -> Iterator[pl.DataFrame]:
