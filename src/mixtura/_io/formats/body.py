@@ -9,8 +9,9 @@ import polars as pl
 from mixtura._io.formats.foot import TOTAL, without_foot
 from mixtura._io.formats.header import HEAD_ROWS, Layout, find_layout
 from mixtura._io.formats.ledger import Ledger
-from mixtura._io.formats.questionnaires import bookkeeping
+from mixtura._io.formats.questionnaires import bookkeeping, is_export
 from mixtura._io.formats.records import Row, rows_of
+from mixtura._io.formats.ticks import has_long_list, ticked_columns
 from mixtura._io.grid import Batch, Grid, Replay
 from mixtura._io.names import distinct_names
 from mixtura._io.options import Options
@@ -43,17 +44,32 @@ def body_grid(
     parts = (_data_rows(part, layout, fault, ledger) for part in itertools.chain([first], records))
     kept = parts if options.keep_rows else without_foot(parts, layout, ledger)
     batches = (_widened(part, layout, separator, ledger) for part in kept if len(part))
+    replay = Replay(batches)
     return Grid(
         names,
         (pl.String(),) * len(names),
-        Replay(batches),
+        replay,
         ledger.notes,
         ledger.unit,
         unnamed=frozenset(j for j, cell in enumerate(written) if not cell),
-        aside=bookkeeping(names),
+        aside=_no_answers(names, layout, head, replay),
         by_hand=True,
         separator=separator,
     )
+
+
+def _no_answers(
+    names: Sequence[str], layout: Layout, head: Sequence[Row], replay: Replay
+) -> dict[int, str]:
+    """Find a survey tool's own columns, and those that list several choices."""
+    top = layout.header.line if layout.header else layout.start
+    below = [row.cells for row in head if top < row.line < layout.start]
+    if any(map(is_export, [names, *below])):
+        return ticked_columns(replay, range(len(names)), True) | bookkeeping(names, *below)
+    # Other tables are spared a pass over their rows, unless the first of them give a reason.
+    rows = (row.cells[: len(names)] for row in head if row.line >= layout.start)
+    suspects = {j for cells in rows for j, cell in enumerate(cells) if has_long_list(cell)}
+    return ticked_columns(replay, sorted(suspects), False)
 
 
 def _head(records: pl.DataFrame) -> list[Row]:

@@ -14,6 +14,7 @@ from typing import IO
 
 from mixtura._files import PathLike
 from mixtura._io.formats import typed
+from mixtura._io.formats.parquet import PARQUET, parquet_file
 from mixtura._io.formats.parts import folder_grid
 from mixtura._io.formats.text import text_grid
 from mixtura._io.grid import Grid
@@ -26,6 +27,7 @@ _LABELLED = {
     "dta": rb"<stata_dta>|[\x68-\x73][\x01\x02]\x01\x00",  # Since Stata 13, and before.
     "sas7bdat": rb"\x00{12}\xc2\xea\x81\x60",
     "xport": rb"HEADER RECORD\*{7}LIB",
+    "por": rb"(?s).{200,480}SPSSPORT",  # After a banner and a table of characters.
 }
 
 
@@ -57,8 +59,8 @@ def _grid(path: Path | None, stream: IO[bytes], name: str, options: Options) -> 
         from mixtura._io.formats.workbook import workbook_grid
 
         return workbook_grid(stream.read(), options)
-    if start.startswith(typed.PARQUET):
-        return typed.parquet_file(path or stream.read())
+    if start.startswith(PARQUET):
+        return parquet_file(path or stream.read())
     if kind := next((k for k, magic in _LABELLED.items() if re.match(magic, start)), None):
         from mixtura._io.formats.labelled import labelled_grid
 
@@ -67,7 +69,7 @@ def _grid(path: Path | None, stream: IO[bytes], name: str, options: Options) -> 
 
 
 def _start(stream: IO[bytes]) -> bytes:
-    start = stream.read(32)
+    start = stream.read(512)
     stream.seek(0)
     return start
 

@@ -5,15 +5,19 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from urllib.parse import unquote
 
 import polars as pl
 
-from mixtura._io.formats.typed import PARQUET, explained, scans_grid
+from mixtura._io.formats.orders import declared_orders
+from mixtura._io.formats.parquet import PARQUET, parquet_grid
+from mixtura._io.formats.typed import explained
 from mixtura._io.grid import Grid
 from mixtura._wording import listed
 
 # These keep the files of deleted and replaced rows, and a log that says which files count.
 _LOGS = {"_delta_log": "a Delta", ".hoodie": "a Hudi", "metadata/*.metadata.json": "an Iceberg"}
+_NULL_KEY = "__HIVE_DEFAULT_PARTITION__"
 
 
 def folder_grid(folder: Path) -> Grid:
@@ -32,15 +36,29 @@ def folder_grid(folder: Path) -> Grid:
     with explained("The Parquet folder"):
         schemas = {part: _schema(folder / part) for part in parts}
         _require_same_names(schemas)
-        keyed = "=" in str(parts[0].parent)
+        stored = schemas[parts[0]]
+        runs = itertools.groupby(parts, lambda part: (schemas[part], part.parent))
         scans = [
-            pl.scan_parquet([folder / part for part in alike], glob=False, hive_partitioning=keyed)
-            for _, alike in itertools.groupby(parts, schemas.__getitem__)
+            pl.scan_parquet(
+                [folder / part for part in run], glob=False, hive_partitioning=False
+            ).with_columns(_keys(parent, stored))
+            for (_, parent), run in runs
         ]
-        grid = scans_grid(_in_common_types(scans))
-    stored = schemas[parts[0]]
+        orders = [declared_orders(folder / part, schemas[part]) for part in parts]
+        grid = parquet_grid(_in_common_types(scans), orders)
     keys = {j: "part of a folder's name" for j, name in enumerate(grid.names) if name not in stored}
-    return replace(grid, aside=keys, notes=lambda: notes)
+    return replace(grid, aside={**grid.aside, **keys}, notes=lambda: [*notes, *grid.notes()])
+
+
+def _keys(inner: Path, stored: pl.Schema) -> list[pl.Expr]:
+    """Make a column of each folder like 'site=north'. Polars would also take those above."""
+    pairs = (name.split("=", 1) for name in inner.parts if "=" in name)
+    keys = {unquote(key): unquote(value) for key, value in pairs}
+    return [
+        pl.lit(None if value == _NULL_KEY else value, pl.String).alias(key)
+        for key, value in keys.items()
+        if key not in stored
+    ]
 
 
 def _refuse_versioned(folder: Path) -> None:
@@ -75,11 +93,12 @@ def _in_common_types(scans: Sequence[pl.LazyFrame]) -> Sequence[pl.LazyFrame]:
     if len(scans) == 1:
         return scans
     empty = [pl.DataFrame(schema=scan.collect_schema()) for scan in scans]
-    common = pl.concat(empty, how="diagonal_relaxed").schema
+    worded = (frame.cast({pl.Enum: pl.String}) for frame in empty)  # Their categories may differ.
+    common = pl.concat(worded, how="diagonal_relaxed").schema
 
     def converted(scan: pl.LazyFrame) -> pl.LazyFrame:
-        place = {name: j for j, name in enumerate(scan.collect_schema())}
-        return scan.select(pl.nth(place[name]).cast(dtype) for name, dtype in common.items())
+        own = {name: pl.nth(j) for j, name in enumerate(scan.collect_schema())}
+        return scan.select(own.get(n, pl.lit(None)).cast(t).alias(n) for n, t in common.items())
 
     return list(map(converted, scans))
 

@@ -17,15 +17,8 @@ from mixtura._io.names import made_up_name
 from mixtura._io.spool import batch_rows
 from mixtura._limits import check_size
 
-PARQUET = b"PAR1"
 _BARE_SCAN = re.compile(r"Parquet SCAN .*(\n(PROJECT|ESTIMATED ROWS).*)*\s*")
 _BATCHES_PER_SLICE = 8  # Each slice of a Parquet file has its row group looked up again.
-
-
-def parquet_file(source: Path | bytes) -> Grid:
-    with explained("The Parquet file"):
-        source = source.absolute() if isinstance(source, Path) else source
-        return scans_grid([pl.scan_parquet(source, glob=False, hive_partitioning=False)])
 
 
 def lazy_grid(frame: pl.LazyFrame) -> Grid:
@@ -97,7 +90,9 @@ def _grid(
             yield Batch(np.arange(done, done + len(frame)) + 1, by_position(frame, columns))
             done += len(frame)
 
-    return Grid(tuple(schema.names()), tuple(schema.dtypes()), batches, n_rows=n_rows)
+    types = tuple(schema.dtypes())
+    ordered = frozenset(j for j, dtype in enumerate(types) if dtype == pl.Enum)
+    return Grid(tuple(schema.names()), types, batches, n_rows=n_rows, ordered=ordered)
 
 
 @contextmanager
