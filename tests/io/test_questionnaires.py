@@ -87,6 +87,7 @@ NO_ANSWERS = {
     },
     "Q5_DO_1": "Pick one - Display Order Tea",
     "FL_6_DO_Block1": "FL_6 - Block Randomizer - Display Order Block1",
+    "Q6 Do 2": "Pick again - Display Order Coffee",
     "Trust_DO": "Trust - Display Order",
     "meta_Browser": "Browser Meta Info - Browser",
     "meta_Version": "Browser Meta Info - Version",

@@ -29,7 +29,7 @@ _BROWSER = re.compile(
 _QUESTION = re.compile(r"q(id)?\d+")
 
 _ORDER_NAME = re.compile(
-    r"_DO($|_(?![A-Z]+(_|$)))|^DO[-_.](Q|BL|BR)[-_.]|(?i:^(q|qid|fl_)[\d_.]+_do(_|$))"
+    r"_DO($|_(?![A-Z]+(_|$)))|^DO[-_.](Q|BL|BR)[-_.]|(?i:^(q|qid|fl)[\d_. -]+do([_. -]|$))"
 )
 _ORDER_WORDING = re.compile(r"(^|- ?)Display Order\b")
 _TIMING_WORDING = re.compile(
