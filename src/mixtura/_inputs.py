@@ -1,5 +1,6 @@
 """Turn what users pass into arrays, or say what is wrong with it."""
 
+import numbers
 from collections.abc import Sequence
 from typing import Any
 
@@ -84,7 +85,7 @@ def _frame_as_floats(frame: Any) -> Floats:
 def _holds_numbers(series: Any) -> bool:
     """pandas keeps numbers mixed with None as objects."""
     return series.dtype == object and all(
-        isinstance(v, int | float | np.number) for v in series.dropna()
+        isinstance(v, numbers.Number | np.number) for v in series.dropna()
     )
 
 

@@ -36,6 +36,7 @@ def em_steps(
     *,
     covariance_type: str = "full",
     sample_weight: Any = None,
+    weight_type: str = AUTO,
     labels: Any = None,
     noise: bool | float = False,
     max_iter: int = MAX_ITER,
@@ -51,7 +52,7 @@ def em_steps(
         raise ValueError(f"start must be a Mixture or a number of components, not {start!r}.")
     opened = open_rows(as_column_if_flat(X), sample_weight, labels, keep=True)
     opened.warn()
-    data = Dataset.of(opened.source, opened.schema, opened.classes, weight_type=AUTO)
+    data = Dataset.of(opened.source, opened.schema, opened.classes, weight_type=weight_type)
     if given and (
         given.n_columns != data.n_columns
         or (given.columns or data.columns) != (data.columns or given.columns)

@@ -88,10 +88,10 @@ def test_spacing_and_the_form_of_accents_make_no_new_level():
 
 
 def test_numbers_may_be_the_levels_and_weights_follow_their_rows():
-    rows = [[1.0, 0, 3], [2.0, 10.5, 1], [1.0, 4.5, 1], [2.0, 20, 1]]
+    rows = [[1.0, 0, 3], [2.0, 10.5, 1], [1.0, 4.5, 1], [2.0, 20, 1], [1.0, 3, 1], [2.0, 5.5, 1]]
     found = fit(save("x.csv", ["run", "x", "n"], rows), "--by", "run", "--weights", "n", "-k", 1)
     assert (found["columns"], [own["level"] for own in found["levels"]]) == (["x"], ["1", "2"])
-    assert numbers(columns(OUTPUT / "profiles.csv"), "mean")[:, 0] == pytest.approx([1.125, 15.25])
+    assert numbers(columns(OUTPUT / "profiles.csv"), "mean")[:, 0] == pytest.approx([1.5, 12])
 
 
 @pytest.mark.parametrize(
@@ -115,7 +115,7 @@ def test_a_tail_of_rare_levels_is_no_identifier_and_no_single_row_becomes_a_mode
     rows = [row[:2] for row in readings({"a": 1, "b": 1}, n=40)]
     rows += [[f"rare {i}", 0.5 + i] for i in range(8)]
     levels = fit(save("x.csv", HEADER, rows), "--by", "sensor", "-k", 1)["levels"]
-    assert ["has one row" in own["status"] for own in levels] == [False] * 2 + [True] * 8
+    assert ["a copy of the data" in own["status"] for own in levels] == [False] * 2 + [True] * 8
     assert {*columns(OUTPUT / "profiles.csv")["sensor"]} == {"a", "b"}
 
 

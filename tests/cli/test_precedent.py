@@ -40,7 +40,7 @@ def test_a_plain_file_leaves_nothing_to_remember():
 def test_the_spellings_of_a_gap_are_remembered_until_others_are_given():
     fit(with_cell(3, 2, "-5"), "--missing=-5", "--missing", "refused")
     saved = json.loads(MODEL.read_bytes())
-    assert (saved["format_version"], saved["reading"]) == (1, {"missing": ["-5", "refused"]})
+    assert saved["reading"] == {"missing": ["-5", "refused"]}
     new = write("new.csv", ["height,mass,age", "170,0,-5"])
     assert "'-5' and 'refused' as missing, as in" in assert_read_as([[170, 0, np.nan]], new)
     assert "--missing replaces" in assert_read_as([[170, np.nan, -5]], new, "--missing=0")

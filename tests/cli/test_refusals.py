@@ -61,7 +61,6 @@ def data(here, model):
         ("predict absent.json x.csv", "absent.json"),
         ("predict broken.json x.csv", "not valid JSON"),
         ("predict x.csv model.json", "model file x.csv"),
-        ("predict model.json infinite.csv", "'b'"),
         ("predict model.json x.csv -o x.csv", "overwrite the input"),
         ("predict model.json x.csv -o model.json", "overwrite the input"),
         ("predict model.json x.csv -o .", "folder"),

@@ -46,12 +46,17 @@ class TestTypes:
         )
         assert "Warning" not in result.stderr
 
-    def test_new_categories_are_gaps_and_impossible_values_are_refused(self, table):
+    def test_new_categories_and_impossible_values_are_named_and_stop_no_other_row(self, table):
         frame = table[0].head(5)
         frame.with_columns(town=pl.lit("Rye")).write_csv("new.csv")
         assert "never saw 'Rye'" in succeed("predict", MODEL, "new.csv").stderr
         frame.with_columns(income=pl.Series([1.5, 2, -3, 4, 5])).write_csv("new.csv")
-        assert "-3 in column 'income'" in refusal("predict", MODEL, "new.csv", "-o", "out.csv")
+        assert (
+            "-3 in column 'income'" in succeed("predict", MODEL, "new.csv", "-o", "out.csv").stderr
+        )
+        found = pl.read_csv("out.csv")
+        assert found["component"].is_null().to_list() == [False, False, True, False, False]
+        assert found["log_density"][2] == -np.inf
 
     def test_samples_are_in_the_datas_own_values(self, table):
         drawn = columns(succeed("sample", MODEL, "-n", 3000, "--seed", 0).stdout)
@@ -133,7 +138,7 @@ class TestFlags:
         data = save("x.csv", ["a", "b", "dose"], np.c_[X, np.arange(200) % 3 + z])
         found = fit(data, "-k", 2, "--covariates", "dose", "--types", "dose=categorical")
         assert [row["term"] for row in found["covariates"]][1:] == ["dose=1", "dose=2", "dose=3"]
-        assert json.loads(MODEL.read_text())["format_version"] == 1
+        assert "variables" not in json.loads(MODEL.read_text())
 
     def test_the_fit_is_kept_when_nothing_can_be_related(self):
         data = save("x.csv", ["a", "b", "c"], np.c_[blobs(80, 2, 2)[0], np.ones(80)])

@@ -100,7 +100,7 @@ def test_a_prior_steadies_the_correlated_columns(prior, tails):
 
 def test_the_round_trip_is_exact(model, tmp_path):
     model.mixture_.save(tmp_path / "model.json")
-    assert json.loads((tmp_path / "model.json").read_bytes())["format_version"] == 2
+    assert json.loads((tmp_path / "model.json").read_bytes())["format_version"] == 3
     assert load(tmp_path / "model.json") == model.mixture_
     assert pickle.loads(pickle.dumps(model)).mixture_ == model.mixture_
     X = table()[0]

@@ -110,9 +110,14 @@ def test_an_ordered_category_is_ordinal():
 def test_a_value_that_its_type_cannot_hold_is_named(model, column, kind, value):
     X = survey().astype({column: object if isinstance(value, str) else float})
     X.loc[17, column] = value
-    for call in (lambda: fitted(X, types={column: kind}), lambda: model.predict(X)):
-        with pytest.raises(ValueError, match=rf"{value}.* in column '{column}', row 1[78]"):
-            call()
+    with pytest.raises(
+        ValueError, match=rf"column '{column}'.*{value}|{value}.* column '{column}'"
+    ):
+        fitted(X, types={column: kind})
+    with pytest.warns(UserWarning, match=rf"for 1 row .* in column '{column}', row 1[78]"):
+        z, log_density = model.predict(X), model.score_samples(X)
+    assert (z[17], log_density[17]) == (-1, -np.inf)
+    assert_allclose(np.delete(log_density, 17), model.score_samples(X.drop(17)))
 
 
 @pytest.mark.parametrize(
@@ -149,7 +154,7 @@ def test_conditioning_agrees_with_the_joint(model):
 def test_thousands_of_levels_do_not_hide_the_groups():
     X = survey(30_000)
     X["shop"] = [f"P{code}" for code in np.random.default_rng(1).integers(6_000, size=len(X))]
-    model = MixtureModel(range(1, 4), random_state=0).fit(X)
+    model = MixtureModel(range(1, 4), {"shop": "categorical"}, random_state=0).fit(X)
     assert model.best_params_["n_components"] == 2
     shares = X["shop"].value_counts(normalize=True)[list(model.mixture_.levels["shop"])]
     assert_allclose(model.mixture_.parameters["shop"]["probabilities"], [shares] * 2, 1e-6)

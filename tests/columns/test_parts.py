@@ -45,6 +45,7 @@ def fitted(name):
     X[rng.random(X.shape) < 0.08] = np.nan
     weights, tails = rng.uniform(0.5, 1.5, N), "student" if "student" in name else "normal"
     model = MixtureModel(2, {0: kind, 1: "gaussian"}, "full", tails, random_state=0)
+    model.set_params(weight_type="frequency")
     model.fit(X, sample_weight=weights)
     with tempfile.TemporaryDirectory() as folder:
         model.mixture_.save(path := Path(folder, "model.json"))

@@ -102,4 +102,4 @@ def test_a_saved_detector_gives_the_same_p_values(detector, tmp_path):
     detector.save(path := tmp_path / "model.json")
     with document.opened(path) as (_, sections):
         calibration = Calibration.from_json(sections["calibration"])
-    assert_array_equal(calibration.p_values(load(path), X), detector.p_values(X))
+    assert_array_equal(calibration.p_values(load(path), X.to_numpy()), detector.p_values(X))

@@ -106,7 +106,8 @@ def test_a_few_diagonal_components_on_hundreds_of_columns(spread):
     fit = GaussianMixture(10, covariance_type="diag", random_state=0).fit(X, sample_weight=weights)
     assert fit.converged_
     assert agreement(fit.predict(X), z) > 0.96
-    assert fit.log_likelihood_ == pytest.approx(weights @ log_densities(fit, X), rel=1e-11)
+    expected = len(X) * np.average(log_densities(fit, X), weights=weights)
+    assert fit.log_likelihood_ == pytest.approx(expected, rel=1e-11)
 
 
 def test_a_search_chooses_among_small_and_large_models(fitted):

@@ -41,7 +41,11 @@ def messy(features, seed, n=70, d=3, K=2, spread=3.0):
 def test_em_follows_the_formulas_and_never_goes_down(features, family, seed, d):
     X, z, arguments = messy(features, seed, d=d)
     w, labels = arguments.values()
-    counted = X if w is None else X[w > 0]
+    is_empty = np.isnan(X).all(axis=1) & (True if labels is None else labels < 0)
+    w = np.where(is_empty, 0, 1.0 if w is None else w)
+    if "weights" in features:
+        w *= np.count_nonzero(w) / w.sum()  # As sampling weights are scaled.
+    counted = X[w > 0]
     box = np.nanmin(counted, axis=0), np.nanmax(counted, axis=0)
     noise = Noise(0.1, *box) if "noise" in features else None
     weights = np.array([0.4, 0.6]) * (0.9 if noise else 1)
@@ -65,7 +69,7 @@ def test_em_follows_the_formulas_and_never_goes_down(features, family, seed, d):
 def test_every_family_takes_all_four_at_once(family):
     X, z, arguments = messy(FEATURES, 1, n=400, K=3, spread=7)
     model = GaussianMixture(3, covariance_type=family, noise=True, random_state=0)
-    model.fit(X, **arguments)
+    model.set_params(weight_type="frequency").fit(X, **arguments)
     box = model.mixture_.noise
     noise = box.weight, np.subtract(box.high, box.low)
     parameters = model.weights_, model.means_, model.covariances_, noise

@@ -93,7 +93,9 @@ def test_small_weighted_tables_with_many_gaps_give_a_finite_fit(family):
         X, rng = blobs(25, d=4, seed=seed)[0], np.random.default_rng(seed)
         X[rng.random(X.shape) < 0.4] = np.nan
         weights = rng.exponential(size=len(X))
-        model = GaussianMixture(3, covariance_type=family, random_state=seed)
+        model = GaussianMixture(
+            3, covariance_type=family, random_state=seed, weight_type="frequency"
+        )
         model.fit(X, sample_weight=weights)
         assert_allclose(model.log_likelihood_, weights @ model.score_samples(X), rtol=1e-5)
 

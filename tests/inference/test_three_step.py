@@ -233,8 +233,8 @@ def test_emptied_components_and_noise_keep_their_places(apart):
         (lambda U: U[1:], "the same rows"),
         (lambda U: U[:, [0, 0]], "follows from"),
         (lambda U: np.ones(len(U)), "only one value"),
-        (lambda U: U + np.inf, "infinity"),
-        (lambda U: {"id": U[:, 0].astype(str)}, "600 categories"),
+        (lambda U: U + np.inf, "infinite"),
+        (lambda U: {"id": [f"person {i}" for i in range(len(U))]}, "600 categories"),
         (lambda U: {}, "at least one"),
     ],
 )

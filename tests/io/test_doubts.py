@@ -43,7 +43,8 @@ def read_columns(tmp_path):
 
 
 def advised(table):
-    return re.findall(r"--missing=(-?[\d.]*\d)", said(table))
+    lists = re.findall(r"--missing=([-\d.,]*\d)", said(table))
+    return [code for own in lists for code in own.split(",")]
 
 
 @pytest.mark.parametrize(
@@ -71,7 +72,7 @@ def advised(table):
 def test_codes_are_named_with_the_flag_that_makes_them_gaps(read_columns, kind, codes):
     values = COLUMNS[kind](np.random.default_rng(0)).astype(float)
     values[:24] = np.resize(np.array(codes, float), 24)
-    table = read_columns({kind: values})
+    table = read_columns({kind: values}, keep_codes=True)
     assert_array_equal(table.X[:, 0], values)
     assert advised(table) == codes
     table = read_columns({kind: values}, missing=codes)
@@ -82,7 +83,9 @@ def test_codes_are_named_with_the_flag_that_makes_them_gaps(read_columns, kind, 
 @pytest.mark.parametrize("seed", range(3))
 def test_skew_counts_piles_and_groups_are_no_codes(read_columns, seed):
     rng = np.random.default_rng(seed)
-    assert not advised(read_columns({name: draw(rng) for name, draw in COLUMNS.items()}))
+    table = read_columns({name: draw(rng) for name, draw in COLUMNS.items()})
+    assert not advised(table)
+    assert not np.isnan(table.X).any()
 
 
 def test_a_slip_beyond_a_code_does_not_hide_it(read_columns):
@@ -94,11 +97,13 @@ def test_one_code_is_found_though_the_sample_lacks_it(read_columns, monkeypatch)
     monkeypatch.setattr(tally, "_SAMPLE_CELLS", 1)
     values = np.random.default_rng(0).normal(50, 5, 30_000)
     values[[7, 20_000]] = -999, 888888
-    assert advised(read_columns({"a": values})) == ["-999", "888888"]
+    assert np.flatnonzero(np.isnan(read_columns({"a": values}).X)).tolist() == [7, 20_000]
 
 
 def test_the_note_warns_where_the_code_is_also_a_value(read_columns):
-    table = read_columns({"a": [99.0] * 5 + [1.5, 2.5, 3.0] * 20, "pulse": np.arange(65) % 50 + 60})
+    columns = {"a": [99.0] * 5 + [1.5, 2.5, 3.0] * 20, "pulse": np.arange(65) % 50 + 60}
+    assert np.isnan(read_columns(columns).X).sum(axis=0).tolist() == [5, 0]
+    table = read_columns(columns, keep_codes=True)
     assert "in column 'a', apart" in said(table)
     assert "also makes gaps in column 'pulse'" in said(table)
 
@@ -132,11 +137,12 @@ def test_dates_in_words_are_no_categories(read_columns, cell):
     assert "Left out column 'seen': dates" in said(table)
 
 
-def test_numbers_with_a_unit_are_named_as_such(read_columns):
+def test_numbers_with_a_unit_are_numbers(read_columns):
     table = read_columns(
         {"length": [f"{30 + i / 4} mm" for i in range(30)], "x": np.arange(30) / 7}
     )
-    assert "'length': text such as '30.0 mm'; remove the unit" in said(table)
+    assert_array_equal(table.X[:, 0], 30 + np.arange(30) / 4)
+    assert "without 'mm'" in said(table)
 
 
 def test_counts_ratings_and_spans_of_years_get_no_note(read_columns):

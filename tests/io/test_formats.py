@@ -12,7 +12,6 @@ import xlsxwriter
 from numpy.testing import assert_array_equal
 
 from mixtura import read_table
-from mixtura._io.table import read_lazy_frame
 from tests.io.files import NAMES, X, lines, said, save_workbook
 
 FRAME = pl.DataFrame(X, schema=NAMES)
@@ -235,7 +234,7 @@ def test_other_shapes_of_array(tmp_path):
 
 def test_a_lazy_frame_is_any_query():
     query = FRAME.lazy().filter(pl.col("age") > 40).with_columns(kind=pl.col("age") > 60)
-    table, rows = read_lazy_frame(query, ["mass"], weights="age", labels="kind"), X[X[:, 2] > 40]
+    table, rows = read_table(query, columns=["mass"], weights="age", labels="kind"), X[X[:, 2] > 40]
     assert_array_equal(table.X, rows[:, [1]])
     assert_array_equal(table.weights, rows[:, 2])
     assert_array_equal(table.labels_among()[0], rows[:, 2] > 60)

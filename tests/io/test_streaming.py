@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from mixtura import GaussianMixture, _progress, read_table
-from mixtura._io.spool import spooled_floats
+from mixtura._io.spool import converted
 from tests.io.files import said, with_cell
 from tests.support import blobs
 
@@ -64,9 +64,9 @@ def test_the_sample_for_the_encoding_ends_on_a_whole_character(read, encoding):
     assert "'서울특별시 강남구': text" in said(table)
 
 
-def test_integers_become_floats_on_disk():
-    whole = np.arange(600, dtype=np.int16).reshape(-1, 3)
-    floats = spooled_floats(whole)
+def test_integers_become_floats_on_disk(tmp_path):
+    np.save(tmp_path / "a.npy", whole := np.arange(600, dtype=np.int16).reshape(-1, 3))
+    floats = converted(np.load(tmp_path / "a.npy", mmap_mode="r"), lambda rows: rows.astype(float))
     assert isinstance(floats, np.memmap)
     assert_array_equal(floats, whole.astype(float), strict=True)
 

@@ -297,7 +297,7 @@ def test_more_spellings_of_missing_can_be_given(read):
         [1, 2],
         [3, 0],
     ]
-    assert "--missing=-999" in said(read(rows, missing="refused"))
+    assert "--missing=-999" in said(read(rows, missing="refused", keep_codes=True))
 
 
 @pytest.mark.parametrize(

@@ -45,7 +45,9 @@ def test_densities_match_scipy(seed, K, d, diagonal, noise, gaps):
     assert_allclose(mixture.logpdf(X), marginal, atol=1e-10)
     assert_allclose(mixture.pdf(X), np.exp(marginal))
     assert_allclose(mixture.responsibilities(X), np.exp(joint - marginal[:, None]), atol=1e-10)
-    assert_array_equal(mixture.predict(X) % joint.shape[1], joint.argmax(axis=1))
+    z, is_empty = mixture.predict(X), np.isnan(X).all(axis=1)
+    assert_array_equal(z[~is_empty] % joint.shape[1], joint.argmax(axis=1)[~is_empty])
+    assert (z[is_empty] == -1).all()
 
 
 @given(seeds, st.sampled_from([1e6, 1e30, 1e200]))

@@ -124,7 +124,9 @@ def test_many_profiles_stand_side_by_side():
 @pytest.mark.filterwarnings("ignore::mixtura.SelectionWarning")
 def test_criteria_show_every_fit_and_mark_the_excluded():
     search = GaussianMixtureSearch(range(1, 6), ["EII", "VVV"], random_state=0)
-    results = search.fit(np.vstack([blobs(60, 3, 2)[0], [[50, 0, 0], [51, 2, 1]]])).results_
+    results = search.fit(
+        np.vstack([blobs(60, 3, 2)[0], [[50, 0, 0], [51, 2, 1], [52, 1, 0]]])
+    ).results_
     ax = mixtura.plot_criteria(search).axes[0]
     ok = results["status"] == "ok"
     cells = np.column_stack([results["n_components"], results["bic"] - results["bic"][ok].min()])

@@ -113,7 +113,7 @@ def test_a_frames_columns_are_found_by_name():
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"X": np.zeros((3, 5))}, "has 2 columns"),
+        ({"X": np.zeros((3, 5))}, "expecting 2 features"),
         ({"X": np.zeros((0, 2))}, "no rows"),
         ({"X": [[np.inf, 0]]}, "infinity"),
         ({"X": np.zeros((2, 2)), "z": [0]}, "each of the 2 rows"),

@@ -116,7 +116,7 @@ def test_gaps_weights_labels_noise_and_a_constant_column(tmp_path):
     assert header == ["component", "0 (<cat>)", "1 (dog)", "noise"]
     assert counts[1:] == [str((assigned == k).sum()) for k in (0, 1, -1)]
     assert constant[:3] == ["column 2", "always 7", "always 7"]
-    for fact in ("sum to 300", "count: 100", "keep: 40", "values: 30", "same value in column 2"):
+    for fact in ("count as 300", "count: 100", "keep: 40", "values: 30", "same value in column 2"):
         assert fact in page["provenance"].text
     assert f"BIC {fit.n_parameters_ * np.log(300) - 2 * fit.log_likelihood_:,.2f}" in page.source
     assert all(weights[int(line[0]) - 1] for line in page["separation"].tables[-1][1:])
@@ -166,7 +166,7 @@ def test_a_table_brings_its_notes_weights_and_ids(tmp_path):
         tmp_path, fitted(2, table), table, id="name", notes=["<My> note."], command="a > b"
     )
     assert table.notes
-    for fact in (*table.notes, "<My> note.", "a > b", "sum to 544"):
+    for fact in (*table.notes, "<My> note.", "a > b", "count as 544"):
         assert fact in page["provenance"].text
     assert "Nothing was left out" not in page["provenance"].text
     least_likely = dict(zip(*page["separation"].tables[-1][:2], strict=True))

@@ -11,7 +11,7 @@ import numpy as np
 from mixtura._arrays import Floats, Integers
 from mixtura._data.sampling import Survey, distinct, random_rows, weighted_rows
 from mixtura._data.source import LocalSource, Source
-from mixtura._data.weights import AUTO, FREQUENCY, SAMPLING, Weighting, are_tallies
+from mixtura._data.weights import AUTO, FREQUENCY, SAMPLING, WEIGHT_TYPES, Weighting, are_tallies
 from mixtura._inputs import check_finite
 from mixtura._model.parameters import ClassName
 from mixtura._rows import STRAY, Block, whole_extent
@@ -63,6 +63,8 @@ class Dataset:
 
     def weighted(self, weight_type: str) -> "Dataset":
         """Return the data with the meaning of its weights settled, and sampling weights scaled."""
+        if weight_type not in WEIGHT_TYPES:
+            raise ValueError(f"weight_type must be one of {WEIGHT_TYPES}, not {weight_type!r}.")
         summaries = [survey.weights for survey in self.surveys if survey.weights]
         are_whole = all(own.are_whole for own in summaries)
         if are_whole and self.heaviest <= 1:  # They only leave rows out.

@@ -50,10 +50,9 @@ def expect(rows: Block, model: Model, estimate: Estimate, statistics: bool = Tru
 def scores(rows: Block, model: Model, estimate: Estimate, wanted: Collection[str]) -> Scores:
     """Score every row. One that the model cannot hold has no responsibilities."""
     found = _scores(rows, model, estimate, wanted)
-    if rows.faults is not None:
-        for name, value in _OF_IMPOSSIBLE_ROWS.items():
-            if name in wanted:
-                getattr(found, name)[..., rows.faults.ravel() == IMPOSSIBLE] = value
+    if rows.faults is not None and (impossible := rows.faults == IMPOSSIBLE).any():
+        for name in _OF_IMPOSSIBLE_ROWS.keys() & wanted:
+            getattr(found, name)[..., impossible] = _OF_IMPOSSIBLE_ROWS[name]
     return found
 
 

@@ -44,8 +44,12 @@ def frame_grid(columns: Columns) -> Grid:
         n_rows=len(frame),
         unnamed=frozenset(() if names else range(len(cells))),
         in_memory=True,
-        ordered=frozenset(j for j, own in enumerate(cells) if getattr(own.dtype, "ordered", False)),
+        ordered=frozenset(j for j, own in enumerate(cells) if _is_ordered(own.dtype)),
     )
+
+
+def _is_ordered(dtype: Any) -> bool:
+    return isinstance(dtype, pl.Enum) or getattr(dtype, "ordered", False)
 
 
 def as_series(cells: Any) -> pl.Series:
@@ -59,7 +63,7 @@ def as_series(cells: Any) -> pl.Series:
     texts = [text_of(value) or None for value in values]
     if (categories := getattr(cells.dtype, "categories", None)) is not None:
         order = dict.fromkeys(filter(None, map(text_of, categories)))
-        return pl.Series(texts, dtype=pl.Enum(order)).gather(places)
+        return pl.Series(texts, dtype=pl.Enum([*order])).gather(places)
     present = [value for value, text in zip(values, texts, strict=True) if text]
 
     def all_are(kind: Any) -> bool:

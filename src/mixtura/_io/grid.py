@@ -46,7 +46,7 @@ class Grid:
     sheet: str | None = None
     stored: Flags | None = None  # By line and column: the cells that a sheet holds as numbers.
     value_labels: Mapping[int, ValueLabels] | None = None  # By column, if the format has any.
-    ordered: frozenset[int] = frozenset()
+    ordered: frozenset[int] = frozenset()  # The columns whose categories are declared as ordered.
 
     def fold(
         self,
@@ -69,15 +69,8 @@ class Grid:
         return state
 
     def labels_of(self, column: int) -> ValueLabels:
-        """Return the column's value labels without blank ones. A repeated one gets its code."""
-        given = (self.value_labels or {}).get(column, {})
-        labels = {code: text_of(label) for code, label in given.items()}
-        uses = Counter(labels.values())
-        return {
-            code: label if uses[label] == 1 else f"{label} ({text_of(code)})"
-            for code, label in labels.items()
-            if label.strip(" ._") and (uses[label] == 1 or any(map(str.isalnum, label)))
-        }
+        """Return the value labels that tell the column's codes apart."""
+        return telling_labels((self.value_labels or {}).get(column, {}))
 
     @property
     def has_header(self) -> bool:
@@ -125,6 +118,17 @@ class Replay:
             self._spool.append(np.frombuffer(packed.getvalue(), np.uint8))
             self._ends.append(len(self._spool))
             yield Batch(lines, cells[:, list(columns)])
+
+
+def telling_labels(given: ValueLabels) -> ValueLabels:
+    """Return the value labels without blank ones. A repeated one gets its code."""
+    labels = {code: text_of(label) for code, label in given.items()}
+    uses = Counter(labels.values())
+    return {
+        code: label if uses[label] == 1 else f"{label} ({text_of(code)})"
+        for code, label in labels.items()
+        if label.strip(" ._") and (uses[label] == 1 or any(map(str.isalnum, label)))
+    }
 
 
 def by_position(frame: pl.DataFrame, columns: Iterable[int]) -> pl.DataFrame:

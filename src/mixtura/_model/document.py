@@ -23,6 +23,7 @@ def write(path: PathLike, arguments: dict[str, Any], **sections: Any) -> None:
     Sections hold what the distribution does not depend on, such as how its data was read.
     """
     fields: dict[str, Any] = {"format": FORMAT, "format_version": VERSION}
+    arguments = {name: v for name, v in arguments.items() if name != "schema" or v}
     for name in (name for name in (*_FIELDS, *_OPTIONAL_FIELDS) if name in arguments):
         value = arguments[name]
         fields[name] = value.tolist() if isinstance(value, np.ndarray) else value

@@ -13,7 +13,13 @@ from mixtura._schema.cells import columns_of
 from mixtura._schema.column import UNSEEN, Column
 from mixtura._wording import counted
 
-_SAVED = {"codes": list, "missing": list, "unit": str, "decimal": str, "is_box": bool}
+_SAVED: dict[str, type] = {
+    "codes": list,
+    "missing": list,
+    "unit": str,
+    "decimal": str,
+    "is_box": bool,
+}
 
 
 @dataclass(frozen=True)
@@ -106,7 +112,9 @@ class Schema:
 
         def entry(j: int, column: Column) -> dict[str, Any]:
             own = {name: getattr(column, name) for name in _SAVED}
-            fields = {name: v for name, v in own.items() if v != getattr(Column, name)}
+            fields = {
+                name: _SAVED[name](v) for name, v in own.items() if v != getattr(Column, name)
+            }
             return fields | ({} if self.names or column.name == j else {"position": column.name})
 
         entries = [entry(j, column) for j, column in enumerate(self)]
@@ -148,7 +156,7 @@ class Schema:
         if places and len(self) <= max(places) < len(series):  # The fit left some columns out.
             return [series[j] for j in places]
         raise ValueError(
-            f"X has {len(series)} features, but the model is expecting {len(self)} features as "
+            f"X has {len(series)} features, but Mixture is expecting {len(self)} features as "
             f"input; pass the {counted(len(self), 'column')} that were fitted."
         )
 

@@ -40,7 +40,7 @@ def open_for_mixture(
     opened.warn()
     if opened.n_columns != mixture.n_columns:
         raise ValueError(
-            f"X has {opened.n_columns} features, but the model is expecting {mixture.n_columns} "
+            f"X has {opened.n_columns} features, but Mixture is expecting {mixture.n_columns} "
             f"features as input; pass the {counted(mixture.n_columns, 'column')} that were fitted."
         )
     if opened.schema is None and opened.rows is not None:  # In an array, infinity is a mistake.

@@ -60,7 +60,7 @@ def levelled(grid: Grid, j: int, counts: Counts, options: Options) -> tuple[Colu
     levels = sorted((own[0] for own in spellings.values() if own[0] not in gaps), key=key_of)
     numbers = [level for level in levels if len(numbers_among([level]))]
     answers = [level for level in levels if level not in numbers and folded(level) not in MISSING]
-    if numbers and not answers and _are_numbers(numbers, order if j in grid.ordered else []):
+    if numbers and not answers and _are_numbers(numbers, order):
         scale: Scale = "ordinal" if j in grid.ordered else "nominal"
         return Column(name, scale=scale, reason="the data declares it as categories"), []
     codes = numbers if len(answers) > len(numbers) and all(map(is_code, numbers)) else []

@@ -19,6 +19,7 @@ from mixtura._wording import folded, listed, named_columns
 
 _MOST_CODES = 100  # With more values, numbers under a name such as "region" may be measurements.
 _TICKS = frozenset("1 x y yes true on checked selected ticked ja ✓ ✔ √ o".split())  # noqa: SIM905
+_LEAST_TICKS = 3
 _LEAST_BLANK = 0.05  # Of the rows. With fewer, one value and gaps are more likely a constant.
 
 
@@ -73,7 +74,9 @@ def _boxes(columns: Sequence[Column], tallies: Sequence[Tally], n_rows: int) -> 
         and counts[0] < n_rows
         and (columns[j].levels not in ((), (False,)) or values[0] in range(1, 100))
     ]
-    clear = [j for j in found if tallies[j].counts[0] <= (1 - _LEAST_BLANK) * n_rows]
+    clear = [
+        j for j in found if _LEAST_TICKS <= tallies[j].counts[0] <= (1 - _LEAST_BLANK) * n_rows
+    ]
     return found if len(clear) > 1 else [j for j in clear if folded(tick(j)) in _TICKS]
 
 

@@ -18,6 +18,8 @@ from mixtura._io.options import Options
 
 _HEAD_CELLS = 1 << 15
 _LEAST_HEAD_ROWS = 50
+_LEAST_RECORDS = 10
+_MOST_SPACINGS = 2  # Different distances between the empty rows that merely part a table's blocks.
 _MOST_TOTALS = 0.4  # Of the rows. If more are called 'total', that is a category.
 
 _cells, _line = pl.col("cells"), pl.col("line")
@@ -81,8 +83,9 @@ def _why_no_data(layout: Layout, head: Sequence[Row], keep_rows: bool) -> pl.Exp
     """A kind of the ledger's for the rows that are no data wherever they stand, else null."""
     filled = _cells.list.filter(pl.element() != "")
     label = filled.list.first()
+    is_record = (_cells.list.len() >= layout.width) & _has_blank_records(layout, head)
     tests = {
-        "empty": label.is_null(),
+        "empty": label.is_null() & (~is_record | (_line < layout.start)),
         "above": _line < layout.start,
         "rule": label.str.contains("[-=_]{3}") & filled.list.join("").str.contains("^[-=_+:| ]*$"),
     }
@@ -96,6 +99,20 @@ def _why_no_data(layout: Layout, head: Sequence[Row], keep_rows: bool) -> pl.Exp
         if n_totals <= max(_MOST_TOTALS * len(head), 1):
             tests["total"] = label.str.contains(TOTAL)
     return pl.coalesce(pl.when(test).then(pl.lit(kind)) for kind, test in tests.items())
+
+
+def _has_blank_records(layout: Layout, head: Sequence[Row]) -> bool:
+    """Whether rows of empty cells are people who answered nothing, and no spacing.
+
+    They are among boxes to tick, and where they lie at random among rows with some empty cells.
+    """
+    rows = [row for row in head if row.line >= layout.start and len(row.cells) >= layout.width > 1]
+    filled = [row.cells[: layout.width] for row in rows if any(row.cells)]
+    if all(map(all, filled)) or len(filled) < _LEAST_RECORDS:
+        return False
+    are_boxes = all(len({*column} - {""}) <= 1 for column in zip(*filled, strict=True))
+    ends = [b.line for a, b in itertools.pairwise(rows) if any(b.cells) and not any(a.cells)]
+    return are_boxes or len({b - a for a, b in itertools.pairwise(ends)}) > _MOST_SPACINGS
 
 
 def _data_rows(

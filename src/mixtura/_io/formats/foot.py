@@ -35,7 +35,7 @@ def without_foot(
         records = pl.concat([held, part])
         yield records[:-_HELD_ROWS]
         held = records[-_HELD_ROWS:]
-    rows, n_kept = rows_of(held[-_HELD_ROWS:]), len(held)
+    rows = [row for row in rows_of(held[-_HELD_ROWS:]) if any(row.cells)]
     for _ in range(min(_HELD_ROWS // 2, len(rows) - 1)):
         last = rows.pop()
         if _is_summary(last, rows):
@@ -44,8 +44,8 @@ def without_foot(
             ledger.add("footnote", [last.line])
         else:
             break
-        n_kept -= 1
-    yield held[:n_kept]
+        held = held.filter(pl.col("line") < last.line)
+    yield held
 
 
 def _is_summary(row: Row, before: Sequence[Row]) -> bool:

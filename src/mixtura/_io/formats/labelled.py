@@ -16,7 +16,7 @@ from mixtura._io.formats.questionnaires import bookkeeping, is_export
 from mixtura._io.formats.spss import por_weight, sav_weight
 from mixtura._io.formats.ticks import ticked_columns
 from mixtura._io.formats.transport import transport_extent
-from mixtura._io.grid import NO_ROWS, Batch, Grid, Replay, ValueLabels
+from mixtura._io.grid import NO_ROWS, Batch, Grid, Replay, ValueLabels, telling_labels
 from mixtura._io.spool import batch_rows
 from mixtura._wording import named_columns
 
@@ -46,7 +46,8 @@ def labelled_grid(kind: str, path: Path | None, stream: IO[bytes], encoding: str
         labels = header.variable_value_labels or _catalog_labels(kind, path, header, encoding)
         most_rows, notes = _first_data_set(stream, header) if kind == "xport" else (sys.maxsize, [])
         replay = Replay(_batches(read, header, most_rows))
-        types, unlabelled, n_rows = _scan(replay, [labels.get(n, {}) for n in header.column_names])
+        telling = [telling_labels(labels.get(name, {})) for name in header.column_names]
+        types, unlabelled, n_rows = _scan(replay, telling)
     except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError) as error:
         letters = "" if kind == "por" else "if its letters are the cause, give --encoding, or else "
         raise ValueError(

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 
 from mixtura._io.grid import Batch
-from mixtura._schema.numerals import MISSING
+from mixtura._schema.spelling import MISSING
 
 _CODE = "(0|[1-9][0-9]{0,2})"
 _LIST = f"^{_CODE}(, ?{_CODE})*$"
