@@ -44,7 +44,7 @@ def test_em_follows_the_formulas_and_never_goes_down(features, family, seed, d):
     is_empty = np.isnan(X).all(axis=1) & (True if labels is None else labels < 0)
     w = np.where(is_empty, 0, 1.0 if w is None else w)
     if "weights" in features:
-        w *= np.count_nonzero(w) / w.sum()  # As sampling weights are scaled.
+        w *= (~is_empty).sum() / w.sum()  # As sampling weights are scaled.
     counted = X[w > 0]
     box = np.nanmin(counted, axis=0), np.nanmax(counted, axis=0)
     noise = Noise(0.1, *box) if "noise" in features else None

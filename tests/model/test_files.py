@@ -1,7 +1,9 @@
 import json
 from pathlib import Path
 
+import pandas as pd
 import pytest
+from scipy.stats import norm
 
 from mixtura import Mixture, Noise, load
 from mixtura._model.document import VERSION
@@ -31,6 +33,13 @@ def test_files_of_version_1_open_whole():
     )
     covariances = load(SAVED / "version-1-diagonal.json").covariances
     assert covariances.tolist() == [[[1, 0], [0, 2]], [[3, 0], [0, 4]]]
+
+
+def test_a_file_of_version_3_opens_with_its_schema():
+    saved = load(SAVED / "version-3.json")
+    row = pd.DataFrame({"bill": ["1,5 mm"], "age": [-9], "job": [2], "news": [None]})
+    each = [0.75 * norm.pdf(1.5) * 0.1 * 0.5, 0.25 * norm.pdf(1.5, 2) * 0.5 * 0.75]
+    assert saved.pdf(row)[0] == pytest.approx(sum(each))
 
 
 def test_every_version_has_a_saved_file():

@@ -120,6 +120,11 @@ def fault_of_lone_components(result: Result) -> ValueError | None:
         )
     if not result.lone:
         return None
+    if (k := result.lone[0]) < len(result.classes or ()):
+        return ValueError(
+            f"The class {(result.classes or ())[k]!r} holds only a row or two, which the files "
+            "would give away; leave such rows without a label, or name another column as --labels."
+        )
     return ValueError(
         f"With {counted(result.cell.n_components, 'component')}, one holds only a row or two. "
         "That is no group, and the files would give those rows away; give a smaller -k."

@@ -72,10 +72,11 @@ class Dataset:
         kind, reason = (weight_type, "") if weight_type != AUTO else self._weight_type(are_whole)
         if kind == FREQUENCY:
             return replace(self, weighting=Weighting(kind, reason=reason))
-        factor = self.n_weighted / self.weight
+        n = sum(own.weights.n_respondents if own.weights else own.n_rows for own in self.surveys)
+        factor = n / self.weight
         data = self.over(self.source.mapped(functools.partial(reweighted, factor=factor)))
         squares = sum(own.weights.squares if own.weights else 0 for own in data.surveys)
-        effect = max(round(squares / self.n_weighted, 9), 1)
+        effect = max(round(squares / n, 9), 1)
         return replace(
             data, weighting=Weighting(kind, factor, effect, reason, bool(reason) and are_whole)
         )
@@ -163,8 +164,9 @@ class Dataset:
 
     @cached_property
     def unit(self) -> float:
-        """The weight that counts as one row: 1, or less where the weights are mere shares."""
-        return min(1.0, self.weight / self.n_weighted)
+        """The weight that counts as one row: the mean weight, or at most 1 among frequencies."""
+        mean = self.weight / self.n_weighted
+        return min(1.0, mean) if self.weighting.are_counts else mean
 
     @property
     def is_small(self) -> bool:

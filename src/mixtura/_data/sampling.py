@@ -16,19 +16,20 @@ _SMALL_WEIGHT = 8  # Counts of repeated rows are mostly below it, and the weight
 
 
 class Weights(NamedTuple):
-    """A summary of a block's weights above zero."""
+    """A summary of a block's weights."""
 
     squares: float
     highest: float
     are_whole: bool
     n_small: int
+    n_respondents: int  # Rows with something observed, whatever their weight.
 
     @staticmethod
     def of(block: Block) -> "Weights":
         w = block.row_weights
         n_small = int(np.count_nonzero((w > 0) & (w < _SMALL_WEIGHT)))
         whole, highest = bool((w == np.rint(w)).all()), float(w.max(initial=0))
-        return Weights(float(w @ w), highest, whole, n_small)
+        return Weights(float(w @ w), highest, whole, n_small, int((~block.ungrouped).sum()))
 
 
 class Survey(NamedTuple):

@@ -15,7 +15,7 @@ _EVEN_STEPS = 0.8  # The median ratio of neighbouring steps. Between random valu
 
 
 class Weighting(NamedTuple):
-    """Sampling weights are scaled to sum to the number of rows, as Mplus does."""
+    """Sampling weights are scaled to sum to the number of rows. As in Mplus, zeros count too."""
 
     type: str | None = None  # None without weights.
     factor: float = 1.0  # On the weights as they were given.
@@ -34,7 +34,7 @@ class Weighting(NamedTuple):
         else:
             said = (
                 f"as sampling weights{because}: the {n_rows:,} rows are worth "
-                f"{n_rows / self.design_effect:,.0f} of equal weight"
+                f"{weight / self.design_effect:,.0f} of equal weight"
             )
         other = SAMPLING if self.are_counts else FREQUENCY
         return (

@@ -24,6 +24,7 @@ from mixtura._fit.specification import Procedure, Specification
 from mixtura._inputs import as_floats, column_names, is_frame, library_of
 from mixtura._model.error_columns import ErrorColumns
 from mixtura._model.mixture import Mixture, as_z
+from mixtura._schema.cells import columns_of, stored_numbers
 from mixtura._schema.schema import Schema
 from mixtura._search.criteria import Criteria
 from mixtura._sources.checkpoint import resumable
@@ -161,6 +162,8 @@ class MixtureEstimator(DensityMixin, BaseEstimator):
             return Criteria(-math.inf, 0.0, result.n_parameters, opened.n_impossible)
         kind = result.weighting.type or self.weight_type
         data = Dataset.of(opened.source, opened.schema, partial=True, weight_type=kind)
+        if opened.rows is not None:  # The fit's own rows give the fit's own criteria.
+            data = data.without(np.flatnonzero(result.strays.among(opened.rows.X)))
         if data.n_labelled > (K := result.cell.n_components):
             raise ValueError(f"The labels are out of range for {K} components.")
         density = result.density.for_errors(opened.has_errors)
@@ -199,9 +202,8 @@ class MixtureEstimator(DensityMixin, BaseEstimator):
     ) -> tuple[Opened, Result]:
         result = self.__mixtura_result__()
         opened = self._open(X, sample_weight, labels, result, errors=errors)
-        if opened.n_columns != (
-            d := result.mixture.n_columns
-        ):  # If its attributes were set by hand.
+        d = result.mixture.n_columns  # Its attributes may have been set by hand.
+        if opened.n_columns != d:
             raise ValueError(
                 f"X has {opened.n_columns} features, but {type(self).__name__} is expecting {d} "
                 "features as input."
@@ -327,7 +329,8 @@ def _is_read_by_schema(X: Any, schema: Schema | None) -> bool:
     if schema is None or not schema.names:
         return False
     if is_frame(X):
-        return schema != Schema.of_numbers(schema.names)
+        is_plain = schema == Schema.of_numbers(schema.names)
+        return not is_plain or (column_names(X) == schema.names and _has_misfits(X))
     return is_path(X) or is_lazy_frame(X) or is_table(X) or hasattr(X, "npartitions")
 
 
@@ -367,3 +370,9 @@ def _stand_in(opened: Opened) -> Any:
     if len(set(opened.columns)) < len(opened.columns):
         raise ValueError("The data has columns of the same name; rename them.")
     return polars.DataFrame({name: [0.0] for name in opened.columns})
+
+
+def _has_misfits(frame: Any) -> bool:
+    """Whether a frame holds words or infinity, which cost new rows only their own group."""
+    columns = map(stored_numbers, columns_of(frame))
+    return any(x is None or np.isinf(x).any() for x in columns)

@@ -43,6 +43,8 @@ def without_strays(
         if not lone:
             return replace(result, strays=strays)
         first, rounds = first or replace(result, lone=lone), rounds + 1
+        if min(lone) < data.n_labelled:  # A known class keeps its component and its rows.
+            return first
         is_searched = len(specification.sizes) > 1
         if len(strays.places) + len(found.places) <= room and not (
             is_searched and rounds > _ROUNDS
@@ -64,7 +66,6 @@ def _lone_components(data: Dataset, result: Result) -> tuple[tuple[int, ...], St
     K, variables = result.cell.n_components, result.specification.variables
     one_row = data.unit if data.weighting.are_counts else data.heaviest
     small = np.flatnonzero(result.statistics.counts[0, :K] < _LONE * one_row)
-    small = small[small >= data.n_labelled]
     if K == 1 or not len(small) or (variables and all(own.levels for own in variables)):
         return (), Strays.none(data.n_columns)
     unit = data.unit if data.weighting.are_counts else None

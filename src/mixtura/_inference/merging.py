@@ -9,7 +9,7 @@ import numpy as np
 from mixtura._arrays import Floats, Integers, read_only
 from mixtura._inputs import as_weights
 from mixtura._model.entropy import entropy_terms, pair_entropies
-from mixtura._model.mixture import Mixture, arguments_of
+from mixtura._model.mixture import NOISE, Mixture, arguments_of, block_of, density_of
 from mixtura._model.posterior import cluster_responsibilities, most_likely_cluster
 
 # The share of the uncertainty between two components that is left once x is seen. Two equal
@@ -35,8 +35,12 @@ class Clustering:
         return cluster_responsibilities(self.mixture.responsibilities(X), self.cluster_of_component)
 
     def predict(self, X: Any) -> Integers:
-        """The most likely cluster of each row."""
-        return most_likely_cluster(self.mixture.responsibilities(X), self.cluster_of_component)
+        """The most likely cluster of each row, or −1 for noise and for a row without a group."""
+        rows = block_of(self.mixture, X)
+        gamma = density_of(self.mixture).scores(rows, "responsibilities").responsibilities
+        return np.where(
+            rows.ungrouped, NOISE, most_likely_cluster(gamma, self.cluster_of_component)
+        )
 
 
 class MergedClusters(list[Clustering]):

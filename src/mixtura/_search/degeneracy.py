@@ -74,7 +74,7 @@ class Diagnosis:
         """Components whose rows are all the same point, which may be a single row."""
         if self._gaussian is None:
             return np.zeros(self.rows.shape, bool)
-        return self._constant.all(axis=2) & (self.rows > 0.5) & self.model.used
+        return self._constant.all(axis=2) & ~self._empty & self.model.used
 
     @cached_property
     def on_ties(self) -> Flags:
@@ -143,6 +143,13 @@ class Diagnosis:
     def causes(self, b: int, columns: tuple[str, ...] | None) -> dict[int, str]:
         """For each degenerate component, the end of a sentence that starts with its name."""
         return {k: self.cause(b, k, columns) for k in self.degenerate[b].nonzero()[0].tolist()}
+
+    @cached_property
+    def _empty(self) -> Flags:
+        """Components that hold less than half of the lightest row."""
+        weights = self.sample.weights
+        lightest = np.where(weights > 0, weights, np.inf).min(axis=1) / self.sample.unit
+        return self.rows <= np.minimum(lightest, 1)[self.model.tables, None] / 2
 
     @cached_property
     def _widening(self) -> Floats | None:
@@ -217,7 +224,7 @@ class Diagnosis:
             assert self._gaussian is not None
             return named_columns(np.array(self._gaussian.columns)[chosen], names)
 
-        if rows <= 0.5:
+        if self._empty[b, k]:
             return "is empty"
         if self.piles[b, k] and rows > 1.5:
             columns = where(self._constant[b, k])

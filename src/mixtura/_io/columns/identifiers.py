@@ -12,6 +12,7 @@ from mixtura._schema.spelling import text_of
 
 _LEAST_RUN = 10  # Fewer rows may count up by chance.
 _LEAST_PATTERN = 20
+_MOST_NAMED_LEVELS = 10  # Under a header such as "name", a few levels are kinds and no people.
 _MODULUS = 1 << 64
 
 _IDENTIFIER = re.compile(
@@ -31,9 +32,11 @@ _NAME = re.compile(
 # E-mail, web, IP and street addresses, and numbers of telephones, accounts and social security.
 _PERSONAL = re.compile(
     r"\S@\S+\.\w|^(https?://|www\.)|^\d{1,3}(\.\d{1,3}){3}$|^[+(]?(\d[ ().-]{0,2}){9,}$(?<!\d{5})"
-    r"|^\d+\w? .+ (st|street|ave|avenue|rd|road|lane|ln|drive|dr|way|blvd)\b",
+    r"|^\d+\w? .+ (st|street|ave|avenue|rd|road|lane|ln|drive|dr|way|blvd)\b"
+    r"|(stra(ß|ss)e|str\.|weg|platz|gasse|allee|straat|laan) \d|^(\d+,? )?(rue|calle|via|rua) \w",
     re.I,
 )
+_EMAIL = re.compile(r"\w@\w[\w-]*\.\w")
 # The levels of a category are saved with the model, and those of an identifier must not be. Many
 # is over 50 on a short table, and over 250, the countries of the world, on any.
 _MANY_LEVELS, _ROWS_PER_LEVEL = (50, 250), 20
@@ -141,9 +144,13 @@ def why_no_categories(name: str, counts: Mapping[Any, int]) -> str | None:
         return "empty"
     if len(rows) > min(max(n_rows / 2, 2), MAX_LEVELS):
         return "an identifier or free text, since its values hardly repeat"
-    if 2 * sum(bool(_PERSONAL.search(text)) for text in rows) >= len(rows):
+    if 2 * sum(bool(_PERSONAL.search(text)) for text in rows) >= len(rows) or any(
+        map(_EMAIL.search, rows)
+    ):
         return "addresses, or other personal identifiers"
-    if len(rows) > _LEAST_PATTERN and (named_as_identifier(name) or _NAME.search(words_of(name))):
+    if len(rows) > _MOST_NAMED_LEVELS and (
+        named_as_identifier(name) or _NAME.search(words_of(name))
+    ):
         return "an identifier, by its name"
     if len(rows) > np.clip(n_rows / _ROWS_PER_LEVEL, *_MANY_LEVELS):
         return "an identifier, since it has many values with few rows each"

@@ -16,7 +16,15 @@ from mixtura._schema.cells import tally
 from mixtura._schema.column import Column, Scale
 from mixtura._schema.order import in_order
 from mixtura._schema.schema import numbers_among
-from mixtura._schema.spelling import MISSING, gaps_among, joined_note, key_of, spellings_of, text_of
+from mixtura._schema.spelling import (
+    MISSING,
+    NO_ANSWERS,
+    gaps_among,
+    joined_note,
+    key_of,
+    spellings_of,
+    text_of,
+)
 from mixtura._wording import folded, listed
 
 Counts = Mapping[Any, int]
@@ -64,10 +72,12 @@ def levelled(grid: Grid, j: int, counts: Counts, options: Options) -> tuple[Colu
         scale: Scale = "ordinal" if j in grid.ordered else "nominal"
         return Column(name, scale=scale, reason="the data declares it as categories"), []
     codes = numbers if len(answers) > len(numbers) and all(map(is_code, numbers)) else []
+    if len(answers) > 2 and in_order(answers):  # On a rating, "don't know" is no rank.
+        codes += [level for level in levels if folded(level) in NO_ANSWERS]
     codes = [] if options.keep_codes else codes
     notes = joined_note(f"column {name!r}", spellings)
     if spelled := [repr(text) for text in gaps + codes]:
-        remedy = "; --keep-codes keeps the numbers" * bool(codes)
+        remedy = "; --keep-codes keeps the codes" * bool(codes)
         notes.append(f"In column {name!r}, read {listed(spelled)} as a gap{remedy}.")
     levels = [level for level in levels if level not in codes]
     return _ranked(name, levels, order, j in grid.ordered, missing=tuple(codes)), notes

@@ -80,7 +80,7 @@ def read_matrix(grid: Grid, choice: Choice, options: Options) -> Matrix:
         schema, remarks = refined(schema, sample, options, chosen_by_us=options.columns is None)
         notes += remarks
     if schema.changes_numbers and schema != choice.schema:
-        array = converted(array, lambda rows: schema.cleaned(rows.copy()))
+        array = converted(array, lambda rows: schema.recode(rows, choice.schema))
     known, remarks = labels.finish(len(array)) if labels else (None, [])
     given = None if choice.weights is None else weights.array()[: len(array)]
     return Matrix(array, schema, given, known, (*notes, *remarks))

@@ -11,7 +11,7 @@ from mixtura._io.formats.header import HEAD_ROWS, Layout, find_layout
 from mixtura._io.formats.ledger import Ledger
 from mixtura._io.formats.questionnaires import bookkeeping, is_export
 from mixtura._io.formats.records import Row, rows_of
-from mixtura._io.formats.ticks import has_long_list, ticked_columns
+from mixtura._io.formats.ticks import may_be_ticked, ticked_columns
 from mixtura._io.grid import Batch, Grid, Replay
 from mixtura._io.names import distinct_names
 from mixtura._io.options import Options
@@ -70,8 +70,9 @@ def _no_answers(
         return ticked_columns(replay, range(len(names)), True) | bookkeeping(names, *below)
     # Other tables are spared a pass over their rows, unless the first of them give a reason.
     rows = (row.cells[: len(names)] for row in head if row.line >= layout.start)
-    suspects = {j for cells in rows for j, cell in enumerate(cells) if has_long_list(cell)}
-    return ticked_columns(replay, sorted(suspects), False)
+    columns = itertools.zip_longest(*rows, fillvalue="")
+    suspects = [j for j, cells in enumerate(columns) if may_be_ticked({*cells})]
+    return ticked_columns(replay, suspects, False)
 
 
 def _head(records: pl.DataFrame) -> list[Row]:

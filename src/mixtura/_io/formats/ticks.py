@@ -9,6 +9,7 @@ from mixtura._schema.spelling import MISSING
 _CODE = "(0|[1-9][0-9]{0,2})"
 _LIST = f"^{_CODE}(, ?{_CODE})*$"
 _LONG_LIST = re.compile(f"({_CODE}, ?){{2,}}[0-9]{{1,2}}")
+_DIGITS = re.compile(r"([1-9](,[1-9])?)?")
 _UNANSWERED = "^(-[0-9]+)?$"  # Qualtrics can write -99 for a question that was seen and skipped.
 _USUAL_CODES = 20  # Few questions have more choices.
 
@@ -18,7 +19,7 @@ def ticked_columns(
 ) -> dict[int, str]:
     """Find the columns of text that list choices, with the reason to set them aside.
 
-    Two choices also spell a decimal, so they count only in the export of a survey tool.
+    Two choices also spell a decimal, so outside a survey tool's export they need more proof.
     """
     found = {j: set[str]() for j in columns}
     for batch in batches(columns) if columns else ():
@@ -38,9 +39,10 @@ def ticked_columns(
     }
 
 
-def has_long_list(cell: str) -> bool:
-    """Whether the cell lists three numbers or more, and is not one number in thousands."""
-    return bool(_LONG_LIST.fullmatch(cell))
+def may_be_ticked(cells: Collection[str]) -> bool:
+    """Whether a column's first cells list three numbers, or are single digits and pairs of them."""
+    has_pairs = any(len(cell) == 3 for cell in cells) and all(map(_DIGITS.fullmatch, cells))
+    return has_pairs or any(map(_LONG_LIST.fullmatch, cells))
 
 
 def _are_choices(answers: Collection[tuple[int, ...]], is_survey: bool) -> bool:
@@ -54,6 +56,9 @@ def _are_choices(answers: Collection[tuple[int, ...]], is_survey: bool) -> bool:
     are_decimals = any(pair[::-1] in pairs or 0 in pair for pair in pairs) or (
         seconds == {5} and len(pairs) > 1
     )
-    if not is_survey or not pairs or are_decimals:
+    if not pairs or are_decimals:
         return False
+    if not is_survey:  # Each choice is also given alone, and no pair falls, as 2,1 would.
+        singles = {codes[0] for codes in answers if len(codes) == 1}
+        return len(pairs) > 1 and all(a < b and {a, b} <= singles for a, b in pairs)
     return max(firsts | seconds) <= _USUAL_CODES or 2 * len(seconds & firsts) >= len(seconds)
