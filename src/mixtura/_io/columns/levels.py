@@ -128,13 +128,14 @@ def _ranked(
     ranks = {text: rank for rank, text in enumerate(order)}
     declared = sorted(levels, key=lambda level: ranks.get(level, -1))
     # Left to themselves, pandas and Stata list categories by the alphabet, which ranks nothing.
-    is_listed = bool(order) and declared not in (sorted(levels), sorted(levels, key=folded))
+    by_alphabet = declared in (sorted(levels), sorted(levels, key=folded))
+    is_listed = bool(order) and (not by_alphabet or len(numbers_among(levels)) == len(levels))
     worded = in_order(levels) if len(levels) > 2 and not is_ordered else None
     scale: Scale = "listed" if is_listed else "nominal"
     reason = "it holds words"
     if is_ordered:
         scale, reason = "ordinal", "its categories are declared as ordered"
-    elif worded:
+    elif worded and (not is_listed or declared in (worded, worded[::-1])):
         scale, reason = "ordinal", "its words have an order"
-        declared = declared if is_listed and declared == worded[::-1] else worded
+        declared = declared if is_listed else worded
     return Column(name, tuple(declared), missing=missing, scale=scale, reason=reason)
