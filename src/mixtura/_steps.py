@@ -11,8 +11,8 @@ from mixtura._data.dataset import Dataset
 from mixtura._data.weights import AUTO
 from mixtura._em import loop
 from mixtura._em.stopping import MAX_ITER, N_RECENT, remaining_gain
-from mixtura._fit.factors import with_rank
 from mixtura._fit.problem import Problem
+from mixtura._fit.rank import with_rank
 from mixtura._fit.result import as_mixture
 from mixtura._fit.specification import Procedure, Specification
 from mixtura._fit.starting import first_estimate, start_at

@@ -5,7 +5,6 @@ import pytest
 
 from benchmarks import synthetic
 from mixtura import GaussianMixture, fit_many
-from mixtura._search import driver
 
 SPREAD = 0.4  # In 12 columns, the means then lie about two standard deviations apart.
 
@@ -18,11 +17,9 @@ def test_the_fit_is_at_least_as_likely_as_the_truth(seed):
 
 
 @pytest.mark.parametrize("extra", ["gaps", "weights", "labels", "noise", "constant"])
-def test_crossings_are_sought_in_real_rows_too(extra, monkeypatch):
+def test_crossings_are_parted_in_real_rows_too(extra):
     truth = synthetic.truth(12, 8, SPREAD, 109)
-    rng, roles, sought = np.random.default_rng(0), {}, []
-    seek = driver.crossings
-    monkeypatch.setattr(driver, "crossings", lambda fits: sought.append(1) or seek(fits))
+    rng, roles = np.random.default_rng(0), {}
     X, z = truth.sample(60_000, 0)
     if extra == "gaps":
         X[rng.random(X.shape) < 0.02] = np.nan
@@ -33,7 +30,6 @@ def test_crossings_are_sought_in_real_rows_too(extra, monkeypatch):
     elif extra == "constant":
         X = np.column_stack([X, np.ones(len(X))])
     fit = GaussianMixture(8, noise=extra == "noise", random_state=0).fit(X, **roles)
-    assert sought
     assert np.allclose(np.sort(fit.weights_), np.sort(truth.weights), atol=0.02)
 
 

@@ -26,6 +26,9 @@ from mixtura._fit.problem import Problem
 from mixtura._fit.specification import Specification
 from mixtura._model.density import Density
 from mixtura._rows import Block
+from mixtura._search.factor_starts import regroup
+from mixtura._search.proposals import given
+from mixtura._search.rounds import challenged
 from mixtura._search.starts import from_partition
 from tests.model.test_files import SAVED
 from tests.sources import routes
@@ -126,19 +129,16 @@ def test_a_component_on_two_clusters_is_halved():
     problem = Problem.of(
         [Dataset.in_memory(Block(X))], Specification((4,), ("factor",), n_factors=3)
     )
-    driver, rows = problem.driver(0), problem.sample.rows.table(0)
+    pool, rows = problem.pool(0), problem.sample.rows.table(0)
     own = z[np.argsort(X[:, 0])]  # A sample is sorted.
     wrong = np.where(own == 1, 0, np.where((own == 2) & (np.arange(800) % 2 == 0), 1, own))
-    driver.offer(np.zeros(1, int), from_partition(problem.sample, driver.cells, wrong[None]))
+    pool = challenged(pool, [given(from_partition(problem.sample, pool.models, wrong[None]))])
 
-    def found():
-        return (
-            Density(driver.cells, driver.best.step.estimate).scores(rows, "joint").joint.argmax(1)
-        )
+    def found(pool):
+        return Density(pool.models, pool.best.step.estimate).scores(rows, "joint").joint.argmax(1)
 
-    assert agreement(found(), own) < 0.8
-    driver.regroup(0)
-    assert agreement(found(), own) == 1
+    assert agreement(found(pool), own) < 0.8
+    assert agreement(found(challenged(pool, [regroup], n_rounds=3)), own) == 1
 
 
 def test_no_square_matrix_is_formed(tmp_path):

@@ -36,6 +36,8 @@ def tie_variances(
             continue
         counts = np.bincount(places, weights[t, observed]).astype(float)
         spreads = _steps(values, counts)
+        if rows.X.shape[2] > 1:  # A row that is merely repeated shows no grid.
+            spreads *= np.bincount(places, weights[t, observed] > 0) > 1
         if step := resolution.step[t, j]:  # Then only heaps on a coarser grid add anything.
             spreads *= (counts >= _PILE_ROWS) & (spreads > 1.5 * SPREAD_OF_STEP * step)
         if (piles := _are_piles(counts)).any():

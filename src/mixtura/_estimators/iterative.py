@@ -22,8 +22,8 @@ from mixtura._data.weights import WEIGHT_TYPES
 from mixtura._em.stopping import MAX_ITER
 from mixtura._estimators import conventions
 from mixtura._estimators.base import MixtureEstimator, as_random_state, draw_seed
+from mixtura._fit.entry import SingularCovarianceError
 from mixtura._fit.result import Result
-from mixtura._fit.single import SingularCovarianceError
 from mixtura._fit.specification import Procedure, Start
 from mixtura._model.parameters import checked_covariances
 from mixtura._parts.factor import Factors

@@ -5,21 +5,33 @@ from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
+
 from mixtura import _progress
+from mixtura._arrays import Floats
 from mixtura._batch import slices
+from mixtura._covariance.families import FACTOR
 from mixtura._data.dataset import Dataset
+from mixtura._data.sample import Sample
 from mixtura._em import compiled
-from mixtura._fit.factors import fit_factors, select_with_factors
+from mixtura._fit import rank
 from mixtura._fit.held import fit_held
+from mixtura._fit.large_k import hundreds_apart
 from mixtura._fit.plan import plan_of
 from mixtura._fit.problem import Problem
 from mixtura._fit.result import Result
-from mixtura._fit.selection import select
-from mixtura._fit.single import fit_model
+from mixtura._fit.schedule import schedule
+from mixtura._fit.search import Search
+from mixtura._fit.selection import selected
 from mixtura._fit.specification import Procedure, Specification
 from mixtura._fit.strays import without_strays
+from mixtura._model.mixture import density_of
 from mixtura._search import policy
 from mixtura._threads import thread_pool
+
+
+class SingularCovarianceError(ValueError):
+    """A covariance is not positive definite, which only a fit without the floor can come to."""
 
 
 def fit(data: Dataset, specification: Specification, procedure: Procedure = Procedure()) -> Result:  # noqa: B008
@@ -107,16 +119,84 @@ def _as_specified(
     size = len(tables) * tables[0].n_weighted * tables[0].n_columns * max(specification.sizes)
     alone = size < policy.FIT_WITHOUT_THREADS and specification.criterion is None
     with nullcontext() if alone else thread_pool():
-        if specification.criterion is None and specification.has_factors(tables[0].n_columns):
-            return [fit_factors(data, specification, procedure) for data in tables]
         if specification.criterion is None:
-            problem = Problem.of(
-                tables, specification, exact_m_step=procedure.textbook or bool(procedure.start)
-            )
-            return fit_model(problem, procedure)
+            return _one_model(tables, specification, procedure)
         if specification.has_factors(tables[0].n_columns):
-            return [select_with_factors(data, specification, procedure.seed) for data in tables]
-        return select(tables, specification, plan_of(specification, tables[0]), procedure.seed)
+            return [_best_model_and_rank(data, specification, procedure.seed) for data in tables]
+        return _best_model(tables, specification, procedure.seed)
+
+
+def _one_model(
+    tables: Sequence[Dataset], specification: Specification, procedure: Procedure
+) -> list[Result | Exception]:
+    data, has_free_rank = tables[0], False
+    if not specification.has_factors(data.n_columns):
+        is_exact = procedure.textbook or bool(procedure.start)
+        problem = Problem.of(tables, specification, exact_m_step=is_exact)
+    elif procedure.searches:
+        problem, has_free_rank = (
+            rank.first_problem(data, specification),
+            not specification.n_factors,
+        )
+    else:
+        problem = Problem.of([data], rank.with_rank(specification, data, procedure.seed))
+    attempts = list[Search]()
+    for attempt in range(procedure.n_init):
+        stages = schedule(problem, procedure, has_free_rank and not attempt)
+        attempts.append(Search.of(problem, procedure, attempt).through(stages))
+        problem = attempts[-1].problem if problem.has_factors else problem  # At one rank.
+    winners = np.argmax([*map(_ranks, attempts)], axis=0) if attempts[1:] else [0] * len(tables)
+    return [_outcome(attempts[own], b) for b, own in enumerate(winners)]
+
+
+def _ranks(search: Search) -> Floats:
+    """Rank the attempts as scikit-learn does, or by their scores where they converged."""
+    fit = search.fit
+    ranks = np.array([history[-2:][0] for history in fit.history])
+    if search.procedure.textbook:  # It stops at any failure.
+        ranks = np.where(np.isnan(fit.step.objective), np.inf, ranks)
+    else:
+        scores = search.diagnosis.penalised_log_likelihood()
+        ranks = np.where(fit.converged, scores, np.nan_to_num(ranks, nan=-np.inf))
+    return np.round(ranks / search.problem.weight, 12)  # The first wins among equals.
+
+
+def _outcome(search: Search, b: int) -> Result | Exception:
+    if np.isnan(search.fit.step.objective[b]):
+        return SingularCovarianceError("A covariance became singular.")
+    if not (result := search.result(b)).is_bayesian:
+        return result
+    # A variational pass gives the likelihood of the expected log joint, and not of the mixture.
+    totals = search.problem.source.expect(*density_of(result.mixture), statistics=False)
+    return replace(result, log_likelihood=float(totals.log_likelihood[0]))
+
+
+def _best_model(
+    tables: Sequence[Dataset], specification: Specification, seed: int
+) -> list[Result | Exception]:
+    plan, procedure = plan_of(specification, tables[0]), Procedure(seed)
+    sample = Sample.of(tables, plan.sample_size, specification.parts)
+    groups = (Problem(tables, specification, cells, sample) for cells in plan.groups)
+    problems = (problem for group in groups for problem in hundreds_apart(group))
+    searches = [Search.of(own, procedure).through(schedule(own, procedure)) for own in problems]
+    return selected(searches, plan)
+
+
+def _best_model_and_rank(
+    data: Dataset, specification: Specification, seed: int
+) -> Result | Exception:
+    """Search at the rank of the largest size, and again if the winner asks for another.
+
+    The largest size cuts the clusters into pieces, whose few rows may show too few factors.
+    """
+    (first,) = _best_model([data], rank.with_rank(specification, data, seed), seed)
+    if specification.n_factors or not isinstance(first, Result) or first.cell[1] != FACTOR:
+        return first
+    n_factors = rank.rank_for(Problem.of([data], first.specification, large=True), *first.density)
+    if n_factors == first.specification.n_factors:
+        return first
+    (second,) = _best_model([data], replace(specification, n_factors=n_factors), seed)
+    return second if isinstance(second, Result) and second.cell[1] == FACTOR else first
 
 
 def _or_apart(

@@ -15,7 +15,7 @@ from mixtura._engine import passes
 from mixtura._engine.arrays import statistics_of
 from mixtura._fit.plan import plan_of
 from mixtura._fit.problem import Problem
-from mixtura._fit.selection import scores_on_sample
+from mixtura._fit.scores import scores_on_sample
 from mixtura._fit.specification import Specification
 from mixtura._model.density import Density
 from mixtura._model.variables import logged_columns
@@ -23,6 +23,9 @@ from mixtura._parts.gaps import completion
 from mixtura._parts.lognormal import log_jacobian, with_logarithms
 from mixtura._parts.normal import Normal
 from mixtura._search import policy
+from mixtura._search.pool import Offers
+from mixtura._search.proposals import k_means, to_other_families, to_other_sizes
+from mixtura._search.rounds import challenged
 
 # Enough rows to show skew or tails that would buy a component, for few components and for many.
 _ROWS, _ROWS_PER_COMPONENT = 2_500, 100
@@ -103,19 +106,21 @@ def _brief(typed: Specification, n_columns: int) -> Specification:
 
 
 def _searched(problem: Problem, seed: int, gamma: Floats | None) -> Pilot:
-    driver, model, sample = problem.driver(seed), problem.model, problem.sample
-    driver.start(range(_N_STARTS))
+    model, sample = problem.model, problem.sample
+    pool = challenged(problem.pool(seed), [k_means(_N_STARTS)])
     if gamma is not None and len(cells := np.flatnonzero(model.sizes == len(gamma))):
         weighted = np.zeros((len(cells), model.K, len(sample.rows)))
         weighted[:, : len(gamma)] = gamma * sample.weights
-        driver.offer(cells, statistics_of(sample.rows, model.take(cells), weighted))
-    driver.exchange(_N_EXCHANGES)
-    scores = scores_on_sample(problem, driver)
+        pool = pool.offered(
+            Offers.of(cells, statistics_of(sample.rows, model.take(cells), weighted))
+        )
+    pool = challenged(pool, [to_other_families, to_other_sizes], n_rounds=_N_EXCHANGES)
+    scores = scores_on_sample(problem, pool)
     if not scores[b := int(scores.argmin())] < math.inf:
         return Pilot(math.inf, None, False)
 
     def fit_of(b: int) -> tuple[Density, Floats]:
-        own, step = problem.alone(model, driver.best.step, b)
+        own, step = problem.alone(model, pool.best.step, b)
         found = passes.scores(sample.rows, own, step.estimate, ["responsibilities"])
         return Density(own, step.estimate), found.responsibilities[0]
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -31,10 +31,10 @@ from mixtura._parts.gaussian import Gaussian
 from mixtura._parts.held import Held
 from mixtura._parts.model import Estimate, Model, Statistics
 from mixtura._search import policy, wide
+from mixtura._search.coordinates import coordinates
 from mixtura._search.criteria import Cell
 from mixtura._search.degeneracy import Diagnosis, variance_floor
-from mixtura._search.driver import Driver
-from mixtura._search.planes import FactorDriver
+from mixtura._search.pool import Pool
 
 
 @dataclass(frozen=True, eq=False)
@@ -156,10 +156,36 @@ class Problem:
             "V" not in self.specification.family(self.cells[0], self.tables[0].n_columns).name[1:]
         )
 
-    def driver(self, *seed: int) -> Driver:
-        """Its moves reorder the components, so it holds no parameter."""
-        kind = FactorDriver if self._names == [FACTOR] else Driver
-        return kind(self.sample, self._free_model, self.variants, seed)
+    @property
+    def has_factors(self) -> bool:
+        return self._names == [FACTOR]
+
+    def pool(self, *seed: int) -> Pool:
+        """Return an empty pool. It ignores fixed parameters, since moves reorder the components."""
+        pool = Pool.of(self.sample, self._free_model, self.variants, (*seed, 0))
+        if self.specification.criterion and self.variants.max() + 1 >= policy.MANY_VARIANTS:
+            n_starts = policy.STARTS_OF_MANY_VARIANTS // (1 if pool.effort.n_more else 2)
+            return replace(pool, effort=pool.effort._replace(n_starts=n_starts))
+        if not self.has_factors:
+            return pool
+        is_alone = len(self.cells) == 1
+        each = wide.RANKING_TOLERANCE if is_alone else wide.TOLERANCE_IN_A_SEARCH
+        return replace(
+            pool,
+            tolerance=np.maximum(
+                pool.tolerance, each * pool.models.n_parameters() * self.sample.unit
+            ),
+            points=cache(partial(coordinates, self.sample, pool.models.K, by_covariance=False)),
+            effort=pool.effort
+            if is_alone
+            else pool.effort._replace(n_starts=wide.STARTS_IN_A_SEARCH),
+        )
+
+    def in_family(self, *names: str) -> "Problem":
+        """Return the problem of the same size in these covariance families."""
+        specification = replace(self.specification, covariance_types=names)
+        cells = [self.cells[0]._replace(covariance_type=name) for name in names]
+        return replace(self, specification=specification, cells=cells)
 
     def with_large_sample(self) -> "Problem":
         """The same, on a sample that is large enough for overlapping components and for moves."""
@@ -200,7 +226,7 @@ class Problem:
         specification, n_columns = self.specification, self.tables[0].n_columns
         if not (columns := specification.gaussian_columns(n_columns)):
             return ()
-        if self._names == [FACTOR]:
+        if self.has_factors:
             finest = self.sample.resolution.finest[tables, None]
             return (replace(specification.factor(n_columns), floor=finest),)
         families = [specification.family(Cell(1, name), n_columns) for name in self._names]
@@ -218,9 +244,9 @@ class Problem:
         """As in mclust, runs are judged by their likelihood, which a step may now lower."""
         if self.specification.prior == "auto":
             first = first_shrinkage(model) * self.sample.unit[model.tables, None]
-            driver = Driver(self.sample, with_shrinkage(model, first), self.variants, [0])
+            pool = Pool.of(self.sample, with_shrinkage(model, first), self.variants, (0,))
             unit = np.array([data.unit for data in self.tables])[model.tables, None]
-            return with_shrinkage(model, chosen_shrinkage(driver) * unit)
+            return with_shrinkage(model, chosen_shrinkage(pool) * unit)
         if part.floor is not None:
             scale = self.sample.resolution.restricted(part.columns).local_scale[model.tables, None]
             part = replace(part, floor=np.minimum(part.floor, wide.FLOOR_UNDER_A_PRIOR * scale**2))

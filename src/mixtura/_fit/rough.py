@@ -11,7 +11,9 @@ from mixtura._fit.problem import Problem
 from mixtura._fit.specification import Specification
 from mixtura._parts.model import Model
 from mixtura._rows import Block
-from mixtura._search import policy, prediction, starts
+from mixtura._search import policy, prediction
+from mixtura._search.proposals import k_means
+from mixtura._search.rounds import challenged
 
 
 class RoughFit(NamedTuple):
@@ -30,15 +32,13 @@ def rough_fits(blocks: Sequence[Block], K: int, family: str, seed: int) -> list[
 
 
 def _together(problem: Problem, seed: int) -> list[RoughFit]:
-    model, driver = problem.model, problem.driver(seed)
-    driver.start(range(driver.effort.n_starts))
-    if model.K > 1 and driver.Z.shape[1] > 1 and not driver.effort.by_inertia:
-        driver.start(starts.BY_COLUMNS[: prediction.STARTS_BY_COLUMNS])
-    step = driver.best.step
+    model, pool = problem.model, problem.pool(seed)
+    n_more = 0 if pool.effort.by_inertia else prediction.STARTS_BY_COLUMNS
+    step = challenged(pool, [k_means(pool.effort.n_starts + n_more)]).best.step
     if not problem.sample.is_whole:
         stop = Stop(prediction.TOLERANCE * problem.weight, prediction.MOST_ITERATIONS)
         step = problem.run(model, step.estimate, stop).step
-    merits = problem.diagnosis(model, step).merit(in_search=True)
+    merits = problem.diagnosis(model, step).penalised_log_likelihood(in_search=True)
     fits = (problem.alone(model, step, b) for b in range(len(model)))
     return [
         RoughFit(replace(own, tables=0 * own.tables), last, float(merit))

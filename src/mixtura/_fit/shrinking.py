@@ -12,15 +12,17 @@ from mixtura._parts.model import Model, Statistics
 from mixtura._parts.normal import Normal
 from mixtura._parts.priors import Shrinkage
 from mixtura._search import wide
-from mixtura._search.driver import Driver
+from mixtura._search.pool import Pool
+from mixtura._search.proposals import k_means
+from mixtura._search.rounds import challenged
 
 Fold = tuple[Statistics, Statistics]  # Of the rows to fit, and of those that are held out.
 
 
-def chosen_shrinkage(first: Driver) -> Floats:
-    """(3, B, 1): each cell's ν, τ and ρ, in rows. The driver's cells have the first shrinkage."""
-    first.start(range(first.effort.n_starts))
-    model, rows = first.cells, first_shrinkage(first.cells)
+def chosen_shrinkage(first: Pool) -> Floats:
+    """(3, B, 1): each cell's ν, τ and ρ, in rows. The pool's cells have the first shrinkage."""
+    first = challenged(first, [k_means(first.effort.n_starts)])
+    model, rows = first.models, first_shrinkage(first.models)
     folds, unit = _folds(first), first.sample.unit[model.tables, None]
 
     def score(rows: Floats) -> Floats:
@@ -49,8 +51,8 @@ def with_shrinkage(model: Model, weights: Floats) -> Model:
     return replace(model, parts=(replace(part, prior=Shrinkage(*weights)), *others))
 
 
-def _folds(first: Driver) -> list[Fold]:
-    model, sample, estimate = first.cells, first.sample, first.best.step.estimate
+def _folds(first: Pool) -> list[Fold]:
+    model, sample, estimate = first.models, first.sample, first.best.step.estimate
     dear = model.parts[0].work() * len(model.parts[0].columns) > wide.DEAR_FACTORISATION
     n_folds = wide.FEWEST_FOLDS if dear else wide.N_FOLDS
     place = np.arange(len(sample.rows)) % n_folds  # The rows are sorted, so each fold is even.

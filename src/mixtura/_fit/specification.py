@@ -30,6 +30,7 @@ from mixtura._parts.model import Estimate, Model, Statistics, work_of
 from mixtura._parts.part import Part
 from mixtura._rows import Block
 from mixtura._search.criteria import Cell
+from mixtura._search.policy import ENOUGH_TO_EXPLORE
 from mixtura._search.wide import FEWEST_COLUMNS_FOR_FACTORS
 from mixtura._wording import counted
 
@@ -233,3 +234,8 @@ class Procedure:
     start: Start | None = None  # EM stays with the optimum that it leads to.
     # In the place of the first partition by k-means. It gets a stack of one table without gaps.
     partition: Callable[[Block, Model], Statistics] | None = None
+
+    @property
+    def searches(self) -> bool:
+        """Whether the fit looks for the best optimum, and not just that of one start."""
+        return self.max_iter >= ENOUGH_TO_EXPLORE and not self.textbook and self.start is None

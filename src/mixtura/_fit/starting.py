@@ -74,4 +74,4 @@ def first_partition(problem: Problem, procedure: Procedure, attempt: int) -> Sta
         return Statistics(counts + sample.unit, (Moments(means[None], pooled),))
 
     Z, rng = coordinates(sample, model.K), np.random.default_rng([procedure.seed, attempt])
-    return starts.from_k_means(sample, Z, model, range(1), policy.Effort(1, 1, 0, 0), rng)[0]
+    return starts.from_k_means(sample, Z, model, range(1), policy.Effort(1), rng)[0]

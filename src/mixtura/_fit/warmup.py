@@ -16,6 +16,9 @@ from mixtura._fit.problem import Problem
 from mixtura._fit.specification import Specification
 from mixtura._parts.model import Statistics
 from mixtura._rows import Block
+from mixtura._search.doubt import improved
+from mixtura._search.proposals import given, k_means
+from mixtura._search.rounds import challenged
 
 _ROWS_PER_PARAMETER = 50
 _MOST_CELLS = 1 << 19
@@ -56,10 +59,9 @@ class WarmUp(NamedTuple):
             specification.cells(data.n_columns),
             Sample.of([data], len(self.rows)),
         )
-        driver = problem.driver(len(self.rows))
-        driver.start(range(driver.effort.n_starts), besides=known)
-        driver.improve(np.zeros(1, int))
-        found, fixed = driver.best.step.statistics, data.n_labelled
+        pool = problem.pool(len(self.rows))
+        pool = improved(challenged(pool, [k_means(pool.effort.n_starts), given(known)]), pool.cells)
+        found, fixed = pool.best.step.statistics, data.n_labelled
         old, new = (
             own.parts[0].means[0, fixed:] / problem.sample.resolution.scale
             for own in (known, found)

@@ -14,6 +14,9 @@ from mixtura._fit.problem import Problem
 from mixtura._fit.specification import Specification
 from mixtura._rows import Block
 from mixtura._search import policy
+from mixtura._search.doubt import improved
+from mixtura._search.proposals import k_means, to_other_sizes
+from mixtura._search.rounds import challenged
 
 _STOP = Stop(0.02, max_iter=500)  # A statistic is compared with others that are units apart.
 
@@ -32,19 +35,17 @@ def compare(tables: Sequence[Block], pair: Specification, seed: int) -> Comparis
     keeps replicates cheap; and since they follow the same rule, the p-value is not biased.
     """
     problem = Problem.of([*map(Dataset.in_memory, tables)], pair, large=True)
-    model, data, driver = problem.model, problem.tables[0], problem.driver(seed)
-    driver.start(range(min(policy.STARTS_OF_A_TEST, driver.effort.n_first_starts)))
-    driver.exchange(1)
+    model, data, pool = problem.model, problem.tables[0], problem.pool(seed)
+    pool = challenged(pool, [k_means(min(policy.STARTS_OF_A_TEST, pool.effort.n_starts))])
+    pool = challenged(pool, [to_other_sizes])
 
     n_extra = np.diff([pair.n_parameters(cell, data.n_columns) for cell in problem.cells])
-    ratios = _ratios(driver.best.step) * data.weight / problem.sample.weight
+    ratios = _ratios(pool.best.step) * data.weight / problem.sample.weight
     if (large := ratios > n_extra * math.log(data.weight)).any():
-        cells = large.repeat(2)
-        driver.start(range(2, 6), cells.nonzero()[0])
-        driver.improve(cells.nonzero()[0])
-        driver.exchange(2, changed=cells)
+        cells = pool.cells[large.repeat(2)]
+        pool = challenged(improved(pool, cells, pool.effort.patience), [to_other_sizes], cells, 2)
 
-    step = driver.best.step
+    step = pool.best.step
     if not problem.sample.is_whole:
         step = problem.run(model, step.estimate, _STOP).step
     unsound = problem.diagnosis(model, step).degenerate.any(axis=1) | np.isnan(step.objective)

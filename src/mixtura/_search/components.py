@@ -3,6 +3,7 @@
 All of it comes from the responsibilities and the coordinates, so it serves any part.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -37,14 +38,14 @@ class Shapes(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Components:
     sample: Sample
-    all_Z: Floats  # (T, q, n)
+    points: Callable[[], Floats]  # (T, q, n)
     model: Model
     step: Step
 
     @cached_property
     def Z(self) -> Floats:
         """(B or 1, q, n)"""
-        return self.all_Z if len(self.all_Z) == 1 else self.all_Z[self.model.tables]
+        return Z if len(Z := self.points()) == 1 else Z[self.model.tables]
 
     @cached_property
     def weights(self) -> Floats:
@@ -73,11 +74,10 @@ class Components:
             return self.step.statistics.counts[:, : self.model.K] + TINY_COUNT
         return effective_counts(self.weighted)
 
-    def overlap(self) -> Flags:
-        """(B,): whether so many rows lie between components that other optima are likely."""
-        return np.vecdot(self.weighted, self.gamma).sum(axis=1) < (1 - policy.OVERLAP) * self.N.sum(
-            axis=1
-        )
+    @cached_property
+    def overlap(self) -> Floats:
+        """(B,): the share of the rows that a second draw from γ would give another component."""
+        return 1 - np.vecdot(self.weighted, self.gamma).sum(axis=1) / self.N.sum(axis=1)
 
     def have_spares(self) -> Flags:
         """(B,): whether some component earns little more than fitting noise does."""
@@ -113,7 +113,7 @@ class Components:
             and not sample.rows.has_gaps
             and (np.abs(counts.sum(axis=1) / sample.weight[model.tables] - 1) < 1e-6).all()
             and not np.isnan(self.step.objective.sum())
-            and np.abs(self.all_Z).max() < FARTHEST
+            and np.abs(self.points()).max() < FARTHEST
         )
 
     def _of_e_step(self) -> Moments:

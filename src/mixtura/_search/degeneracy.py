@@ -55,7 +55,7 @@ class Diagnosis:
         return self._N / self.unit[self.model.tables, None]
 
     @cached_property
-    def starved(self) -> Flags:
+    def too_few_rows(self) -> Flags:
         return (
             (self.rows < self._rows_needed - 1e-6) & self.model.used & (not self.model.is_bayesian)
         )
@@ -67,7 +67,7 @@ class Diagnosis:
 
     @cached_property
     def degenerate(self) -> Flags:
-        return self.starved | self.collapsed
+        return self.too_few_rows | self.collapsed
 
     @cached_property
     def piles(self) -> Flags:
@@ -108,7 +108,7 @@ class Diagnosis:
         A search casts a wider net, since a hundred models give chance many more tries than one.
         """
         if self._gaussian is None:
-            return self.starved
+            return self.too_few_rows
         rows, needed, sizes = self.rows, self._rows_needed, self.model.sizes[:, None]
         few = np.maximum(2 * needed, min(2 * (self._d + 1), policy.FEW_ROWS))
         mean_size = rows.sum(axis=1, keepdims=True) / sizes
@@ -122,23 +122,33 @@ class Diagnosis:
             small |= np.where(needed > 1, own, shared) & (sizes > 1)
         return (small & self.model.used) | (self.degenerate & ~self.on_ties)
 
-    def merit(self, in_search: bool = False) -> Floats:
+    def penalised_log_likelihood(self, in_search: bool = False) -> Floats:
         """(B,): with no credit for ties, nor to a suspect for being narrower than the rest.
 
         A real pile or outlier still earns its component, by what it spares the others.
         """
-        merit, suspect = self.step.objective - self.owed_to_ties, self.suspect(in_search)
+        ties = self.tie_penalty if in_search else self._penalty_of_steps
+        merit, suspect = self.step.objective - ties, self.suspect(in_search)
         if suspect.any():
-            merit = merit - self._owed_to_chance(suspect)
+            merit = merit - self._chance_penalty(suspect)
         return np.where(np.isnan(merit), -np.inf, merit)
 
     @cached_property
-    def owed_to_ties(self) -> Floats:
+    def tie_penalty(self) -> Floats:
         return (
             np.zeros(len(self.model))
             if self._widening is None
             else np.vecdot(self._N, self._widening)
         )
+
+    @property
+    def _penalty_of_steps(self) -> Floats:
+        """(B,): the same for just the components that sit on one value of some column."""
+        if self._tie_ratios is None:
+            return np.zeros(len(self.model))
+        assert self._widening is not None
+        on_steps = (self._tie_ratios > np.where(self._constant, 1, policy.ON_A_STEP)).any(axis=2)
+        return np.vecdot(self._N, self._widening * on_steps)
 
     def causes(self, b: int, columns: tuple[str, ...] | None) -> dict[int, str]:
         """For each degenerate component, the end of a sentence that starts with its name."""
@@ -158,14 +168,20 @@ class Diagnosis:
         Spreading them by a variance R costs ½ log(1 + R Λ) in each column. What that costs a
         component as wide as a whole step is not charged: above that, a grid fools no one.
         """
+        if (ratios := self._tie_ratios) is None:
+            return None
+        return (np.log(np.maximum(ratios, 1)) + (self._constant & (ratios > 1))).sum(axis=2) / 2
+
+    @cached_property
+    def _tie_ratios(self) -> Floats | None:
+        """(B, K, d): how much spreading the ties raises a variance, beyond what is free."""
         if self._gaussian is None or not self._tie_variances.any():
             return None
         precisions = self._normal.precision_diagonal
         if (errors := self.sample.typical_errors) is not None:  # They spread the values already.
             precisions = precisions / (1 + precisions * errors[self.model.tables, None])
         ratios = (1 + self._tie_variances * precisions) / (1 + SPREAD_OF_STEP**2)
-        losses = np.log(np.maximum(ratios, 1)) + (self._constant & (ratios > 1))
-        return (losses * ~self._flat_columns).sum(axis=2) / 2
+        return np.where(self._flat_columns, 1, ratios)
 
     @cached_property
     def _tie_variances(self) -> Floats:
@@ -183,7 +199,7 @@ class Diagnosis:
         sums = gamma @ (cells if len(cells) == 1 else cells[tables]).mT
         return np.maximum(of_grid, sums / (gamma.sum(axis=2, keepdims=True) + 1e-300))
 
-    def _owed_to_chance(self, suspect: Flags) -> Floats:
+    def _chance_penalty(self, suspect: Flags) -> Floats:
         unit = self.unit[self.model.tables]
         if self._gaussian is None:
             return unit * suspect.sum(axis=1)
@@ -229,7 +245,7 @@ class Diagnosis:
         if self.piles[b, k] and rows > 1.5:
             columns = where(self._constant[b, k])
             return f"has collapsed onto {rows:,.0f} rows that are identical in {columns}"
-        if self.starved[b, k]:
+        if self.too_few_rows[b, k]:
             held = np.floor(rows * 10 + 1e-5) / 10
             return f"has too few rows: {held:g}, where its covariance needs {needed:g}"
 

@@ -74,13 +74,52 @@ def insert(fits: Components, b: Integers, draws: Floats, anywhere: Flags, K: int
     distances = np.where(weights > 0, np.einsum("bqn,bqn->bn", offsets, offsets), np.inf)
     most = np.maximum(sample.lengths[tables] / (2 * fits.model.sizes[b] + 1), 1)
     least = np.minimum(sample.rows.X.shape[2] + 3, most)
-    n_rows = np.rint(least * (most / least) ** draws[:, 1]).astype(int)
-    radius = np.sort(distances)[np.arange(len(b)), n_rows - 1]
     # A row that is far from all others, or one of a few such, gets a component without them.
-    gap = (distances <= radius[:, None]) & (distances < 1e3 * q)
+    gap = _nearest_rows(distances, least, most, draws[:, 1]) & (distances < 1e3 * q)
 
     new = statistics_of(sample.rows, fits.model.take(b), (weights * gap)[:, None])
     return _with(fits, b, fits.model.sizes[b, None], new, K)
+
+
+def perturb(fits: Components, b: Integers, directions: Floats, draws: Floats) -> Statistics:
+    """Estimate each component from one side of its rows, and perhaps move one to a random place.
+
+    On few rows a component holds on to each row that it was fitted to, which leaving rows out
+    undoes. `directions` are (proposals, K, q + 1) normal numbers, for a plane through each
+    component. `draws` are four uniform ones: whether to move, which, to which row, and how wide.
+    """
+    sample, model, weights = fits.sample, fits.model.take(b), fits.weights[b]
+    Z, q = fits.Z[b % len(fits.Z)], fits.Z.shape[1]
+    W = fits.moments.scatter.pooled(fits.N).whitener()[0].values[b, 0]
+    normals = directions[..., :q] @ W / np.sqrt(q)
+    offsets = np.vecdot(normals, fits.moments.means[b]) + directions[..., q] / 2
+    stays = draws[:, 0] < policy.SHARE_OF_TILTS
+    kept = (normals @ Z > offsets[..., None]) | ~stays[:, None, None]
+    gamma = fits.weighted[b] * (kept + 1e-6)
+
+    n_free = model.sizes - sample.n_labelled
+    if len(some := np.flatnonzero(~stays & (n_free > 0))):
+        _, which, where, size = draws[some].T
+        odds, Y = weights[some].cumsum(axis=1), W[some] @ Z[some]
+        Y -= Y[np.arange(len(some)), :, (odds < where[:, None] * odds[:, -1:]).sum(axis=1), None]
+        distances = np.where(weights[some] > 0, np.einsum("bqn,bqn->bn", Y, Y), np.inf)
+        most = np.maximum(sample.lengths[model.tables[some]] / model.sizes[some], 1)
+        near = _nearest_rows(distances, np.minimum(q + 3, most), most, size)
+        gamma[some] *= 1e-6 + ~near[:, None]
+        gamma[some, sample.n_labelled + (which * n_free[some]).astype(int)] = weights[some] * near
+    return _with(
+        fits,
+        b,
+        np.tile(np.arange(model.K), (len(b), 1)),
+        statistics_of(sample.rows, model, gamma),
+        model.K,
+    )
+
+
+def _nearest_rows(distances: Floats, least: Floats, most: Floats, draws: Floats) -> Flags:
+    """Flag the nearest rows, whose number is drawn evenly on a logarithmic scale."""
+    n_rows = np.rint(least * (most / least) ** draws).astype(int)
+    return distances <= np.sort(distances)[np.arange(len(distances)), n_rows - 1, None]
 
 
 def merge(

@@ -22,7 +22,8 @@ _FIRST_SAMPLE, LARGE_SAMPLE, _SAMPLE_OF_HUGE_TABLE = 2_000, 8_000, 20_000
 # Overlapping components say less per row, and on a small sample would fit its noise.
 _ROWS_PER_PARAMETER, _MOST_SAMPLE_CELLS = 20, 1 << 20
 # Components overlap if a second draw from γ would take this share of all rows from theirs.
-OVERLAP = 0.15
+# Where runs are cheap, slight overlap is reason enough to follow up starts that disagree.
+OVERLAP, SLIGHT_OVERLAP = 0.15, 0.002
 # So many of a large table's least likely rows may join its sample: enough to place a component.
 N_UNLIKELY = 200
 
@@ -59,12 +60,9 @@ def surprising_depth(n_rows: int) -> float:
 # Starts and moves see wider tables in their leading principal components. K means span K − 1
 # dimensions, and a few more allow for noise.
 MOST_PLAIN_COLUMNS, SPARE_COORDINATES, MOST_COORDINATES = 24, 6, 40
-# Under a shared covariance, levels that show in one column are an optimum of their own, and the
-# others look no worse. So many starts each use one column, from the least Gaussian on.
-STARTS_BY_COLUMNS = 8
-# Under a shared covariance and a prior, every handful of outlying rows is an optimum too. So many
-# more starts under each of two metrics tell them apart.
-REPEATED_STARTS = 16
+# Under a shared covariance and a prior, every handful of outlying rows is an optimum. So many more
+# starts tell them apart.
+STARTS_UNDER_A_PRIOR = 32
 # The partition has settled enough for EM to take over.
 LLOYD_ITERATIONS = 10
 # Of the rows, at the start. Noise that starts small cannot win rows back from a stretched Gaussian.
@@ -90,9 +88,12 @@ ROWS_FOR_A_CROSSING = 8_000
 # A component looks wrong beyond this Jarque–Bera statistic. It is χ² with two degrees of freedom,
 # with a longer tail on few rows: a Gaussian exceeds 25 on about one axis in 500.
 MISFIT = 25.0
-# Starts agree if they end within this log-likelihood per row. This share of them, and so many at
-# least, settle a fit that is contested.
-AGREEMENT, AGREEING_SHARE, FEWEST_AGREEING = 2e-3, 0.6, 3
+# Two runs reach the same optimum if they end within so many tolerances of each other.
+AGREEMENT = 3
+# This share of the first starts, and so many at least, settle a fit that is contested.
+AGREEING_SHARE, FEWEST_AGREEING = 0.9, 3
+# An optimum that so many starts have reached is unlikely to hide a better one that starts can find.
+CONFIRMING_STARTS = 8
 # A partition is clear if its rows' largest responsibilities are at least this on average.
 CLEAR_PARTITION = 0.98
 # A component is spare if merging it away loses less than this for each of its parameters. Fitting
@@ -105,7 +106,7 @@ BRIEF_PATIENCE = 1
 # A run that is only being ranked stops here, even if it still creeps upward.
 MOST_ITERATIONS = 100
 # After the first few, a run goes on only if so many times its last two gains would make it lead.
-FIRST_ITERATIONS, HOPE = 4, 8
+FIRST_ITERATIONS, GAIN_MULTIPLIER = 4, 8
 # Entries of γ that moves hold at once. A single candidate with more is left as its starts found it.
 MOST_RESPONSIBILITIES = 1 << 25
 RESPONSIBILITIES_AT_ONCE = 1 << 20
@@ -113,33 +114,32 @@ RESPONSIBILITIES_AT_ONCE = 1 << 20
 MOST_ROWS_IN_A_STACK, ENTRIES_OF_A_STACK = 1_300, 1 << 17
 
 
+# Of the perturbations, this share leave every component in its place.
+SHARE_OF_TILTS = 0.4
+
+
 class Effort(NamedTuple):
-    n_first_starts: int
-    n_starts: int  # In all, for a fit that is doubtful after the first.
-    n_moves: int  # In a round.
-    patience: int  # Rounds in a row that may fail.
+    n_starts: int  # At first.
+    n_more: int = 0  # Starts in each later round.
+    n_perturbations: int = 0
+    n_moves: int = 0  # In each round.
+    patience: int = 0  # Rounds in a row that may fail, where several starts confirm the best fit.
+    most_patience: int = 0  # Where they do not.
     lloyd_iterations: int = LLOYD_ITERATIONS
     is_cheap: bool = False  # Runs cost less than finding out whether they are worth making.
     by_inertia: bool = False  # EM runs only from the tightest of the partitions.
 
-    def attempts(self) -> tuple[range, range]:
-        """The first starts, and the later ones."""
-        return range(self.n_first_starts), range(self.n_first_starts, self.n_starts)
-
 
 def effort(work: float, K: int) -> Effort:
-    """While the interpreter takes most of a fit, more candidates cost next to nothing.
-
-    Each move mends one place, so more components get more patience.
-    """
+    """Return the effort for a pass of this work. Each move mends one place, so K adds patience."""
     patience = 1 + min(K // 4, 2)
     if work < 2e5:
-        return Effort(6, 6, 6, patience, lloyd_iterations=1, is_cheap=True)
+        return Effort(min(4 * K - 2, 12), 12, 24, 6, 1, 3, lloyd_iterations=1, is_cheap=True)
     if work < 2e6:
-        return Effort(2, 5, 3, patience, lloyd_iterations=3)
+        return Effort(3, 6, 12, 3, patience, patience + 2, lloyd_iterations=3)
     if work < 2e7:
-        return Effort(2, 3, 3, patience)
-    return Effort(3, 3, 1, patience + 1, by_inertia=True)
+        return Effort(2, 0, 0, 3, patience, patience)
+    return Effort(3, 0, 0, 1, patience + 1, patience + 1, by_inertia=True)
 
 
 def ranking_tolerance(weight: Floats, unit: Floats, whole: bool) -> Floats:
@@ -179,6 +179,10 @@ def least_gain_of_hundreds(n_parameters: float, weight: float) -> float:
 
 # Components that may be spurious.
 
+# A component sits on one tied value if spreading the ties would raise its variance so many times.
+# Between the optima of one model, only such a component is denied its credit for ties.
+ON_A_STEP = 20.0
+
 # With less than so many times the rows that determine it, a covariance mostly fits their noise.
 TIMES_NEEDED_TO_TRUST = 2
 # So few rows can look narrow by chance in any number of columns.
@@ -194,8 +198,8 @@ STARVED_GAIN = 0.5
 # Up to here the diagonal families run in one batch with the others, in the dense form, so that they
 # can pass fits to them. On more columns that would multiply their cost.
 MOST_COLUMNS_OF_ONE_BATCH = 12
-# So many families find much for each other, so each needs only a few starts of its own.
-MANY_VARIANTS, STARTS_OF_MANY_VARIANTS = 5, 3
+# So many families find much for each other. They share one start of each kind, if passes allow.
+MANY_VARIANTS, STARTS_OF_MANY_VARIANTS = 5, 6
 # Each replicate of a bootstrap test has this many. A split of its smaller model adds one more.
 STARTS_OF_A_TEST = 3
 # Rounds in which the cells of a search pass their fits to their neighbours.
@@ -207,11 +211,6 @@ N_EXCHANGES_OF_ALL, SHARE_OF_LEADING_CELLS = 2, 0.25
 ALIKE = 0.03
 # The best cells get the moves and the tolerance of a single fit.
 N_CONTENDERS, MOST_ITERATIONS_OF_LEADERS = 6, 1_000
-# Where passes are not compiled, fewer get the moves, and a family that does not lead its size gets
-# so many iterations at a time: enough to settle on groups that another has found.
-N_IMPROVED_OF_TYPED, BRIEF_ITERATIONS = 2, 8
-# So do all families of a size that is more than this beyond the best, where EM creeps the longest.
-SIZES_BEYOND_THE_BEST = 2
 # The others stop within this log-likelihood of their optimum, far below any gap that matters.
 TOLERANCE_OF_OTHERS, MOST_ITERATIONS_OF_OTHERS = 5e-3, 40
 # Differences of a criterion (Kass and Raftery 1995): hardly worth a mention, and very strong.

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from mixtura._arrays import Floats, Integers
+from mixtura._arrays import Flags, Floats, Integers
 from mixtura._batch import slices, take
 from mixtura._covariance.forms import Dense, Diagonal
 from mixtura._data.sample import Sample
@@ -20,18 +20,19 @@ from mixtura._parts.model import Estimate, Model, Statistics
 from mixtura._rows import UNKNOWN, Block
 from mixtura._search import policy
 
-STANDARDISED, WHITENED, ONE_COLUMN, UNREFINED = range(4)
+STANDARDISED, WHITENED, ONE_COLUMN = range(3)
 _MOST_DISTANCES = 1 << 16  # At once.
-
-
-# Of each attempt: those of every fit, then `BY_COLUMNS`, then `REPEATED`.
-_METRICS = np.array(
-    [STANDARDISED, WHITENED, ONE_COLUMN, UNREFINED, ONE_COLUMN, UNREFINED]
-    + [ONE_COLUMN] * policy.STARTS_BY_COLUMNS
-    + [STANDARDISED, WHITENED] * policy.REPEATED_STARTS
+# Attempts go round these kinds: a metric, and whether k-means++ and Lloyd refine the random seeds.
+_KINDS = np.array(
+    [
+        (STANDARDISED, 1),
+        (WHITENED, 1),
+        (ONE_COLUMN, 1),
+        (STANDARDISED, 0),
+        (ONE_COLUMN, 1),
+        (WHITENED, 0),
+    ]
 )
-BY_COLUMNS = range(6, 6 + policy.STARTS_BY_COLUMNS)
-REPEATED = range(BY_COLUMNS.stop, len(_METRICS))
 
 
 def from_k_means(
@@ -45,9 +46,10 @@ def from_k_means(
     """The statistics of each distinct partition, and how often each occurs: (B, attempts), with 0
     for one that has occurred before. Where passes are dear, only the tightest partition counts."""
     B, attempts = len(model), attempts if model.K > 1 else attempts[:1]
-    metrics = np.full(len(attempts), STANDARDISED) if effort.by_inertia else _METRICS[attempts]
-    n_iterations = policy.LLOYD_ITERATIONS if attempts == REPEATED else effort.lloyd_iterations
-    z, inertia = _k_means(sample, Z, model, metrics, n_iterations, rng)
+    places = np.zeros(len(attempts), int) if effort.by_inertia else np.array(attempts)
+    metrics, refined = _KINDS[places % len(_KINDS)].T
+    Y = _measured(Z, sample.weights, metrics, places // 3)  # A third of them take one column.
+    z, inertia = _k_means(sample, Y, model, refined > 0, effort, rng)
     if inertia is None:
         votes = _votes(z, model.K, len(metrics))
     else:
@@ -58,26 +60,26 @@ def from_k_means(
 
 def _k_means(
     sample: Sample,
-    Z: Floats,
+    points: Floats,
     model: Model,
-    metrics: Integers,
-    n_iterations: int,
+    refines: Flags,
+    effort: policy.Effort,
     rng: np.random.Generator,
 ) -> tuple[Integers, Floats | None]:
-    """A partition for each candidate under each metric, and their inertias if those compare.
+    """Partition the (T, attempts, q, n) points for each candidate, and give inertias if wanted.
 
     A labelled row stays with its class.
     """
-    K, (owners, attempts) = model.K, np.divmod(np.arange(len(model) * len(metrics)), len(metrics))
-    tables, refined = model.tables[owners], metrics[attempts] != UNREFINED
-    Y, weights = _measured(Z, sample.weights, metrics)[tables, attempts], sample.weights[tables]
+    K, (owners, attempts) = model.K, np.divmod(np.arange(len(model) * len(refines)), len(refines))
+    tables, refined = model.tables[owners], refines[attempts]
+    Y, weights = points[tables, attempts], sample.weights[tables]
     labels = take(sample.rows.labels, tables)
-    draws = rng.random((K, len(metrics), 2 + int(math.log(K))))[:, attempts]
+    draws = rng.random((K, len(refines), 2 + int(math.log(K))))[:, attempts]
     draws[:, ~refined] = draws[:, ~refined, :1]  # One candidate for each seed, so no greed.
     centres, unused = _seeds(Y, weights, labels, draws), np.where(model.used[owners], 0, np.inf)
 
     weighted = np.concatenate([weights[:, None], weights[:, None] * Y], axis=1)
-    for _ in range(n_iterations if K > 1 else 0):
+    for _ in range(effort.lloyd_iterations if K > 1 else 0):
         sums: Any = sum(
             members @ weighted[..., some].mT
             for some, members in _members(Y, centres, unused, labels)
@@ -90,7 +92,7 @@ def _k_means(
             break
         centres = moved
     z = _nearest(Y, centres, unused, labels)
-    if len(metrics) == 1 or (metrics != STANDARDISED).any():
+    if len(refines) == 1 or not effort.by_inertia:
         return z, None
     residuals = Y - centres[np.arange(len(Y))[:, None], z].mT
     return z, np.vecdot(np.einsum("mqn,mqn->mn", residuals, residuals), weights)
@@ -136,8 +138,11 @@ def nearest_to(sample: Sample, means: Floats) -> Integers:
     return _nearest(Y, ((means - centre) / scale)[None], np.zeros((1, 1)), sample.rows.labels)
 
 
-def _measured(Z: Floats, weights: Floats, metrics: Integers) -> Floats:
-    """(T, attempts, q, n): the points, changed so that each metric is the Euclidean one."""
+def _measured(Z: Floats, weights: Floats, metrics: Integers, turns: Integers) -> Floats:
+    """(T, attempts, q, n): the points, changed so that each metric is the Euclidean one.
+
+    Single columns take `turns`, from the one that shows the clearest levels.
+    """
     Y = Z[:, None].repeat(len(metrics), axis=1)
     q, single = Z.shape[1], np.flatnonzero(metrics == ONE_COLUMN)
     if q == 1 or not (len(single) or WHITENED in metrics):
@@ -154,7 +159,7 @@ def _measured(Z: Floats, weights: Floats, metrics: Integers) -> Floats:
         by_levels = np.argsort(
             np.vecdot(cubes, R) - cubes.sum(axis=2) ** 2 + 9 * (R == 0).all(axis=2)
         )
-        Y[:, single] *= (by_levels[:, np.arange(len(single)) % q, None] == np.arange(q))[..., None]
+        Y[:, single] *= (by_levels[:, turns[single] % q, None] == np.arange(q))[..., None]
     return Y
 
 

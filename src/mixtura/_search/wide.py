@@ -71,5 +71,5 @@ LANDMARKS_PER_COMPONENT, FEWEST_LANDMARKS, N_NEAREST = 50, 1_000, 5
 FARTHEST_CELL = 6.0  # Robust standard deviations, so that no single cell sets a row's direction.
 # Rounds of steps along the graph. Forty steps leave a hundredth of an eigenvalue of 0.9.
 GRAPH_ROUNDS, GRAPH_STEPS = 8, 5
-# The tightest of three k-means partitions of its eigenvectors, with random numbers of their own.
-GRAPH_EFFORT, GRAPH_STAGE = Effort(3, 3, 0, 0, by_inertia=True), 9
+# The tightest of three k-means partitions of its eigenvectors.
+GRAPH_EFFORT = Effort(3, by_inertia=True)

@@ -1,84 +1,52 @@
-"""The search for mixtures of factor analysers: their starts, moves and rank."""
+"""The starts, the move and the rank of mixtures of factor analysers."""
 
-from collections.abc import Sequence
-from functools import cached_property, partial
+from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from mixtura._arrays import Flags, Floats, Integers
-from mixtura._batch import joined, take
+from mixtura._batch import take
 from mixtura._covariance.low_rank import LowRank
 from mixtura._data.sample import Sample
 from mixtura._engine import passes
 from mixtura._parts.analyser import Analyser
 from mixtura._parts.factor import Cells, Factor
-from mixtura._parts.model import Estimate, Model, Statistics
+from mixtura._parts.model import Estimate, Model
 from mixtura._rows import Block
 from mixtura._search import starts, wide
-from mixtura._search.coordinates import coordinates
-from mixtura._search.driver import Driver
 from mixtura._search.neighbours import graph_coordinates, on_sphere
+from mixtura._search.pool import Offers, Pool
+from mixtura._search.rounds import Round
 from mixtura._threads import parallel_map
 
 
-class FactorDriver(Driver):
-    """Its first starts include a partition of the graph of neighbours. It has one table."""
-
-    def __init__(self, *arguments: Any, **options: Any) -> None:
-        super().__init__(*arguments, **options)
-        each = wide.RANKING_TOLERANCE if len(self.cells) == 1 else wide.TOLERANCE_IN_A_SEARCH
-        by_size = each * self.cells.n_parameters() * self.sample.unit[0]
-        self.tolerance = np.maximum(self.tolerance, by_size)
-
-    def start(
-        self, attempts: range, cells: Integers | None = None, besides: Statistics | None = None
-    ) -> None:
-        if len(self.cells) > 1:  # In a search, the other sizes give each cell more starts.
-            attempts = attempts[: wide.STARTS_IN_A_SEARCH]
-        if besides is None and not attempts.start and self.cells.K > 1:
-            chosen = range(len(self.cells)) if cells is None else cells.tolist()
-            besides = joined([self._from_graph(cell) for cell in chosen])
-        super().start(attempts, cells, besides)
-
-    def exchange(self, n_rounds: int = wide.N_EXCHANGES, *others: Any, **options: Any) -> None:
-        super().exchange(n_rounds, *others, **options)
-
-    def start_from(self, z: Integers) -> None:
-        """A partition for the only cell, and that of the graph, which a lower rank can misjudge."""
-        offers = [starts.from_partition(self.sample, self.cells, z[None])]
-        offers += [self._from_graph(0)] if self.cells.K > 1 else []
-        self.offer(np.zeros(len(offers), int), joined(offers))
-
-    def regroup(self, cell: int) -> None:
-        """Halve the components that gain most by it, and drop as many that lose least.
-
-        An analyser can cover two clusters by spending a factor on their distance. That need not
-        show in the principal components of the table, which guide the other moves.
-        """
-        model, before = self.cells.take([cell]), -np.inf
-        for _ in range(model.sizes[0] - 1):
-            if not self.merit[cell] > before:
-                return
-            before, estimate = self.merit[cell], take(self.best.step.estimate, [cell])
-            if (z := _regrouped(self.sample, model, estimate)) is not None:
-                self.offer(np.array([cell]), starts.from_partition(self.sample, model, z[None]))
-
-    @cached_property
-    def Z(self) -> Floats:
-        return coordinates(self.sample, self.cells.K, by_covariance=False)
-
-    def _from_graph(self, cell: int) -> Statistics:
-        model = self.cells.take([cell])
-        Z = on_sphere(self._graph[: model.sizes[0]])[None]
-        attempts, rng = range(wide.GRAPH_EFFORT.n_starts), self.rng(wide.GRAPH_STAGE)
-        return take(
-            starts.from_k_means(self.sample, Z, model, attempts, wide.GRAPH_EFFORT, rng)[0], [0]
+def from_graph(pool: Pool, now: Round, rng: np.random.Generator) -> Iterator[Offers]:
+    """Propose a partition of the graph of neighbours. The pool has one table."""
+    cells = now.cells[pool.models.sizes[now.cells] > 1]
+    graph = graph_coordinates(pool.sample, pool.models.K) if len(cells) else np.empty(0)
+    for cell in cells[:, None]:
+        model, effort = pool.models.take(cell), wide.GRAPH_EFFORT
+        Z = on_sphere(graph[: model.sizes[0]])[None]
+        statistics, _ = starts.from_k_means(
+            pool.sample, Z, model, range(effort.n_starts), effort, rng
         )
+        yield Offers.of(cell, statistics)
 
-    @cached_property
-    def _graph(self) -> Floats:
-        return graph_coordinates(self.sample, self.cells.K)
+
+def regroup(pool: Pool, now: Round, rng: np.random.Generator) -> Iterator[Offers]:
+    """Halve the components that gain most by it, and drop as many that lose least.
+
+    An analyser can cover two clusters by spending a factor on their distance. That need not
+    show in the principal components of the table, which guide the other moves.
+    """
+    for cell in now.cells[
+        (pool.scores > -np.inf)[now.cells] & (pool.models.sizes[now.cells] > 1), None
+    ]:
+        model, estimate = pool.models.take(cell), take(pool.best.step.estimate, cell)
+        if (z := _regrouped(pool.sample, model, estimate)) is not None:
+            yield Offers.of(cell, starts.from_partition(pool.sample, model, z[None]))
 
 
 def _regrouped(sample: Sample, model: Model, estimate: Estimate) -> Integers | None:

@@ -4,16 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from mixtura._em.loop import Fit
-from mixtura._em.truncated import run_truncated
 from mixtura._engine.terms import is_gaussian
 from mixtura._fit.problem import Problem
-from mixtura._fit.specification import Procedure
+from mixtura._fit.search import Search
 from mixtura._search import policy
 from mixtura._search.bulk import split_and_merged
 from mixtura._search.placement import placed
-
-ITERATIONS = "EM iterations"  # The name under which the passes over every row report progress.
 
 
 def has_hundreds(problem: Problem) -> bool:
@@ -38,17 +34,13 @@ def hundreds_apart(problem: Problem) -> list[Problem]:
     return [replace(problem, cells=others)] * bool(others) + [*apart.values()]
 
 
-def fit_of_hundreds(problem: Problem, procedure: Procedure, attempt: int = 0) -> Fit:
-    """For a problem of one cell."""
+def place(search: Search) -> Search:
+    """Place the components of one cell, and split and merge many of them at once."""
+    problem, tol = search.problem, search.procedure.tol
     model, data = problem.model, problem.tables[0]
-    rng = np.random.default_rng([procedure.seed, attempt])
+    rng = np.random.default_rng([search.procedure.seed, search.attempt])
     start = placed(problem.sample, model, rng)
     start = split_and_merged(problem.sample, model, start, policy.ROUNDS_OF_SPLITS, rng)
-    if procedure.tol is None:
-        gain = policy.least_gain_of_hundreds(model.n_parameters().item() * data.unit, data.weight)
-    else:
-        gain = procedure.tol * data.weight
-    fit = run_truncated(
-        data, model, start.scaled_to(data.weight), gain, procedure.max_iter, ITERATIONS
-    )
-    return fit._replace(step=problem.largest_first(model, fit.step))
+    gain = policy.least_gain_of_hundreds(model.n_parameters().item() * data.unit, data.weight)
+    gain = gain if tol is None else tol * data.weight
+    return replace(search, start=start.scaled_to(data.weight), least_gain=gain)

@@ -1,0 +1,196 @@
+"""The stages of a search over sizes and families, whose cells find optima for each other."""
+
+import itertools
+import math
+from functools import cache, partial
+
+import numpy as np
+
+from mixtura import _progress
+from mixtura._arrays import Flags, Integers
+from mixtura._batch import put, take
+from mixtura._em.loop import Fit, Step
+from mixtura._em.stopping import Stop
+from mixtura._fit.problem import Problem
+from mixtura._fit.scores import leading, scores_of, scores_on_sample
+from mixtura._fit.search import Search
+from mixtura._parts.model import Estimate, Model, Statistics
+from mixtura._search import factor_starts, moves, policy, wide
+from mixtura._search.components import Components
+from mixtura._search.coordinates import coordinates
+from mixtura._search.doubt import improved
+from mixtura._search.pool import Pool
+from mixtura._search.proposals import to_other_families, to_other_sizes
+from mixtura._search.rounds import Round, challenged
+from mixtura._search.unlikely import with_unlikely_rows
+
+_EXCHANGES = to_other_families, to_other_sizes
+
+
+def exchange(search: Search) -> Search:
+    """Let each cell that has gained offer its fit to its neighbours, and later just the leaders."""
+    problem = search.problem
+    n_leading = math.ceil(policy.SHARE_OF_LEADING_CELLS * len(problem.cells))
+
+    def goes_on(pool: Pool, following: Round) -> Flags:
+        if following.number < policy.N_EXCHANGES_OF_ALL:
+            return following.failures == 0
+        leaders = leading(scores_on_sample(problem, pool), pool.models, n_leading)
+        return (following.failures == 0) & np.isin(following.cells, leaders)
+
+    n_rounds = wide.N_EXCHANGES if problem.has_factors else policy.N_EXCHANGES
+    return search.with_pool(challenged(search.pool, _EXCHANGES, None, n_rounds, goes_on))
+
+
+def improve_leaders(search: Search) -> Search:
+    """Give the best cells the moves of a single fit, and pass on what they find."""
+    problem, before = search.problem, search.pool
+    scores, n_variants = scores_on_sample(problem, before), problem.variants.max() + 1
+    if problem.has_factors:
+        leader = leading(scores, before.models, 1)
+        pool = challenged(before, [factor_starts.regroup], leader, before.models.K - 1)
+    else:
+        leaders = np.sort(leading(scores, before.models, policy.N_CONTENDERS))
+        pool = improved(before, leaders, 1 if n_variants >= policy.MANY_VARIANTS else None)
+    return search.with_pool(challenged(pool, _EXCHANGES, pool.cells[pool.scores > before.scores]))
+
+
+def converge(search: Search) -> Search:
+    """Run the leaders to the end on every row. The others come close, or are only scored there."""
+    _progress.report("Converging", 0)
+    problem, pool, model = search.problem, search.pool, search.problem.model
+    loose = policy.TOLERANCE_OF_OTHERS * problem.sample.unit[model.tables]
+    is_cheap = problem.sample.is_whole and not problem.has_factors
+    stop = Stop(loose, policy.MOST_ITERATIONS_OF_OTHERS * is_cheap)
+    fit = _continued(problem, pool.best.step, pool.cells, stop)
+
+    n = wide.N_CONTENDERS if problem.has_factors else policy.N_CONTENDERS
+    leaders = leading(scores_of(problem, problem.diagnosis(model, fit.step)), model, n)
+    if not problem.sample.is_whole and not problem.has_factors:
+        # One that fitted the sample's noise may yet recover.
+        leaders = np.union1d(leaders[:-1], leading(scores_on_sample(problem, pool), model, 3))
+    stop = Stop(problem.tolerance[leaders], policy.MOST_ITERATIONS_OF_LEADERS)
+    further = _continued(problem, take(fit.step, leaders), leaders, stop)
+    return search.with_fit(_put(fit, leaders, further))
+
+
+def resize(search: Search) -> Search:
+    """Offer the winner on all rows to the next sizes, for as long as that gives a new winner.
+
+    A rare cluster is missing from the sample, or has so few rows there that only a large model
+    gave it a component. So a component is added on the unlikely rows, or a spare one merged away.
+    """
+    if search.problem.sample.is_whole:
+        return search
+    grown = _resized(search.problem, search.pool, search.fit, +1)
+    return search.with_fit(_resized(search.problem, search.pool, grown, -1))
+
+
+def keep_rising(search: Search) -> Search:
+    """Let no likelihood fall as components are added, and number them from the largest down."""
+    fit = _rising_with_size(search.problem, search.fit)
+    return search.with_fit(
+        fit._replace(step=search.problem.largest_first(search.problem.model, fit.step))
+    )
+
+
+def _continued(problem: Problem, step: Step, cells: Integers, stop: Stop) -> Fit:
+    """EM over every row for these cells, from the step's parameters for each."""
+    start, sample = step.estimate, problem.sample
+    if stop.max_iter and not sample.is_whole:
+        pairs = zip(problem.model.parts, start.parts, strict=True)
+        start = start._replace(parts=tuple(p.loosened(own, len(sample.rows)) for p, own in pairs))
+    return problem.run(problem.model.take(cells), start, stop)
+
+
+def _put(fit: Fit, cells: Integers, new: Fit) -> Fit:
+    """Not every run has an origin, and none is needed from here on."""
+    old, new = (
+        own._replace(step=own.step._replace(estimate=own.step.estimate._replace(origin=None)))
+        for own in (fit, new)
+    )
+    return put(old, cells, new)
+
+
+def _resized(problem: Problem, pool: Pool, fit: Fit, change: int) -> Fit:
+    for _ in range(problem.model.K):
+        scores = scores_of(problem, problem.diagnosis(problem.model, fit.step))
+        winner = leading(scores, problem.model, 1)
+        other, move = pool.neighbours(change)[winner], _grown if change > 0 else _shrunk
+        start = other[0] >= 0 and move(problem, problem.model.take(winner), take(fit.step, winner))
+        if not start:
+            break
+        model, stop = (
+            problem.model.take(other),
+            Stop(problem.tolerance[other], policy.MOST_ITERATIONS),
+        )
+        found = problem.run(model, start.scaled_to(problem.weight[other]), stop)
+        if not scores_of(problem, problem.diagnosis(model, found.step))[0] < scores[winner[0]]:
+            break
+        fit = _put(fit, other, found)
+    return fit
+
+
+def _grown(problem: Problem, model: Model, step: Step) -> Statistics | None:
+    if not (sample := with_unlikely_rows(problem.tables[0], problem.sample, model, step.estimate)):
+        return None
+    fits = Components(sample, cache(partial(coordinates, sample, model.K)), model, step)
+    return moves.insert(fits, np.zeros(1, int), np.array([[0.5, 0.0]]), np.zeros(1, bool), model.K)
+
+
+def _shrunk(problem: Problem, model: Model, step: Step) -> Statistics | None:
+    fits = Components(
+        problem.sample, cache(partial(coordinates, problem.sample, model.K)), model, step
+    )
+    if not fits.have_spares()[0]:
+        return None
+    return moves.merge(fits, np.zeros(1, int), 1, np.zeros((1, model.K)), model.K)
+
+
+def _rising_with_size(problem: Problem, fit: Fit) -> Fit:
+    """A model holds every smaller one of its family, so its likelihood must not be lower.
+
+    Where it is, the smaller fit takes its place, with its largest component cut in equal halves.
+    A contender keeps its own, if all that the smaller one has more is unearned.
+    """
+    model = problem.model
+    scores = scores_of(problem, problem.diagnosis(model, fit.step))
+    likelihood, donors = np.nan_to_num(fit.step.log_likelihood, nan=-np.inf), np.arange(len(model))
+    merit = problem.diagnosis(model, fit.step).penalised_log_likelihood(in_search=True)
+    lowest = np.full(len(problem.tables), np.inf)
+    np.minimum.at(lowest, model.tables, scores)
+    contends = scores < lowest[model.tables] + policy.DECISIVE
+    order = np.lexsort([model.sizes, problem.variants, model.tables])
+    for smaller, larger in itertools.pairwise(order.tolist()):
+        donor = donors[smaller]
+        related = model.sizes[smaller] < model.sizes[larger] and (
+            problem.variants[smaller],
+            model.tables[smaller],
+        ) == (problem.variants[larger], model.tables[larger])
+        if (
+            related
+            and likelihood[donor] > likelihood[larger]
+            and not (contends[larger] and merit[larger] > merit[donor])
+        ):
+            donors[larger] = donor
+    if not len(cells := np.flatnonzero(donors != np.arange(len(model)))):
+        return fit
+    start = _with_copies(
+        take(fit.step, donors[cells]), model.sizes[donors[cells]], model.take(cells)
+    )
+    found = problem.run(model.take(cells), start, Stop(0.0, 0))
+    return _put(fit, cells, found._replace(converged=fit.converged[donors[cells]]))
+
+
+def _with_copies(step: Step, sizes: Integers, model: Model) -> Estimate:
+    """The same density, with the largest component repeated to fill the model's sizes."""
+    places, largest = (
+        np.arange(model.K),
+        step.estimate.weights[:, : model.K].argmax(axis=1)[:, None],
+    )
+    chosen = np.where(places < sizes[:, None], places, largest)
+    weights, _, parts, origin = step.components(chosen, model.has_noise).estimate
+    weights[:, : model.K] *= model.used / np.where(
+        chosen == largest, 1 + model.sizes[:, None] - sizes[:, None], 1
+    )
+    return Estimate.of(weights, parts, origin)

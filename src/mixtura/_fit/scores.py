@@ -1,0 +1,54 @@
+"""The scores by which the cells of a search are ranked. Smaller is better."""
+
+import numpy as np
+
+from mixtura._arrays import Floats, Integers
+from mixtura._em.loop import expect
+from mixtura._fit.problem import Problem
+from mixtura._parts.model import Model
+from mixtura._search.criteria import charge, design_effect_of_a_sample
+from mixtura._search.degeneracy import Diagnosis
+from mixtura._search.pool import Pool
+
+_BARRED = 1e13  # Added to the score of a model that is fitted and reported, but may not win.
+_UNIDENTIFIED = 1e10  # The same for one that wins only if every model is like it.
+
+
+def scores_of(problem: Problem, diagnosis: Diagnosis) -> Floats:
+    """Return the criterion, less the credit for tied values and for suspect components."""
+    merit, step, n_parameters = (
+        diagnosis.penalised_log_likelihood(in_search=True),
+        diagnosis.step,
+        diagnosis.model.n_parameters(),
+    )
+    n_parameters = n_parameters + problem.specification.n_noise_parameters
+    criterion, n = str(problem.specification.criterion), step.statistics.counts.sum(axis=1)
+    effects = np.array([data.weighting.design_effect for data in problem.tables])
+    if effects.max() > 1:
+        pairs = zip(diagnosis.model.tables, n, strict=True)
+        effects = np.array([design_effect_of_a_sample(problem.tables[t], own) for t, own in pairs])
+    penalty = n_parameters * charge(criterion, n, effects if effects.max() > 1 else 1.0)
+    scores = -2 * merit + penalty + (2 * step.entropy if criterion == "icl" else 0)
+    scores = scores + _UNIDENTIFIED * (n_parameters > problem.n_free_cells)
+    if problem.specification.min_share:
+        scores = scores + _BARRED * (smallest_share(diagnosis) < problem.specification.min_share)
+    return np.nan_to_num(scores, nan=np.inf, posinf=np.inf)
+
+
+def scores_on_sample(problem: Problem, pool: Pool) -> Floats:
+    step, sample = pool.best.step, problem.sample
+    if problem.specification.criterion == "icl":  # The search's passes leave out the entropy.
+        step = expect(sample.source, problem.model, step.estimate)
+    return scores_of(problem, Diagnosis(sample, problem.model, step, sample.unit))
+
+
+def smallest_share(diagnosis: Diagnosis) -> Floats:
+    model, weights = diagnosis.model, diagnosis.step.estimate.weights
+    return np.where(model.used, weights[:, : model.K], 1).min(axis=1)
+
+
+def leading(scores: Floats, model: Model, n: int) -> Integers:
+    """Return the n cells of each table with the lowest scores."""
+    by_table = scores.reshape(model.tables[-1] + 1, -1)
+    ranked = np.argsort(by_table.round(5), kind="stable")[:, :n]
+    return (ranked + by_table.shape[1] * np.arange(len(by_table))[:, None]).ravel()
