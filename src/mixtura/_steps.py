@@ -1,7 +1,7 @@
 """The loop, as users see it."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,12 +12,17 @@ from mixtura._data.weights import AUTO
 from mixtura._em import loop
 from mixtura._em.stopping import MAX_ITER, N_RECENT, remaining_gain
 from mixtura._fit.factors import with_rank
+from mixtura._fit.given import starting_at
 from mixtura._fit.problem import Problem
 from mixtura._fit.result import as_mixture
-from mixtura._fit.specification import Procedure, Specification
-from mixtura._fit.starting import first_estimate, start_at
+from mixtura._fit.specification import PRIORS, Procedure, Specification, parameter_names
+from mixtura._fit.starting import first_estimate
+from mixtura._fit.typed import as_fitted
 from mixtura._model.density import Density
-from mixtura._model.mixture import Mixture, Seed
+from mixtura._model.mixture import Mixture, Seed, is_gaussian
+from mixtura._parts.held import Known
+from mixtura._refusals import Feature
+from mixtura._sources.fitted import open_to_continue
 from mixtura._sources.opening import as_column_if_flat, open_rows
 
 
@@ -34,24 +39,35 @@ def em_steps(
     X: Any,
     start: Mixture | int,
     *,
-    covariance_type: str = "full",
+    covariance_type: str | None = None,
     sample_weight: Any = None,
     weight_type: str = AUTO,
     labels: Any = None,
+    errors: Any = None,
     noise: bool | float = False,
+    prior: str | None = None,
+    fixed: str | Iterable[str] = (),
     max_iter: int = MAX_ITER,
     random_state: Seed = None,
 ) -> Iterator[EMStep]:
     """Textbook EM, a step at a time: the start, then each iteration until it converges.
 
-    `start` is a `Mixture`, or a number of components to start by k-means++. The other arguments
-    are those of `GaussianMixture` and its `fit`.
+    `start` is a number of components to start by k-means++, or a `Mixture`, whose column types,
+    tails and noise the steps keep. `covariance_type` is "full", or "factor" for a start that has
+    factors. The other arguments are those of `GaussianMixture` and its `fit`.
     """
     given = start if isinstance(start, Mixture) else None
     if not given and not (isinstance(start, int | np.integer) and start >= 1):
         raise ValueError(f"start must be a Mixture or a number of components, not {start!r}.")
-    opened = open_rows(as_column_if_flat(X), sample_weight, labels, keep=True)
-    opened.warn()
+    if prior not in (None, *PRIORS):
+        raise ValueError(f"prior must be None or one of {PRIORS}, not {prior!r}.")
+    if (held := parameter_names("fixed", fixed, Known._fields)) and not given:
+        raise ValueError("fixed holds parameters at their start, so give a Mixture as start.")
+    if given and not is_gaussian(given):
+        opened = open_to_continue(given, X, sample_weight, labels, errors)
+    else:
+        opened = open_rows(as_column_if_flat(X), sample_weight, labels, errors=errors, keep=True)
+        opened.warn()
     data = Dataset.of(opened.source, opened.schema, opened.classes, weight_type=weight_type)
     if given and (
         given.n_columns != data.n_columns
@@ -61,26 +77,35 @@ def em_steps(
             f"The start must have the data's columns: {data.columns or data.n_columns}."
         )
 
-    K = start.n_components if isinstance(start, Mixture) else int(start)
-    noise = noise or (given.noise.density if given and given.noise else False)
-    rank = given.loadings.shape[2] if given and given.loadings is not None else None
-    specification = Specification((K,), (covariance_type,), noise=noise, n_factors=rank)
+    names = (covariance_type,) if covariance_type else None
+    asked = Specification((), names, noise=noise, prior=prior, fixed=held)
     seed = int(np.random.default_rng(random_state).integers(2**63))
-    problem = Problem.of([data], with_rank(specification, data, seed), exact_m_step=True)
-    estimate = first_estimate(problem, Procedure(seed, start=start_at(given) if given else None))
-    model = replace(problem.model, monotone=False)
+    if isinstance(start, Mixture):
+        specification, first = starting_at(start, data, asked)
+        return steps_of(data, specification, Procedure(seed, max_iter=max_iter, start=first))
+    specification = replace(asked, sizes=(int(start),), covariance_types=names or ("full",))
+    return steps_of(data, specification, Procedure(seed, max_iter=max_iter))
+
+
+def steps_of(data: Dataset, specification: Specification, procedure: Procedure) -> Iterator[EMStep]:
+    """Return the steps of one settled model. Bad arguments are refused now, not at the first."""
+    specification.refuse_conflicts(data, Feature.EM_STEPS)
+    working, jacobian = as_fitted(data, specification)
+    ranked = with_rank(specification.in_logarithms(), working, procedure.seed)
+    problem = Problem.of([working], ranked, exact_m_step=True)
+    model, estimate = replace(problem.model, monotone=False), first_estimate(problem, procedure)
+    about = problem.boxes[0], data.schema, data.classes, specification.variables
 
     def iterate() -> Iterator[EMStep]:
-        state, recent = loop.begin(data.source, model, estimate), np.full(N_RECENT, np.nan)
+        state, recent = loop.begin(working.source, model, estimate), np.full(N_RECENT, np.nan)
         for iteration in itertools.count():
             step = state.step
-            mixture = as_mixture(
-                Density(model, step.estimate), problem.boxes[0], data.schema, data.classes
-            )
-            yield EMStep(iteration, mixture, float(step.log_likelihood[0]))
+            mixture = as_mixture(Density(model, step.estimate), *about)
+            yield EMStep(iteration, mixture, float(step.log_likelihood[0]) + jacobian)
             recent = np.append(recent[1:], step.objective)
-            if iteration >= max_iter or remaining_gain(recent[None])[0] < problem.tolerance[0]:
+            has_converged = remaining_gain(recent[None])[0] < problem.tolerance[0]
+            if has_converged or iteration >= procedure.max_iter:
                 return
-            state = loop.iterate(data.source, model, state, accelerated=False)
+            state = loop.iterate(working.source, model, state, accelerated=False)
 
-    return iterate()  # So that bad arguments are refused now, and not at the first step.
+    return iterate()

@@ -1,5 +1,6 @@
 """Small pieces that messages share."""
 
+import math
 import unicodedata
 from collections.abc import Iterable, Sequence
 
@@ -37,3 +38,13 @@ def percent(share: float) -> str:
     if 0 < share < 0.0005:
         return "under 0.1%"
     return "over 99.9%" if 0.9995 <= share < 1 - 1e-9 else f"{share:.1%}".replace("100.0", "100")
+
+
+def to_precision(value: float, spread: float) -> str:
+    """Spell the value with as many decimals as show two or three digits of the spread."""
+    if not (spread > 0 and math.isfinite(value)):
+        return f"{value:.6g}"
+    decimals = max(2 - math.floor(math.log10(spread) + 0.5), 0)
+    if decimals <= 6 and abs(value) < 1e13:
+        return f"{value:z,.{decimals}f}"
+    return f"{value:,.{min(3 + max(round(math.log10(abs(value) / spread + 1)), 0), 15)}g}"

@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from benchmarks import simulated
-from mixtura import GaussianMixtureSearch, Mixture, MixtureModel
+from mixtura import GaussianMixtureSearch, MixtureModel
 from tests.support import agreement, blobs
 
 pytestmark = pytest.mark.filterwarnings("ignore::mixtura.SelectionWarning")
@@ -35,7 +35,8 @@ def test_it_finds_the_types_and_the_groups(types):
 def test_clean_gaussian_rows_give_the_answer_of_the_search(shift):
     X = blobs(300)[0] + shift
     model, search = fitted(X), GaussianMixtureSearch(range(1, 6), random_state=0).fit(X)
-    assert type(model.mixture_) is Mixture
+    assert set(model.mixture_.types.values()) == {"gaussian"}
+    assert model.mixture_.degrees_of_freedom is None
     assert model.mixture_ == search.mixture_
     assert_allclose(model.results_["bic"], search.results_["bic"])
 

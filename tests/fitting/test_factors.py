@@ -210,9 +210,8 @@ def test_steps_streams_warm_starts_and_the_bootstrap():
     ("estimator", "message"),
     [
         (factor_fit(2, 6), "fewer than the columns"),
-        (factor_fit(2, prior="auto"), "does not go with a prior"),
-        (MixtureModel(2, "gaussian", "factor", "student"), "not Gaussian"),
-        (MixtureModel(2, "lognormal", "factor", "normal"), "not Gaussian"),
+        (factor_fit(2, prior="auto"), "with a prior"),
+        (MixtureModel(2, "gaussian", "factor", "student"), "with Student's tails"),
     ],
 )
 def test_what_does_not_go_with_factors_is_refused(estimator, message):

@@ -87,7 +87,7 @@ def test_a_curve_and_its_piles_hold_all_the_probability(fitted, name):
     scene = Scene.of(*fitted[:2])
     view = along_columns(scene, scene.axes(1, name), exact=True)
     x, feature = np.linspace(*view.limits(0), 2000), view.feature(0)
-    piles = sum(marks.pile_masses(feature, value) for value in marks.piles_of(feature))
+    piles = sum(map(feature.masses_at, feature.variable.piles))
     areas = np.trapezoid(marks.joint_densities(view, x), x, axis=0) / scene.mixture.weights
     np.testing.assert_allclose(areas + piles, 1, atol=0.12 if name == "visits" else 0.02)
 

@@ -3,10 +3,11 @@ import polars as pl
 import pytest
 
 from mixtura import GaussianMixtureSearch, Mixture, Noise
-from mixtura._model.display import to_precision
 from mixtura._report.findings import percent
 from mixtura._report.identities import identities
+from mixtura._plots.scene import Scene
 from mixtura._report.traits import distinction
+from mixtura._wording import to_precision
 from tests.report.support import AWKWARD_NAMES, Page
 from tests.support import faithful
 
@@ -57,15 +58,18 @@ def test_a_share_is_never_rounded_to_none_or_all():
 def test_what_sets_a_component_apart():
     means = [[0, 5], [10, 5], [20, 5]]
     apart = Mixture(np.ones(3) / 3, means, [np.eye(2)] * 3, columns=["age", "height"])
-    assert [distinction(apart, k) for k in range(3)] == [
+    assert [distinction(Scene.of(apart), k) for k in range(3)] == [
         "has the lowest age (mean 0.00)",
         "has middling age (mean 10.00)",
         "has the highest age (mean 20.00)",
     ]
     nested = Mixture([0.5, 0.5], [0, 0], [1, 9], columns=["age"])
-    assert distinction(nested, 1) == "has the broader spread in age (standard deviation 3.00)"
+    assert (
+        distinction(Scene.of(nested), 1)
+        == "has the broader spread in age (standard deviation 3.00)"
+    )
     crossed = Mixture([0.5, 0.5], np.zeros((2, 2)), [[[1, r], [r, 1]] for r in (0.9, -0.9)])
-    assert distinction(crossed, 0).endswith("differs in how the columns vary together")
+    assert distinction(Scene.of(crossed), 0).endswith("differs in how the columns vary together")
 
 
 def test_ids_are_found_across_batches(monkeypatch):

@@ -20,11 +20,10 @@ from mixtura._fit.specification import Priors, Procedure, Specification
 from mixtura._fit.strays import FEWEST_ROWS_OF_A_GROUP
 from mixtura._io.saved import SavedModel
 from mixtura._io.table import Table
-from mixtura._model.mixture import variables_of
+from mixtura._model.mixture import only, variables_of
 from mixtura._model.support import marked
 from mixtura._model.training import Training
 from mixtura._model.variables import AUTO
-from mixtura._plots.separation import only
 from mixtura._report.analysis import Analysis
 from mixtura._rows import UNKNOWN, Block
 from mixtura._search import policy
@@ -78,6 +77,7 @@ def specification_for(request: Request, data: Input) -> Specification:
         min_share=request.min_share or 0.0,
         n_factors=request.factors if isinstance(request.factors, int) else None,
         variables=data.variables,
+        on_device=request.device is not None,
         tails=request.tails or (AUTO if data.variables else "normal"),
     )
 

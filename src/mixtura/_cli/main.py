@@ -20,6 +20,7 @@ from mixtura._cli.options import (
     whole_number,
 )
 from mixtura._cli.terminal import replace_closed_streams
+from mixtura._types import described_types
 from mixtura._version import __version__
 
 _WORDS = "mixtura.words"
@@ -115,8 +116,7 @@ def main() -> None:
 @names_option(
     "--types",
     "auto|COLUMN=TYPE",
-    "Model columns as gaussian, lognormal, hurdle, censored, ordinal, categorical or count."
-    "  [default: the numeric columns are Gaussian]",
+    f"Model columns as {described_types()}.  [default: the numeric columns are Gaussian]",
 )
 @click.option(
     "--tails",

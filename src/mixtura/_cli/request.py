@@ -125,9 +125,7 @@ class Request:
         if self.fitted_types:
             self._refuse(
                 "--types" if self.types else "--tails",
-                "noise",
                 "bayesian",
-                "factors",
                 "errors",
                 "device",
             )

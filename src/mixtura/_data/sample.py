@@ -57,6 +57,13 @@ class Sample:
         return self.with_rows(replace(self.rows, X=points.mT), ())
 
     @cached_property
+    def correlated(self) -> "Sample":
+        """With only the Gaussian columns."""
+        if not self.parts:
+            return self
+        return self.with_rows(replace(self.rows, X=self.rows.X[..., self._gaussian_columns]), ())
+
+    @cached_property
     def source(self) -> LocalSource:
         return LocalSource((self.rows,))
 

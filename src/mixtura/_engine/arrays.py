@@ -102,8 +102,11 @@ def log_joint(rows: Block, x: list[Any], model: Model, estimate: Estimate) -> Fl
     densities = map(lambda part, *own: part.log_density(*own), model.parts, estimate.parts, x)
     joint = functools.reduce(operator.iadd, densities)
     if model.noise is not None:
-        observed = ~np.isnan(_of_candidates(rows.X, model))
-        joint = np.concatenate([joint, -model.noise[:, None] @ observed.mT], axis=1)
+        X, widths = _of_candidates(rows.X, model), model.noise
+        noise = sum(
+            own.log_noise(X[..., own.columns], widths[:, own.columns]) for own in model.parts
+        )
+        joint = np.concatenate([joint, noise], axis=1)
     joint += estimate.log_weights[..., None]
     if rows.labels is not None:  # A labelled row can have come from its own component only.
         labels, states = _of_candidates(rows.labels, model)[:, None], np.arange(joint.shape[1])

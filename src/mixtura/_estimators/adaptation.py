@@ -13,7 +13,7 @@ from mixtura._covariance.forms import Matrices
 from mixtura._data.dataset import Dataset
 from mixtura._fit.result import required_result
 from mixtura._fit.specification import parameter_names
-from mixtura._model.mixture import Mixture, arguments_of, density_of, matrices_of
+from mixtura._model.mixture import Mixture, arguments_of, density_of, is_gaussian, matrices_of
 from mixtura._model.parameters import covariance_arguments
 from mixtura._parts.analyser import JointMoments
 from mixtura._parts.factor import Factor
@@ -45,7 +45,7 @@ def adapt(
     """
     if not isinstance(mixture, Mixture):
         mixture = required_result(mixture, "adapt").mixture
-    if type(mixture) is not Mixture:
+    if not is_gaussian(mixture):
         raise ValueError("adapt takes a Gaussian mixture, without column types or Student's tails.")
     if not isinstance(relevance, Real) or not float(relevance) >= 0:
         raise ValueError(f"relevance must be a number of rows, 0 or more, not {relevance!r}.")

@@ -5,6 +5,7 @@ import functools
 import inspect
 import math
 import warnings
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from numbers import Integral
@@ -17,13 +18,15 @@ from sklearn.utils._param_validation import validate_parameter_constraints
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from mixtura._arrays import Floats, Integers
-from mixtura._data.dataset import Dataset
+from mixtura._data.dataset import Dataset, reweighted
+from mixtura._data.labels import classes_among
 from mixtura._fit.entry import fit, fit_each
 from mixtura._fit.result import Result
 from mixtura._fit.specification import Procedure, Specification
 from mixtura._inputs import as_floats, column_names, is_frame, library_of
 from mixtura._model.error_columns import ErrorColumns
 from mixtura._model.mixture import Mixture, as_z
+from mixtura._refusals import Feature, refuse
 from mixtura._schema.cells import columns_of, stored_numbers
 from mixtura._schema.schema import Schema
 from mixtura._search.criteria import Criteria
@@ -186,7 +189,11 @@ class MixtureEstimator(DensityMixin, BaseEstimator):
         return opened, whole
 
     def _fitted(self, data: Dataset, procedure: Procedure) -> Result:
-        return fit(data, self._specification(data.n_columns), procedure)
+        return fit(data, self._placed(data.n_columns), procedure)
+
+    def _placed(self, n_columns: int) -> Specification:
+        """Return the specification, with whether it is to run on a device."""
+        return replace(self._specification(n_columns), on_device=self.device is not None)
 
     def _conclude(self, result: Result) -> list[Warning]:
         """Take the result for this estimator's own, and return what to warn of."""
@@ -197,10 +204,30 @@ class MixtureEstimator(DensityMixin, BaseEstimator):
         guesses = result.remarks[:1] if result.weighting.is_doubtful else []
         return [*map(UserWarning, guesses), *self._warnings(result)]
 
+    def _begin_stream(
+        self, X: Any, sample_weight: Any, labels: Any, errors: Any, classes: Any
+    ) -> Dataset:
+        """Fit the first batch of `partial_fit` in full, and return its data."""
+        names = None if classes is None else classes_among(Counter(np.asarray(classes).tolist()))
+        return self._open_and_fit(X, sample_weight, labels, errors, names)[1]
+
+    def _next_batch(
+        self, X: Any, sample_weight: Any, labels: Any, errors: Any
+    ) -> tuple[Dataset, Result]:
+        """Return a later batch of `partial_fit`, and the fit so far."""
+        self._validate_params()
+        opened, known = self._open_fitted(X, sample_weight, labels, errors)
+        source, factor = opened.source, known.weighting.factor
+        if factor != 1:  # Every batch's sampling weights keep the scale of the first.
+            source = source.mapped(functools.partial(reweighted, factor=factor))
+        return Dataset.of(source, known.schema, opened.classes, partial=True), known
+
     def _open_fitted(
         self, X: Any, sample_weight: Any = None, labels: Any = None, errors: Any = None
     ) -> tuple[Opened, Result]:
         result = self.__mixtura_result__()
+        if self.device is not None:
+            refuse(Feature.DEVICE, *result.specification.features)
         opened = self._open(X, sample_weight, labels, result, errors=errors)
         d = result.mixture.n_columns  # Its attributes may have been set by hand.
         if opened.n_columns != d:
@@ -265,7 +292,7 @@ class WithCriteria(MixtureEstimator):
     """Information criteria. Smaller is better; n is the total weight."""
 
     def _n_parameters(self) -> int:
-        """scikit-learn's, which programs call although it is private."""
+        """The number of free parameters, under scikit-learn's name for it."""
         return self.__mixtura_result__().n_parameters
 
     def bic(
@@ -303,6 +330,10 @@ def fitted_clones(
             data = Dataset.of(
                 opened.source, opened.schema, opened.classes, weight_type=own.weight_type
             )
+            if getattr(own, "start", None) is not None:  # Each is fitted from there, alone.
+                first = own._procedure(data.n_columns, copy.deepcopy(own.random_state))
+                outcomes.append((own, own._conclude(own._fitted(data, first))))
+                continue
             alike.setdefault((data.n_columns, own._variables), {})[place] = data
             outcomes.append((own, []))
         except (ValueError, TypeError, OSError) as error:
@@ -313,7 +344,7 @@ def fitted_clones(
         def procedure(d: int = d) -> Procedure:
             return template._procedure(d, copy.deepcopy(template.random_state))
 
-        specification = outcomes[next(iter(tables))][0]._specification(d)
+        specification = outcomes[next(iter(tables))][0]._placed(d)
         results = fit_each([*tables.values()], specification, procedure)
         for place, result in zip(tables, results, strict=True):
             if isinstance(result, Exception):

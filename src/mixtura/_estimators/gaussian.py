@@ -1,8 +1,6 @@
 """The maximum-likelihood estimator."""
 
-import functools
 import warnings
-from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 from numbers import Integral, Real
@@ -15,8 +13,7 @@ from mixtura._arrays import Flags, Floats
 from mixtura._covariance.families import COVARIANCE_TYPES, FACTOR
 from mixtura._covariance.forms import Matrices
 from mixtura._covariance.low_rank import LowRank
-from mixtura._data.dataset import Dataset, reweighted
-from mixtura._data.labels import classes_among
+from mixtura._data.dataset import Dataset
 from mixtura._engine.arrays import statistics_of
 from mixtura._estimators import conventions
 from mixtura._estimators.base import WithCriteria
@@ -166,21 +163,13 @@ class GaussianMixture(IterativeMixture, WithCriteria):
         Afterwards, `log_likelihood_` and `lower_bound_` are those of this batch.
         """
         if self._result is None:
-            names = (
-                None if classes is None else classes_among(Counter(np.asarray(classes).tolist()))
-            )
-            _, data = self._open_and_fit(X, sample_weight, labels, errors, names)
+            data = self._begin_stream(X, sample_weight, labels, errors, classes)
             searches = self.algorithm == self.max_iter == "auto" and not self.forgetting_rate
             searches &= self._start(data.n_columns) is None
             self._stream = online.Stream.after(self.__mixtura_result__(), data, searches)
             return self
 
-        self._validate_params()
-        opened, known = self._open_fitted(X, sample_weight, labels, errors)
-        source, factor = opened.source, known.weighting.factor
-        if factor != 1:  # Every batch's sampling weights keep the scale of the first.
-            source = source.mapped(functools.partial(reweighted, factor=factor))
-        batch = Dataset.of(source, known.schema, opened.classes, partial=True)
+        batch, known = self._next_batch(X, sample_weight, labels, errors)
         online.check(known, self._specification(batch.n_columns), batch)
         with thread_pool():
             stream = self._stream or online.Stream.after(self._result)

@@ -199,12 +199,13 @@ class IterativeMixture(MixtureEstimator):
     def _publish(self, estimate: Estimate) -> None:
         for name in (*_MATRICES, "loadings_", "uniquenesses_", "n_factors_"):  # Of an earlier fit.
             self.__dict__.pop(name, None)
-        if isinstance(factors := take(estimate.parts[0], 0), Factors):
-            self.means_, S = factors.means.copy(), factors.covariances.ordered()
+        (parameters,) = take(estimate.parts, 0)
+        if isinstance(parameters, Factors):
+            self.means_, S = parameters.means.copy(), parameters.covariances.ordered()
             self.weights_, self.n_factors_ = estimate.weights[0, : len(self.means_)].copy(), S.rank
             self.loadings_, self.uniquenesses_ = S.loadings.copy(), S.uniquenesses.copy()
             return
-        kind, (means, (covariances, W, _, _)) = self.covariance_type, take(estimate.parts[0], 0)
+        kind, (means, (covariances, W, _, _)) = self.covariance_type, parameters
         covariances = covariances.plus(covariances.transposed()).scaled(np.array(0.5))
         compact = (
             conventions.to_compact(matrices, kind) for matrices in (covariances, W.transposed())

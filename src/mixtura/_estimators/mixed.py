@@ -1,28 +1,40 @@
 """The estimator for columns of any type."""
 
+import textwrap
+import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import Any, ClassVar
+from numbers import Real
+from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.utils._param_validation import StrOptions
+from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_array
 
+from mixtura import _progress
 from mixtura._arrays import Integers
+from mixtura._data.dataset import Dataset
 from mixtura._estimators.base import as_random_state, is_array_like
+from mixtura._estimators.gaussian import degeneracy_warnings
 from mixtura._estimators.search import GaussianMixtureSearch
+from mixtura._fit import online
+from mixtura._fit.entry import fit
+from mixtura._fit.given import starting_at
 from mixtura._fit.result import Result
-from mixtura._fit.specification import Specification
+from mixtura._fit.specification import Procedure, Specification, parameter_names
 from mixtura._inputs import column_names, library_of
-from mixtura._model.mixture import Mixture, schema_of
-from mixtura._model.variables import TAILS, Types, Variable, asked_variables
-from mixtura._parts.deconvolution import NOT_WITH_TYPES
+from mixtura._model.mixture import Mixture, sample_rows, schema_of
+from mixtura._model.variables import ASKED, TAILS, Types, asked_variables
+from mixtura._parts.held import Known
 from mixtura._schema.cells import as_cells
 from mixtura._schema.schema import Schema
-from mixtura._sources.fitted import open_for_mixture
+from mixtura._sources.fitted import open_for_mixture, open_to_continue
 from mixtura._sources.opening import Opened, open_rows
+from mixtura._threads import thread_pool
+from mixtura._types import AUTO, described_types
 
-_NOT_TAKEN = ("noise", "device", "reg_covar", "n_factors")
+_NOT_TAKEN = ("device", "reg_covar")
+_FREE_BETWEEN_BATCHES = ("forgetting_rate", "random_state", "checkpoint", "verbose")
 
 
 class MixtureModel(GaussianMixtureSearch):
@@ -35,18 +47,22 @@ class MixtureModel(GaussianMixtureSearch):
     ----------
     n_components : the values of K to try, or one value.
     types : "auto", one type for all columns, or a dict from a column's name or position to its
-        type, with the others automatic. The types are "gaussian", "lognormal", "hurdle",
-        "censored", "ordinal", "categorical" and "count".
+        type, with the others automatic. The types are
+        {types}.
     covariance_types : those of the Gaussian and lognormal columns.
     tails : "normal" or "student" for those columns, or "auto" to let the criterion choose.
-    criterion, random_state, and the rest : as for `GaussianMixtureSearch`.
+    start : a `Mixture`. EM goes on from it, with its K, types, tails and noise, and with no search.
+    fixed : what stays as in `start`: any of "weights", the "means" and "covariances" of the
+        Gaussian and lognormal columns, and "independent" for all parameters of the others.
+    forgetting_rate : the least share of the running statistics that `partial_fit` gives a batch.
+    criterion, noise, n_factors, and the rest : as for `GaussianMixtureSearch`.
 
     Attributes
     ----------
     types_, type_reasons_ : for each fitted column, its type and why it has it.
     tails_, tails_reason_ : "normal" or "student", and why.
     degrees_of_freedom_ : of Student's tails, or None.
-    weights_, log_likelihood_, n_parameters_ : of the winner.
+    weights_, noise_weight_, log_likelihood_, n_parameters_ : of the winner.
     mixture_, best_estimator_, best_params_, results_ : as for `GaussianMixtureSearch`.
     notes_ : the columns that were left out, and what qualifies the choice.
     """
@@ -59,8 +75,12 @@ class MixtureModel(GaussianMixtureSearch):
         },
         "types": [str, Mapping],
         "tails": [StrOptions(set(TAILS))],
+        "start": [Mixture, None],
+        "fixed": [Iterable],
+        "forgetting_rate": [Interval(Real, 0, 1, closed="both")],
     }
-    noise, device, reg_covar, n_factors = False, None, "auto", "auto"
+    device, reg_covar = None, "auto"
+    _stream: online.Stream | None = None
 
     def __init__(
         self,
@@ -71,8 +91,13 @@ class MixtureModel(GaussianMixtureSearch):
         criterion: str = "bic",
         random_state: Any = None,
         *,
+        noise: bool | float = False,
         prior: str | None = None,
+        n_factors: int | str = "auto",
         min_share: float = 0.0,
+        start: Mixture | None = None,
+        fixed: str | Iterable[str] = (),
+        forgetting_rate: float = 0.0,
         checkpoint: Any = None,
         verbose: int = 0,
         weight_type: str = "auto",
@@ -83,11 +108,51 @@ class MixtureModel(GaussianMixtureSearch):
         self.tails = tails
         self.criterion = criterion
         self.random_state = random_state
+        self.noise = noise
         self.prior = prior
+        self.n_factors = n_factors
         self.min_share = min_share
+        self.start = start
+        self.fixed = fixed
+        self.forgetting_rate = forgetting_rate
         self.checkpoint = checkpoint
         self.verbose = verbose
         self.weight_type = weight_type
+
+    def partial_fit(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        labels: Any = None,
+        classes: Any = None,
+        errors: Any = None,
+    ) -> Self:
+        """One step of online EM on a batch. An unfitted model fits its first batch in full.
+
+        That batch settles K, the family, the types and their levels, unless `start` gives them.
+        Afterwards, `log_likelihood_` is that of this batch, and `results_` those of the first.
+        """
+        if not self.__sklearn_is_fitted__():
+            data = self._begin_stream(X, sample_weight, labels, errors, classes)
+            self._stream = online.Stream.after(self._result, data)
+            return self
+        batch, known = self._next_batch(X, sample_weight, labels, errors)
+        if self._settings != self._fitted_settings:
+            raise ValueError(
+                "The model's settings cannot change between batches; restore them, or start anew "
+                "with fit."
+            )
+        online.check(known, known.specification, batch)
+        with thread_pool():
+            stream = self._stream or online.Stream.after(known)
+            stream, result = online.update(stream, known, batch, self.forgetting_rate)
+        self._adopt(result)
+        self._stream = stream
+        if result.causes.keys() - known.causes.keys():
+            warnings.warn(degeneracy_warnings(result)[0], stacklevel=2)
+        return self
 
     def sample(self, n_samples: int = 1) -> tuple[Any, Integers]:
         """Rows and their components. Rows with named levels are a table like the fitted one."""
@@ -95,7 +160,7 @@ class MixtureModel(GaussianMixtureSearch):
         if n_samples < 1:
             raise ValueError(f"Invalid value for 'n_samples': {n_samples}; draw at least one row.")
         rng = as_random_state(self.random_state).randint(2**31)
-        X, z = Mixture.sample(result.mixture, n_samples, rng)
+        X, z = sample_rows(result.mixture, n_samples, rng)
         return schema_of(result.mixture).decode(X, self._library), z
 
     def __sklearn_tags__(self) -> Any:
@@ -112,17 +177,24 @@ class MixtureModel(GaussianMixtureSearch):
         classes: Any = None,
         errors: Any = None,
     ) -> Opened:
-        if errors is not None:
-            raise ValueError(NOT_WITH_TYPES)
         if is_array_like(X) and as_cells(X) is None:
             X = np.ma.filled(X.astype(float), np.nan) if np.ma.isMaskedArray(X) else X
             X = check_array(X, dtype=[np.float64, np.float32], ensure_all_finite=False)
         if fitted is not None:
-            return open_for_mixture(fitted.mixture, X, sample_weight, labels)
-        types = _by_name(self.types, X, sample_weight, labels)
-        opened = open_rows(X, sample_weight, labels, types=types, keep=True)
-        schema = opened.schema or Schema.of_numbers(range(opened.n_columns))
-        self._variables, self._reading = asked_variables(types, schema), opened.notes
+            return open_for_mixture(fitted.mixture, X, sample_weight, labels, errors)
+        if self.start is None:
+            types = _by_name(self.types, X, sample_weight, labels)
+            roles = {"errors": errors, "classes": classes}
+            opened = open_rows(X, sample_weight, labels, **roles, types=types, keep=True)
+            opened.warn()
+            schema = opened.schema or Schema.of_numbers(range(opened.n_columns))
+            self._variables = asked_variables(types, schema)
+        else:
+            opened = open_to_continue(self.start, X, sample_weight, labels, errors, classes)
+            # Without the levels' names, the fit keeps those levels that no row holds.
+            names = (column.name for column in schema_of(self.start))
+            opened = opened._replace(schema=Schema.of_numbers(names))
+        self._reading = opened.notes
         self._library = "pandas" if library_of(X) in ("pandas", "dask") else "polars"
         self.n_features_in_ = opened.n_columns
         self.__dict__.pop("feature_names_in_", None)
@@ -130,38 +202,81 @@ class MixtureModel(GaussianMixtureSearch):
             self.feature_names_in_ = np.array(opened.columns, object)
         elif (cells := as_cells(X)) is not None:  # Some of its columns may be left out.
             self.n_features_in_ = cells.shape[1]
-        opened.warn()
         return opened
 
     def _specification(self, n_columns: int) -> Specification:
+        fixed = parameter_names("fixed", self.fixed, Known._fields)
+        if fixed and self.start is None:
+            raise ValueError("fixed holds parameters at their start, so give a Mixture as start.")
         plain = super()._specification(n_columns)
-        return replace(plain, variables=self._variables, tails=self.tails)
+        return replace(plain, variables=self._variables, tails=self.tails, fixed=fixed)
+
+    def _fitted(self, data: Dataset, procedure: Procedure) -> Result:
+        if self.start is None:
+            return super()._fitted(data, procedure)
+        asked = self._specification(data.n_columns)
+        specification, start = starting_at(self.start, data, asked)
+        self._check_start(self.start, asked, specification)
+        with _progress.progress_bar(bool(self.verbose)):
+            result = fit(data, specification, Procedure(procedure.seed, start=start))
+        return replace(result, schema=schema_of(self.start))
+
+    def _check_start(self, start: Mixture, asked: Specification, own: Specification) -> None:
+        """Refuse settings that contradict the start."""
+        types = zip(
+            asked_variables(self.types, schema_of(start)), start.types.values(), strict=True
+        )
+        agrees = {
+            "n_components": start.n_components in asked.sizes,
+            "types": all(v.reason != ASKED or v.type == name for v, name in types),
+            "tails": asked.tails in (AUTO, own.tails),
+            "n_factors": asked.n_factors in (None, own.n_factors),
+        }
+        if other := [name for name, is_alike in agrees.items() if not is_alike]:
+            raise ValueError(f"{other[0]} does not agree with the start; give it the start's own.")
+
+    @property
+    def _settings(self) -> str:
+        settings = self.get_params().items()
+        return repr([own for own in settings if own[0] not in _FREE_BETWEEN_BATCHES])
 
     def _current_result(self) -> Result:
-        return self._result if self._result.specification.is_typed else super()._current_result()
+        return self._result if self._is_own_winner(self._result) else super()._current_result()
 
     def _adopt(self, result: Result) -> None:
-        specification, variables = result.specification, result.specification.variables
-        assert variables is not None
-        self._result, self._variables = result, variables
-        names = [column.name for column in schema_of(result.mixture)]
-        pairs: list[tuple[Any, Variable]] = list(zip(names, self._variables, strict=True))
-        self.types_ = {name: variable.type for name, variable in pairs}
-        self.type_reasons_ = {name: variable.reason for name, variable in pairs}
+        result = replace(result, selection=result.choice)
+        specification, mixture = result.specification, result.mixture
+        self._result, self._stream, self._fitted_settings = result, None, self._settings
+        names = [column.name for column in schema_of(mixture)]
+        self._chosen = dict(zip(names, specification.variables or (), strict=True))
+        self.types_ = {name: variable.type for name, variable in self._chosen.items()}
+        self.type_reasons_ = {name: variable.reason for name, variable in self._chosen.items()}
         self.tails_, self.tails_reason_ = specification.tails, specification.tails_reason
-        self.degrees_of_freedom_ = getattr(result.mixture, "degrees_of_freedom", None)
-        self.weights_, self.converged_ = result.mixture.weights, result.converged
+        self.degrees_of_freedom_ = mixture.degrees_of_freedom
+        self.weights_, self.converged_ = mixture.weights, result.converged
+        self.noise_weight_ = mixture.noise.weight if mixture.noise else 0.0
         self.log_likelihood_, self.n_parameters_ = result.log_likelihood, result.n_parameters
         super()._adopt(result)
 
+    def _is_own_winner(self, result: Result) -> bool:
+        """Return whether the fit is more than a `GaussianMixture` could repeat."""
+        return result.specification.is_typed or self.start is not None
+
     def _winner(self, result: Result) -> Any:
-        """A typed winner is this model, with its choices as its parameters."""
-        if not result.specification.is_typed:
+        """Return a `GaussianMixture`, or else this model with its choices as its parameters."""
+        if not self._is_own_winner(result):
             return super()._winner(result)
         winner, (K, family) = object.__new__(type(self)), result.cell
-        winner.__dict__.update(vars(self), n_components=K, types=self.types_, tails=self.tails_)
+        types = {name: variable.request for name, variable in self._chosen.items()}
+        winner.__dict__.update(vars(self), n_components=K, types=types, tails=self.tails_)
         winner.covariance_types, winner.best_estimator_ = family, winner
+        winner._fitted_settings = winner._settings
         return winner
+
+
+MixtureModel.__doc__ = (MixtureModel.__doc__ or "").replace(
+    "{types}", textwrap.fill(described_types(), 92).replace("\n", "\n        ")
+)
 
 
 def _by_name(types: Types, X: Any, *roles: Any) -> Types:

@@ -109,7 +109,8 @@ def _started(
     data: Dataset, specification: Specification, procedure: Procedure
 ) -> tuple[Problem, FactorDriver]:
     size = data.n_weighted // max(specification.sizes)
-    rank = specification.n_factors or min(wide.FIRST_RANK, wide.highest_rank(data.n_columns, size))
+    d = len(specification.gaussian_columns(data.n_columns))
+    rank = specification.n_factors or min(wide.FIRST_RANK, wide.highest_rank(d, size))
     problem = Problem.of([data], replace(specification, n_factors=rank), large=True)
     driver = _driver(problem, procedure.seed)
     for attempt in range(procedure.n_init):
@@ -149,4 +150,4 @@ def _partition(sample: Sample, model: Model, estimate: Estimate) -> Integers:
 
 def _best_rank(problem: Problem, z: Integers) -> int:
     groups = [np.flatnonzero(z == k) for k in range(problem.model.K)]
-    return best_rank(problem.sample, groups, problem.sample.resolution.finest[0])
+    return best_rank(sample := problem.sample.correlated, groups, sample.resolution.finest[0])

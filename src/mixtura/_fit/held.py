@@ -20,10 +20,10 @@ Fitter = Callable[[Specification, Procedure], Result | Exception]
 def fit_held(
     fit: Fitter, specification: Specification, procedure: Procedure, n_labelled: int
 ) -> Result | Exception:
-    """Without means to start from, one more start is the best fit with nothing held."""
+    """Return the best fit. Without given means, one more start is the fit with nothing held."""
     outcomes, known = [fit(specification, procedure)], specification.known
     searches = not procedure.textbook and procedure.max_iter >= policy.ENOUGH_TO_EXPLORE
-    if searches and procedure.start and procedure.start.means is None:
+    if searches and (given := procedure.start) and given.means is None and not given.estimate:
         free = fit(replace(specification, fixed=(), known=Known()), Procedure(procedure.seed))
         if isinstance(free, Result):
             own = replace(specification, n_factors=free.specification.n_factors)
@@ -46,7 +46,7 @@ def _start_from(free: Mixture, known: Known, n_labelled: int) -> Start:
 
 
 def _likeliest_order(free: Mixture, known: Known, n_labelled: int) -> Integers:
-    """The free component for each known one, by the expected log-likelihood of its rows there."""
+    """Return the free component for each known one, by its rows' expected log-likelihood there."""
     from scipy.optimize import linear_sum_assignment  # It is slow to load.
 
     gains = np.zeros((free.n_components,) * 2)
@@ -62,7 +62,7 @@ def _likeliest_order(free: Mixture, known: Known, n_labelled: int) -> Integers:
 
 
 def _without_excused(result: Result, known: Known) -> Result:
-    """A known covariance needs no rows, and neither does a known mean."""
+    """Return the result without the degeneracies that do not apply to known parameters."""
     if known.covariances is None or result.statistics is None:
         return result
     counts = result.statistics.counts[0]

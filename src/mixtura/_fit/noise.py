@@ -4,6 +4,7 @@ import numpy as np
 
 from mixtura._arrays import Floats
 from mixtura._data.dataset import Dataset
+from mixtura._fit.specification import Specification
 from mixtura._model.noise import Noise
 from mixtura._rows import Block
 from mixtura._search.policy import NOISE_SHARE
@@ -13,14 +14,24 @@ from mixtura._search.policy import NOISE_SHARE
 _FAR, _MOST_TRIMMED, _ROWS_PER_TRIMMED = 2.0, 10, 50
 
 
-def noise_box(noise: bool | float, data: Dataset, finest: Floats) -> Noise | None:
-    """The bounding box; for a given density, scaled about its middle to have that volume."""
-    if not noise:
+def noise_box(specification: Specification, data: Dataset, finest: Floats) -> Noise | None:
+    """Return the bounding box. A given density scales its Gaussian sides about their middles."""
+    if not (noise := specification.noise):
         return None
+    if isinstance(noise, Noise):
+        return noise
     low, high = _without_gross_outliers(data)
+    gaussian = np.isin(range(data.n_columns), specification.gaussian_columns(data.n_columns))
+    high += (high == low) & ~gaussian
     widths = np.maximum(high - low, np.sqrt(2 * np.pi * finest) * (high == low))
     if noise is not True:
-        widths *= np.exp(-(np.log(noise) + np.log(widths).sum()) / len(widths))
+        if not gaussian.any():
+            raise ValueError(
+                "A number as noise is its density over the Gaussian and lognormal columns, of "
+                "which there are none; use noise=True."
+            )
+        excess = np.log(noise) + np.log(widths[gaussian]).sum()
+        widths[gaussian] *= np.exp(-excess / gaussian.sum())
     margin = (widths - (high - low)) / 2
     return Noise(NOISE_SHARE, low - margin, high + margin)
 

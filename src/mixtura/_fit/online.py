@@ -1,24 +1,28 @@
 """Stepwise online EM (Cappé and Moulines 2009): blend each batch's statistics into running ones."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from mixtura._batch import take
 from mixtura._data.dataset import Dataset
 from mixtura._data.sample import Sample
 from mixtura._data.sampling import distinct
 from mixtura._em.loop import Step
 from mixtura._fit.result import Result
 from mixtura._fit.specification import Specification
+from mixtura._fit.typed import as_fitted
 from mixtura._fit.warmup import WarmUp
 from mixtura._model.density import Density
-from mixtura._model.mixture import density_of, matrices_of
+from mixtura._model.emissions import in_own_units
+from mixtura._model.mixture import density_of, emissions_of
 from mixtura._model.noise import Noise, log_widths
 from mixtura._parts.deconvolution import for_errors
 from mixtura._parts.factor import Factor
 from mixtura._parts.gaussian import Gaussian
 from mixtura._parts.model import Estimate, Model, Statistics
+from mixtura._parts.part import Part
+from mixtura._refusals import Feature
 from mixtura._rows import Block
 from mixtura._search.degeneracy import Diagnosis, variance_floor
 
@@ -43,12 +47,13 @@ class Stream:
 
     @staticmethod
     def after(result: Result, first: Dataset | None = None, searches: bool = False) -> "Stream":
-        """`first` is the data of the result, if that is at hand."""
+        """Return the stream that continues a fit. `first` is its data, if that is at hand."""
         assert result.statistics is not None
         unit = min(1.0, float(result.statistics.counts.sum()) / result.n_rows)
         stream = Stream(result.fitted_model, result.box, result.statistics, result.n_rows, unit)
         if first is None:
             return stream
+        first, _ = as_fitted(first, result.specification)
         warm_up = WarmUp.after(first, result.specification) if searches else None
         return replace(stream, recent=first.sample(_ROWS_TO_SHOW_RESOLUTION), warm_up=warm_up)
 
@@ -61,6 +66,7 @@ def check(known: Result, specification: Specification, batch: Dataset) -> None:
             "n_components, covariance_type, n_factors, reg_covar, noise, prior and fixed cannot "
             "change between batches; restore them, or start anew with fit."
         )
+    known.specification.refuse_conflicts(batch, Feature.PARTIAL_FIT)
     if batch.classes and not known.classes:
         raise ValueError(
             "The labels are class names, but the components have none; "
@@ -74,12 +80,13 @@ def update(
     stream: Stream, known: Result, batch: Dataset, forgetting_rate: float
 ) -> tuple[Stream, Result]:
     """s ← (1 − η) s + η s_batch, then the M step. The result's likelihood is that of the batch."""
+    batch, jacobian = as_fitted(batch, known.specification)
     stream = _with_resolution(stream, batch)
     if known.specification.noise is True:
         stream = _with_larger_box(stream, batch)
     stream, searched = _warmed(stream, known.specification, batch)
     model = for_errors(stream.model, batch.has_errors)
-    current = searched or _as_estimate(known, model)
+    current = searched or _as_estimate(known, model, stream.n_rows)
     own = batch.source.expect(model, current).statistics
     statistics = _blended(model, stream.statistics, own, forgetting_rate)
 
@@ -100,21 +107,22 @@ def update(
     stream = replace(stream, statistics=statistics, n_rows=stream.n_rows + batch.n_weighted)
     return stream, replace(
         known,
-        density=Density(model, estimate),
+        density=Density(in_own_units(model, known.specification.variables or ()), estimate),
         statistics=statistics,
-        log_likelihood=float(log_likelihood[0]),
+        log_likelihood=float(log_likelihood[0]) + jacobian,
         box=stream.box,
         causes=diagnosis.causes(0, batch.columns),
     )
 
 
-def _as_estimate(known: Result, model: Model) -> Estimate:
-    """From the mixture, which the user may have edited."""
-    mixture, part = known.mixture, _gaussian(model)
-    if isinstance(part, Factor):  # The running statistics are of the factors in their own order.
-        return known.density.estimate
-    normal = part.given(mixture.means[None], take(matrices_of(mixture), None))
-    return Estimate.of(density_of(mixture).estimate.weights, (normal,))
+def _as_estimate(known: Result, model: Model, n_rows: int) -> Estimate:
+    """Return the mixture's parameters, which the user may have edited, for the next E step."""
+    mixture, joint = known.mixture, next((own for own in model.parts if own.is_joint), None)
+    # The running statistics are those of the factors in their own order, and not the mixture's.
+    is_factor = isinstance(joint, Factor)
+    parts = known.density.estimate.parts if is_factor else emissions_of(mixture).as_batch(joint)
+    loose = (part.loosened(own, n_rows) for part, own in zip(model.parts, parts, strict=True))
+    return Estimate.of(density_of(mixture).estimate.weights, tuple(loose))
 
 
 def _blended(model: Model, old: Statistics, new: Statistics, forgetting_rate: float) -> Statistics:
@@ -127,7 +135,7 @@ def _blended(model: Model, old: Statistics, new: Statistics, forgetting_rate: fl
 def _warmed(
     stream: Stream, specification: Specification, batch: Dataset
 ) -> tuple[Stream, Estimate | None]:
-    """The stream with the batch among its first rows, and a new estimate if a search was due."""
+    """Return the stream with the batch among its first rows, and a new estimate if a search ran."""
     if stream.warm_up is None:
         return stream, None
     warm_up = stream.warm_up.extended(batch)
@@ -153,23 +161,28 @@ def _with_resolution(stream: Stream, batch: Dataset) -> Stream:
     low, high = rows.extent.extremes
     if too_few or (low > high).any():
         return replace(stream, pending=rows[: 2 * _ROWS_TO_SHOW_RESOLUTION])
-    model, part = stream.model, _gaussian(stream.model)
-    if isinstance(part, Factor) and part.floor is not None:
-        floor = np.minimum(part.floor, Sample.of_rows(rows).resolution.finest)
-        model = replace(
-            model, parts=(replace(part, floor=np.where(low == high, part.floor, floor)),)
-        )
-    elif isinstance(part, Gaussian) and part.floor is not None and part.constraints is not None:
-        floor = variance_floor(Sample.of_rows(rows).resolution, part.constraints, model.tables)
-        floor = np.where(low == high, part.floor, np.minimum(part.floor, floor))
-        if part.constraints.of_each(lambda family: family.shape == "I")[0]:
-            floor = np.full_like(floor, floor.max())
-        model = replace(model, parts=(replace(part, floor=floor),))
-    return replace(stream, model=model, recent=rows, pending=None)
+    parts = tuple(_with_floor(part, rows, stream.model) for part in stream.model.parts)
+    return replace(stream, model=replace(stream.model, parts=parts), recent=rows, pending=None)
+
+
+def _with_floor(part: Part[Any, Any], rows: Block, model: Model) -> Part[Any, Any]:
+    """Return the part with a floor no higher than the resolution of these rows."""
+    if not isinstance(part, Gaussian | Factor) or part.floor is None:
+        return part
+    resolution = Sample.of_rows(rows).resolution.restricted(part.columns)
+    constraints = part.constraints if isinstance(part, Gaussian) else None
+    new = (
+        variance_floor(resolution, constraints, model.tables) if constraints else resolution.finest
+    )
+    low, high = rows.extent.extremes[:, part.columns]
+    floor = np.where(low == high, part.floor, np.minimum(part.floor, new))
+    if constraints and constraints.of_each(lambda family: family.shape == "I")[0]:
+        floor = np.full_like(floor, floor.max())
+    return replace(part, floor=floor)
 
 
 def _with_larger_box(stream: Stream, batch: Dataset) -> Stream:
-    """A noise box that came from the data grows with it."""
+    """Return the stream with a noise box that also covers the batch."""
     assert stream.box is not None
     low, high = (
         np.minimum(stream.box.low, batch.extremes[0]),
@@ -177,9 +190,3 @@ def _with_larger_box(stream: Stream, batch: Dataset) -> Stream:
     )
     box = Noise(stream.box.weight, low, high)
     return replace(stream, box=box, model=replace(stream.model, noise=log_widths(box)[None]))
-
-
-def _gaussian(model: Model) -> Gaussian | Factor:
-    (part,) = model.parts
-    assert isinstance(part, Gaussian | Factor)
-    return part

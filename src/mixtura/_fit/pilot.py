@@ -23,6 +23,7 @@ from mixtura._parts.gaps import completion
 from mixtura._parts.lognormal import log_jacobian, with_logarithms
 from mixtura._parts.normal import Normal
 from mixtura._search import policy
+from mixtura._search.starts import with_noise
 
 # Enough rows to show skew or tails that would buy a component, for few components and for many.
 _ROWS, _ROWS_PER_COMPONENT = 2_500, 100
@@ -108,7 +109,8 @@ def _searched(problem: Problem, seed: int, gamma: Floats | None) -> Pilot:
     if gamma is not None and len(cells := np.flatnonzero(model.sizes == len(gamma))):
         weighted = np.zeros((len(cells), model.K, len(sample.rows)))
         weighted[:, : len(gamma)] = gamma * sample.weights
-        driver.offer(cells, statistics_of(sample.rows, model.take(cells), weighted))
+        offered = statistics_of(sample.rows, replace(model.take(cells), noise=None), weighted)
+        driver.offer(cells, with_noise(offered, model))
     driver.exchange(_N_EXCHANGES)
     scores = scores_on_sample(problem, driver)
     if not scores[b := int(scores.argmin())] < math.inf:
@@ -117,7 +119,7 @@ def _searched(problem: Problem, seed: int, gamma: Floats | None) -> Pilot:
     def fit_of(b: int) -> tuple[Density, Floats]:
         own, step = problem.alone(model, driver.best.step, b)
         found = passes.scores(sample.rows, own, step.estimate, ["responsibilities"])
-        return Density(own, step.estimate), found.responsibilities[0]
+        return Density(own, step.estimate), found.responsibilities[0, : own.K]
 
     # Components may stand in for a heavy tail, which then shows in a smaller model.
     leaders = best_of_each(model.sizes, -scores)

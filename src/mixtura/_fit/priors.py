@@ -23,8 +23,6 @@ def variational_model(
     assert given is not None
     assert isinstance(part, Gaussian)
     assert part.constraints is not None
-    if data.n_labelled:
-        raise ValueError("BayesianGaussianMixture takes no labels; use GaussianMixture.")
     nu = d if given.degrees_of_freedom is None else given.degrees_of_freedom
     if nu <= d - 1:
         raise ValueError(

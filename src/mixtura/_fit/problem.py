@@ -78,8 +78,7 @@ class Problem:
     def boxes(self) -> list[Noise | None]:
         finest = self.sample.resolution.finest
         return [
-            noise_box(self.specification.noise, *own)
-            for own in zip(self.tables, finest, strict=True)
+            noise_box(self.specification, *own) for own in zip(self.tables, finest, strict=True)
         ]
 
     @cached_property
@@ -201,7 +200,7 @@ class Problem:
         if not (columns := specification.gaussian_columns(n_columns)):
             return ()
         if self._names == [FACTOR]:
-            finest = self.sample.resolution.finest[tables, None]
+            finest = self.sample.resolution.restricted(columns).finest[tables, None]
             return (replace(specification.factor(n_columns), floor=finest),)
         families = [specification.family(Cell(1, name), n_columns) for name in self._names]
         dense = any(family.form(len(columns)) is Dense for family in families)

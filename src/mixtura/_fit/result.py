@@ -1,5 +1,6 @@
 """What a fit gives. The estimators, the command line, figures, the report and inference read it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -7,18 +8,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mixtura._arrays import Flags, Floats, Integers
-from mixtura._batch import take
 from mixtura._data.labels import Classes
 from mixtura._data.weights import Weighting
 from mixtura._fit.specification import Specification
 from mixtura._model.density import Density
-from mixtura._model.mixture import Mixture, density_of, mixture_from, schema_of
+from mixtura._model.emissions import Emissions
+from mixtura._model.latent import Proportions
+from mixtura._model.mixture import Mixture, assembled, density_of, schema_of
 from mixtura._model.noise import Noise
-from mixtura._model.parameters import covariance_arguments
-from mixtura._parts.factor import Factors
 from mixtura._parts.model import Model, Statistics
 from mixtura._schema.schema import Schema
-from mixtura._search.criteria import Cell, Selection
+from mixtura._search.criteria import OK, Cell, Criteria, Entry, Selection
+from mixtura._types.variable import Variable
 from mixtura._wording import counted, listed
 
 
@@ -68,7 +69,7 @@ class Result:
     n_rows: int = 0  # Of those that have weight.
     schema: Schema | None = None
     classes: Classes = None
-    box: Noise | None = None
+    box: Noise | None = None  # As it was fitted: in the logarithms of lognormal columns.
     history: Floats = field(default_factory=lambda: np.empty(0))  # The objective in the last run.
     approach: Floats = field(default_factory=lambda: np.empty(0))  # In the run before that.
     bound_scale: float = 1.0  # The objective over this is scikit-learn's lower bound.
@@ -98,12 +99,8 @@ class Result:
 
     @cached_property
     def mixture(self) -> Mixture:
-        if not self.specification.is_typed:
-            return as_mixture(self.density, self.box, self.schema, self.classes)
-        from mixtura._model.entries import as_arguments  # It needs SciPy, which is slow to load.
-
-        arguments = as_arguments(self.specification.variables or (), self.density)
-        return mixture_from(arguments | _names(self.schema, self.classes, self.density.model.K))
+        variables = self.specification.variables
+        return as_mixture(self.density, self.box, self.schema, self.classes, variables)
 
     @property
     def columns(self) -> tuple[str, ...] | None:
@@ -131,6 +128,18 @@ class Result:
         cell = self.cell._replace(n_components=len(self.used)) if self.is_bayesian else self.cell
         n_columns = sum(len(part.columns) for part in self.density.model.parts)
         return self.specification.n_parameters(cell, n_columns)
+
+    @property
+    def choice(self) -> Selection:
+        """The selection, or one of just this model, counted by its components in use."""
+        if self.selection:
+            return self.selection
+        cell = self.cell._replace(n_components=len(self.used))
+        n = float(self.statistics.counts.sum()) if self.statistics else np.nan
+        criteria = Criteria(self.log_likelihood, self.entropy, self.n_parameters, n)
+        entry = Entry(criteria, criteria.bic, n * self.mixture.weights[self.used].min())
+        status = next((f"component {k} {cause}" for k, cause in self.causes.items()), OK)
+        return Selection("bic", {cell: entry}, cell, {cell: status}, ())
 
     @property
     def trace(self) -> Floats:
@@ -182,25 +191,20 @@ def required_result(fitted: Any, caller: str) -> Result:
 
 
 def as_mixture(
-    density: Density, box: Noise | None, schema: Schema | None, classes: Classes
+    density: Density,
+    box: Noise | None,
+    schema: Schema | None,
+    classes: Classes,
+    variables: Sequence[Variable] | None = None,
 ) -> Mixture:
-    K, weights, (normal,) = density.model.K, density.estimate.weights[0], density.estimate.parts
-    matrices = (
-        normal.covariances.ordered() if isinstance(normal, Factors) else normal.covariances.matrices
+    """Return the mixture of a fitted candidate, whose box has any lognormal columns' logarithms."""
+    emissions = Emissions.of(variables, *density).standardised()
+    if box:
+        corners = np.array([box.low, box.high])
+        box = Noise(box.weight, *np.exp(corners, out=corners, where=emissions.logged))
+    return assembled(
+        schema or Schema.of_numbers(range(len(emissions.variables))),
+        Proportions.of(density.estimate.weights[0], box),
+        emissions,
+        classes and classes + (None,) * (density.model.K - len(classes)),
     )
-    return Mixture(
-        weights[:K],
-        normal.means[0],
-        **covariance_arguments(take(matrices, 0)),
-        **_names(schema, classes, K),
-        noise=box and Noise(weights[K], box.low, box.high),
-    )
-
-
-def _names(schema: Schema | None, classes: Classes, K: int) -> dict[str, Any]:
-    """The arguments of a `Mixture` that say what its columns and its components are."""
-    return {
-        "columns": schema and schema.names,
-        "schema": schema and schema.as_json(),
-        "classes": classes and classes + (None,) * (K - len(classes)),
-    }

@@ -1,7 +1,7 @@
 """What to fit, and how."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -21,17 +21,21 @@ from mixtura._covariance.forms import Dense, Diagonal, Matrices
 from mixtura._data.dataset import Dataset
 from mixtura._em.stopping import MAX_ITER
 from mixtura._limits import check_size
-from mixtura._model.variables import AUTO, Variable, logged_columns, separate_parts
-from mixtura._parts.deconvolution import NOT_WITH_TYPES
-from mixtura._parts.factor import NOT_CORRELATED, Factor
+from mixtura._model.noise import Noise
+from mixtura._model.variables import logged_columns, separate_parts
+from mixtura._parts.factor import Factor
 from mixtura._parts.gaussian import Gaussian
 from mixtura._parts.held import Known
 from mixtura._parts.model import Estimate, Model, Statistics, work_of
 from mixtura._parts.part import Part
+from mixtura._refusals import Feature, conflict, refuse
 from mixtura._rows import Block
 from mixtura._search.criteria import Cell
 from mixtura._search.wide import FEWEST_COLUMNS_FOR_FACTORS
-from mixtura._wording import counted
+from mixtura._types import AUTO
+from mixtura._types.gaussian import GAUSSIAN
+from mixtura._types.variable import Variable
+from mixtura._wording import counted, listed
 
 PRIORS = ("conjugate", "auto")
 
@@ -56,7 +60,7 @@ class Specification:
     covariance_types: tuple[str, ...] | None = ("full",)  # None: all that the rows can support.
     criterion: str | None = None
     ridge: float | None = None  # None: add nothing, and hold covariances at the data's resolution.
-    noise: bool | float = False  # True, or its density.
+    noise: bool | float | Noise = False  # True, its density over the Gaussian columns, or its box.
     parts: tuple[Part[Any, Any], ...] = ()  # For columns that are not Gaussian.
     priors: Priors | None = None
     prior: str | None = None  # One of `PRIORS`, for the Gaussian columns.
@@ -69,6 +73,7 @@ class Specification:
     has_errors: bool = field(default=False, compare=False)  # A fit sets it, so that refits know.
     fixed: tuple[str, ...] = ()  # The names of the parameters that are held.
     known: Known = field(default=Known(), compare=False)  # Their values.
+    on_device: bool = field(default=False, compare=False)  # Whether PyTorch was asked for.
 
     @property
     def is_settled(self) -> bool:
@@ -78,7 +83,7 @@ class Specification:
     @property
     def is_typed(self) -> bool:
         """Whether the model is anything but a Gaussian mixture."""
-        return self.tails != "normal" or any(v.type != "gaussian" for v in self.variables or ())
+        return self.tails != "normal" or self._has_other_types
 
     @property
     def joint_part(self) -> type[Gaussian]:
@@ -89,7 +94,7 @@ class Specification:
         return Student
 
     def in_logarithms(self) -> "Specification":
-        """For the rows once their lognormal columns hold logarithms, with a part for each type."""
+        """Return it for rows whose lognormal columns hold logarithms, with each type's part."""
         if self.variables is None:
             return self
         parts, logged = separate_parts(self.variables), bool(logged_columns(self.variables))
@@ -103,18 +108,20 @@ class Specification:
         return [Cell(K, name) for K in self.sizes for name in (names if d else [NO_COVARIANCE])]
 
     def has_factors(self, n_columns: int) -> bool:
+        """Return whether any cell has factors: by name, or among all types on a wide table."""
+        d = len(self.gaussian_columns(n_columns))
         if self.covariance_types is not None:
-            return FACTOR in self.covariance_types
-        return n_columns >= FEWEST_COLUMNS_FOR_FACTORS and self._is_all_gaussian and not self.prior
+            return FACTOR in self.covariance_types and d > 0
+        return d >= FEWEST_COLUMNS_FOR_FACTORS and not conflict(Feature.FACTORS, *self.features)
 
     def factor(self, n_columns: int) -> Factor:
-        """The part, once its rank is known."""
+        """Return the part of the factor analysers, whose rank must be known."""
         if self.n_factors is None:
             raise ValueError("The covariance type 'factor' can only be fitted by an estimator.")
-        return Factor(tuple(range(n_columns)), self.n_factors, ridge=self.ridge or 0.0)
+        return Factor(self.gaussian_columns(n_columns), self.n_factors, ridge=self.ridge or 0.0)
 
     def rows_needed(self, cell: Cell, n_columns: int) -> float:
-        """The fewest that determine a component."""
+        """Return the fewest rows that determine a component."""
         if cell.covariance_type == FACTOR:
             return self.factor(n_columns).rows_needed()
         return self.family(cell, n_columns).rows_needed(len(self.gaussian_columns(n_columns)))
@@ -140,7 +147,7 @@ class Specification:
 
     @property
     def n_noise_parameters(self) -> int:
-        """Its weight counts, and so does its density if that came from the data."""
+        """The noise's parameters: its weight, and its density if that came from the data."""
         return 2 if self.noise is True else 1 if self.noise else 0
 
     def n_parameters(self, cell: Cell, n_columns: int) -> int:
@@ -149,21 +156,44 @@ class Specification:
         if cell.covariance_type == FACTOR:
             gaussian = int(self.factor(n_columns).n_parameters(np.array(K)))
         others = sum(int(part.n_parameters(np.array([K]))[0]) for part in self.parts)
-        gaussian += self.tails == "student"
-        counts = {"weights": K - 1, "means": K * d, "covariances": gaussian - K * d}
-        free = sum(count for name, count in counts.items() if name not in self.fixed)
-        return free + others + self.n_noise_parameters
+        counts = zip(Known._fields, (K - 1, K * d, gaussian - K * d, others), strict=True)
+        free = sum(count for name, count in counts if name not in self.fixed)
+        return free + (self.tails == "student") + self.n_noise_parameters
+
+    @property
+    def features(self) -> list[Feature]:
+        """Those that it asks of every cell."""
+        asked = {
+            Feature.TYPES: self.parts or self.is_transformed or self._has_other_types,
+            Feature.STUDENT: self.tails == "student",
+            Feature.NOISE: self.noise,
+            Feature.FACTORS: self.covariance_types == (FACTOR,),
+            Feature.PRIOR: self.prior,
+            Feature.FIXED: self.fixed,
+            Feature.VARIATIONAL: self.priors,
+            Feature.DEVICE: self.on_device,
+        }
+        return [feature for feature, is_asked in asked.items() if is_asked]
+
+    def refuse_conflicts(self, data: Dataset, *more: Feature) -> None:
+        """Raise ValueError if two of its features, the data's and these do not go together."""
+        given = {
+            Feature.ERRORS: data.has_errors,
+            Feature.CORRELATED_ERRORS: data.has_correlated_errors,
+            Feature.LABELS: data.n_labelled,
+        }
+        refuse(*self.features, *(feature for feature, has in given.items() if has), *more)
 
     def check(self, cell: Cell, data: Dataset) -> None:
-        K = cell.n_components
+        """Raise ValueError if the cell cannot be fitted to the data."""
+        K, has_factors = cell.n_components, cell.covariance_type == FACTOR
+        self.refuse_conflicts(data, *[Feature.FACTORS] * has_factors)
         if any(len(values) != K for values in leaves(self.known)):
             raise ValueError(
                 "A model with fixed parameters cannot change its number of components."
             )
         self.require_errors(data.has_errors)
-        if data.has_errors and (self.priors or not self._is_all_gaussian):
-            raise ValueError(NOT_WITH_TYPES)
-        rank = self._checked_rank(data) if cell.covariance_type == FACTOR else 0
+        rank = self._checked_rank(data) if has_factors else 0
         check_size(K, data.n_columns, self.family(cell, data.n_columns).is_diagonal, rank)
         if data.n_weighted < K:
             raise ValueError(
@@ -184,16 +214,11 @@ class Specification:
             )
 
     @property
-    def _is_all_gaussian(self) -> bool:
-        return not (self.parts or self.is_typed or self.is_transformed)
+    def _has_other_types(self) -> bool:
+        return any(variable.type != GAUSSIAN.type for variable in self.variables or ())
 
     def _checked_rank(self, data: Dataset) -> int:
-        if data.has_correlated_errors:
-            raise ValueError(NOT_CORRELATED)
-        if self.prior or not self._is_all_gaussian:
-            other = "a prior" if self.prior else "columns or tails that are not Gaussian"
-            raise ValueError(f"The covariance type 'factor' does not go with {other}; drop one.")
-        if (rank := self.n_factors or 1) >= (d := data.n_columns):
+        if (rank := self.n_factors or 1) >= (d := len(self.gaussian_columns(data.n_columns))):
             raise ValueError(
                 f"{counted(rank, 'factor')} cannot be fitted to {counted(d, 'column')}; "
                 "the factors must be fewer than the columns."
@@ -201,14 +226,16 @@ class Specification:
         return rank
 
 
-def parameter_names(argument: str, names: str | Iterable[str]) -> tuple[str, ...]:
-    """Some of "weights", "means" and "covariances", checked and in that order."""
+def parameter_names(
+    argument: str, names: str | Iterable[str], allowed: Sequence[str] = Known._fields[:3]
+) -> tuple[str, ...]:
+    """Return some of "weights", "means" and "covariances", checked and in that order."""
     given = list(names) if isinstance(names, Iterable) and not isinstance(names, str) else [names]
-    if unknown := [name for name in given if name not in Known._fields]:
+    if unknown := [name for name in given if name not in allowed]:
         raise ValueError(
-            f"{argument} takes any of 'weights', 'means' and 'covariances', not {unknown[0]!r}."
+            f"{argument} takes any of {listed(map(repr, allowed))}, not {unknown[0]!r}."
         )
-    return tuple(name for name in Known._fields if name in given)
+    return tuple(name for name in allowed if name in given)
 
 
 class Start(NamedTuple):

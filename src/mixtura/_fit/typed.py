@@ -8,7 +8,7 @@ from mixtura._data.logarithms import in_logarithms
 from mixtura._fit.result import Result
 from mixtura._fit.specification import Procedure, Specification
 from mixtura._fit.typing import settled
-from mixtura._model.entries import in_own_units
+from mixtura._model.emissions import in_own_units
 from mixtura._model.variables import logged_columns
 from mixtura._search.criteria import Entry
 
@@ -21,17 +21,22 @@ def fit_typed(
     procedure: Procedure,
     fit: Callable[[Sequence[Dataset], Specification, Procedure], Outcomes],
 ) -> Outcomes:
-    """Several tables must have their types settled already."""
+    """Settle the types, and fit each table. Several tables must have theirs settled already."""
+    specification.refuse_conflicts(tables[0])
     if not specification.is_settled:
         (data,) = tables
         specification = settled(data, specification, procedure.seed)
-    logged = logged_columns(specification.variables or ())
-    working, jacobians = zip(*(in_logarithms(data, logged) for data in tables), strict=True)
+    working, jacobians = zip(*(as_fitted(data, specification) for data in tables), strict=True)
     outcomes = fit(working, specification.in_logarithms(), procedure)
     return [
         found if isinstance(found, Exception) else _in_own_units(found, specification, jacobian)
         for found, jacobian in zip(outcomes, jacobians, strict=True)
     ]
+
+
+def as_fitted(data: Dataset, specification: Specification) -> tuple[Dataset, float]:
+    """Return the data as EM sees it, and what takes its log-likelihood to the data's own units."""
+    return in_logarithms(data, logged_columns(specification.variables or ()))
 
 
 def _in_own_units(result: Result, specification: Specification, jacobian: float) -> Result:

@@ -15,17 +15,20 @@ import numpy as np
 
 from mixtura import _progress
 from mixtura._arrays import Floats
+from mixtura._covariance.families import FACTOR
 from mixtura._data.dataset import Dataset
 from mixtura._data.sample import Sample
 from mixtura._fit.pilot import Pilot, pilot, pilot_sample_size, tries_tails
 from mixtura._fit.specification import Specification
 from mixtura._model.support import Misfits
-from mixtura._model.variables import AUTO, Variable
 from mixtura._search import policy, types
 from mixtura._search.columns import column_scores
 from mixtura._search.criteria import charge, design_effect_of_a_sample
+from mixtura._types import AUTO
+from mixtura._types.variable import Variable
 
 _ROUNDS = 3  # Of proposals from each start. The second seldom changes anything.
+_ROWS_FOR_SCALES = 2_500
 
 Variables = tuple[Variable, ...]
 
@@ -44,7 +47,7 @@ def settled(data: Dataset, specification: Specification, seed: int) -> Specifica
     if data.schema:  # Its levels are those that the rows with weight have.
         asked = tuple(replace(v, levels=c.levels) for v, c in zip(asked, data.schema, strict=True))
         specification = replace(specification, variables=asked)
-    if any(variable.type not in (AUTO, "gaussian") for variable in asked):
+    if any(variable.support for variable in asked):
         found = data.source.map(lambda rows: Misfits.of(rows, asked))
         Misfits.joined(found).refuse(asked, data.columns)
     _progress.report("Choosing the column types", 0)
@@ -52,11 +55,19 @@ def settled(data: Dataset, specification: Specification, seed: int) -> Specifica
     return _Choice(data, sample, specification, seed).best()
 
 
+def scaled(data: Dataset, variables: Variables) -> Variables:
+    """Return the variables of a given mixture, with the scales by which to fit them to the data."""
+    if all(variable.is_joint for variable in variables):
+        return variables
+    columns = types.profiles_of(data, Sample.of([data], _ROWS_FOR_SCALES), variables)
+    return tuple(types.candidates(*own)[0] for own in zip(variables, columns, strict=True))
+
+
 class _Choice:
     def __init__(self, data: Dataset, sample: Sample, asked: Specification, seed: int) -> None:
         assert asked.variables is not None
         self._data, self._sample, self._asked, self._seed = data, sample, asked, seed
-        self._columns = types.columns_of(data, sample, asked.variables)
+        self._columns = types.profiles_of(data, sample, asked.variables)
         self._options = list(map(types.candidates, asked.variables, self._columns))
         self._plainest = tuple(options[0] for options in self._options)
         self._tails = "student" if asked.tails == "student" else "normal"
@@ -91,6 +102,8 @@ class _Choice:
 
     def _with_tails(self, variables: Variables) -> tuple[Variables, str, str]:
         n_joint = sum(variable.is_joint for variable in variables)
+        if FACTOR in (self._asked.covariance_types or ()):
+            return variables, "normal", "factor analysers have no others"
         if obstacle := tries_tails(self._asked, n_joint):
             return variables, "normal", obstacle
         normal = self._leader if self._trials else self._tried(variables, "normal", None)
@@ -115,6 +128,8 @@ class _Choice:
 
     def _tried(self, variables: Variables, tails: str, gamma: Floats | None) -> _Trial:
         specification = replace(self._asked, variables=variables, tails=tails)
+        if FACTOR in (specification.covariance_types or ()):  # Their rank is not known yet.
+            specification = replace(specification, covariance_types=None)
         if tails != self._tails and gamma is not None:  # Heavy tails never need more components.
             fewer = tuple(K for K in specification.sizes if len(gamma) >= K)
             specification = replace(specification, sizes=fewer)
@@ -126,12 +141,9 @@ class _Choice:
         return self._trials[variables, tails]
 
     def _handicap(self, j: int, variable: Variable) -> float:
-        masses = types.mass_correction(variable, self._columns[j])
-        far_fetched = variable.type == "hurdle" and self._columns[j].low > 0
-        first = self._plainest[j]
-        # Common shares come from all rows. Those of the sample would fit it better by chance.
-        chance = 2 * (len(first.shares) - len(variable.shares))
-        return chance - 2 * masses + policy.DECISIVE * ((variable.type != first.type) + far_fetched)
+        column, is_other = self._columns[j], variable.type != self._plainest[j].type
+        n_margins = is_other + variable.is_far_fetched(column)
+        return variable.handicap(column) + policy.DECISIVE * n_margins
 
     def _proposal(self, gamma: Floats, now: Variables | None) -> tuple[Variables, list[Floats]]:
         """The best candidate of each column given these groups, and the scores of them all."""
@@ -161,7 +173,7 @@ class _Choice:
             reason = ", and ".join(filter(None, [chosen.reason, verdict]))
         else:
             reason = chosen.reason
-        return reason + _DETAILS.get((chosen.type, chosen.distribution), "")
+        return "; ".join(filter(None, [reason, chosen.detail]))
 
     @property
     def _leader(self) -> _Trial:
@@ -176,13 +188,3 @@ class _Choice:
         n = self._sample.weight[0] / self._sample.unit[0]
         effect = design_effect_of_a_sample(self._data, self._sample.weight[0])
         return float(charge(self._asked.criterion or "bic", n, effect))
-
-
-_DETAILS = {
-    ("count", "Poisson"): "; Poisson",
-    ("count", "negative binomial"): "; negative binomial, since it spreads more than a Poisson",
-    ("hurdle", "lognormal"): "; lognormal above 0",
-    ("hurdle", "gamma"): "; gamma above 0",
-    ("censored", "lognormal"): "; its logarithm is Gaussian",
-    ("categorical", "common levels"): "; its many levels say too little to differ between groups",
-}

@@ -14,7 +14,9 @@ from mixtura._fit.result import Result, required_result
 from mixtura._inference.refits import Refitter, rows_in_memory
 from mixtura._inference.replicates import batch_size, check_count, draw_entropy, replicate
 from mixtura._inference.wald import check_level
-from mixtura._model.mixture import Column, Seed, variables_of
+from mixtura._model.emissions import Emissions
+from mixtura._model.marginals import Marginal
+from mixtura._model.mixture import Column, Seed, emissions_of, variables_of
 from mixtura._parts.model import Estimate, Model
 
 _CELLS_AT_ONCE = 1 << 22  # Of the replicates' covariances.
@@ -132,25 +134,21 @@ def _figures(
     result: Result, model: Model, estimate: Estimate
 ) -> tuple[tuple[SummaryName, ...], _Figures]:
     """The names of the summaries, and what each candidate says in the data's own units."""
-    from mixtura._model import entries, marginals  # They need SciPy, which is slow to load.
-
-    variables, joint = variables_of(result.mixture), estimate.parts[0]
-    each = entries.marginals(variables, model, estimate, slice(None))
+    found = Emissions.of(variables_of(result.mixture), model, estimate, slice(None))
+    each = [*map(Marginal.near, found.marginals, emissions_of(result.mixture).marginals)]
     columns: Sequence[Column] = result.columns or range(len(each))
     summaries = {
         SummaryName(column, statistic, level): values
         for column, marginal in zip(columns, each, strict=True)
         for statistic, level, values in marginal.summaries()
     }
-    matrices = joint.covariances.matrices if any(own.is_joint for own in variables) else None
-    if matrices is None or result.specification.is_typed:
-        matrices = marginals.covariances_of(each, matrices)
+    degrees = found.correlated.degrees if found.correlated else None
     return tuple(summaries), _Figures(
         estimate.weights[:, : model.K],
         np.stack([marginal.moments()[0] for marginal in each], axis=-1),
         np.stack([*summaries.values()], axis=-1),
-        joint.degrees[:, 0] if result.specification.tails == "student" else None,
-        matrices,
+        None if degrees is None else degrees[:, 0],
+        found.covariances,
     )
 
 

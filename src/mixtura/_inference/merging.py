@@ -9,7 +9,8 @@ import numpy as np
 from mixtura._arrays import Floats, Integers, read_only
 from mixtura._inputs import as_weights
 from mixtura._model.entropy import entropy_terms, pair_entropies
-from mixtura._model.mixture import NOISE, Mixture, arguments_of, block_of, density_of
+from mixtura._model.mixture import NOISE, Mixture, block_of, density_of, emissions_of, is_gaussian
+from mixtura._model.parameters import covariance_arguments
 from mixtura._model.posterior import cluster_responsibilities, most_likely_cluster
 
 # The share of the uncertainty between two components that is left once x is seen. Two equal
@@ -107,12 +108,12 @@ def _overlap(weighted: Floats) -> Floats:
 
 def _in_one_space(mixture: Mixture) -> Mixture | None:
     """With lognormal columns in logarithms. None if a column is discrete, and has no valleys."""
-    if type(mixture) is Mixture:
+    if is_gaussian(mixture):
         return mixture
-    arguments = arguments_of(mixture)
-    if any(own["type"] not in ("gaussian", "lognormal") for own in arguments["variables"]):
+    joint, weights = emissions_of(mixture).correlated, mixture.weights
+    if joint is None or emissions_of(mixture).independent:
         return None
-    return Mixture(mixture.weights, arguments["means"], arguments["covariances"])
+    return Mixture(weights / weights.sum(), joint.means, **covariance_arguments(joint.matrices))
 
 
 def _valleys(mixture: Mixture) -> Floats:

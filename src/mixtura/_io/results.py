@@ -14,7 +14,7 @@ from mixtura import _progress
 from mixtura._arrays import Flags, Floats, Integers
 from mixtura._io.saved import SavedModel
 from mixtura._io.table import Table
-from mixtura._model.mixture import NOISE, Mixture, arguments_of, as_z, density_of
+from mixtura._model.mixture import NOISE, Mixture, as_z, density_of, sample_rows, variables_of
 from mixtura._model.posterior import most_likely_cluster, posterior
 from mixtura._rows import Block
 from mixtura._schema.spelling import FORMULA
@@ -80,7 +80,7 @@ def draws(
     """Rows drawn from the mixture, each with its z."""
     rng, size = np.random.default_rng(seed), _batch_rows(len(names))
     for done in range(0, max(n_rows, 1), size):  # Even no rows have a header.
-        X, z = Mixture.sample(saved.mixture, min(size, n_rows - done), rng)  # As floats.
+        X, z = sample_rows(saved.mixture, min(size, n_rows - done), rng)
         ours = _states(saved.mixture, z)
         if saved.clusters:
             ours["cluster"] = pl.Series(np.append(saved.clusters, NOISE)[z])
@@ -143,14 +143,11 @@ def _as_read(cells: pl.Series, values: Floats) -> pl.Series:
 
 def _own_values(mixture: Mixture, X: Floats) -> Iterator[pl.Series]:
     """Categories by name, and counts and codes as whole numbers."""
-    variables = arguments_of(mixture).get("variables") or [{"type": "gaussian"}] * X.shape[1]
-    for x, variable in zip(X.T, variables, strict=True):
-        levels, column = variable.get("levels", ()), pl.Series(x)
-        if levels and isinstance(levels[0], str | bool):
-            yield pl.Series(levels).gather(column.cast(pl.UInt32))
-        elif (
-            (levels or variable["type"] == "count") and not (x % 1).any() and (abs(x) < 1e15).all()
-        ):
+    for x, variable in zip(X.T, variables_of(mixture), strict=True):
+        column, is_discrete = pl.Series(x), variable.levels or variable.grid == 1
+        if variable.has_names:
+            yield pl.Series(variable.levels).gather(column.cast(pl.UInt32))
+        elif is_discrete and not (x % 1).any() and (abs(x) < 1e15).all():
             yield column.cast(pl.Int64)
         else:
             yield column

@@ -10,7 +10,7 @@ from mixtura._files import PathLike
 from mixtura._io.precedent import Precedent
 from mixtura._model import document
 from mixtura._model.calibration import Calibration
-from mixtura._model.mixture import Mixture, arguments_of, mixture_from
+from mixtura._model.mixture import Mixture, arguments_of
 from mixtura._model.training import Training
 
 INDEX_FORMAT = "mixtura.index"
@@ -30,7 +30,7 @@ class SavedModel:
     @staticmethod
     def read(path: PathLike) -> "SavedModel":
         with document.opened(path) as (arguments, sections):
-            mixture = mixture_from(arguments)
+            mixture = Mixture(**arguments)
             clusters, training, calibration = map(sections.get, _SECTIONS)
             return SavedModel(
                 mixture,

@@ -8,7 +8,7 @@ import numpy as np
 from mixtura._arrays import Flags, Floats
 from mixtura._batch import slices
 from mixtura._model.density import Density
-from mixtura._model.mixture import Mixture, density_of, variables_of
+from mixtura._model.mixture import Mixture, density_of, is_gaussian, sample_rows, variables_of
 from mixtura._model.support import impossible_cells
 from mixtura._rows import Block
 
@@ -91,7 +91,7 @@ def surprise(mixture: Mixture, X: Floats, least_weight: float = 0.0) -> Floats:
     """
     cells = impossible_cells(X, variables_of(mixture))
     X, impossible = np.where(cells, np.nan, X) if cells.any() else X, cells.any(axis=1)
-    if type(mixture) is not Mixture:
+    if not is_gaussian(mixture):
         found = _entropy_of_gaps(mixture, np.isnan(X)) - _log_density(mixture, X)
     else:
         density = ordinary_components(mixture, least_weight)
@@ -109,7 +109,7 @@ def _entropy_of_gaps(mixture: Mixture, missing: Flags) -> Floats:
     if not missing.any():
         return np.zeros(len(missing))
     patterns, places = np.unique(missing, axis=0, return_inverse=True)
-    drawn, means = Mixture.sample(mixture, _DRAWS, 0)[0], []
+    drawn, means = sample_rows(mixture, _DRAWS, 0)[0], []
     for some in slices(len(patterns), _ROWS_AT_ONCE // _DRAWS):
         masked = np.where(patterns[some, None], np.nan, drawn).reshape(-1, drawn.shape[1])
         means.append(_log_density(mixture, masked).reshape(-1, _DRAWS).mean(axis=1))
@@ -142,5 +142,5 @@ def _log_peaks(density: Density, k: int, missing: Flags) -> Floats:
     """log π_k N(μ_k | μ_k, Σ_k) over each row's observed columns."""
     alone = density.only(np.array([k]))
     patterns = missing if missing.any() else missing[:1]
-    at_mean = np.where(patterns, np.nan, alone.estimate.parts[0].means[0])
+    at_mean = np.where(patterns, np.nan, alone.joint[1].means[0])
     return alone.scores(Block(at_mean), "joint").joint[:, 0]

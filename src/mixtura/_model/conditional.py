@@ -30,7 +30,7 @@ class Conditionals(NamedTuple):
         X, (K, t) = X.astype(np.float64), (density.model.K, len(columns))
         X[:, columns] = np.nan
         means, covariances = np.empty((K, len(X), t)), np.empty((K, len(X), t, t))
-        for given in conditionals(take(density.estimate.parts[0], 0), X.T):
+        for given in conditionals(take(density.joint[1], 0), X.T):
             row = np.arange(len(given.rows))[:, None]
             places = (given.columns[..., None] == columns).argmax(axis=1)
             means[:, given.rows] = given.means[:, row, places]

@@ -1,7 +1,5 @@
 """The true rows beneath measured ones."""
 
-from typing import Any
-
 import numpy as np
 
 from mixtura._arrays import Floats
@@ -15,8 +13,7 @@ _MOST_ENTRIES = 1 << 20
 
 def denoised(density: Density, noise: Noise | None, rows: Block) -> Floats:
     """E[v | x] = Σ_k γ_k E[v | x, z_k = 1]. Noise leaves a row where it was measured."""
-    part: Any = density.for_errors(True).model.parts[0]
-    parameters = density.estimate.parts[0]
+    part, parameters = density.for_errors(True).joint
     found, K, d = np.empty(rows.X.shape), density.model.K, len(part.columns)
     for some in slices(len(rows), _MOST_ENTRIES // (K * max(part.room(), d))):
         own = rows[some]

@@ -1,7 +1,7 @@
 """One mixture with its parameters, in the form that the engine takes."""
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from mixtura._engine.results import Scores
 from mixtura._model.noise import Noise
 from mixtura._parts.deconvolution import for_errors
 from mixtura._parts.model import Estimate, Model
+from mixtura._parts.uniform import Uniform
 from mixtura._rows import Block
 
 
@@ -45,13 +46,28 @@ class Density(NamedTuple):
         found = passes.scores(rows, *self.for_errors(rows.errors is not None), wanted)
         return mapped(lambda table: np.ascontiguousarray(table[0].T), found)
 
+    @property
+    def joint(self) -> tuple[Any, Any]:
+        """The part of the correlated columns, and its parameters. There must be one."""
+        return self.model.parts[self.model.joint], self.estimate.parts[self.model.joint]
+
+    def uniforms(self, box: Noise | None) -> list[Uniform]:
+        """Return each column's distribution in the noise, or nothing without a box."""
+        found = {
+            j: part.noise(i, box.low[j], box.high[j])
+            for part in self.model.parts
+            for i, j in enumerate(part.columns)
+            if box
+        }
+        return [found[j] for j in sorted(found)]
+
     def draw(self, z: Integers, box: Noise | None, rng: np.random.Generator) -> Floats:
         """A row from each of the states z, of which the last is the noise if there is a box."""
         components = np.minimum(z, self.model.K - 1)
         X = np.empty((len(z), sum(len(part.columns) for part in self.model.parts)))
         for part, parameters in zip(self.model.parts, take(self.estimate.parts, 0), strict=True):
             X[:, part.columns] = part.sample(parameters, components, rng)
-        if box:
-            stray = np.flatnonzero(z == self.model.K)
-            X[stray] = rng.uniform(box.low, box.high, (len(stray), X.shape[1]))
+        stray = np.flatnonzero(z == self.model.K)
+        for j, uniform in enumerate(self.uniforms(box)):
+            X[stray, j] = uniform.sample(len(stray), rng)
         return X

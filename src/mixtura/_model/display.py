@@ -1,16 +1,13 @@
 """Tables for notebooks."""
 
-import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from html import escape
 
-import numpy as np
+from mixtura._model.latent import Proportions
+from mixtura._model.marginals import Marginal
+from mixtura._wording import to_precision
 
-from mixtura._arrays import Floats
-from mixtura._covariance.forms import Matrices
-from mixtura._model.noise import Noise
-
-_MOST_COLUMNS = 30
+_MOST_COLUMNS, _MOST_FIGURES = 30, 12  # The second are of one column.
 
 
 def html_table(caption: str, header: Sequence[object], rows: Iterable[Sequence[object]]) -> str:
@@ -25,40 +22,49 @@ def html_table(caption: str, header: Sequence[object], rows: Iterable[Sequence[o
     )
 
 
-def to_precision(value: float, spread: float) -> str:
-    """The value, with as many decimals as show two or three digits of the spread."""
-    if not (spread > 0 and math.isfinite(value)):
-        return f"{value:.6g}"
-    decimals = max(2 - math.floor(math.log10(spread) + 0.5), 0)
-    if decimals <= 6 and abs(value) < 1e13:
-        return f"{value:z,.{decimals}f}"
-    return f"{value:,.{min(3 + max(round(math.log10(abs(value) / spread + 1)), 0), 15)}g}"
-
-
 def mean_and_spread(mean: float, spread: float) -> str:
     return f"{to_precision(mean, spread)} ± {to_precision(spread, spread)}"
 
 
 def components_html(
-    weights: Floats,
-    means: Floats,
-    covariances: Matrices,
+    latent: Proportions,
+    marginals: Sequence[Marginal],
     columns: Sequence[str] | None,
     classes: Sequence[object] | None,
-    noise: Noise | None,
 ) -> str:
-    d, spreads = means.shape[1], np.sqrt(covariances.diagonal)
-    names = (columns or [f"column {j}" for j in range(d)])[:_MOST_COLUMNS]
+    """Return a table with a row for each component, and a column for each figure."""
+    shown = list(enumerate(marginals[:_MOST_COLUMNS]))
+    figures = [
+        line
+        for j, marginal in shown
+        for line in [*_figures(columns[j] if columns else f"column {j}", marginal)][:_MOST_FIGURES]
+    ]
     rows = [
         [
             k if not classes or classes[k] is None else f"{k} ({classes[k]})",
             f"{weight:.1%}",
-            *map(mean_and_spread, means[k, : len(names)], spreads[k]),
+            *(texts[k] for _, texts in figures),
         ]
-        for k, weight in enumerate(weights)
+        for k, weight in enumerate(latent.weights)
     ]
-    if noise:
-        rows.append(["noise", f"{noise.weight:.1%}", *["uniform"] * len(names)])
-    shown = f", first {len(names)} of {d} columns" if d > len(names) else ""
-    caption = f"Gaussian mixture: mean ± standard deviation{shown}"
-    return html_table(caption, ["component", "weight", *names], rows)
+    if latent.noise:
+        rows.append(["noise", f"{latent.noise.weight:.1%}", *["uniform"] * len(figures)])
+    cut = f", first {len(shown)} of {len(marginals)} columns" * (len(marginals) > len(shown))
+    caption = f"Mixture: {legend_of([marginal for _, marginal in shown])}{cut}"
+    return html_table(caption, ["component", "weight", *(title for title, _ in figures)], rows)
+
+
+def legend_of(marginals: Iterable[Marginal]) -> str:
+    """Return the words for the figures that describe these columns."""
+    return ", or ".join(dict.fromkeys(own.variable.caption(own.parameters) for own in marginals))
+
+
+def _figures(name: str, marginal: Marginal) -> Iterator[tuple[str, list[str]]]:
+    summaries = marginal.summaries()
+    if [own.statistic for own in summaries] == ["mean", "standard deviation"]:
+        yield name, [*map(mean_and_spread, *(own.values for own in summaries))]
+        return
+    for statistic, level, values in summaries:
+        is_share = statistic.startswith("share")
+        texts = [f"{v:.1%}" if is_share else to_precision(v, abs(v)) for v in values]
+        yield f"{name}, {statistic}" if level is None else f"{name} = {level}", texts

@@ -12,18 +12,6 @@ import numpy as np
 from mixtura._covariance.compact import covariances_from_factors, from_compact, to_compact
 from mixtura._covariance.forms import Dense, Diagonal, Matrices, as_stack, from_stack
 
-# Class names only label the components, so a mixture has the same scores without them.
-_CONVERTIBLE = {
-    "weights",
-    "means",
-    "covariances",
-    "loadings",
-    "uniquenesses",
-    "columns",
-    "classes",
-    "schema",
-}
-
 
 def to_sklearn(arguments: dict[str, Any]) -> Any:
     """A fitted `GaussianMixture` of the simplest covariance type that holds these covariances."""
@@ -80,10 +68,10 @@ def _check_convertible(arguments: dict[str, Any]) -> None:
             "scikit-learn has no noise component, so it cannot hold this mixture. Fit without "
             "noise, or deploy the file that Mixture.save writes."
         )
-    if any(arguments[name] is not None for name in arguments.keys() - _CONVERTIBLE):
+    if "variables" in arguments:
         raise ValueError(
-            "scikit-learn holds only Gaussian components over plain numeric columns, which this "
-            "mixture goes beyond. Deploy the file that Mixture.save writes."
+            "scikit-learn holds only Gaussian mixtures, but this one has other column types or "
+            "Student's tails; fit with types='gaussian' and tails='normal', or use save and load."
         )
 
 

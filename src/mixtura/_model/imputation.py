@@ -5,81 +5,68 @@ from collections.abc import Iterator
 import numpy as np
 
 from mixtura._arrays import Floats, Integers
-from mixtura._batch import slices, take
-from mixtura._model.denoising import denoised
+from mixtura._batch import slices
 from mixtura._model.density import Density
+from mixtura._model.emissions import Emissions
 from mixtura._model.noise import Noise
-from mixtura._parts.factor import Factors
-from mixtura._parts.gaps import Conditional, conditionals
 from mixtura._rows import Block
 
 _MOST_ENTRIES = 1 << 20
 
 
-def expected(density: Density, noise: Noise | None, X: Floats) -> Floats:
-    """A copy of X with each NaN replaced by its conditional mean."""
-    if isinstance(density.estimate.parts[0], Factors):
-        return _expected_by_factors(density, noise, X)
-    filled, K = X.astype(np.float64), density.model.K
-    for rows, gamma, given in _gaps(density, X):
-        means = np.einsum("rk,krm->rm", gamma[:, :K], given.means)
-        if noise:
-            means += gamma[:, [-1]] * np.add(noise.low, noise.high)[given.columns] / 2
-        filled[rows[:, None], given.columns] = means
+def expected(emissions: Emissions, density: Density, noise: Noise | None, X: Floats) -> Floats:
+    """Return a copy of X with each gap at its conditional mean, or its type's stand-in for that."""
+    filled, K, joint = X.astype(np.float64), density.model.K, emissions.joint_columns
+    centres = np.array([own.mean for own in density.uniforms(noise)] or [0.0] * X.shape[1])
+    for rows, gamma in _incomplete(density, X):
+        known, found = filled[rows], np.empty((len(rows), X.shape[1]))
+        found[:, joint] = gamma[:, K:].sum(axis=1, keepdims=True) * centres[joint]
+        for k in range(K if emissions.correlated else 0):
+            found[:, joint] += gamma[:, [k]] * _conditional_means(emissions, k, known)
+        for j, parameters in emissions.independent.items():
+            found[:, j] = emissions.variables[j].imputed(parameters, gamma[:, :K], centres[j])
+        filled[rows] = np.where(np.isnan(known), found, known)
     return filled
 
 
-def drawn(density: Density, noise: Noise | None, X: Floats, rng: np.random.Generator) -> Floats:
-    """A copy of X with each row's NaN drawn: first z, then x."""
-    if isinstance(density.estimate.parts[0], Factors):
-        return _drawn_by_factors(density, noise, X, rng)
-    filled, K = X.astype(np.float64), density.model.K
-    for rows, gamma, (_, columns, means, covariances, _) in _gaps(density, X):
-        z = _drawn_states(gamma, rng)
-        own = np.minimum(z, K - 1), np.arange(len(rows))
-        normal = rng.standard_normal((*columns.shape, 1))
-        draws = means[own] + (np.linalg.cholesky(covariances[own]) @ normal)[..., 0]
-        if noise:
-            stray = columns[z == K]
-            draws[z == K] = rng.uniform(np.take(noise.low, stray), np.take(noise.high, stray))
-        filled[rows[:, None], columns] = draws
-    return filled
-
-
-def _expected_by_factors(density: Density, noise: Noise | None, X: Floats) -> Floats:
-    filled, rows = X.astype(np.float64), np.flatnonzero(np.isnan(X).any(axis=1))
-    filled[rows] = np.where(np.isnan(X[rows]), denoised(density, noise, Block(X[rows])), X[rows])
-    return filled
-
-
-def _drawn_by_factors(
-    density: Density, noise: Noise | None, X: Floats, rng: np.random.Generator
+def drawn(
+    emissions: Emissions, density: Density, noise: Noise | None, X: Floats, rng: np.random.Generator
 ) -> Floats:
-    filled, factors, K = X.astype(np.float64), density.estimate.parts[0], density.model.K
+    """Return a copy of X with each row's gaps drawn: first z, then x."""
+    filled, joint = X.astype(np.float64), emissions.joint_columns
     for rows, gamma in _incomplete(density, X):
-        z, draws = _drawn_states(gamma, rng), np.empty(X[rows].shape)
-        for k in range(K):
-            draws[z == k] = factors.analyser(0, k).drawn(X[rows[z == k]], rng)
-        if noise:
-            draws[z == K] = rng.uniform(noise.low, noise.high, draws[z == K].shape)
-        filled[rows] = np.where(np.isnan(X[rows]), draws, X[rows])
+        z = (np.cumsum(gamma[:, :-1], axis=1) <= rng.random((len(rows), 1))).sum(axis=1)
+        known, found = filled[rows], density.draw(z, noise, rng)
+        for k in np.unique(z[z < density.model.K]).tolist() if emissions.correlated else ():
+            found[np.ix_(z == k, joint)] = _conditional_draws(emissions, k, known[z == k], rng)
+        filled[rows] = np.where(np.isnan(known), found, known)
     return filled
 
 
-def _drawn_states(gamma: Floats, rng: np.random.Generator) -> Integers:
-    return (np.cumsum(gamma[:, :-1], axis=1) <= rng.random((len(gamma), 1))).sum(axis=1)
+def _conditional_means(emissions: Emissions, k: int, X: Floats) -> Floats:
+    """Return those of the correlated columns in component k."""
+    joint = emissions.correlated
+    assert joint is not None
+    means, variances = joint.completed(k, emissions.in_logarithms(X)[:, emissions.joint_columns])
+    logged = emissions.logged[emissions.joint_columns]
+    # The exponential of a t has no mean, so there each component gives its median.
+    means[:, logged] += 0 if joint.nu else variances[:, logged] / 2
+    return _in_own_units(emissions, means)
 
 
-def _gaps(density: Density, X: Floats) -> Iterator[tuple[Integers, Floats, Conditional]]:
-    """Rows that lack equally many cells, their responsibilities, and the gaps given each z."""
-    for rows, gamma in _incomplete(density, X):
-        for given in conditionals(take(density.estimate.parts[0], 0), X[rows].T):
-            yield rows[given.rows], gamma[given.rows], given
+def _conditional_draws(emissions: Emissions, k: int, X: Floats, rng: np.random.Generator) -> Floats:
+    assert emissions.correlated
+    Y = emissions.in_logarithms(X)[:, emissions.joint_columns]
+    return _in_own_units(emissions, emissions.correlated.drawn(k, Y, rng))
+
+
+def _in_own_units(emissions: Emissions, Y: Floats) -> Floats:
+    return np.exp(Y.clip(-700, 700), out=Y, where=emissions.logged[emissions.joint_columns])
 
 
 def _incomplete(density: Density, X: Floats) -> Iterator[tuple[Integers, Floats]]:
-    """Some of the rows that have gaps at a time, with their responsibilities."""
-    incomplete = np.flatnonzero(np.isnan(X).any(axis=1))
-    for some in slices(len(incomplete), _MOST_ENTRIES // (density.model.K * X.shape[1])):
-        rows = incomplete[some]
-        yield rows, density.scores(Block(X[rows]), "responsibilities").responsibilities
+    """Yield some of the rows that have gaps at a time, with their responsibilities."""
+    rows = np.flatnonzero(np.isnan(X).any(axis=1))
+    size = _MOST_ENTRIES // max(density.model.K, X.shape[1])
+    for some in slices(len(rows), size) if len(rows) else ():
+        yield rows[some], density.scores(Block(X[rows[some]]), "responsibilities").responsibilities

@@ -1,47 +1,34 @@
 """The distribution itself."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from mixtura._arrays import Floats, Integers, read_only
-from mixtura._batch import take
 from mixtura._covariance.forms import Matrices
 from mixtura._covariance.low_rank import LowRank
 from mixtura._files import PathLike
-from mixtura._inputs import (
-    as_errors,
-    as_floats,
-    check_finite,
-    column_names,
-    is_frame,
-)
-from mixtura._model import document, exchange, imputation
-from mixtura._model.conditioning import conditioned
+from mixtura._inputs import as_errors, as_floats, check_finite, column_names, is_frame, library_of
+from mixtura._model import document, entries, exchange, imputation
 from mixtura._model.denoising import denoised
 from mixtura._model.density import Density
 from mixtura._model.display import components_html
+from mixtura._model.emissions import Emissions, in_own_units
 from mixtura._model.error_columns import ErrorColumns
-from mixtura._model.noise import Noise, log_widths, restricted
-from mixtura._model.parameters import (
-    ClassName,
-    checked_classes,
-    checked_columns,
-    checked_covariances,
-    checked_parameters,
-    covariance_arguments,
-)
+from mixtura._model.latent import Proportions
+from mixtura._model.noise import Noise, restricted
+from mixtura._model.parameters import ClassName, checked_classes, checked_columns, checked_weights
 from mixtura._model.support import checked, impossible_cells, with_misfits_as_gaps
-from mixtura._model.variables import Variable
-from mixtura._parts.factor import Factor
-from mixtura._parts.gaussian import Gaussian
 from mixtura._parts.model import Estimate, Model
 from mixtura._rows import Block
 from mixtura._schema.cells import as_cells
+from mixtura._schema.column import Column as SchemaColumn
 from mixtura._schema.schema import Schema
+from mixtura._schema.spelling import Level
+from mixtura._types.variable import Variable
 from mixtura._wording import counted
 
 Column: TypeAlias = int | str
@@ -51,7 +38,10 @@ NOISE = -1  # The value of z for noise.
 
 
 class Mixture:
-    """A Gaussian mixture: p(x, z) = p(z) p(x | z), with p(z_k = 1) = π_k and x | z_k ~ N(μ_k, Σ_k).
+    """A mixture: p(x, z) = p(z) p(x | z), with p(z_k = 1) = π_k and x | z_k ~ N(μ_k, Σ_k).
+
+    With `variables`, columns may be of any type. Densities, `means` and `covariances` are in the
+    data's own units, and in an array of floats a named level is given by its place in `levels`.
 
     It is immutable. Data is an (n, d) array or a data frame, whose columns are matched by name if
     the mixture has names. NaN is a missing value: a row's density is that of its observed columns.
@@ -70,21 +60,21 @@ class Mixture:
     classes : the name of each component's class, or None for a component that has none.
     noise : a uniform component. It is the last column of (n, K + 1) results, and z = −1.
     schema : how a frame's cells become numbers, as a fit finds it and the model file holds it.
+    variables : each column's type and parameters, as the model file holds them. The means and the
+        covariances are then those of the Gaussian columns and the lognormal ones' logarithms.
+    degrees_of_freedom : gives those columns Student's tails, with the covariances as their scales.
     """
 
-    _weights: Floats
-    _means: Floats
-    _matrices: Matrices
-    _density: Density
     _schema: Schema
-    columns: tuple[str, ...] | None
+    _latent: Proportions
+    _emissions: Emissions
+    _density: Density
     classes: tuple[ClassName | None, ...] | None
-    noise: Noise | None
 
     def __init__(
         self,
         weights: ArrayLike,
-        means: ArrayLike,
+        means: ArrayLike | None = None,
         covariances: ArrayLike | None = None,
         *,
         loadings: ArrayLike | None = None,
@@ -93,22 +83,30 @@ class Mixture:
         classes: Iterable[ClassName | None] | None = None,
         noise: Noise | None = None,
         schema: Mapping[str, Any] | None = None,
+        variables: Sequence[Mapping[str, Any]] | None = None,
+        degrees_of_freedom: float | None = None,
     ) -> None:
-        weights, means = checked_parameters(weights, means, noise)
-        matrices = checked_covariances(
-            len(means), means.shape[1], covariances, loadings, uniquenesses
+        if noise is not None and not isinstance(noise, Noise):
+            raise ValueError(f"The noise must be a mixtura.Noise, not {noise!r}.")
+        latent = Proportions(checked_weights(weights, noise), noise)
+        matrices = {"covariances": covariances, "loadings": loadings, "uniquenesses": uniquenesses}
+        emissions = entries.read(
+            len(latent.weights), variables, means, degrees_of_freedom, **matrices
         )
+        d = len(emissions.variables)
+        words = (own.levels if own.has_names else () for own in emissions.variables)
+        plain = Schema(tuple(map(SchemaColumn, checked_columns(columns, d) or range(d), words)))
+        self._hold(plain.with_json(schema), latent, emissions, classes)
+
+    def _hold(
+        self, schema: Schema, latent: Proportions, emissions: Emissions, classes: Any
+    ) -> None:
         vars(self).update(
-            _weights=weights,
-            _means=means,
-            _matrices=matrices,
-            columns=checked_columns(columns, means.shape[1]),
-            classes=checked_classes(classes, len(means)),
-            noise=noise,
-        )
-        vars(self).update(
-            _density=_gaussian_density(self._prior, means, matrices, noise),
-            _schema=Schema.of_numbers(self.columns or range(means.shape[1])).with_json(schema),
+            _schema=schema,
+            _latent=latent,
+            _emissions=emissions,
+            _density=_density(latent, emissions),
+            classes=checked_classes(classes, len(latent.weights)),
         )
 
     def __setattr__(self, name: str, value: object) -> NoReturn:
@@ -117,46 +115,78 @@ class Mixture:
     @property
     def weights(self) -> Floats:
         """π, of shape (K,)."""
-        return read_only(self._weights)
+        return read_only(self._latent.weights)
+
+    @property
+    def noise(self) -> Noise | None:
+        return self._latent.noise
 
     @property
     def means(self) -> Floats:
         """μ, of shape (K, d)."""
-        return read_only(self._means)
+        return read_only(self._emissions.means)
 
-    @property
+    @cached_property
     def covariances(self) -> Floats:
         """Σ, of shape (K, d, d)."""
-        return read_only(self._expanded)
+        return read_only(self._emissions.covariances.dense)
 
     @property
     def loadings(self) -> Floats | None:
-        """W, of shape (K, d, q), for a mixture of factor analysers. Else None."""
-        return read_only(S.loadings) if isinstance(S := self._matrices, LowRank) else None
+        """W, of shape (K, correlated columns, q), for a mixture of factor analysers. Else None."""
+        return self._factors and read_only(self._factors.loadings)
 
     @property
     def uniquenesses(self) -> Floats | None:
-        """ψ, of shape (K, d): the variances that the factors leave. Else None."""
-        return read_only(S.uniquenesses) if isinstance(S := self._matrices, LowRank) else None
+        """ψ, of shape (K, correlated columns): the variances that the factors leave. Else None."""
+        return self._factors and read_only(self._factors.uniquenesses)
+
+    @property
+    def degrees_of_freedom(self) -> float | None:
+        """ν, if the tails are Student's. Else None."""
+        return self._emissions.correlated.nu if self._emissions.correlated else None
+
+    @property
+    def columns(self) -> tuple[str, ...] | None:
+        return self._schema.names
+
+    @property
+    def types(self) -> dict[Column, str]:
+        """The type of each column."""
+        return self._by_name(variable.type for variable in self._emissions.variables)
+
+    @property
+    def levels(self) -> dict[Column, tuple[Level, ...]]:
+        """The levels of each categorical or ordinal column."""
+        levels = self._by_name(variable.levels for variable in self._emissions.variables)
+        return {name: own for name, own in levels.items() if own}
+
+    @property
+    def parameters(self) -> dict[Column, dict[str, Floats]]:
+        """For each column, its parameters by name: (K,) each, and `probabilities` (K, levels)."""
+        return self._by_name(
+            {name: read_only(values) for name, values in marginal.parameters.items()}
+            for marginal in self._emissions.marginals
+        )
 
     @property
     def n_components(self) -> int:
-        return len(self._means)
+        return len(self._latent.weights)
 
     @property
     def n_columns(self) -> int:
-        return self._means.shape[1]
+        return len(self._schema)
 
-    def sample(self, n: int, rng: Seed = None) -> tuple[Floats, Integers]:
-        """Draw z from the prior, then x given z. Returns X (n, d) and z (n,), in random order."""
-        if not isinstance(n, int | np.integer) or n < 0:
-            raise ValueError(f"The number of rows must be a whole number, 0 or more, not {n!r}.")
-        rng = np.random.default_rng(rng)
-        z = rng.choice(len(self._prior), size=n, p=self._prior)
-        return self._density.draw(z, self.noise, rng), as_z(self, z)
+    def sample(self, n: int, rng: Seed = None) -> tuple[Any, Integers]:
+        """Draw z from the prior, then x given z. Returns X (n, d) and z (n,), in random order.
+
+        Rows with named levels come as a Polars frame, or without column names as objects.
+        """
+        X, z = sample_rows(self, n, rng)
+        return self._schema.decode(X, "polars"), z
 
     def joint_logpdf(self, X: ArrayLike, errors: Any = None) -> Floats:
-        """log p(x, z_k = 1) = log π_k + log N(x | μ_k, Σ_k), of shape (n, K)."""
+        """log p(x, z_k = 1) = log π_k + log p(x | z_k = 1), of shape (n, K)."""
         return self._density.scores(block_of(self, X, errors), "joint").joint
 
     def logpdf(self, X: ArrayLike, errors: Any = None) -> Floats:
@@ -187,33 +217,40 @@ class Mixture:
     def marginal(self, columns: Column | Iterable[Column]) -> "Mixture":
         """The mixture over these columns, in this order."""
         kept = indices_of(self, columns)
-        return self._over(kept, self._prior, self._means[:, kept], self._matrices.restricted(kept))
+        return self._over(kept, self._latent.prior, self._emissions.marginal(kept))
 
-    def condition(self, values: Mapping[Column, float]) -> "Mixture":
+    def condition(self, values: Mapping[Column, Any]) -> "Mixture":
         """The mixture over the other columns, given the values of these."""
         if not values:
             return self
-        given, x = indices_of(self, values), as_floats(list(values.values()))
-        rest = np.setdiff1d(np.arange(self.n_columns), given)
-        if not len(rest):
+        given, x = indices_of(self, values), np.full(self.n_columns, np.nan)
+        if len(given) == self.n_columns:
             raise ValueError("Every column is given; leave at least one to have a distribution.")
-        if x.shape != given.shape or not np.isfinite(x).all():
-            raise ValueError("Give one finite number for each column to condition on.")
-        shifts, matrices = conditioned(self._matrices, given, rest, x - self._means[:, given])
-        prior = self.marginal(given).responsibilities(x[None])[0]
-        return self._over(rest, prior, self._means[:, rest] + shifts, matrices)
+        known = self.marginal(given)
+        if not any(map(np.ndim, values.values())):
+            cells = np.array([[np.asarray(value).item() for value in values.values()]], object)
+            x[given] = with_misfits_as_gaps(known._schema.encode(cells), variables_of(known))[0]
+        if np.isnan(x[given]).any():
+            raise ValueError(
+                "Give one finite number or one known value for each column to condition on."
+            )
+        prior = known.responsibilities(x[None, given])[0]
+        return self._over(np.flatnonzero(np.isnan(x)), prior, self._emissions.given(x))
 
-    def impute(self, X: ArrayLike) -> Floats:
-        """A copy of X with each NaN replaced by its mean given the row's observed cells."""
-        return self._filled(X, lambda rows: imputation.expected(self._density, self.noise, rows))
+    def impute(self, X: ArrayLike) -> Any:
+        """A copy of X with each gap filled in from the row's observed cells.
 
-    def sample_missing(self, X: ArrayLike, rng: Seed = None) -> Floats:
-        """A copy of X with each row's NaN drawn given its observed cells: first z, then x.
+        An amount gets its mean, a count that mean rounded, an ordinal cell its median level and a
+        categorical one its likeliest.
+        """
+        return self._filled(X, imputation.expected)
+
+    def sample_missing(self, X: ArrayLike, rng: Seed = None) -> Any:
+        """A copy of X with each row's gaps drawn given its observed cells: first z, then x.
 
         Call it several times with one generator for multiple imputation.
         """
-        rng = np.random.default_rng(rng)
-        return self._filled(X, lambda rows: imputation.drawn(self._density, self.noise, rows, rng))
+        return self._filled(X, partial(imputation.drawn, rng=np.random.default_rng(rng)))
 
     def save(self, path: PathLike) -> None:
         """Write a JSON file from which `mixtura.load` gives back exactly this mixture."""
@@ -236,7 +273,7 @@ class Mixture:
         return alike and all(np.array_equal(mine[name], theirs[name]) for name in mine)
 
     def __hash__(self) -> int:
-        return hash((tuple(self._weights), self.columns))
+        return hash((tuple(self.weights), self.columns))
 
     def __getstate__(self) -> dict[str, Any]:
         return self._arguments()
@@ -249,73 +286,78 @@ class Mixture:
         return f"<Mixture of {components} over {counted(self.n_columns, 'column')}>"
 
     def _repr_html_(self) -> str:
-        return components_html(
-            self._weights, self._means, self._matrices, self.columns, self.classes, self.noise
-        )
+        return components_html(self._latent, self._emissions.marginals, self.columns, self.classes)
 
     def _arguments(self) -> dict[str, Any]:
-        parameters = {"weights": self._weights, "means": self._means}
-        parameters |= covariance_arguments(self._matrices)
-        names = {"columns": self.columns, "classes": self.classes}
-        return parameters | names | {"noise": self.noise, "schema": self._schema.as_json()}
-
-    @cached_property
-    def _variables(self) -> tuple[Variable, ...]:
-        return (Variable("gaussian", "normal"),) * self.n_columns
-
-    def _filled(self, X: Any, fill: Callable[[Floats], Floats]) -> Any:
-        """A number that the mixture cannot hold stays as it is, and says nothing of the gaps."""
-        given = block_of(self, X).X
-        filled = fill(with_misfits_as_gaps(given, self._variables))
-        kept = np.isfinite(given) & impossible_cells(given, self._variables)
-        return self._shaped_like(X, np.where(kept, given, filled))
-
-    def _schema_of(self, kept: Integers) -> dict[str, Any]:
-        schema = self._schema.only(kept)
-        return (schema if self.columns else schema.renamed(range(len(kept)))).as_json()
+        names = {"columns": self.columns, "classes": self.classes, "schema": self._schema.as_json()}
+        latent = {"weights": self._latent.weights, "noise": self.noise}
+        return latent | entries.written(self._emissions) | names
 
     @property
-    def _prior(self) -> Floats:
-        """p(z), over all its states."""
-        return np.append(self._weights, self.noise.weight) if self.noise else self._weights
+    def _factors(self) -> Any:
+        joint = self._emissions.correlated
+        return joint.matrices if joint and isinstance(joint.matrices, LowRank) else None
 
-    @cached_property
-    def _expanded(self) -> Floats:
-        return self._matrices.dense
+    def _by_name(self, values: Iterable[Any]) -> dict[Column, Any]:
+        return dict(zip(self.columns or range(self.n_columns), values, strict=True))
 
-    def _over(self, kept: Integers, prior: Floats, means: Floats, matrices: Matrices) -> "Mixture":
-        return Mixture(
-            prior[: self.n_components],
-            means,
-            **covariance_arguments(matrices),
-            columns=self.columns and [self.columns[j] for j in kept],
-            classes=self.classes,
-            noise=restricted(self.noise, kept, prior[-1]),
-            schema=self._schema_of(kept),
-        )
+    def _filled(self, X: Any, fill: Callable[..., Floats]) -> Any:
+        """Fill the gaps. A number that the mixture cannot hold stays, and says nothing of them."""
+        given, variables = block_of(self, X).X, self._emissions.variables
+        known = with_misfits_as_gaps(given, variables)
+        filled = fill(self._emissions, self._density, self.noise, known)
+        kept = np.isfinite(given) & impossible_cells(given, variables)
+        return self._shaped_like(X, np.where(kept, given, filled))
 
-    def _shaped_like(self, X: Any, rows: Floats) -> Floats:
-        """Flat if X was, and with a data frame's columns in its own order."""
+    def _over(self, kept: Integers, prior: Floats, emissions: Emissions) -> "Mixture":
+        schema = self._schema.only(kept)
+        schema = schema if self.columns else schema.renamed(range(len(kept)))
+        latent = Proportions.of(prior, restricted(self.noise, kept))
+        return assembled(schema, latent, emissions, self.classes)
+
+    def _shaped_like(self, X: Any, rows: Floats) -> Any:
+        """Return the rows in X's order of columns: flat if X was, and with its kind of names."""
+        order = np.arange(self.n_columns)
         if self.columns and (names := column_names(X)):
-            return rows[:, np.argsort([names.index(name) for name in self.columns])]
-        return rows if is_frame(X) else rows.reshape(np.shape(X))
+            order = np.argsort([names.index(name) for name in self.columns])
+            rows = rows[:, order]
+        if not self._schema.has_levels or as_cells(X) is None:
+            return rows if is_frame(X) or column_names(X) else rows.reshape(np.shape(X))
+        library = library_of(X) if is_frame(X) else None
+        filled = self._schema.only(order).decode(rows, library)
+        return filled.set_axis(X.index) if library == "pandas" else filled
 
 
 def load(path: PathLike) -> Mixture:
     """Read a mixture written by `Mixture.save` or `mixtura fit`."""
     with document.opened(path) as (arguments, _):
-        return mixture_from(arguments)
+        return Mixture(**arguments)
 
 
 # For the rest of the package. These are no methods, since all of a Mixture's are public.
 
 
-def mixture_from(arguments: Mapping[str, Any]) -> Mixture:
-    if "variables" not in arguments:
-        return Mixture(**arguments)
-    from mixtura._model.typed import TypedMixture  # It builds on this module.
+def assembled(schema: Schema, latent: Proportions, emissions: Emissions, classes: Any) -> Mixture:
+    """Return the mixture of these pieces."""
+    mixture = object.__new__(Mixture)
+    mixture._hold(schema, latent, emissions, classes)
+    return mixture
 
-    return TypedMixture(**arguments)
+
+def only(mixture: Mixture, components: Integers) -> Mixture:
+    """Return the mixture of just these components, without noise or classes."""
+    weights = mixture.weights[components] + np.finfo(float).tiny
+    emissions = mixture._emissions.components(components)
+    return assembled(mixture._schema, Proportions(weights / weights.sum()), emissions, None)
+
+
+def sample_rows(mixture: Mixture, n: int, rng: Seed = None) -> tuple[Floats, Integers]:
+    """As `Mixture.sample`, but always as floats."""
+    if not isinstance(n, int | np.integer) or n < 0:
+        raise ValueError(f"The number of rows must be a whole number, 0 or more, not {n!r}.")
+    rng = np.random.default_rng(rng)
+    z = mixture._latent.sample(n, rng)
+    return mixture._density.draw(z, mixture.noise, rng), as_z(mixture, z)
 
 
 def density_of(mixture: Mixture) -> Density:
@@ -330,13 +372,22 @@ def schema_of(mixture: Mixture) -> Schema:
     return mixture._schema
 
 
+def emissions_of(mixture: Mixture) -> Emissions:
+    return mixture._emissions
+
+
 def variables_of(mixture: Mixture) -> tuple[Variable, ...]:
-    return mixture._variables
+    return mixture._emissions.variables
+
+
+def is_gaussian(mixture: Mixture) -> bool:
+    """Return whether it has neither other column types nor Student's tails."""
+    return mixture._emissions.is_gaussian
 
 
 def matrices_of(mixture: Mixture) -> Matrices:
-    """The covariances, in the diagonal form if they have it."""
-    return mixture._matrices
+    """Return the covariances, in the diagonal form or that of factors if they have it."""
+    return mixture._emissions.covariances
 
 
 def as_z(mixture: Mixture, states: Any) -> Any:
@@ -382,8 +433,8 @@ def block_of(mixture: Mixture, X: Any, errors: Any = None) -> Block:
     block = Block(rows, errors=errors_in_order(errors, rows, mixture.columns, names))
     if cells is None:
         check_finite(block.extent.extremes, mixture.columns)
-    is_plain = cells is None and type(mixture) is Mixture
-    return block if is_plain else checked(block, mixture._variables, mixture.columns)
+    is_plain = cells is None and is_gaussian(mixture)
+    return block if is_plain else checked(block, variables_of(mixture), mixture.columns)
 
 
 def errors_in_order(
@@ -401,19 +452,14 @@ def errors_in_order(
     return checked[:, back] if checked.ndim == 2 else checked[:, back[:, None], back]
 
 
-def _gaussian_density(
-    prior: Floats, means: Floats, matrices: Matrices, noise: Noise | None
-) -> Density:
-    (K, d), one = means.shape, np.zeros(1, int)
-    part: Gaussian | Factor = (
-        Factor(tuple(range(d)), matrices.rank)
-        if isinstance(matrices, LowRank)
-        else Gaussian(tuple(range(d)), type(matrices))
-    )
-    normal = part.given(means[None], take(matrices, None))
-    if not (positive := np.isfinite(normal.covariances.log_determinants[0])).all():
-        raise ValueError(
-            f"The covariance of component {positive.argmin()} is not positive definite."
-        )
-    model = Model((part,), one + K, K, one, None if noise is None else log_widths(noise)[None])
-    return Density(model, Estimate.of(prior[None], (normal,)))
+def _density(latent: Proportions, emissions: Emissions) -> Density:
+    K, one, log_widths = len(latent.weights), np.zeros(1, int), None
+    if noise := latent.noise:
+        if len(noise.low) != (d := len(emissions.variables)):
+            raise ValueError(f"The noise must be a mixtura.Noise whose box has {d} columns.")
+        low, high = emissions.in_logarithms(np.array([noise.low, noise.high]))
+        if not np.isfinite(low).all():
+            raise ValueError("The noise box must lie above 0 in every lognormal column.")
+        log_widths = np.log(high - low)[None]
+    model = in_own_units(Model(emissions.parts(), one + K, K, one, log_widths), emissions.variables)
+    return Density(model, Estimate.of(latent.prior[None], emissions.as_batch()))

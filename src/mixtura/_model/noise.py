@@ -15,6 +15,9 @@ class Noise:
 
     Samples lie inside the box. The density keeps its value outside too, so that a new row far
     from everything counts as noise and not as the nearest Gaussian.
+
+    A column of another type is uniform over the values that it can hold: levels, whole numbers,
+    or the logarithms of lognormal amounts.
     """
 
     weight: float
@@ -35,7 +38,7 @@ class Noise:
 
     @property
     def density(self) -> float:
-        """One over the volume of the box."""
+        """One over the volume of the box: the density of Gaussian columns' noise."""
         return math.exp(-log_widths(self).sum())
 
 
@@ -43,6 +46,6 @@ def log_widths(noise: Noise) -> Floats:
     return np.log(np.subtract(noise.high, noise.low))
 
 
-def restricted(noise: Noise | None, columns: Integers, weight: float) -> Noise | None:
-    """The same box over fewer columns."""
-    return noise and Noise(weight, np.take(noise.low, columns), np.take(noise.high, columns))
+def restricted(noise: Noise | None, columns: Integers) -> Noise | None:
+    """Return the same box over fewer columns."""
+    return noise and Noise(noise.weight, np.take(noise.low, columns), np.take(noise.high, columns))

@@ -14,25 +14,25 @@ from mixtura._model.noise import Noise
 ClassName: TypeAlias = str | int | float | bool
 
 
-def checked_parameters(
-    weights: ArrayLike, means: ArrayLike, noise: Noise | None
-) -> tuple[Floats, Floats]:
-    """Fresh arrays in their standard shapes."""
-    weights, means = _flat_weights(weights), _finite("means", means)
-    K = len(weights)
+def checked_weights(given: ArrayLike, noise: Noise | None) -> Floats:
+    """Return fresh weights that sum to exactly 1 with that of the noise."""
+    if (weights := _finite("weights", given)).ndim != 1 or not len(weights):
+        raise ValueError(f"The weights must have shape (K,) with K ≥ 1, not {weights.shape}.")
+    return _normalised(weights, noise)
+
+
+def checked_means(K: int, given: ArrayLike) -> Floats:
+    """Return a fresh (K, d) array."""
+    means = _finite("means", given)
     if means.ndim not in (1, 2) or len(means) != K or not means.size:
         raise ValueError(f"With {K} weights the means must have shape ({K}, d), not {means.shape}.")
-    means = means.reshape(K, -1)
-    d = means.shape[1]
-    if noise is not None and (not isinstance(noise, Noise) or len(noise.low) != d):
-        raise ValueError(f"The noise must be a mixtura.Noise whose box has {d} columns.")
-    return _normalised(weights, noise), means
+    return means.reshape(K, -1)
 
 
 def checked_covariances(
-    K: int, d: int, covariances: Any, loadings: Any = None, uniquenesses: Any = None
+    K: int, d: int, covariances: Any = None, loadings: Any = None, uniquenesses: Any = None
 ) -> Matrices:
-    """The factorisation tests dense ones for definiteness later."""
+    """Return fresh matrices. Only their factorisation, later, tests dense ones for definiteness."""
     if not (covariances is None) == (loadings is not None) == (uniquenesses is not None):
         raise ValueError("Give either covariances, or both loadings and uniquenesses.")
     if covariances is None:
@@ -46,7 +46,7 @@ def checked_covariances(
 
 
 def covariance_arguments(matrices: Matrices) -> dict[str, Any]:
-    """How a `Mixture` takes these."""
+    """Return the arguments by which a `Mixture` takes these matrices."""
     if isinstance(matrices, LowRank):
         return {"loadings": matrices.loadings, "uniquenesses": matrices.uniquenesses}
     return {"covariances": as_stack(matrices)}
@@ -61,16 +61,6 @@ def _checked_factors(K: int, d: int, loadings: Floats, uniquenesses: ArrayLike) 
     if (least := uniquenesses.min()) <= 0:
         raise ValueError(f"The uniquenesses must be above 0, but one is {least:g}.")
     return LowRank.of(loadings, uniquenesses)
-
-
-def checked_weights(weights: ArrayLike) -> Floats:
-    return _normalised(_flat_weights(weights), None)
-
-
-def _flat_weights(given: ArrayLike) -> Floats:
-    if (weights := _finite("weights", given)).ndim != 1 or not len(weights):
-        raise ValueError(f"The weights must have shape (K,) with K ≥ 1, not {weights.shape}.")
-    return weights
 
 
 def _finite(name: str, values: ArrayLike) -> Floats:

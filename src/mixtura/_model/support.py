@@ -8,9 +8,9 @@ import numpy as np
 
 from mixtura._arrays import Flags, Floats, Integers
 from mixtura._batch import slices
-from mixtura._model.variables import Variable
 from mixtura._rows import IMPOSSIBLE, Block
 from mixtura._schema.column import warn_of_unseen
+from mixtura._types.variable import Variable
 from mixtura._wording import counted, named_columns, named_row
 
 _ROWS_AT_ONCE = 1 << 18
@@ -84,7 +84,7 @@ class Misfits(NamedTuple):
 def impossible_cells(X: Floats, variables: Sequence[Variable]) -> Flags:
     wrong = np.isinf(X)
     for j, variable in enumerate(variables):
-        if variable.type != "gaussian":
+        if variable.support:
             wrong[:, j] |= variable.cannot_hold(X[:, j])
     return wrong
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mixtura._arrays import Floats, Integers
-from mixtura._model.mixture import Mixture, density_of, indices_of
+from mixtura._model.mixture import Mixture, density_of, variables_of
 from mixtura._rows import Block
 from mixtura._wording import counted, listed
 
@@ -51,9 +51,9 @@ class Training:
         # A rare column may have no value in a sample of the rows.
         X = np.where(np.isnan(X).all(axis=0), mixture.sample_missing(X[:1], 0), X)
         low, high = (list(own) for own in zip(*map(_usual_range, X.T), strict=True))
-        for name, levels in getattr(mixture, "levels", {}).items():  # None is out of range.
-            (j,), is_named = indices_of(mixture, name), isinstance(levels[0], str | bool)
-            low[j], high[j] = (0, len(levels) - 1) if is_named else (levels[0], levels[-1])
+        for j, variable in enumerate(variables_of(mixture)):
+            if variable.levels:  # None is out of range.
+                low[j], high[j] = variable.values[[0, -1]].tolist()
         return Training(len(X), (*low,), (*high,), float(far), float((log_density < far).mean()))
 
     @staticmethod

@@ -118,11 +118,11 @@ class Analyser(NamedTuple):
         explained = found.m @ self.W.T
         return explained + self.psi * found.precisions * (found.residuals - explained)
 
-    def drawn(self, X: Floats, rng: np.random.Generator) -> Floats:
-        """For each row, first y given its observed cells, and then all of x given y."""
+    def completed(self, X: Floats) -> tuple[Floats, Floats]:
+        """The rows with each gap at its conditional mean, and its variance there: wᵀ V w + ψ."""
         _, _, m, V, _ = self.posterior(X)
-        y = m + np.vecdot(np.linalg.cholesky(V), rng.standard_normal(m.shape)[:, None])
-        return self.given(y, rng)
+        gaps, variances = np.isnan(X), V.reshape(len(V), -1) @ self._squares.T + self.psi
+        return np.where(gaps, self.mean + m @ self.W.T, X), gaps * variances
 
     def given(self, y: Floats, rng: np.random.Generator) -> Floats:
         noise = rng.standard_normal((len(y), len(self.psi)))

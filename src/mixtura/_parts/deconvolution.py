@@ -18,12 +18,8 @@ from mixtura._parts.factor import Factor
 from mixtura._parts.gaussian import Encoded, Gaussian
 from mixtura._parts.model import Model
 from mixtura._parts.normal import FARTHEST, LOG_2PI, Moments, Normal
+from mixtura._refusals import Feature, refuse
 from mixtura._rows import Block
-
-NOT_WITH_TYPES = (
-    "Measurement errors do not go with column types, Student's tails or variational Bayes; "
-    "fit plain Gaussians, as GaussianMixture and GaussianMixtureSearch do, or leave the errors out."
-)
 
 
 class Measured(NamedTuple):
@@ -122,11 +118,11 @@ def drawn_errors(rows: Block, rng: np.random.Generator) -> Floats:
 def for_errors(model: Model, has_errors: bool) -> Model:
     """The same model, for rows that come with errors or without."""
     (part, *others), kind = model.parts, Deconvolved if has_errors else Gaussian
-    if isinstance(part, Factor):
+    if isinstance(part, Factor) and not others:
         return model
     if type(part) not in (Gaussian, Deconvolved) or others or model.is_bayesian:
         if has_errors:
-            raise ValueError(NOT_WITH_TYPES)
+            refuse(Feature.ERRORS, Feature.VARIATIONAL if model.is_bayesian else Feature.TYPES)
         return model
     if type(part) is kind:
         return model

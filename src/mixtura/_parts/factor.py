@@ -13,16 +13,12 @@ from mixtura._covariance.low_rank import LowRank
 from mixtura._parts.analyser import Analyser, JointMoments
 from mixtura._parts.normal import LOG_2PI, Moments
 from mixtura._parts.part import Part
+from mixtura._refusals import Feature, refuse
 from mixtura._rows import Block
 from mixtura._threads import parallel_map
 from mixtura._wording import counted
 
 Result = TypeVar("Result")
-
-NOT_CORRELATED = (
-    "Factor analysers take measurement errors as standard deviations, and not as covariances; "
-    "give those, or use another covariance type."
-)
 
 _CELLS_AT_ONCE, _ROWS_OF_A_PRODUCT = 1 << 16, 1024  # To stay in the cache, and to keep BLAS busy.
 _THREAD_WORK = 2e7  # Multiply-adds that repay starting threads.
@@ -65,16 +61,20 @@ class Cells(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Factor(Part[Factors, JointMoments]):
-    """x | z_k ~ N(μ_k, W_k W_kᵀ + Ψ_k), over all columns. Only fitting needs the floor."""
+    """x | z_k ~ N(μ_k, W_k W_kᵀ + Ψ_k). Only fitting needs the floor."""
 
     rank: int
     floor: Floats | None = None  # (B, 1, d): Ψ_k ⪰ diag(floor).
     ridge: float = 0.0
 
+    is_joint = True
+
     def encode(self, rows: Block) -> Cells:
         if rows.has_correlated_errors:
-            raise ValueError(NOT_CORRELATED)
-        return Cells(rows.X, rows.errors)
+            refuse(Feature.FACTORS, Feature.CORRELATED_ERRORS)
+        cells = Cells(rows.X, rows.errors)
+        has_all = len(self.columns) == rows.X.shape[2]  # A wide table is not copied.
+        return cells if has_all else take(cells, (..., self.columns))
 
     def log_density(self, parameters: Factors, x: Cells) -> Floats:
         B, K, _ = parameters.means.shape

@@ -42,6 +42,8 @@ class Gaussian(Part[Normal, Moments]):
     ridge: float = 0.0  # Added to the diagonal of each scatter.
     prior: Conjugate | Shrinkage | None = None
 
+    is_joint = True
+
     def encode(self, rows: Block) -> Encoded:
         X = super().encode(rows)
         incomplete = np.flatnonzero(np.isnan(X[0]).any(axis=0) if rows.has_gaps else [])

@@ -12,16 +12,17 @@ from mixtura._parts.model import Estimate, Model, Statistics
 
 
 class Known(NamedTuple):
-    """Of one mixture. What is None is free."""
+    """The parameters of one mixture that are held. What is None is free."""
 
     weights: Floats | None = None
     means: Floats | None = None
     covariances: Matrices | None = None
+    independent: tuple[Any, ...] | None = None  # The parameters of every part but the joint one.
 
 
 @dataclass(frozen=True, eq=False)
 class Held(Model):
-    """It has one part, which is Gaussian or a factor analyser."""
+    """A model whose M step leaves the known parameters as they are."""
 
     known: Known = Known()  # noqa: RUF009
 
@@ -30,20 +31,36 @@ class Held(Model):
         return Held(**{own.name: getattr(model, own.name) for own in fields(model)}, known=known)
 
     def maximise(self, statistics: Statistics, previous: Estimate | None = None) -> Estimate:
-        """Only the covariances depend on another parameter: they are about the means as held."""
-        weights, means, covariances = mapped(lambda a: a[None].repeat(len(self), 0), self.known)
-        part: Any = self.parts[0]
-        moments = statistics.parts[0] if means is None else statistics.parts[0].about(means)
-        free = super().maximise(statistics._replace(parts=(moments,)), previous)
-        found = free.parts[0] if means is None else free.parts[0]._replace(means=means)
-        if covariances is not None:
-            found = part.given(found.means, covariances)
-        if weights is None:
-            return Estimate.of(free.weights, (found,), statistics)
+        """The M step. The covariances are taken about the means as held."""
+        known = mapped(lambda array: array[None].repeat(len(self), 0), self.known)
+        held = (_as_held(*own, known) for own in zip(self.parts, statistics.parts, strict=True))
+        free = super().maximise(statistics._replace(parts=tuple(held)), previous)
+        independent = iter(known.independent or ())
+        parts = tuple(
+            _with_known(part, found, known) if part.is_joint else next(independent, found)
+            for part, found in zip(self.parts, free.parts, strict=True)
+        )
+        if known.weights is None:
+            return Estimate.of(free.weights, parts, statistics)
         noise = free.weights[:, self.K :]  # It keeps its own share, and the rest their ratios.
-        weights = weights / weights.sum(axis=1, keepdims=True) * (1 - noise.sum(axis=1))[:, None]
-        return Estimate.of(np.hstack([weights, noise]), (found,), statistics)
+        shares = known.weights / known.weights.sum(axis=1, keepdims=True)
+        weights = np.hstack([shares * (1 - noise.sum(axis=1, keepdims=True)), noise])
+        return Estimate.of(weights, parts, statistics)
 
     @property
     def is_plain(self) -> bool:
         return False
+
+
+def _as_held(part: Any, averages: Any, known: Known) -> Any:
+    """Return the statistics from which the part's free parameters follow."""
+    if part.is_joint and known.means is not None:
+        averages = averages.about(known.means)
+    return averages if known.covariances is None else part.unexpanded(averages)
+
+
+def _with_known(part: Any, found: Any, known: Known) -> Any:
+    means = found.means if known.means is None else known.means
+    if known.covariances is None:
+        return found._replace(means=means)
+    return found._replace(**part.given(means, known.covariances)._asdict())

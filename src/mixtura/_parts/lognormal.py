@@ -3,6 +3,7 @@
 A fit takes the logarithms once, beforehand, so this part only scores and samples its result.
 """
 
+import math
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -11,6 +12,7 @@ import numpy as np
 
 from mixtura._arrays import Floats, Integers
 from mixtura._parts.part import Part
+from mixtura._parts.uniform import LogUniform, Uniform
 from mixtura._rows import Block
 
 
@@ -38,6 +40,8 @@ class Lognormal(Part[Any, Any]):
     inner: Part[Any, Any]
     logged: tuple[int, ...]
 
+    is_joint = True
+
     def encode(self, rows: Block) -> Encoded:
         rows = with_logarithms(rows, self.logged)
         return Encoded(self.inner.encode(rows), log_jacobian(rows.X, self.logged))
@@ -48,6 +52,15 @@ class Lognormal(Part[Any, Any]):
 
     def log_density(self, parameters: Any, x: Encoded) -> Floats:
         return self.inner.log_density(parameters, x.of_logarithms) + x.log_jacobian[:, None]
+
+    def noise(self, i: int, low: float, high: float) -> Uniform:
+        is_logged = self.columns[i] in self.logged
+        return LogUniform(math.log(low), math.log(high)) if is_logged else Uniform(low, high)
+
+    def log_noise(self, X: Floats, log_widths: Floats) -> Floats:
+        """The widths are those of the logarithms."""
+        logarithms = np.log(X[..., np.isin(self.columns, self.logged)], dtype=np.float64)
+        return super().log_noise(X, log_widths) - np.nansum(logarithms, axis=-1)[:, None]
 
     def statistics(self, given: Any, x: Encoded, gamma: Floats, N: Floats) -> Any:
         return self.inner.statistics(given, x.of_logarithms, gamma, N)
@@ -68,3 +81,6 @@ class Lognormal(Part[Any, Any]):
 
     def work(self) -> int:
         return self.inner.work()
+
+    def room(self) -> int:
+        return self.inner.room()

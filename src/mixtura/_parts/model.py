@@ -127,6 +127,11 @@ class Model:
         return self.sizes - 1 + sum(part.n_parameters(self.sizes) for part in self.parts)
 
     @property
+    def joint(self) -> int:
+        """The place of the part whose columns are correlated. There must be one."""
+        return [part.is_joint for part in self.parts].index(True)
+
+    @property
     def has_noise(self) -> bool:
         return self.noise is not None
 

@@ -4,12 +4,13 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
 
 from mixtura._arrays import Floats, Integers
 from mixtura._batch import along, mapped
+from mixtura._parts.uniform import Uniform
 from mixtura._rows import Block
 
 Parameters = TypeVar("Parameters")
@@ -26,6 +27,8 @@ class Part(ABC, Generic[Parameters, Averages]):
     """
 
     columns: tuple[int, ...]
+
+    is_joint: ClassVar[bool] = False  # Whether its columns are correlated. A model has at most one.
 
     @abstractmethod
     def log_density(self, parameters: Parameters, x: Any) -> Floats:
@@ -62,6 +65,14 @@ class Part(ABC, Generic[Parameters, Averages]):
         """All that `encode` depends on besides the rows."""
         return type(self), self.columns
 
+    def noise(self, i: int, low: float, high: float) -> Uniform:
+        """The distribution of its i-th column in the noise, whose box has these sides there."""
+        return Uniform(low, high)
+
+    def log_noise(self, X: Floats, log_widths: Floats) -> Floats:
+        """(B, 1, n): the log density of those, for (T, n, columns) cells and (B, columns) sides."""
+        return -log_widths[:, None] @ ~np.isnan(X).mT
+
     def pooled(self, mine: Averages, theirs: Averages, share: Floats) -> Averages:
         """The statistics of two sets of rows together, of which the second holds this share."""
         return mapped(lambda a, b: a + along(share, a) * (b - a), mine, theirs)
@@ -75,6 +86,10 @@ class Part(ABC, Generic[Parameters, Averages]):
         return mapped(
             lambda far, near: np.where(far * near > near**2 / 10, far, near / 10), leap, step
         )
+
+    def unexpanded(self, averages: Averages) -> Averages:
+        """The statistics for an M step that may not rescale the covariances, which are held."""
+        return averages
 
     def loosened(self, parameters: Parameters, n_rows: int) -> Parameters:
         """Those from a sample of so many rows, off any bound that EM would be slow to leave."""

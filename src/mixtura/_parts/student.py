@@ -56,6 +56,9 @@ class ScaledMoments(NamedTuple):
     def moments(self) -> Moments:
         return Moments(self.means, self.scatter)
 
+    def about(self, means: Floats) -> "ScaledMoments":
+        return ScaledMoments(*self.moments.about(means), self.u, self.gap)
+
 
 @dataclass(frozen=True, eq=False)
 class Student(Gaussian):
@@ -112,6 +115,9 @@ class Student(Gaussian):
             np.maximum(far, near / 10) for far, near in zip(leap[2:], step[2:], strict=True)
         )
         return ScaledMoments(*super().restrained(leap.moments, step.moments), *positive)
+
+    def unexpanded(self, averages: Any) -> Any:
+        return averages._replace(u=np.ones_like(averages.u))
 
     def work(self) -> int:
         return 2 * super().work() + 60

@@ -1,7 +1,6 @@
 """EM as a moving picture."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +10,6 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from mixtura._files import PathLike, atomic
-from mixtura._model.mixture import density_of
 from mixtura._plots.densities import draw_density
 from mixtura._plots.diagnostics import draw_trace
 from mixtura._plots.palette import FAINT, INK
@@ -56,8 +54,7 @@ def save_animation(
 
     frames: list[Image.Image] = []
     for place in reversed(_shown(steps)):  # The last model sets the limits and the layout.
-        mixture = steps[place].mixture
-        scene = replace(last, mixture=mixture, density=density_of(mixture))
+        scene = last.of_model(steps[place].mixture)
         limits = {"xlim": model.get_xlim(), "ylim": model.get_ylim()} if frames else {}
         model.clear()
         if len(view.columns) == 1:

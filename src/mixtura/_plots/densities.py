@@ -3,17 +3,15 @@
 import math
 from typing import Any
 
-import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from mixtura._arrays import Floats
 from mixtura._model.mixture import Column
-from mixtura._plots import marks, typed
+from mixtura._plots import bars, marks
 from mixtura._plots.canvas import add_key, name_axes, new_figure, one_panel
 from mixtura._plots.palette import FAINT, INK
 from mixtura._plots.scene import Columns, Scene
-from mixtura._plots.views import View, along_columns
+from mixtura._plots.views import along_columns
 
 MOST_MARGINALS = 60
 MOST_SMALL_CURVES = 20  # More would only blacken a small panel.
@@ -60,43 +58,26 @@ def plot_marginals(
 
 def draw_density(ax: Axes, scene: Scene, column: int, small: bool = False) -> None:
     view = along_columns(scene, [column], exact=True)
-    if (feature := view.feature(0)) and feature.level_names:
-        typed.draw_levels(ax, view, feature, small)
+    if (feature := scene.features[column]).variable.levels:
+        bars.draw_levels(ax, view, feature, small)
         return
     marks.frame(ax, view, n_ticks=5 if small else 7)
     x = marks.curve_grid(view)
     joint = marks.joint_densities(view, x)
     top = marks.ceiling(x, joint.sum(axis=1))
     if not view.imputed.all():
-        is_bounded = feature and not feature.marginal.variable.is_joint
-        heights, edges = (
-            typed.histogram(view, feature) if feature and is_bounded else _histogram(view)
-        )
+        heights, edges = bars.histogram(view, feature)
         ax.stairs(heights, edges, fill=True, color=FAINT, linewidth=0)
         top = max(top, heights.max())
-        if is_bounded:  # Its first bar may be wide.
+        if not feature.variable.is_joint:  # Its first bar may be wide.
             ax.set_xlim(left=min(ax.get_xlim()[0], edges[(heights > 0).argmax()]))
     if not small or len(scene.used) <= MOST_SMALL_CURVES:
         marks.draw_component_curves(ax, view, x, joint)
     ax.plot(x, joint.sum(axis=1), color=INK, linewidth=1, linestyle=(0, (4, 1.5)))
     ax.set_ylim(0, 1.08 * top)
-    if feature:
-        typed.draw_piles(ax, view, feature, top)
+    bars.draw_piles(ax, view, feature, top)
     marks.note_hidden(ax, view)
     if small:
         name_axes(ax, view.titles, room=32, lines=2)
     else:
         marks.draw_numbers(ax, view, joint[:, scene.used].max(axis=0).clip(max=top) / 2)
-
-
-def _histogram(view: View) -> tuple[Floats, Floats]:
-    """Densities and edges. Rounded values get whole steps to a bin, or the bars would be a comb."""
-    values, weights = view.points[~view.imputed, 0], view.scene.rows.row_weights[~view.imputed]
-    low, high = view.limits(0)
-    width = (high - low) / np.clip(1.4 * math.sqrt(len(values)), 10, 90)
-    if len(distinct := np.unique(values[(low <= values) & (values <= high)])) > 1:
-        step = np.quantile(np.diff(distinct), 0.25, method="lower")
-        width = step * max(round(width / step), 1)
-        low, high = distinct[0] - step / 2, distinct[-1]
-    edges = low + width * np.arange(math.floor((high - low) / width) + 2)
-    return np.histogram(values, edges, weights=weights)[0] / (width * weights.sum()), edges

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -11,12 +10,11 @@ from matplotlib.colors import to_rgb
 
 from mixtura._arrays import Flags, Floats
 from mixtura._plots.canvas import fitted, literal, name_axes, tidy
+from mixtura._plots.features import Feature
 from mixtura._plots.palette import INK, MUTED, NOISE_COLOUR, colour
 from mixtura._plots.views import View
+from mixtura._types.axes import LogAxis
 from mixtura._wording import counted
-
-if TYPE_CHECKING:
-    from mixtura._plots.features import Feature
 
 ROWS = "_rows"  # The label of the points that stand for rows. Legends skip it.
 
@@ -24,7 +22,7 @@ _MOST_NUMBERED = 60
 _MOST_VECTOR_POINTS = 100  # More are quicker to write as a bitmap.
 _MOST_VECTOR_LINES = 24
 _MOST_RESOLVED = 64
-_MOST_CELLS = 160  # Across which a typed column's curve is drawn.
+_MOST_CELLS = 160  # Across which a curve is drawn that is not Gaussian.
 _RADIUS = math.sqrt(-2 * math.log(0.05))  # Of the circle that holds 95% of a standard Gaussian.
 _ANGLES = np.linspace(0, 2 * np.pi, 61)
 
@@ -41,7 +39,7 @@ def frame(ax: Axes, view: View, n_ticks: int = 6) -> None:
         ax.spines["left"].set_visible(False)
     for place, axis in enumerate((ax.xaxis, ax.yaxis)[: len(view.titles)]):
         if (feature := view.feature(place)) and (
-            ticks := feature.ticks(*view.limits(place), n_ticks)
+            ticks := feature.axis.ticks(*view.limits(place), n_ticks)
         ):
             names = [fitted(name, 9, 1) for name in ticks.values()]
             axis.set_ticks([*ticks], names, **literal(*names))
@@ -116,48 +114,36 @@ def draw_numbers(ax: Axes, view: View, heights: Floats | None = None) -> None:
 
 
 def joint_densities(view: View, x: Floats) -> Floats:
-    """(n, states): p(x, z_k = 1) in a view of one column."""
-    feature, weights = view.feature(0), view.scene.mixture.weights
-    if feature is None or feature.level is not None:
-        return np.exp(view.scene.mixture.marginal(view.columns).joint_logpdf(x))
+    """Return the (n, states) p(x, z_k = 1) in a view of one column, without its piles."""
+    mixture, feature = view.scene.mixture, view.scene.features[view.columns[0]]
+    if feature.is_normal or feature.level is not None:
+        return np.exp(mixture.marginal(view.columns).joint_logpdf(x))
     edges = cell_edges(view, feature, _MOST_CELLS)
-    below = feature.marginal.cdf(bounds := feature.in_units(edges))
-    for value in piles_of(feature):
-        below -= np.outer(bounds >= value, pile_masses(feature, value))
-    densities = np.diff(below, axis=0).clip(0) * weights / np.diff(edges)[:, None]
+    below = feature.axis.mass_below(edges, feature.cdf)
+    for value in feature.variable.piles:
+        below -= np.outer(feature.axis.in_units(edges) >= value, feature.masses_at(value))
+    densities = np.diff(below, axis=0).clip(0) * view.scene.prior / np.diff(edges)[:, None]
     middles = (edges[:-1] + edges[1:]) / 2
     return np.column_stack([np.interp(x, middles, own) for own in densities.T])
 
 
-def cell_edges(view: View, feature: "Feature", n_cells: float) -> Floats:
-    """Even steps across the view. Whole numbers and levels are never cut in two."""
-    variable, (low, high) = feature.marginal.variable, view.limits(0)
+def cell_edges(view: View, feature: Feature, n_cells: float) -> Floats:
+    """Return even steps across the view. Whole numbers and levels are never cut in two."""
+    variable, axis, (low, high) = feature.variable, feature.axis, view.limits(0)
     edges = np.linspace(low, high, round(n_cells) + 1)
     if variable.levels:
         x = variable.values
         return np.concatenate(
             [[1.5 * x[0] - x[1] / 2], (x[:-1] + x[1:]) / 2, [1.5 * x[-1] - x[-2] / 2]]
         )
-    step = 1 if variable.type == "count" else variable.step
-    if not step:
+    if not (step := variable.grid):
         return edges
-    origin = next(iter(piles_of(feature)), 0)
-    if feature.shift is None:  # Or bins of two steps and of three would alternate.
+    origin = next(iter(variable.piles), 0)
+    if not isinstance(axis, LogAxis):  # Or bins of two steps and of three would alternate.
         width = step * max(round((high - low) / n_cells / step), 1)
         edges = np.arange(low, high + width, width)
-    cuts = origin + step * (np.floor((feature.in_units(edges) - origin) / step) + 0.5)
-    return np.unique(feature.drawn(np.append(cuts, cuts[-1] + step)))
-
-
-def piles_of(feature: "Feature") -> list[float]:
-    """The values that have a probability of their own."""
-    variable = feature.marginal.variable
-    return [0.0] if variable.type == "hurdle" else [*filter(math.isfinite, variable.limits)]
-
-
-def pile_masses(feature: "Feature", value: float) -> Floats:
-    """(K,)"""
-    return np.diff(feature.marginal.cdf(np.array([np.nextafter(value, -np.inf), value])), axis=0)[0]
+    cuts = origin + step * (np.floor((axis.in_units(edges) - origin) / step) + 0.5)
+    return np.unique(axis.drawn(np.append(cuts, cuts[-1] + step)))
 
 
 def curve_grid(view: View) -> Floats:

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
 from mixtura._arrays import Floats, Integers
-from mixtura._model.mixture import NOISE, Mixture, Seed
+from mixtura._model.mixture import NOISE, Mixture, Seed, sample_rows
 from mixtura._plots import marks
 from mixtura._plots.canvas import add_key, new_figure
 from mixtura._plots.palette import MUTED, blend, state_colours
@@ -55,7 +55,7 @@ def plot_three_panels(
             raise ValueError("z belongs to rows; pass X too.")
         if sample_weight is not None:
             raise ValueError("sample_weight belongs to rows; pass X too.")
-        X, z = Mixture.sample(mixture, n, rng)  # As floats, whatever its types.
+        X, z = sample_rows(mixture, n, rng)
     rows = rows_of(mixture, X, sample_weight)
     scene = Scene.over(model, rows).head(MOST_POINTS)
     states = None if z is None else _checked(z, len(rows), mixture)[scene.index]
@@ -113,8 +113,8 @@ def _under_the_curve(ax: Axes, view: View, with_components: bool) -> tuple[Float
     ax.plot(x, density, color=MUTED, linewidth=1, zorder=1.5)
     ax.set_ylim(-0.02 * top, 1.12 * top)
     room = np.interp(view.points[:, 0], x, density).clip(max=top)
-    if feature := view.feature(0):  # A pile has no width, so its rows go up one line.
-        room[np.isin(view.scene.table_rows.X[:, feature.column], marks.piles_of(feature))] = top
+    feature = view.scene.features[view.columns[0]]  # A pile has no width, so its rows go up a line.
+    room[np.isin(view.scene.cells[:, feature.column], feature.variable.piles)] = top
     peaks = joint[:, view.scene.used].max(axis=0).clip(max=top)
     return room * np.random.default_rng(0).random(len(room)), peaks
 

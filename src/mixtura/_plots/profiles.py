@@ -11,6 +11,7 @@ from mixtura._plots.canvas import add_key, name_rows, one_panel, tidy
 from mixtura._plots.palette import INK, MUTED, colour, column_titles
 from mixtura._plots.scene import Columns, Scene, check_errors, mixture_of, summary_intervals
 from mixtura._plots.separation import overall, spreads
+from mixtura._types.axes import LogAxis
 
 if TYPE_CHECKING:
     from mixtura._inference.errors import StandardErrors
@@ -65,8 +66,8 @@ def has_bands(scene: Scene, columns: Integers) -> bool:
 
 
 def has_only_shares(scene: Scene, columns: Integers) -> bool:
-    """Categories alone need no common scale. This is the usual figure of a latent class model."""
-    is_category = (own and own.level is not None for own in map(scene.feature, columns))
+    """Whether all the columns are categories, which are drawn as shares on their own scale."""
+    is_category = (scene.features[j].level is not None for j in columns)
     return all(is_category) and len(scene.used) <= _MOST_JOINED
 
 
@@ -107,19 +108,17 @@ def draw_profiles(
 
 def _intervals(scene: Scene, errors: "StandardErrors") -> Floats:
     """(2, K, columns). NaN where what is drawn, such as a mean of log(x + 1), has none."""
-    if not scene.typed:
-        return errors.means_interval
     found, known = (
         np.full((2, *scene.mixture.means.shape), np.nan),
         summary_intervals(scene.model, errors),
     )
-    for place, own in enumerate(scene.typed.features):
+    for place, own in enumerate(scene.features):
         if own.level is not None:
-            found[..., place] = known[own.column, "share", own.level_names[own.level]]
-        elif own.marginal.variable.is_joint and (own.column, "median", None) in known:
-            found[..., place] = own.drawn(known[own.column, "median", None])
-        elif own.shift is None:
-            found[..., place] = errors.means_interval[..., own.column]
+            found[..., place] = known[own.column, "share", own.variable.level_names[own.level]]
+        elif own.variable.is_joint and (own.column, "median", None) in known:
+            found[..., place] = own.axis.drawn(known[own.column, "median", None])
+        elif not isinstance(own.axis, LogAxis):
+            found[..., place] = own.axis.drawn(errors.means_interval[..., own.column])
     return found
 
 

@@ -3,21 +3,21 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
 from mixtura._arrays import Flags, Floats, Integers
 from mixtura._fit.result import result_of
 from mixtura._model.density import Density
-from mixtura._model.mixture import Column, Mixture, density_of, indices_of
-from mixtura._plots.separation import differences, only
+from mixtura._model.mixture import Column, Mixture, density_of, indices_of, is_gaussian, only
+from mixtura._plots.features import Feature, features_of, for_model, on_axes, stand_in
+from mixtura._plots.separation import differences
 from mixtura._rows import Block
 from mixtura._sources.fitted import rows_for
 
 if TYPE_CHECKING:
     from mixtura._inference.errors import StandardErrors
-    from mixtura._plots.features import Feature
 
 Columns: TypeAlias = Column | Iterable[Column] | None
 
@@ -30,28 +30,22 @@ _MOST_CELLS = 1 << 22
 _BATCH_ROWS = 1 << 20
 
 
-class Typed(NamedTuple):
-    """A model with column types, and its rows as they are."""
-
-    mixture: Mixture
-    rows: Block
-    features: tuple["Feature", ...]
-
-
 @dataclass(frozen=True, eq=False)
 class Scene:
-    """`rows` are in random order, so that no group is drawn on top and any head is a sample.
+    """The columns of `mixture` and `rows` are the model's features, and not the table's.
 
-    For a typed model, the columns of `mixture` and `rows` are its features, and not the table's.
+    The rows are in random order, so that no group is drawn on top and any head is a sample.
     """
 
-    mixture: Mixture
+    model: Mixture
+    features: tuple[Feature, ...]
+    mixture: Mixture  # The Gaussian stand-in, or the model itself if it is Gaussian.
     density: Density  # That by which the model predicts.
     used: Integers
     rows: Block
-    index: Integers  # Where each of `rows` is in the data.
+    cells: Floats  # The same rows, as the table has them.
+    index: Integers  # Where each of them is in the data.
     n_rows: int  # In the data, of those that have weight.
-    typed: Typed | None = None
 
     @staticmethod
     def of(model: Any, X: Any = None, sample_weight: Any = None) -> "Scene":
@@ -66,41 +60,40 @@ class Scene:
 
     @staticmethod
     def over(model: Any, rows: Block) -> "Scene":
-        mixture = mixture_of(model)
+        mixture, result = mixture_of(model), result_of(model)
         most = min(_MOST_ROWS, _MOST_CELLS // max(mixture.n_columns, mixture.n_components))
         index, n_rows = _sample_index(rows, most)
-        result = result_of(model)
-        density = result.density if result else density_of(mixture)
+        density, features = result.density if result else density_of(mixture), features_of(mixture)
         used, rows = result.used if result else density.used, rows[index]
-        if type(mixture) is Mixture:
-            return Scene(mixture, density, used, rows, index, n_rows)
-        from mixtura._plots.features import features_of  # It needs SciPy, which is slow to load.
+        gaussian, drawn = stand_in(mixture, features), replace(rows, X=on_axes(features, rows.X))
+        return Scene(mixture, features, gaussian, density, used, drawn, rows.X, index, n_rows)
 
-        features, stand_in = features_of(mixture)
-        drawn = np.column_stack(
-            [own.drawn(rows.X[:, own.column].astype(float)) for own in features]
-        )
-        typed, used = Typed(mixture, rows, features), np.arange(mixture.n_components)
-        return Scene(stand_in, density, used, replace(rows, X=drawn), index, n_rows, typed)
+    def of_model(self, model: Mixture) -> "Scene":
+        """Return the same rows and axes under another mixture of the same types."""
+        features = for_model(self.features, model)
+        mixture, density = stand_in(model, features), density_of(model)
+        return replace(self, model=model, features=features, mixture=mixture, density=density)
 
     def head(self, n: int) -> "Scene":
-        typed = self.typed and self.typed._replace(rows=self.typed.rows[:n])
-        return replace(self, rows=self.rows[:n], index=self.index[:n], typed=typed)
+        return replace(self, rows=self.rows[:n], cells=self.cells[:n], index=self.index[:n])
 
     @property
     def unlabelled(self) -> "Scene":
         return replace(self, rows=self.rows.unlabelled)
 
     @property
-    def model(self) -> Mixture:
-        return self.typed.mixture if self.typed else self.mixture
+    def typed(self) -> bool:
+        """Whether the model has other column types or Student's tails, so that words must too."""
+        return not is_gaussian(self.model)
+
+    @property
+    def prior(self) -> Floats:
+        """p(z), with the noise last."""
+        return density_of(self.model).estimate.weights[0]
 
     @property
     def table_rows(self) -> Block:
-        return replace(self.rows, X=self.typed.rows.X) if self.typed else self.rows
-
-    def feature(self, column: int) -> "Feature | None":
-        return self.typed.features[column] if self.typed else None
+        return replace(self.rows, X=self.cells)
 
     def largest(self, most: int) -> Integers:
         """Up to so many components in use, in their own order."""
@@ -126,8 +119,9 @@ class Scene:
 
     def paired(self, most: int) -> Integers:
         """Up to so many measurements, which make better scatter plots than categories do."""
-        features = map(self.feature, self._ranking)
-        return np.sort(self._ranking[[not own or own.level is None for own in features]][:most])
+        return np.sort(
+            self._ranking[[self.features[j].level is None for j in self._ranking]][:most]
+        )
 
     def table_columns(self, most: int) -> Integers:
         """All of the table's if they are no more than so many, or those that differ most."""
@@ -137,9 +131,7 @@ class Scene:
     @cached_property
     def sources(self) -> Integers:
         """For each column of the scene, that of the table."""
-        if self.typed:
-            return np.array([feature.column for feature in self.typed.features])
-        return np.arange(self.mixture.n_columns)
+        return np.array([feature.column for feature in self.features])
 
     @cached_property
     def _ranking(self) -> Integers:

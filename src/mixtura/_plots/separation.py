@@ -2,20 +2,13 @@
 
 import numpy as np
 
-from mixtura._arrays import Floats, Integers
+from mixtura._arrays import Floats
 from mixtura._covariance.forms import Dense
-from mixtura._model.mixture import Mixture, arguments_of, matrices_of, mixture_from
+from mixtura._model.mixture import Mixture, matrices_of
 
 # Past this many standard deviations a gap separates no better, and one outlier should not lead.
 _DECISIVE_GAP = 6.0
 _MOST_CONTRASTED = 64  # Each component is compared with all, so a cap keeps the cost linear in K.
-
-
-def only(mixture: Mixture, components: Integers) -> Mixture:
-    """The mixture of just these components, without noise."""
-    arguments, weights = arguments_of(mixture), mixture.weights[components] + np.finfo(float).tiny
-    own = {name: a[components] for name, a in arguments.items() if isinstance(a, np.ndarray)}
-    return mixture_from(own | {"weights": weights / weights.sum(), "columns": mixture.columns})
 
 
 def spreads(mixture: Mixture) -> Floats:

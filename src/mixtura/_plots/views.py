@@ -2,17 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from mixtura._arrays import Flags, Floats, Integers
+from mixtura._plots.features import Feature
 from mixtura._plots.palette import column_titles
 from mixtura._plots.scene import Columns, Scene
 from mixtura._plots.separation import overall, separating_directions
-
-if TYPE_CHECKING:
-    from mixtura._plots.features import Feature
 
 _MOST_PROJECTED_COLUMNS = 100
 _MOST_LEVELS = 12  # Of a column so coarse that its points would hide each other.
@@ -31,9 +28,9 @@ class View:
     covariances: Floats  # (used, m, m)
     is_projection: bool = False
 
-    def feature(self, axis: int) -> "Feature | None":
-        """The typed column on this axis, unless it is a projection's."""
-        return None if self.is_projection else self.scene.feature(self.columns[axis])
+    def feature(self, axis: int) -> Feature | None:
+        """Return the column on this axis, unless it is a projection's."""
+        return None if self.is_projection else self.scene.features[self.columns[axis]]
 
     def limits(self, axis: int) -> tuple[float, float]:
         """Room for the components and the rows, but not for a gross outlier."""
@@ -41,7 +38,7 @@ class View:
         reach = 2.5 if len(values) else 3.5
         ends = (self.means[:, axis] + np.outer([-reach, reach], sigma))[:, self.scene.substantial]
         if len(values := values[~np.isnan(values)]):
-            if (feature := self.feature(axis)) and not feature.marginal.variable.is_joint:
+            if (feature := self.feature(axis)) and not feature.variable.is_joint:
                 ends = ends.clip(values.min(), values.max())  # Its distribution has bounds.
             ends = np.append(ends, np.quantile(values, [0.05, 0.95], method="nearest"))
         middle, width = (ends.min() + ends.max()) / 2, np.ptp(ends)

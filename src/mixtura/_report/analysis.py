@@ -14,7 +14,7 @@ from mixtura._inference.errors import StandardErrors
 from mixtura._inference.likelihood_ratio import LikelihoodRatioTest
 from mixtura._inference.merging import MergedClusters, merge_components
 from mixtura._inference.misassignment import misassigned_share
-from mixtura._model.mixture import Mixture, density_of
+from mixtura._model.mixture import Mixture, density_of, only
 from mixtura._plots.scene import Scene, summary_intervals
 from mixtura._report.shapes import Faults, faults_of
 from mixtura._report.survey import Survey
@@ -161,10 +161,10 @@ class Analysis:
         weights = sample.rows.row_weights
         if self.mixture.noise:
             weights = weights * (1 - sample.responsibilities[:, -1])
-        core = self.mixture if self.scene.typed else self.scene.core
+        core = only(self.mixture, self.scene.used)
         if self.has_measurement_errors:  # Clusters are those of the true rows.
             return merge_components(core, core.sample(len(weights), 0)[0])
-        return merge_components(core, sample.table_rows.X, weights)
+        return merge_components(core, sample.cells, weights)
 
     @cached_property
     def clusters(self) -> tuple[int, ...] | None:

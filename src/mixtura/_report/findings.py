@@ -6,7 +6,8 @@ import numpy as np
 
 from mixtura._covariance.families import NO_COVARIANCE, describe
 from mixtura._inference.likelihood_ratio import LikelihoodRatioTest
-from mixtura._plots.scene import SURE, Typed
+from mixtura._model.mixture import Mixture, variables_of
+from mixtura._plots.scene import SURE
 from mixtura._report import doubts
 from mixtura._report.analysis import Analysis, Rival
 from mixtura._report.traits import distinction
@@ -76,11 +77,10 @@ def portraits(analysis: Analysis) -> dict[int, str]:
     """For each of the largest components, the end of a sentence that starts with its name."""
     if analysis.n_used == 1:
         return {}
-    mixture, used = analysis.mixture, analysis.scene.used
-    features = analysis.scene.typed.features if analysis.scene.typed else ()
+    mixture = analysis.mixture
     return {
         k: f"holds {percent(mixture.weights[k])} of {_whole(analysis)}, "
-        f"and {distinction(analysis.scene.core, int(np.searchsorted(used, k)), features)}."
+        f"and {distinction(analysis.scene, k)}."
         for k in analysis.largest(_MOST_PORTRAITS).tolist()
     }
 
@@ -173,8 +173,10 @@ def model(analysis: Analysis) -> str:
     if rank := fit.specification.n_factors:
         family += f", here {rank:,}"
     components = f"{counted(analysis.n_used, 'Gaussian component')} of the family {family}"
-    if typed := analysis.scene.typed:
-        components = f"{counted(analysis.n_used, 'component')}{_dependence(typed, family)}"
+    if analysis.scene.typed:
+        components = (
+            f"{counted(analysis.n_used, 'component')}{_dependence(analysis.mixture, family)}"
+        )
     sentence = f"The model has {components}. Its log-likelihood is {analysis.log_likelihood:,.2f}"
     if analysis.is_bayesian:
         return f"{sentence}."
@@ -182,11 +184,11 @@ def model(analysis: Analysis) -> str:
     return f"{sentence} with {parameters}, and its BIC {analysis.criteria.bic:,.2f}."
 
 
-def _dependence(typed: Typed, family: str) -> str:
-    joint = [feature.marginal.variable.is_joint for feature in typed.features]
+def _dependence(mixture: Mixture, family: str) -> str:
+    joint = [variable.is_joint for variable in variables_of(mixture)]
     if not any(joint):
         return ", within which the columns are independent"
-    degrees = getattr(typed.mixture, "degrees_of_freedom", None)
+    degrees = mixture.degrees_of_freedom
     tails = f", with Student's tails of {degrees:.3g} degrees of freedom" if degrees else ""
     others = ". The others are independent within a component" * (not all(joint))
     return f". Its Gaussian and lognormal columns are of the family {family}{tails}{others}"

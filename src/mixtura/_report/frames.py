@@ -10,11 +10,9 @@ from mixtura._fit.result import Result, required_result, result_of
 from mixtura._inference.errors import StandardErrors
 from mixtura._inference.frames import frame_of
 from mixtura._inference.likelihood_ratio import LikelihoodRatioTest
-from mixtura._model.mixture import Mixture
+from mixtura._model.mixture import Mixture, emissions_of, is_gaussian
 from mixtura._plots.palette import column_titles
 from mixtura._plots.scene import check_errors, mixture_of
-from mixtura._plots.separation import spreads
-from mixtura._search.criteria import OK, Criteria, Entry, Selection
 
 if TYPE_CHECKING:
     from polars import DataFrame
@@ -59,10 +57,7 @@ def filled(rows: Collection[Row]) -> list[Row]:
 
 
 def model_rows(result: Result, tests: Sequence[LikelihoodRatioTest] = ()) -> list[Row]:
-    selection, family = (
-        result.selection or _sole_choice(result),
-        result.cell.covariance_type,
-    )
+    selection, family = result.choice, result.cell.covariance_type
     p_values = {(test.n_components + 1, family): test.p_value for test in tests}
     n_noise_states = bool(result.specification.noise)
     return [
@@ -79,24 +74,13 @@ def model_rows(result: Result, tests: Sequence[LikelihoodRatioTest] = ()) -> lis
     ]
 
 
-def _sole_choice(result: Result) -> Selection:
-    """For variational Bayes, of the components in use."""
-    cell = result.cell._replace(n_components=len(result.used))
-    n = float(result.statistics.counts.sum()) if result.statistics else math.nan
-    criteria = Criteria(result.log_likelihood, result.entropy, result.n_parameters, n)
-    entry = Entry(criteria, criteria.bic, criteria.n * result.mixture.weights[result.used].min())
-    status = next((f"component {k} {cause}" for k, cause in result.causes.items()), OK)
-    return Selection("bic", {cell: entry}, cell, {cell: status}, ())
-
-
 def profile_rows(
     mixture: Mixture,
     components: Iterable[int],
     errors: StandardErrors | None = None,
     clusters: Sequence[int] | None = None,
 ) -> Iterator[Row]:
-    columns = _gaussian_columns if type(mixture) is Mixture else _typed_columns
-    described = [*columns(mixture, errors)]
+    described = [*_columns(mixture, errors)]
     for k in components:
         group: Row = {"component": k}
         if mixture.classes:
@@ -111,24 +95,18 @@ def profile_rows(
             yield group | names | {name: float(values[k]) for name, values in figures.items()}
 
 
-def _gaussian_columns(mixture: Mixture, errors: StandardErrors | None) -> Iterator[_Described]:
-    sigma = spreads(mixture)
-    for j, title in enumerate(column_titles(mixture)):
-        figures = {"mean": mixture.means[:, j]}
-        if errors:
-            figures |= _uncertainty("mean", errors.means[:, j], errors.means_interval[..., j])
-        yield {"column": title}, figures | {"standard_deviation": sigma[:, j]}
-
-
-def _typed_columns(mixture: Mixture, errors: StandardErrors | None) -> Iterator[_Described]:
-    """A category has a row for each of its levels."""
-    from mixtura._model.typed import marginals_of  # It needs SciPy, which is slow to load.
-
+def _columns(mixture: Mixture, errors: StandardErrors | None) -> Iterator[_Described]:
+    """Yield a row for each column, or for each of its levels."""
     places = itertools.count()  # Among the summaries of all columns.
-    for (names, moments), marginal in zip(
-        _gaussian_columns(mixture, errors), marginals_of(mixture), strict=True
-    ):
-        names, figures = names | {"type": marginal.variable.type}, dict(moments)
+    titles, marginals = column_titles(mixture), emissions_of(mixture).marginals
+    for j, (title, marginal) in enumerate(zip(titles, marginals, strict=True)):
+        names = {"column": title} | (
+            {} if is_gaussian(mixture) else {"type": marginal.variable.type}
+        )
+        mean, variance = marginal.moments()
+        ends = errors and _uncertainty("mean", errors.means[:, j], errors.means_interval[..., j])
+        moments = {"mean": mean, **(ends or {}), "standard_deviation": variance**0.5}
+        figures = dict(moments)
         for (statistic, level, values), m in zip(marginal.summaries(), places, strict=False):
             name = statistic.replace(" ", "_") if level is None else "probability"
             own = {name: values}

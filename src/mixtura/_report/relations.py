@@ -4,10 +4,9 @@ import math
 
 import numpy as np
 
-from mixtura._model.display import to_precision
 from mixtura._report.analysis import Analysis
 from mixtura._report.tables import COMPONENTS_ACROSS, MOST_COMPONENTS, Cell, Grid, in_parts, state
-from mixtura._wording import counted, listed
+from mixtura._wording import counted, listed, to_precision
 
 _LEVEL = 0.05
 

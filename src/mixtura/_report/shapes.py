@@ -13,6 +13,7 @@ import numpy as np
 
 from mixtura._arrays import Flags, Floats, Integers
 from mixtura._model.posterior import cluster_responsibilities
+from mixtura._plots.features import Feature
 from mixtura._plots.scene import Scene
 from mixtura._rows import Block
 
@@ -50,9 +51,8 @@ def faults_of(scene: Scene, clusters: Integers | None, n_parameters: int) -> Fau
     if len(rows) >= _FEWEST_ROWS and rows.errors is None:  # Measurement errors hide the shapes.
         X: Floats = rows.X.astype(np.float64)
         weights = rows.row_weights / rows.row_weights.mean()
-        gamma, normal = scene.responsibilities[:, scene.used] * weights[:, None], np.ones(d, bool)
-        if scene.typed:
-            X, normal, found[4] = _of_typed(scene, X, gamma)
+        gamma = scene.responsibilities[:, scene.used] * weights[:, None]
+        X, normal, found[4] = _by_type(scene, X, gamma)
         found[:2] = _coarseness(X, weights)
         found[2:4] = _moment_faults(X, gamma)
         if not scene.typed and len(scene.used) > 1:
@@ -130,19 +130,31 @@ def _better_in_logarithms(scene: Scene, X: Floats, weights: Floats, n_parameters
     return logged if by_logs > _GAIN_BY_LOGARITHMS * max(by_mixture, 0) else none
 
 
-def _of_typed(scene: Scene, X: Floats, gamma: Floats) -> tuple[Floats, Flags, Flags]:
-    """X with logarithms where they are modelled, the columns that should then be Gaussian, and
-    those of the others that do not follow their distribution (Kolmogorov's distance)."""
-    assert scene.typed
+def _by_type(scene: Scene, X: Floats, gamma: Floats) -> tuple[Floats, Flags, Flags]:
+    """Return X with logarithms where they are modelled, the columns that should then be Gaussian,
+    and those of the others that do not follow their distribution (Kolmogorov's distance)."""
     X, (normal, unlike) = X.copy(), np.zeros((2, X.shape[1]), bool)
-    for j, feature in {feature.column: feature for feature in scene.typed.features}.items():
-        marginal, own = feature.marginal, ~np.isnan(X[:, j])
-        if marginal.variable.is_joint and "degrees" not in marginal.parameters:
-            X[:, j], normal[j] = feature.drawn(X[:, j]), True
-        elif not marginal.variable.levels and own.any():  # Levels may have any shares.
+    for j, feature in {feature.column: feature for feature in scene.features}.items():
+        own = ~np.isnan(X[:, j])
+        if feature.is_normal:
+            X[:, j], normal[j] = feature.axis.drawn(X[:, j]), True
+        elif not feature.variable.levels and own.any():  # Levels may have any shares.
             x, sizes = X[own, j], gamma[own].sum(axis=0) + 1e-9
-            grid = np.unique(np.quantile(x, np.linspace(0.02, 0.98, 33), method="lower"))
-            found = (x <= grid[:, None]) @ gamma[own] / sizes
-            gaps = np.abs(found - marginal.cdf(grid)[:, scene.used]).max(axis=0)
+            y = feature.axis.drawn(x)
+            grid, expected = _expected_shares(feature, y)
+            found = (y <= grid[:, None]) @ gamma[own] / sizes
+            gaps = np.abs(found - expected[:, scene.used]).max(axis=0, initial=0)
             unlike[j] = sizes @ (gaps > _CDF_GAP + 1 / np.sqrt(sizes)) >= _AFFECTED * sizes.sum()
     return X, normal, unlike
+
+
+def _expected_shares(feature: Feature, y: Floats) -> tuple[Floats, Floats]:
+    """Return places on the axis, and the model's share of each state's rows up to them.
+
+    The places lie half a step above recorded values, so that rounding is no fault.
+    """
+    values = np.unique(y)
+    places = np.searchsorted(values, np.quantile(y, np.linspace(0.02, 0.98, 33), method="lower"))
+    places = np.unique(places[places < len(values) - 1])
+    grid = values[places] + np.diff(values).min(initial=np.inf) / 2
+    return grid, feature.axis.mass_below(grid, feature.cdf)

@@ -1,48 +1,38 @@
 """What sets a component apart, in words."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from mixtura._arrays import Floats
-from mixtura._model.display import to_precision
-from mixtura._model.mixture import Mixture
-from mixtura._plots.palette import column_titles
-from mixtura._plots.separation import contrasts, spreads
-from mixtura._wording import listed, percent
-
-if TYPE_CHECKING:
-    from mixtura._plots.features import Feature
+from mixtura._plots.features import Feature
+from mixtura._plots.scene import Scene
+from mixtura._plots.separation import contrasts
+from mixtura._wording import listed, percent, to_precision
 
 _MOST_TRAITS = 3
 _NOTABLE_GAP = 0.5  # Standard deviations.
 _NOTABLE_LOG_RATIO = 0.3  # Of standard deviations.
 
 
-def distinction(mixture: Mixture, k: int, features: Sequence["Feature"] = ()) -> str:
-    """The end of a sentence that starts with the component's name. There must be other components.
+def distinction(scene: Scene, k: int) -> str:
+    """Return the end of a sentence that starts with the name of component k, one of several.
 
     It is compared with each other one and not with their mean, which a middle group would equal.
-    For a typed model, `mixture` is its stand-in over these `features`.
     """
-    others = np.arange(mixture.n_components) != k
+    mixture, others = scene.core, scene.used != k
     shares = mixture.weights[others] / mixture.weights[others].sum()
-    gaps, log_ratios = (contrast[others] for contrast in contrasts(mixture, k))
-    titles, sigma = column_titles(mixture), spreads(mixture)[k]
+    gaps, log_ratios = (own[others] for own in contrasts(mixture, int(others.argmin())))
 
     def mean(j: int) -> str:
         rank = _rank(gaps[:, j], shares, ("low", "middling", "high"), _NOTABLE_GAP)
-        if features:
-            return f"{rank} {_in_its_terms(features[j], k, sigma[j])}"
-        return f"{rank} {titles[j]} (mean {to_precision(mixture.means[k, j], sigma[j])})"
+        return _trait(scene.features[j], k, rank)
 
     def spread(j: int) -> str:
         rank = _rank(log_ratios[:, j], shares, ("narrow", "middling", "broad"), _NOTABLE_LOG_RATIO)
-        if features:
-            return f"{rank} spread in {features[j].name}"
-        deviation = to_precision(sigma[j], sigma[j])
-        return f"{rank} spread in {titles[j]} (standard deviation {deviation})"
+        feature = scene.features[j]
+        figures = {own.statistic: own.values[k] for own in feature.marginal.summaries()}
+        sigma = figures.get("standard deviation")
+        size = f" (standard deviation {to_precision(sigma, sigma)})" if sigma else ""
+        return f"{rank} spread in {feature.name}{size}"
 
     traits = [*map(mean, _strongest(shares @ np.abs(gaps), _NOTABLE_GAP))]
     traits = traits or [*map(spread, _strongest(shares @ np.abs(log_ratios), _NOTABLE_LOG_RATIO))]
@@ -52,22 +42,14 @@ def distinction(mixture: Mixture, k: int, features: Sequence["Feature"] = ()) ->
     return f"is much like the others in each column's mean and spread{together}"
 
 
-def _in_its_terms(feature: "Feature", k: int, spread: float) -> str:
-    marginal, name = feature.marginal, feature.name
+def _trait(feature: Feature, k: int, rank: str) -> str:
+    """Return where component k lies on the feature, in the terms of the column's type."""
+    variable, parameters = feature.variable, feature.marginal.parameters
     if feature.level is not None:
-        share = percent(marginal["probabilities"][k, feature.level])
-        return f"share with {name} = {feature.level_names[feature.level]} ({share})"
-    if feature.level_names:
-        median = int(np.argmax(marginal["probabilities"][k].cumsum() >= 0.5))
-        return f"{name} (median {feature.level_names[median]})"
-    figures = {own.statistic: float(own.values[k]) for own in marginal.summaries()}
-    if (zeros := figures.get("share of zeros", 0)) >= 0.5:
-        return f"{name} (zero in {percent(round(zeros, 4))})"
-    statistic = next(own for own in figures if not own.startswith("share"))
-    size = spread if feature.shift is None else figures[statistic]
-    value = to_precision(figures[statistic], max(size, 0.5 * (marginal.variable.type == "count")))
-    condition = " if not zero" * (zeros > 0.005)
-    return f"{name} ({statistic.removesuffix(' of the rest')} {value}{condition})"
+        share = percent(parameters["probabilities"][k, feature.level])
+        return f"{rank} share with {feature.title} ({share})"
+    rank = rank if variable.is_ordered else "a distinct"
+    return f"{rank} {feature.name} ({variable.trait(parameters, k)})"
 
 
 def _strongest(strengths: Floats, least: float) -> list[int]:

@@ -11,8 +11,6 @@ from mixtura._equations import TINY_COUNT, effective_counts
 from mixtura._model.variables import Variable, separate_parts
 from mixtura._rows import Block
 
-# Negative binomial and censored columns have no closed form. So many EM steps come close enough.
-_STEPS = {"negative binomial": 8, "censored": 8}
 _ROWS_PER_COLUMN = 5  # With fewer, correlations are mostly noise.
 
 
@@ -36,7 +34,7 @@ def column_scores(
     X, weights = sample.rows.X[0].astype(np.float64), sample.weights[0] / sample.unit[0]
     gamma, steps = gamma * weights, sample.resolution.step[0]
     normals = {
-        (j, variable.type): _normal(X[:, j], gamma, steps[j], variable.type == "lognormal")
+        (j, variable.type): _normal(X[:, j], gamma, steps[j], variable.is_logged)
         for j, own in enumerate(options)
         for variable in own
         if variable.is_joint
@@ -102,7 +100,7 @@ def _separate(x: Floats, gamma: Floats, variable: Variable) -> tuple[float, int]
     (part,), gamma = separate_parts([variable]), gamma[None]
     encoded, N = part.encode(Block(x[None, :, None])), effective_counts(gamma)
     parameters: Any = None
-    for _ in range(_STEPS.get(variable.distribution) or _STEPS.get(variable.type, 2)):
+    for _ in range(variable.n_steps):
         parameters = part.maximise(part.statistics(parameters, encoded, gamma, N), N, parameters)
     log_likelihood = float(np.vdot(gamma, part.log_density(parameters, encoded)))
     return log_likelihood, int(part.n_parameters(np.array([gamma.shape[1]]))[0])

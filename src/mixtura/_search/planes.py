@@ -78,7 +78,7 @@ class FactorDriver(Driver):
 
     @cached_property
     def _graph(self) -> Floats:
-        return graph_coordinates(self.sample, self.cells.K)
+        return graph_coordinates(self.sample.correlated, self.cells.K)
 
 
 def _regrouped(sample: Sample, model: Model, estimate: Estimate) -> Integers | None:
@@ -87,7 +87,7 @@ def _regrouped(sample: Sample, model: Model, estimate: Estimate) -> Integers | N
         passes.scores(sample.rows, model, estimate, ["joint"]).joint,
         estimate.log_weights[0],
     )
-    K, z, rows = model.sizes[0], joint.argmax(axis=0), sample.rows.table(0)
+    K, z, rows = model.sizes[0], joint.argmax(axis=0), sample.correlated.rows.table(0)
     part: Any = model.parts[0]
     second, first = np.sort(joint[:K], axis=0)[-2:]
     losses = np.bincount(z, rows.row_weights * (first - second), K)[:K]

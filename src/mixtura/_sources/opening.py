@@ -23,6 +23,7 @@ from mixtura._limits import check_size
 from mixtura._model.error_columns import ErrorColumns
 from mixtura._model.mixture import errors_in_order
 from mixtura._model.variables import AUTO, Types
+from mixtura._refusals import Feature, refuse
 from mixtura._rows import Block
 from mixtura._schema.cells import as_cells
 from mixtura._schema.schema import Schema
@@ -132,6 +133,8 @@ def open_rows(
     described = X.shape[1], schema, classes, rows, errors is not None, notes
     if device is None and tensor is None:
         return Opened(LocalSource.of(rows), *described)
+    if device is not None and errors is not None:
+        refuse(Feature.DEVICE, Feature.ERRORS)
     require("torch", "torch")
     from mixtura._sources.device import TorchSource
 

@@ -4,22 +4,30 @@ The true value is Gaussian, or its logarithm is. A value at a limit stands for t
 and a new value past the limit for the tail beyond itself, so that a far one is unusual.
 """
 
-from collections.abc import Hashable
-from dataclasses import dataclass
+import math
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from scipy.special import log_ndtr
 
-from mixtura._arrays import Floats, Integers
+from mixtura._arrays import Flags, Floats, Integers
 from mixtura._parts.linear import SOFTENING, TINY_SHARE, as_terms, averaged, combined
 from mixtura._parts.normal import LOG_2PI
 from mixtura._parts.part import Part
+from mixtura._parts.uniform import Uniform, log_uniform
 from mixtura._parts.univariate import Scale, normal_coefficients
 from mixtura._rows import Block
+from mixtura._types.axes import Axis, LogAxis
+from mixtura._types.gaussian import GAUSSIAN, latent_cdf, latent_quantile
+from mixtura._types.profile import Profile
+from mixtura._types.variable import NARROWEST, Parameters, Proposal, Summary, Variable, summaries_of
+from mixtura._wording import to_precision
 
 _NO_LIMIT = 1e3  # In standard deviations. No row lies there, so only finiteness matters.
+_SLICES = (np.arange(4000) + 0.5) / 4000  # The middles of equally likely ones, to average over.
 
 
 class Latent(NamedTuple):
@@ -43,7 +51,7 @@ class Averages(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Censored(Part[Latent, Averages]):
+class Tobit(Part[Latent, Averages]):
     limits: Floats  # (2, columns): the floors and the ceilings, infinite where there is none.
     scale: Scale  # Its unit and floor are those of the logarithm, if that is Gaussian.
     logarithmic: bool = False
@@ -64,7 +72,7 @@ class Censored(Part[Latent, Averages]):
     @property
     def encoding(self) -> Hashable:
         settings = np.concatenate([*self.limits, self.scale.unit, self.scale.step]).tobytes()
-        return Censored, self.columns, self.logarithmic, settings
+        return Tobit, self.columns, self.logarithmic, settings
 
     def log_density(self, parameters: Latent, x: Encoded) -> Floats:
         mean, variance = self._standardised(parameters)
@@ -79,6 +87,13 @@ class Censored(Part[Latent, Averages]):
         )[..., None]
         sides = np.where(x.past < self.limits[0, :, None], 1, -1)[:, None]
         return found + np.nansum(log_ndtr(sides * t), axis=2)
+
+    def noise(self, i: int, low: float, high: float) -> Uniform:
+        return Uniform(low, high, tuple(filter(math.isfinite, self.limits[:, i].tolist())))
+
+    def log_noise(self, X: Floats, log_widths: Floats) -> Floats:
+        (low, high), n_piles = self.limits, np.isfinite(self.limits).sum(axis=0)
+        return log_uniform(~np.isnan(X), (low < X) & (high > X), n_piles, log_widths)
 
     def statistics(self, given: Latent | None, x: Encoded, gamma: Floats, N: Floats) -> Averages:
         observed, first, second, *piles = averaged(gamma, x.terms, N, 5)
@@ -158,3 +173,112 @@ def _tail_moments(mean: Floats, sigma: Floats, a: Floats) -> tuple[Floats, Float
     mills = np.exp(-0.5 * (a * a + LOG_2PI) - log_ndtr(a))  # φ(a) / Φ(a)
     first = mean - sigma * mills
     return first, first**2 + sigma**2 * np.clip(1 - mills * (a + mills), 0, 1)
+
+
+@dataclass(frozen=True)
+class Censored(Variable):
+    limits: tuple[float, float] = (-math.inf, math.inf)
+    step: float = 0.0  # Of the grid of its values. A tail begins half a step inside its limit.
+
+    type, support, signed = "censored", "numbers above 0", ("mean",)
+    distributions: ClassVar[Mapping[str, Any]] = {"normal": Latent, "lognormal": Latent}
+
+    @classmethod
+    def proposal(cls, column: Profile) -> Proposal | None:
+        # Small counts have zeros of their own.
+        ends = [column.high] + [column.low] * (not column.holds_small_counts)
+        if column.n_ratings or not any(map(column.may_be_limit, ends)):
+            return None
+        return Proposal(column.piles_in_words, goes_first=column.has_pile_off_zero)
+
+    def candidates(self, column: Profile) -> Sequence[Variable]:
+        ends = np.array([column.low, column.high])
+        limited = np.array([column.may_be_limit(end) for end in ends])
+        if not limited.any():  # It was asked for, so any tie will do.
+            tied = np.array([column.rows_at(end) for end in ends])
+            limited = tied >= max(tied.max(), 2)
+        if not limited.any() or column.high - column.low <= column.step:
+            reason = "it has no pile at either end, so nothing is censored"
+            return [replace(GAUSSIAN, reason=reason)]
+        low, high = np.where(limited, ends, [-np.inf, np.inf]).tolist()
+        own = replace(self, limits=(low, high), step=column.step)
+        return Variable.candidates(own, column)[: 2 if column.low > 0 else 1]
+
+    @property
+    def detail(self) -> str:
+        return "its logarithm is Gaussian" * self._is_lognormal
+
+    def scale_for(self, column: Profile) -> Scale:
+        _, spread = column.centre_and_spread(self._is_lognormal)
+        rounding = self.step / 2 / (column.high if self._is_lognormal else 1)
+        return Scale(spread, max(NARROWEST * spread, rounding))
+
+    def part(self, columns: tuple[int, ...], alike: Sequence[Any]) -> Tobit:
+        scale = Scale.stacked(own.scale._replace(step=own.step) for own in alike)
+        return Tobit(columns, np.array([own.limits for own in alike]).T, scale, self._is_lognormal)
+
+    @property
+    def n_steps(self) -> int:
+        return 8
+
+    def cannot_hold(self, x: Floats) -> Flags:
+        # A zero is how many write a value below the limit.
+        return (x < 0 if self.limits[0] > 0 else x <= 0) & self._is_lognormal
+
+    @property
+    def piles(self) -> tuple[float, ...]:
+        return tuple(filter(math.isfinite, self.limits))
+
+    @property
+    def grid(self) -> float:
+        return self.step
+
+    def settings(self) -> dict[str, Any]:
+        limits = [end if math.isfinite(end) else None for end in self.limits]
+        return {"limits": limits, "step": self.step}
+
+    def with_settings(self, entry: Mapping[str, Any]) -> Self:
+        (low, high), step = entry["limits"], float(entry["step"])
+        low = -math.inf if low is None else float(low)
+        high = math.inf if high is None else float(high)
+        if not 0 <= step < high - low or math.isinf(low) & math.isinf(high):
+            raise ValueError("it needs a limit, and its floor must lie below its ceiling")
+        return replace(self, limits=(low, high), step=step)
+
+    def moments(self, p: Parameters) -> tuple[Floats, Floats]:
+        x = self._quantile(p, _SLICES.reshape(-1, *[1] * p["mean"].ndim))
+        return x.mean(axis=0), x.var(axis=0)
+
+    def cdf(self, p: Parameters, x: Floats) -> Floats:
+        (low, high), half = self.limits, self.step / 2
+        inside = latent_cdf(p, np.clip(x, low + half, high - half), self._is_lognormal)
+        return np.where(x >= high, 1, (x >= low) * inside)
+
+    def summaries(self, p: Parameters) -> list[Summary]:
+        (low, high), figures = self.limits, {"median": self._quantile(p, 0.5)}
+        if math.isfinite(low):
+            figures["share at the floor"] = latent_cdf(p, low + self.step / 2, self._is_lognormal)
+        if math.isfinite(high):
+            below = latent_cdf(p, high - self.step / 2, self._is_lognormal)
+            figures["share at the ceiling"] = 1 - below
+        return summaries_of(figures)
+
+    def caption(self, p: Parameters) -> str:
+        return "median and shares at the limits"
+
+    def trait(self, p: Parameters, k: int) -> str:
+        median = self._quantile(p, 0.5)[k]
+        spread = median if self._is_lognormal else np.sqrt(p["variance"][k])
+        return f"median {to_precision(median, spread)}"
+
+    def axes(self, p: Parameters, weights: Floats, draws: Floats) -> Sequence[Axis]:
+        if not self._is_lognormal:
+            return [Axis()]
+        return [LogAxis.with_zero(draws) if self.limits[0] == 0 else LogAxis()]
+
+    def _quantile(self, p: Parameters, level: Floats | float) -> Floats:
+        return np.clip(latent_quantile(p, level, self._is_lognormal), *self.limits)
+
+    @property
+    def _is_lognormal(self) -> bool:
+        return self.distribution == "lognormal"

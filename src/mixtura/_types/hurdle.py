@@ -3,20 +3,29 @@
 Each component has its chance of a zero, and a lognormal or a gamma distribution for the rest.
 """
 
+import math
 from abc import abstractmethod
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
-from scipy.special import gammaln
+from scipy.special import gammainc, gammaincinv, gammaln, ndtr
 
-from mixtura._arrays import Floats, Integers
+from mixtura._arrays import Flags, Floats, Integers
 from mixtura._parts.gamma import likeliest_shape
 from mixtura._parts.linear import SOFTENING, TINY_SHARE, as_terms, averaged, combined
 from mixtura._parts.part import Part
+from mixtura._parts.uniform import Uniform, log_uniform
 from mixtura._parts.univariate import Scale, normal_coefficients
 from mixtura._rows import Block
+from mixtura._types.axes import Axis, LogAxis
+from mixtura._types.gaussian import lognormal_moments
+from mixtura._types.profile import Profile
+from mixtura._types.variable import NARROWEST, Parameters, Proposal, Summary, Variable, summaries_of
+from mixtura._wording import percent, to_precision
+
+_NONE = 1e-5  # A chance below this stands for no rows at all.
 
 
 class Averages(NamedTuple):
@@ -29,7 +38,7 @@ class Averages(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Hurdle(Part[Any, Averages]):
+class Amounts(Part[Any, Averages]):
     """The parameters are a named tuple that starts with the chance of a zero."""
 
     scale: Scale  # Its floor is on the standard deviation of log x.
@@ -63,6 +72,12 @@ class Hurdle(Part[Any, Averages]):
         constant, *others = self._coefficients(parameters)
         zero = parameters.zero
         return combined([np.log(zero), np.log1p(-zero) + constant, *others], x)
+
+    def noise(self, i: int, low: float, high: float) -> Uniform:
+        return Uniform(low, high, (0.0,))
+
+    def log_noise(self, X: Floats, log_widths: Floats) -> Floats:
+        return log_uniform(~np.isnan(X), X > 0, np.ones(len(self.columns)), log_widths)
 
     def statistics(self, given: Any, x: Floats, gamma: Floats, N: Floats) -> Averages:
         found = Averages(*averaged(gamma, x, N, 4))
@@ -109,7 +124,7 @@ class LognormalAmounts(NamedTuple):
     log_variance: Floats
 
 
-class LognormalHurdle(Hurdle):
+class LognormalHurdle(Amounts):
     def _other_term(self, y: Floats) -> Floats:
         return np.square(np.log(y))
 
@@ -131,7 +146,7 @@ class GammaAmounts(NamedTuple):
     shape: Floats
 
 
-class GammaHurdle(Hurdle):
+class GammaHurdle(Amounts):
     def _other_term(self, y: Floats) -> Floats:
         return y
 
@@ -146,3 +161,91 @@ class GammaHurdle(Hurdle):
 
     def _amounts(self, parameters: Any, z: Integers, rng: np.random.Generator) -> Floats:
         return rng.gamma(parameters.shape[z], (parameters.mean / parameters.shape)[z])
+
+
+class Hurdle(Variable):
+    type, support, signed = "hurdle", "numbers from 0 up", ("log_mean",)
+    distributions: ClassVar[Mapping[str, Any]] = {
+        "lognormal": LognormalAmounts,
+        "gamma": GammaAmounts,
+    }
+
+    @classmethod
+    def proposal(cls, column: Profile) -> Proposal | None:
+        if column.n_ratings or column.holds_small_counts or column.has_pile_off_zero:
+            return None
+        if not 0 <= column.low < column.high:
+            return None
+        # Without zeros, it adds nothing to the lognormal type but its gamma distribution.
+        return Proposal(column.piles_in_words, distribution="gamma" * (column.low > 0))
+
+    def is_far_fetched(self, column: Profile) -> bool:
+        return column.low > 0
+
+    @property
+    def detail(self) -> str:
+        return f"{self.distribution} above 0"
+
+    def scale_for(self, column: Profile) -> Scale:
+        centre, spread = column.centre_and_spread(logarithmic=True)
+        return Scale(math.exp(centre), NARROWEST * spread, column.step)
+
+    def part(self, columns: tuple[int, ...], alike: Sequence[Any]) -> Amounts:
+        scale = Scale.stacked(own.scale for own in alike)
+        return GammaHurdle(columns, scale) if self._is_gamma else LognormalHurdle(columns, scale)
+
+    def cannot_hold(self, x: Floats) -> Flags:
+        return x < 0
+
+    @property
+    def piles(self) -> tuple[float, ...]:
+        return (0.0,)
+
+    def check(self, name: str, values: Floats) -> None:
+        super().check(name, values)
+        if name == "zero" and values.max() >= 1:
+            raise ValueError("its chance of a zero must be below 1")
+
+    def moments(self, p: Parameters) -> tuple[Floats, Floats]:
+        mean, variance = (
+            (p["mean"], p["mean"] ** 2 / p["shape"])
+            if self._is_gamma
+            else lognormal_moments(p["log_mean"], p["log_variance"])
+        )
+        return (1 - p["zero"]) * mean, (1 - p["zero"]) * (variance + p["zero"] * mean**2)
+
+    @np.errstate(divide="ignore")
+    def cdf(self, p: Parameters, x: Floats) -> Floats:
+        size = np.maximum(x, 0)
+        rest = (
+            gammainc(p["shape"], size * p["shape"] / p["mean"])
+            if self._is_gamma
+            else ndtr((np.log(size) - p["log_mean"]) / np.sqrt(p["log_variance"]))
+        )
+        return (x >= 0) * (p["zero"] + (1 - p["zero"]) * rest)
+
+    def summaries(self, p: Parameters) -> list[Summary]:
+        median = np.where(p["zero"] < 1 - _NONE, self._median(p), np.nan)
+        return summaries_of({"share of zeros": p["zero"], "median of the rest": median})
+
+    def caption(self, p: Parameters) -> str:
+        return "share of zeros and median of the rest"
+
+    def trait(self, p: Parameters, k: int) -> str:
+        zero, median = p["zero"][k], self._median(p)[k]
+        if zero >= 0.5:
+            return f"zero in {percent(round(zero, 4))}"
+        return f"median {to_precision(median, median)}" + " if not zero" * bool(zero > 0.005)
+
+    def axes(self, p: Parameters, weights: Floats, draws: Floats) -> Sequence[Axis]:
+        return [LogAxis.with_zero(draws)]
+
+    def _median(self, p: Parameters) -> Floats:
+        """Return that of the amounts above zero."""
+        if self._is_gamma:
+            return gammaincinv(p["shape"], 0.5) * p["mean"] / p["shape"]
+        return np.exp(p["log_mean"])
+
+    @property
+    def _is_gamma(self) -> bool:
+        return self.distribution == "gamma"

@@ -1,21 +1,30 @@
-"""Columns of counts, independent given z."""
+"""Counts: Poisson or negative binomial columns, independent given z."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
-from scipy.special import digamma, gammaln
+from scipy.special import betainc, digamma, gammaincc, gammaln
 
-from mixtura._arrays import Floats, Integers
+from mixtura._arrays import Flags, Floats, Integers
 from mixtura._parts.gamma import likeliest_shape, log_gap
 from mixtura._parts.linear import SOFTENING, TINY_SHARE, Indicators, as_terms, averaged, combined
 from mixtura._parts.part import Part
+from mixtura._parts.uniform import Uniform
 from mixtura._rows import Block
+from mixtura._types.axes import Axis, LogAxis
+from mixtura._types.profile import Profile
+from mixtura._types.variable import Parameters, Proposal, Summary, Variable
+from mixtura._wording import to_precision
 
 _LEAST_SHAPE, _MOST_SHAPE = 1e-3, 1e7
 # EM hardly moves a negative binomial that is nearly Poisson, so at the start its variance exceeds
 # its mean by this share at least.
 _FIRST_EXCESS = 0.3
+_FEWEST_VALUES = 4  # Three levels from 0 can be nothing but codes to a count's one parameter.
+_LONG_TAIL = 30  # A count that reaches this, far beyond its median, is drawn in logarithms.
+_NONE = 1e-5  # A mean below this stands for no counts at all.
 
 
 class Totals(NamedTuple):
@@ -36,8 +45,23 @@ class Rates(NamedTuple):
     mean: Floats
 
 
+class _WholeUniform(Uniform):
+    def sample(self, n: int, rng: np.random.Generator) -> Floats:
+        return np.floor(super().sample(n, rng) + 0.5)
+
+
+class _OfCounts(Part[Any, Any]):
+    """In the noise, each whole number of the box is equally likely."""
+
+    def noise(self, i: int, low: float, high: float) -> Uniform:
+        return _WholeUniform(low - 0.5, high + 0.5)
+
+    def log_noise(self, X: Floats, log_widths: Floats) -> Floats:
+        return super().log_noise(X, np.logaddexp(log_widths, 0))  # Both ends count.
+
+
 @dataclass(frozen=True, eq=False)
-class Poisson(Part[Rates, Totals]):
+class Poisson(_OfCounts):
     """log p(x) = x log μ − μ − log x!"""
 
     def encode(self, rows: Block) -> Floats:
@@ -84,7 +108,7 @@ class Counts(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class NegativeBinomial(Part[SpreadRates, SpreadTotals]):
+class NegativeBinomial(_OfCounts):
     """x | u ~ Poisson(μ u), where u is gamma with mean 1 and shape r."""
 
     def encode(self, rows: Block) -> Counts:
@@ -149,3 +173,63 @@ class NegativeBinomial(Part[SpreadRates, SpreadTotals]):
 
     def coordinates(self, X: Floats) -> Floats:
         return np.log1p(X)
+
+
+class Count(Variable):
+    type, support = "count", "whole numbers from 0 up"
+    distributions: ClassVar[Mapping[str, Any]] = {
+        "Poisson": Rates,
+        "negative binomial": SpreadRates,
+    }
+
+    @classmethod
+    def proposal(cls, column: Profile) -> Proposal | None:
+        if column.holds_counts and not column.n_ratings:
+            return Proposal(column.piles_in_words)
+        from_zero = column.holds_counts and column.low == 0 and column.n_ratings >= _FEWEST_VALUES
+        return Proposal("it holds small whole numbers from 0") if from_zero else None
+
+    @property
+    def detail(self) -> str:
+        return self.distribution + ", since it spreads more than a Poisson" * (not self._is_poisson)
+
+    def part(self, columns: tuple[int, ...], alike: Sequence[Any]) -> Part[Any, Any]:
+        return Poisson(columns) if self._is_poisson else NegativeBinomial(columns)
+
+    @property
+    def n_steps(self) -> int:
+        return 2 if self._is_poisson else 8
+
+    def cannot_hold(self, x: Floats) -> Flags:
+        return (x < 0) | (np.floor(x) < x)
+
+    @property
+    def grid(self) -> float:
+        return 1.0
+
+    def moments(self, p: Parameters) -> tuple[Floats, Floats]:
+        return p["mean"], p["mean"] + p["mean"] ** 2 / p.get("shape", np.inf)
+
+    def cdf(self, p: Parameters, x: Floats) -> Floats:
+        beyond = np.maximum(np.floor(x), 0) + 1
+        if self._is_poisson:
+            return (x >= 0) * gammaincc(beyond, p["mean"])
+        return (x >= 0) * betainc(p["shape"], beyond, p["shape"] / (p["shape"] + p["mean"]))
+
+    def summaries(self, p: Parameters) -> list[Summary]:
+        return super().summaries({**p, "mean": np.where(p["mean"] < _NONE, 0, p["mean"])})
+
+    def trait(self, p: Parameters, k: int) -> str:
+        mean, variance = self.moments(p)
+        return f"mean {to_precision(mean[k], max(np.sqrt(variance[k]), 0.5))}"
+
+    def imputed(self, p: Parameters, gamma: Floats, noise_mean: float) -> Floats:
+        return np.rint(super().imputed(p, gamma, noise_mean))
+
+    def axes(self, p: Parameters, weights: Floats, draws: Floats) -> Sequence[Axis]:
+        median, top = np.quantile(draws, [0.5, 0.99])
+        return [LogAxis(1.0) if top > max(_LONG_TAIL, 5 * median) else Axis()]
+
+    @property
+    def _is_poisson(self) -> bool:
+        return self.distribution == "Poisson"

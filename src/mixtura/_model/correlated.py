@@ -1,0 +1,147 @@
+"""The distribution of the correlated columns given z: Gaussian, Student's t or factor analysers.
+
+It is over y, which is a column's value, or the logarithm of a lognormal column's.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from mixtura._arrays import Floats, Integers
+from mixtura._batch import take
+from mixtura._covariance.forms import Matrices
+from mixtura._covariance.low_rank import LowRank
+from mixtura._model.conditioning import conditioned
+from mixtura._model.parameters import checked_covariances, checked_means, covariance_arguments
+from mixtura._parts import gaps
+from mixtura._parts.factor import Factor
+from mixtura._parts.gaussian import Gaussian
+from mixtura._parts.normal import Normal
+from mixtura._refusals import Feature, refuse
+from mixtura._types.variable import Parameters
+
+
+@dataclass(frozen=True, eq=False)
+class Correlated:
+    """Arrays are (K, …). Only `of` and `parameters_of` also serve a batch, of (B, K, …)."""
+
+    means: Floats
+    matrices: Matrices  # The covariances, or Student's scale matrices.
+    degrees: Floats | None = None  # Student's ν, the same for each component.
+
+    @staticmethod
+    def of(parameters: Any) -> "Correlated":
+        """Return the distribution that the parameters of a joint part describe."""
+        degrees = getattr(parameters, "degrees", None)
+        return Correlated(parameters.means, parameters.covariances.matrices, degrees)
+
+    @staticmethod
+    def checked(K: int, means: Any, degrees: Any = None, **covariances: Any) -> "Correlated":
+        """Return it from a user's values, as fresh arrays in their standard forms."""
+        means = checked_means(K, means)
+        matrices = checked_covariances(K, means.shape[1], **covariances)
+        if degrees is None:
+            return Correlated(means, matrices)
+        if not (isinstance(degrees, int | float) and 0 < degrees < math.inf):
+            raise ValueError(f"The degrees of freedom must be a number above 0, not {degrees!r}.")
+        if isinstance(matrices, LowRank):
+            refuse(Feature.FACTORS, Feature.STUDENT)
+        return Correlated(means, matrices, np.full(K, float(degrees)))
+
+    @property
+    def nu(self) -> float | None:
+        return None if self.degrees is None else float(self.degrees[0])
+
+    def standardised(self) -> "Correlated":
+        """Return it in the forms that a model file gives back."""
+        covariances = covariance_arguments(self.matrices)
+        return Correlated.checked(len(self.means), self.means, self.nu, **covariances)
+
+    def parameters_of(self) -> list[Parameters]:
+        """Return those of each column alone."""
+        tails = {} if self.degrees is None else {"degrees": self.degrees}
+        means, variances = (np.moveaxis(a, -1, 0) for a in (self.means, self.matrices.diagonal))
+        return [{"mean": m, "variance": v, **tails} for m, v in zip(means, variances, strict=True)]
+
+    def part(self, columns: tuple[int, ...]) -> Gaussian | Factor:
+        if isinstance(self.matrices, LowRank):
+            return Factor(columns, self.matrices.rank)
+        if self.degrees is None:
+            return Gaussian(columns, type(self.matrices))
+        from mixtura._parts.student import Student  # It needs SciPy, which is slow to load.
+
+        return Student(columns, type(self.matrices))
+
+    def as_batch(self, part: Gaussian | Factor) -> Any:
+        """Return the parameters in the form that this part takes, as a batch of one."""
+        normal = part.given(self.means[None], take(self.matrices, None))
+        if not (positive := np.isfinite(normal.covariances.log_determinants[0])).all():
+            raise ValueError(
+                f"The covariance of component {positive.argmin()} is not positive definite."
+            )
+        if self.degrees is None:
+            return normal
+        from mixtura._parts.student import T
+
+        return T._make([*normal, self.degrees[None]])
+
+    def components(self, kept: Integers) -> "Correlated":
+        return Correlated(*take((self.means, self.matrices, self.degrees), kept))
+
+    def marginal(self, kept: Integers) -> "Correlated":
+        return Correlated(self.means[:, kept], self.matrices.restricted(kept), self.degrees)
+
+    def given(self, y: Floats) -> "Correlated":
+        """Return the distribution of the cells of y that are NaN, given the others.
+
+        Given p cells at a distance Δ, a t has ν + p degrees of freedom, and its scale grows by
+        (ν + Δ²) / (ν + p).
+        """
+        rest, known = np.flatnonzero(np.isnan(y)), np.flatnonzero(~np.isnan(y))
+        if not len(known):
+            return self
+        shifts, matrices = conditioned(self.matrices, known, rest, y[known] - self.means[:, known])
+        if self.degrees is None:
+            return Correlated(self.means[:, rest] + shifts, matrices)
+        distances = self.marginal(known)._normal.distances(y[known, None])[:, 0]
+        degrees = self.degrees + len(known)
+        matrices = matrices.scaled((self.degrees + distances) / degrees)
+        return Correlated(self.means[:, rest] + shifts, matrices, degrees)
+
+    def completed(self, k: int, Y: Floats) -> tuple[Floats, Floats]:
+        """Return the rows Y with each gap at its mean in component k, and the gaps' variances.
+
+        Under Student's t, the variances are those at u = 1.
+        """
+        if isinstance(self.matrices, LowRank):
+            return self._normal.analyser(k).completed(Y)
+        means, variances = Y.copy(), np.zeros(Y.shape)
+        for given in gaps.conditionals(take(self._normal, k), Y.T):
+            cells = given.rows[:, None], given.columns
+            means[cells], variances[cells] = given.means, given.covariances.diagonal(0, -2, -1)
+        return means, variances
+
+    def drawn(self, k: int, Y: Floats, rng: np.random.Generator) -> Floats:
+        """Return the rows Y with their gaps drawn from component k.
+
+        A whole row is drawn, and what its own observed cells leave unexplained is added to the
+        conditional mean (Hoffman and Ribak 1991). That serves every form of covariance.
+        """
+        part = Correlated(self.means, self.matrices).part(tuple(range(Y.shape[1])))
+        free = part.sample(take(self._normal, [k]), np.zeros(len(Y), int), rng)
+        means = self.completed(k, Y)[0]
+        residuals = free - self.completed(k, np.where(np.isnan(Y), np.nan, free))[0]
+        if self.nu:  # Given p cells, u is χ² with ν + p degrees of freedom, over ν + Δ².
+            distances = Normal.distances(take(self._normal, k), means.T)
+            u = rng.chisquare(self.nu + (~np.isnan(Y)).sum(axis=1)) / (self.nu + distances)
+            residuals /= np.sqrt(u)[:, None]
+        return means + residuals
+
+    @cached_property
+    def _normal(self) -> Any:
+        """The parameters of the Gaussian or the factor analysers, without any tails."""
+        plain = Correlated(self.means, self.matrices)
+        return take(plain.as_batch(plain.part(())), 0)

@@ -1,0 +1,159 @@
+"""p(x | z): the distribution of every column in each component."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from mixtura._arrays import Flags, Floats, Integers
+from mixtura._batch import take
+from mixtura._covariance.forms import Dense, Diagonal, Matrices
+from mixtura._covariance.low_rank import LowRank
+from mixtura._model.correlated import Correlated
+from mixtura._model.marginals import Marginal
+from mixtura._model.variables import alike_columns, logged_columns, separate_parts
+from mixtura._parts.lognormal import Lognormal
+from mixtura._parts.model import Estimate, Model
+from mixtura._parts.part import Part
+from mixtura._parts.univariate import Scale
+from mixtura._types.gaussian import GAUSSIAN, inflation
+from mixtura._types.variable import Parameters, Variable
+
+
+@dataclass(frozen=True, eq=False)
+class Emissions:
+    """The Gaussian and lognormal columns are correlated. Each other one is independent given z."""
+
+    variables: tuple[Variable, ...]
+    correlated: Correlated | None
+    independent: Mapping[int, Parameters] = field(default_factory=dict)  # By column.
+
+    @staticmethod
+    def of(
+        variables: Sequence[Variable] | None, model: Model, estimate: Estimate, candidates: Any = 0
+    ) -> "Emissions":
+        """Return those of a fit's candidate. A slice of candidates keeps the batch axis."""
+        variables = variables or (GAUSSIAN,) * sum(len(part.columns) for part in model.parts)
+        correlated, independent = None, dict[int, Parameters]()
+        for part, parameters in zip(model.parts, take(estimate.parts, candidates), strict=True):
+            if part.is_joint:
+                correlated = Correlated.of(parameters)
+            else:
+                alike = [variables[j] for j in part.columns]
+                independent |= zip(part.columns, alike[0].split(parameters, alike), strict=True)
+        return Emissions(tuple(variables), correlated, independent)
+
+    def standardised(self) -> "Emissions":
+        """Return them as a model file gives them back, without what only served the fit."""
+        variables = (v if v.is_joint else replace(v, scale=Scale()) for v in self.variables)
+        if (joint := self.correlated) and isinstance(joint.matrices, LowRank):
+            joint = replace(joint, matrices=joint.matrices.ordered())
+        return Emissions(tuple(variables), joint and joint.standardised(), self.independent)
+
+    @cached_property
+    def joint_columns(self) -> Integers:
+        return np.flatnonzero([variable.is_joint for variable in self.variables])
+
+    @cached_property
+    def logged(self) -> Flags:
+        """For each column, whether its logarithm is what is modelled."""
+        return np.array([variable.is_logged for variable in self.variables])
+
+    @cached_property
+    def is_gaussian(self) -> bool:
+        """Whether each component is one Gaussian over all the columns."""
+        has_tails = self.correlated is not None and self.correlated.degrees is not None
+        return not (self.independent or has_tails or self.logged.any())
+
+    @cached_property
+    def marginals(self) -> list[Marginal]:
+        each = self.correlated.parameters_of() if self.correlated else []
+        parameters = dict(zip(self.joint_columns.tolist(), each, strict=True)) | {
+            **self.independent
+        }
+        return [Marginal(variable, parameters[j]) for j, variable in enumerate(self.variables)]
+
+    @cached_property
+    def means(self) -> Floats:
+        """(K, d), in the data's own units."""
+        if self.correlated and self.is_gaussian:
+            return self.correlated.means
+        return np.stack([marginal.moments()[0] for marginal in self.marginals], axis=-1)
+
+    @cached_property
+    @np.errstate(all="ignore")
+    def covariances(self) -> Matrices:
+        """In the data's own units."""
+        if (joint := self.correlated) and self.is_gaussian:
+            return joint.matrices
+        variances = np.stack([marginal.moments()[1] for marginal in self.marginals], axis=-1)
+        if joint is None or isinstance(joint.matrices, Diagonal):
+            return Diagonal(variances)
+        own, S = self.joint_columns, joint.matrices.dense
+        # Cov(x_i, e^y_j) = Σ_ij E[e^y_j], and Cov(e^y_i, e^y_j) = (e^Σ_ij − 1) E[e^y_i] E[e^y_j].
+        logged = self.logged[own]
+        S = np.where(np.outer(logged, logged), np.expm1(S), S)
+        S = S * Dense.outer(np.where(logged, self.means[..., own], 1)).values
+        spread = np.asarray(inflation(joint.degrees))[..., None, None]
+        covariances = Dense.of_diagonal(variances)
+        covariances.values[..., own[:, None], own] = np.where(S == 0, 0, S * spread)
+        return covariances
+
+    def parts(self) -> tuple[Part[Any, Any], ...]:
+        """Return the parts, of which the joint one is over the lognormal columns' logarithms."""
+        columns = tuple(self.joint_columns.tolist())
+        joint = (self.correlated.part(columns),) if self.correlated else ()
+        return (*joint, *separate_parts(self.variables))
+
+    def as_batch(self, joint_part: Any = None) -> tuple[Any, ...]:
+        """Return each part's parameters as a batch of one, for our joint part or for a fit's."""
+        found = [
+            take(self.variables[own[0]].joined([self.independent[j] for j in own]), None)
+            for own in alike_columns(self.variables)
+        ]
+        if joint := self.correlated:
+            found.insert(0, joint.as_batch(joint_part or joint.part(())))
+        return tuple(found)
+
+    @np.errstate(divide="ignore", invalid="ignore")
+    def in_logarithms(self, X: Floats) -> Floats:
+        """Return the values (…, d), with the lognormal columns' logarithms in their place."""
+        return np.log(X, out=np.array(X, np.float64), where=self.logged)
+
+    def components(self, kept: Integers) -> "Emissions":
+        independent = {
+            j: {name: values[kept] for name, values in own.items()}
+            for j, own in self.independent.items()
+        }
+        joint = self.correlated and self.correlated.components(kept)
+        return Emissions(self.variables, joint, independent)
+
+    def marginal(self, kept: Integers) -> "Emissions":
+        """Return the emissions of these columns, in this order."""
+        among = np.searchsorted(self.joint_columns, kept[np.isin(kept, self.joint_columns)])
+        joint = self.correlated.marginal(among) if self.correlated and len(among) else None
+        return self._over(kept, joint)
+
+    def given(self, x: Floats) -> "Emissions":
+        """Return the emissions of the cells of the row x that are NaN, given the others."""
+        y = self.in_logarithms(x)[self.joint_columns]
+        joint = self.correlated.given(y) if self.correlated and np.isnan(y).any() else None
+        return self._over(np.flatnonzero(np.isnan(x)), joint)
+
+    def _over(self, kept: Integers, joint: Correlated | None) -> "Emissions":
+        columns = kept.tolist()
+        return Emissions(
+            tuple(self.variables[j] for j in columns),
+            joint and joint.standardised(),
+            {i: self.independent[j] for i, j in enumerate(columns) if j in self.independent},
+        )
+
+
+def in_own_units(model: Model, variables: Sequence[Variable]) -> Model:
+    """Return the model of the data as it is, from that of the lognormal columns' logarithms."""
+    if not (logged := logged_columns(variables)):
+        return model
+    parts = (Lognormal(own.columns, own, logged) if own.is_joint else own for own in model.parts)
+    return replace(model, parts=tuple(parts))

@@ -1,0 +1,44 @@
+"""The registry of column types. Each is a subclass of `Variable`, in one file of this package.
+
+A type's file is imported on first use, since most of them load SciPy.
+"""
+
+import functools
+import importlib
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from mixtura._types.variable import Variable
+
+
+class Registered(NamedTuple):
+    home: str  # Its module and its class.
+    purpose: str  # For help texts.
+    takes_words: bool = False
+
+
+AUTO = "auto"
+# Of the types that a column's values allow, the earliest is the default.
+TYPES = {
+    "gaussian": Registered("gaussian.Gaussian", "measurements"),
+    "lognormal": Registered("gaussian.Lognormal", "skewed amounts"),
+    "count": Registered("count.Count", "whole numbers from 0"),
+    "hurdle": Registered("hurdle.Hurdle", "amounts with many zeros"),
+    "censored": Registered("censored.Censored", "a floor or a ceiling"),
+    "ordinal": Registered("levels.Ordinal", "ratings", takes_words=True),
+    "categorical": Registered("levels.Categorical", "categories", takes_words=True),
+}
+
+
+@functools.cache
+def type_named(name: str) -> "type[Variable]":
+    """Return the class of a registered type."""
+    if name not in TYPES:
+        raise ValueError(f"Unknown column type {name!r}; use one of {', '.join((AUTO, *TYPES))}.")
+    module, _, kind = TYPES[name].home.partition(".")
+    return getattr(importlib.import_module(f"{__name__}.{module}"), kind)
+
+
+def described_types() -> str:
+    """Return each type's name with its purpose, for a help text."""
+    return ", ".join(f"{name} ({entry.purpose})" for name, entry in TYPES.items())

@@ -1,0 +1,102 @@
+"""What a column's values look like, from which each type judges whether it is worth trying."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from mixtura._arrays import Flags, Floats
+
+# Rating scales have up to eleven points. Fewer rows than so many for each may tie by chance.
+MOST_RATINGS, _ROWS_PER_RATING = 11, 4
+# An end of a column is a pile if it holds so many rows, and so many times those of each of the next
+# values. On a grid, the tail beyond a limit need not stand out, and it is enough to hold a share.
+_PILE_ROWS, _PILE_EXCESS, _NEIGHBOURS, _SHARE_ON_A_GRID = 4, 4, 3, 0.02
+# A pile of this share rules out a plain density. A few tied rows may still be chance.
+_LARGE_PILE = 0.02
+
+
+class Tally(NamedTuple):
+    values: Floats
+    weights: Floats
+
+    @staticmethod
+    def of(x: Floats, weights: Floats) -> "Tally":
+        """Return the distinct values that have weight, and the weight of each."""
+        observed = ~np.isnan(x) & (weights > 0)
+        values, places = np.unique(x[observed].astype(np.float64), return_inverse=True)
+        return Tally(values, np.bincount(places, weights[observed]).astype(np.float64))
+
+
+@dataclass(frozen=True, eq=False)
+class Profile:
+    name: str | int
+    values: Floats  # The distinct ones of a sample.
+    counts: Floats  # The rows of each.
+    low: float  # This and the rest are of all rows.
+    high: float
+    is_whole: bool
+    levels: Tally | None  # Every value, if they are few or a type with levels was asked for.
+    step: float  # Of the grid that the column is recorded on, or 0.
+    n_rows: float
+
+    @property
+    def width(self) -> float:
+        """The range that one recorded value stands for, which turns a mass into a density."""
+        return self.step or float(np.diff(self.values).min(initial=self.high - self.low)) or 1.0
+
+    @property
+    def n_ratings(self) -> int:
+        """The number of values if they are as few as those of a rating scale, and otherwise 0."""
+        n = 0 if self.levels is None else len(self.levels.values)
+        return n if n <= MOST_RATINGS and self.counts.sum() >= _ROWS_PER_RATING * n else 0
+
+    @property
+    def holds_counts(self) -> bool:
+        return self.is_whole and self.low >= 0
+
+    @property
+    def holds_small_counts(self) -> bool:
+        """Whether ones are so common that a density would overstate their probability."""
+        return self.holds_counts and self.share_at(1) >= _LARGE_PILE
+
+    @cached_property
+    def large_piles(self) -> list[float]:
+        """The ends that hold too many rows for a plain density."""
+        ends = (self.low, self.high) if len(self.values) > 2 else ()
+        return [end for end in ends if self.is_pile(end) and self.share_at(end) >= _LARGE_PILE]
+
+    @property
+    def has_pile_off_zero(self) -> bool:
+        return any(end != 0 for end in self.large_piles)
+
+    @property
+    def piles_in_words(self) -> str:
+        shares = (f"{self.share_at(end):.0%} of its values are {end:g}" for end in self.large_piles)
+        return " and ".join(shares)
+
+    def rows_at(self, value: float) -> float:
+        return float(self.counts[self.values == value].sum())
+
+    def share_at(self, value: float) -> float:
+        return self.rows_at(value) / (self.counts.sum() or 1)
+
+    def is_pile(self, end: float) -> bool:
+        beside = self.counts[:: 1 if end == self.low else -1][1 : 1 + _NEIGHBOURS]
+        return self.rows_at(end) >= max(_PILE_ROWS, _PILE_EXCESS * beside.max(initial=0))
+
+    def may_be_limit(self, end: float) -> bool:
+        heavy = self.rows_at(end) >= max(3 * _PILE_ROWS, _SHARE_ON_A_GRID * self.counts.sum())
+        return self.is_pile(end) or (heavy and self.step > 0)
+
+    def centre_and_spread(self, logarithmic: bool) -> tuple[float, float]:
+        """Return the mean and standard deviation of the values, or of the positive ones' logs."""
+        chosen: Flags = self.values > (0 if logarithmic else -np.inf)
+        if not chosen.any():
+            return 0.0, 1.0
+        values, counts = self.values[chosen], self.counts[chosen]
+        values = np.log(values) if logarithmic else values
+        centre = float(np.average(values, weights=counts))
+        return centre, math.sqrt(np.average((values - centre) ** 2, weights=counts)) or 1.0
