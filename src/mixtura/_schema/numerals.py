@@ -10,8 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from mixtura._arrays import Flags, Floats
-from mixtura._schema.schema import numbers_among
-from mixtura._schema.spelling import MISSING, MISSING_WORDS
+from mixtura._schema.spelling import MISSING, MISSING_WORDS, numbers_among
 
 # Other minus signs, and the full-width forms of East Asian keyboards.
 _TYPESET = {"−": "-", "–": "-"} | {chr(ord(plain) + 0xFEE0): plain for plain in "0123456789.,+-%"}

@@ -11,6 +11,7 @@ from mixtura._arrays import Floats
 from mixtura._inputs import column_names, require_columns
 from mixtura._schema.cells import columns_of
 from mixtura._schema.column import UNSEEN, Column
+from mixtura._schema.spelling import numbers_among
 from mixtura._wording import counted
 
 _SAVED: dict[str, type] = {
@@ -169,19 +170,6 @@ class Schema:
             if not column.levels and (self.missing or column.missing)
         }
         return {j: own for j, own in codes.items() if len(own)}
-
-
-def numbers_among(texts: Iterable[str]) -> Floats:
-    """Return those of the spellings that are numbers, since -999 also means -999.0."""
-
-    def number(text: str) -> float:
-        try:
-            return float(text)
-        except ValueError:
-            return np.nan
-
-    numbers = np.array([*map(number, texts)], float)
-    return numbers[~np.isnan(numbers)]
 
 
 def _frozen(value: Any) -> Any:

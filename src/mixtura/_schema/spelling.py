@@ -2,11 +2,12 @@
 
 import re
 import unicodedata
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from mixtura._arrays import Floats
 from mixtura._wording import folded, listed
 
 Level: TypeAlias = str | int | float | bool
@@ -87,3 +88,16 @@ def joined_note(where: str, spellings: Mapping[str, list[str]]) -> list[str]:
         if others
     ]
     return [f"In {where}, read {listed(joined, separator='; ')}."] if joined else []
+
+
+def numbers_among(texts: Iterable[str]) -> Floats:
+    """Return those of the spellings that are numbers, since -999 also means -999.0."""
+
+    def number(text: str) -> float:
+        try:
+            return float(text)
+        except ValueError:
+            return np.nan
+
+    numbers = np.array([*map(number, texts)], float)
+    return numbers[~np.isnan(numbers)]

@@ -13,8 +13,7 @@ from mixtura._io.grid import Batch, Grid, as_text
 from mixtura._io.spool import Spool, batch_rows
 from mixtura._limits import MAX_COMPONENTS
 from mixtura._rows import UNKNOWN
-from mixtura._schema.schema import numbers_among
-from mixtura._schema.spelling import gaps_among, joined_note, key_of, spellings_of
+from mixtura._schema.spelling import gaps_among, joined_note, key_of, numbers_among, spellings_of
 from mixtura._wording import folded, listed
 
 _SPARE_SPELLINGS = 64  # Of an unknown class.

@@ -15,13 +15,13 @@ from mixtura._limits import MAX_LEVELS
 from mixtura._schema.cells import tally
 from mixtura._schema.column import Column, Scale
 from mixtura._schema.order import in_order
-from mixtura._schema.schema import numbers_among
 from mixtura._schema.spelling import (
     MISSING,
     NO_ANSWERS,
     gaps_among,
     joined_note,
     key_of,
+    numbers_among,
     spellings_of,
     text_of,
 )

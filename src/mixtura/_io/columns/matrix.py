@@ -19,7 +19,8 @@ from mixtura._io.options import Options
 from mixtura._io.spool import Spool, batch_rows, converted
 from mixtura._schema.column import NO_NUMBER
 from mixtura._schema.numerals import Kind, read_cells
-from mixtura._schema.schema import Schema, numbers_among
+from mixtura._schema.schema import Schema
+from mixtura._schema.spelling import numbers_among
 
 _INFINITE = "is infinite; correct it, or mark it as a gap with --missing"
 _BAD_WEIGHT = "has a missing, negative or infinite weight; every weight must be at least 0"
