@@ -1,7 +1,17 @@
-"""The density of a typed mixture's saved form, by SciPy alone."""
+"""The density of a mixture's saved form, by SciPy alone."""
+
+import json
+import tempfile
+from pathlib import Path
 
 import numpy as np
 from scipy import special, stats
+
+
+def saved_form(mixture):
+    with tempfile.TemporaryDirectory() as folder:
+        mixture.save(path := Path(folder, "model.json"))
+        return json.loads(path.read_bytes())
 
 
 def column_log_density(entry, x):
@@ -17,6 +27,9 @@ def column_log_density(entry, x):
         found = stats.poisson.logpmf(x, p["mean"])
     elif kind == ("count", "negative binomial"):
         found = stats.nbinom.logpmf(x, p["shape"], p["shape"] / (p["shape"] + p["mean"]))
+    elif entry["type"] == "circular":
+        turn = 2 * np.pi / entry["period"]
+        found = stats.vonmises.logpdf(turn * x, p["concentration"], turn * p["mean"]) + np.log(turn)
     elif entry["type"] == "hurdle":
         amounts = (
             stats.gamma(p["shape"], scale=p["mean"] / p["shape"])
@@ -37,34 +50,65 @@ def column_log_density(entry, x):
     return np.where(gaps, 0, found)
 
 
-PER_COMPONENT = ("mean", "variance", "shape", "zero", "log_mean", "log_variance")
+PER_COMPONENT = ("mean", "variance", "shape", "zero", "log_mean", "log_variance", "concentration")
 
 
-def joint_log_density(saved, Y):
+def covariances(saved):
+    """(K, d, d), of the correlated columns."""
+    if "loadings" in saved:
+        W = np.array(saved["loadings"])
+        return W @ W.mT + [np.diag(psi) for psi in saved["uniquenesses"]]
+    return np.array([np.diag(S[0]) if len(S) == 1 else S for S in saved["covariances"]])
+
+
+def joint_log_density(saved, Y, errors=None):
     found, degrees = np.zeros((len(saved["weights"]), len(Y))), saved.get("degrees_of_freedom")
-    for seen in np.unique(~np.isnan(Y), axis=0):
-        rows = (~np.isnan(Y) == seen).all(axis=1)
-        for k, (mean, S) in enumerate(zip(saved["means"], saved["covariances"], strict=True)):
-            if seen.any():
-                S = np.reshape(S, (-1, len(mean)))
-                own = np.array(mean)[seen], (np.diag(S[0]) if len(S) == 1 else S)[seen][:, seen]
-                law = (
-                    stats.multivariate_t(*own, degrees)
-                    if degrees
-                    else stats.multivariate_normal(*own)
-                )
-                found[k, rows] = law.logpdf(Y[rows][:, seen])
+    kinds = np.column_stack([~np.isnan(Y), np.zeros(Y.shape) if errors is None else errors])
+    for kind in np.unique(kinds, axis=0):
+        rows, (seen, sigma) = (kinds == kind).all(axis=1), np.split(kind, 2)
+        seen = seen > 0
+        for k, S in enumerate(covariances(saved) + np.diag(sigma**2) if seen.any() else ()):
+            own = np.array(saved["means"][k])[seen], S[seen][:, seen]
+            law = (
+                stats.multivariate_t(*own, degrees) if degrees else stats.multivariate_normal(*own)
+            )
+            found[k, rows] = law.logpdf(Y[rows][:, seen])
+    return found
+
+
+def noise_log_density(entry, low, high, x):
+    if "levels" in entry:
+        density = 1 / len(entry["levels"])
+    elif entry["type"] == "count":
+        density = 1 / (high - low + 1)
+    elif entry["type"] == "circular":
+        density = 1 / entry["period"]
+    elif entry["type"] == "lognormal":
+        density = 1 / (x * np.log(high / low))
+    else:
+        piles = [0] if entry["type"] == "hurdle" else entry.get("limits", [])
+        piles = [pile for pile in piles if pile is not None]
+        density = np.where(np.isin(x, piles), 1, 1 / (high - low)) / (len(piles) + 1)
+    return np.where(np.isnan(x), 0, np.log(density))
+
+
+def log_joint(saved, X, errors=None):
+    """(states, n)"""
+    entries = saved.get("variables") or [{"type": "gaussian"}] * X.shape[1]
+    types = np.array([entry["type"] for entry in entries])
+    logged, joint = types == "lognormal", np.isin(types, ["gaussian", "lognormal"])
+    given_z = sum(column_log_density(entries[j], X[:, j]) for j in np.flatnonzero(~joint))
+    if joint.any():
+        Y = X.copy()
+        Y[:, logged] = np.log(X[:, logged])
+        jacobian = np.nansum(Y[:, logged], axis=1)
+        given_z = given_z + joint_log_density(saved, Y[:, joint], errors) - jacobian
+    found = given_z + np.log(saved["weights"])[:, None]
+    if noise := saved["noise"]:
+        stray = sum(map(noise_log_density, entries, noise["low"], noise["high"], X.T))
+        found = np.vstack([found, stray + np.log(noise["weight"])])
     return found
 
 
 def log_density(saved, X):
-    types = np.array([entry["type"] for entry in saved["variables"]])
-    logged, joint = types == "lognormal", np.isin(types, ["gaussian", "lognormal"])
-    given_z = sum(
-        column_log_density(saved["variables"][j], X[:, j]) for j in np.flatnonzero(~joint)
-    )
-    if joint.any():
-        Y = X.copy()
-        Y[:, logged] = np.log(X[:, logged])
-        given_z = given_z + joint_log_density(saved, Y[:, joint]) - np.nansum(Y[:, logged], axis=1)
-    return special.logsumexp(given_z, axis=0, b=np.array(saved["weights"])[:, None])
+    return special.logsumexp(log_joint(saved, X), axis=0)

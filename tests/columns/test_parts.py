@@ -2,9 +2,6 @@
 
 import copy
 import functools
-import json
-import tempfile
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -27,6 +24,7 @@ DRAWS = {
     "lognormal censored": ("censored", lambda rng, z: rng.lognormal(2 * z).clip(0.6, None)),
     "levels ordinal": ("ordinal", lambda rng, z: rng.normal(2 + z, 1.3).round().clip(1, 4)),
     "levels categorical": ("categorical", lambda rng, z: 10 * rng.binomial(2, 0.3 + 0.4 * z)),
+    "von Mises": ("circular", lambda rng, z: rng.vonmises(2 * z, 3 + 2 * z) % (2 * np.pi)),
     "lognormal": ("lognormal", lambda rng, z: rng.lognormal(z)),
     "normal student": ("gaussian", lambda rng, z: 3 * z + rng.standard_t(3, len(z))),
 }
@@ -47,9 +45,7 @@ def fitted(name):
     model = MixtureModel(2, {0: kind, 1: "gaussian"}, "full", tails, random_state=0)
     model.set_params(weight_type="frequency")
     model.fit(X, sample_weight=weights)
-    with tempfile.TemporaryDirectory() as folder:
-        model.mixture_.save(path := Path(folder, "model.json"))
-        return X, weights, model, json.loads(path.read_bytes())
+    return X, weights, model, oracle.saved_form(model.mixture_)
 
 
 def moved(saved, steps):
@@ -79,7 +75,7 @@ def moved(saved, steps):
             entry[name] = shares(values)
         elif name == "zero":
             entry[name] = special.expit(special.logit(values) + step(values))
-        elif name == "log_mean" or (entry["type"], name) == ("censored", "mean"):
+        elif name == "log_mean" or (name == "mean" and entry["type"] in ("censored", "circular")):
             entry[name] = values + step(values)
         elif name in oracle.PER_COMPONENT:
             entry[name] = values * np.exp(step(values))
@@ -121,7 +117,9 @@ def test_samples_follow_the_density(name):
         assert stats.ttest_1samp(score, 0).pvalue > 1e-4
 
 
-@pytest.mark.parametrize("name", [name for name in DRAWS if "student" not in name])
+@pytest.mark.parametrize(
+    "name", [name for name in DRAWS if name not in ("normal student", "von Mises")]
+)
 def test_the_means_are_those_of_samples(name):
     mixture = fitted(name)[2].mixture_
     X, z = mixture.sample(40_000, 1)

@@ -21,6 +21,7 @@ from mixtura._data.sample import Sample
 from mixtura._fit.pilot import Pilot, pilot, pilot_sample_size, tries_tails
 from mixtura._fit.specification import Specification
 from mixtura._model.support import Misfits
+from mixtura._refusals import Feature, conflict
 from mixtura._search import policy, types
 from mixtura._search.columns import column_scores
 from mixtura._search.criteria import charge, design_effect_of_a_sample
@@ -41,7 +42,7 @@ class _Trial(NamedTuple):
 
 
 def settled(data: Dataset, specification: Specification, seed: int) -> Specification:
-    """With a distribution for every column, and tails that are normal or Student's."""
+    """Return the specification with a distribution for every column, and with its tails."""
     asked = specification.variables
     assert asked is not None
     if data.schema:  # Its levels are those that the rows with weight have.
@@ -76,7 +77,11 @@ class _Choice:
     def best(self) -> Specification:
         if any(len(options) > 1 for options in self._options):
             whole, _ = self._proposal(np.ones((1, len(self._sample.rows))), None)
-            for start in dict.fromkeys([whole, self._plainest]):
+            joining = tuple(
+                next((own for own in options if own.joins_groups), otherwise)
+                for options, otherwise in zip(self._options, whole, strict=True)
+            )
+            for start in dict.fromkeys([whole, self._plainest, joining]):
                 self._refine(start)
         variables, tails = (self._leader[:2]) if self._trials else (self._plainest, self._tails)
         reason = "they were asked for"
@@ -84,7 +89,10 @@ class _Choice:
             variables, tails, reason = self._with_tails(variables)
         if not any(variable.is_joint for variable in variables):
             tails, reason = "normal", "no column is Gaussian or lognormal"
-        variables = self._explained(variables, tails)
+        variables = tuple(
+            replace(own, reason="; ".join(filter(None, [own.reason, own.detail])))
+            for own in self._explained(variables, tails)
+        )
         return replace(self._asked, variables=variables, tails=tails, tails_reason=reason)
 
     def _refine(self, start: Variables) -> None:
@@ -102,8 +110,9 @@ class _Choice:
 
     def _with_tails(self, variables: Variables) -> tuple[Variables, str, str]:
         n_joint = sum(variable.is_joint for variable in variables)
-        if FACTOR in (self._asked.covariance_types or ()):
-            return variables, "normal", "factor analysers have no others"
+        features = [*self._asked.features, *[Feature.ERRORS] * self._data.has_errors]
+        if other := next((own for own in features if conflict(Feature.STUDENT, own)), None):
+            return variables, "normal", f"Student's do not go with {other}"
         if obstacle := tries_tails(self._asked, n_joint):
             return variables, "normal", obstacle
         normal = self._leader if self._trials else self._tried(variables, "normal", None)
@@ -146,7 +155,7 @@ class _Choice:
         return variable.handicap(column) + policy.DECISIVE * n_margins
 
     def _proposal(self, gamma: Floats, now: Variables | None) -> tuple[Variables, list[Floats]]:
-        """The best candidate of each column given these groups, and the scores of them all."""
+        """Return the best candidate of each column given these groups, and the scores of all."""
         scores = column_scores(self._sample, gamma, self._options, now, self._charge)
         for j, own in enumerate(self._options):
             scores[j] += [self._handicap(j, variable) for variable in own]
@@ -173,7 +182,7 @@ class _Choice:
             reason = ", and ".join(filter(None, [chosen.reason, verdict]))
         else:
             reason = chosen.reason
-        return "; ".join(filter(None, [reason, chosen.detail]))
+        return reason
 
     @property
     def _leader(self) -> _Trial:

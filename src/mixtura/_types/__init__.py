@@ -27,6 +27,7 @@ TYPES = {
     "censored": Registered("censored.Censored", "a floor or a ceiling"),
     "ordinal": Registered("levels.Ordinal", "ratings", takes_words=True),
     "categorical": Registered("levels.Categorical", "categories", takes_words=True),
+    "circular": Registered("circular.Circular", "angles and times of day"),
 }
 
 

@@ -59,6 +59,8 @@ class Variable:
     is_joint: ClassVar[bool] = False  # Whether it is one of the correlated columns.
     is_logged: ClassVar[bool] = False  # Whether it is so in its logarithm.
     is_ordered: ClassVar[bool] = True  # Whether "higher" means anything.
+    # Whether it may join groups that other types must split, so that it needs a search of its own.
+    joins_groups: ClassVar[bool] = False
 
     # Choosing it.
 
