@@ -90,6 +90,14 @@ class TestTypes:
         assert (found["tails"], set(found["types"].values())) == ("student", {"gaussian"})
         assert 2 < mixtura.load(MODEL).degrees_of_freedom < 6
 
+    def test_types_go_with_noise_and_factors(self):
+        frame, _, types = mixed_table()
+        frame.write_csv("x.csv")
+        flags = ",".join(f"{name}={kind}" for name, kind in types.items())
+        assert fit("x.csv", "-k", 2, "--types", flags, "--noise", "--factors", 1)["types"] == types
+        saved = mixtura.load(OUTPUT / "model.json")
+        assert (saved.loadings.shape, len(saved.noise.low)) == ((2, 2, 1), len(types))
+
     def test_each_level_has_its_own_types_and_shares_the_categories(self):
         frame = mixed_table(200)[0].select("income", "town", site=pl.int_range(200) % 2)
         frame.write_csv("x.csv")
@@ -207,7 +215,7 @@ class TestFlags:
             ("--types waiting=count --exclude waiting", "is not fitted"),
             ("--types count,waiting=count", "one type for all"),
             ("--types eruptions=count", "cannot be count"),
-            ("--types auto --noise", "--types does not work with --noise"),
+            ("--types auto --bayesian", "--types does not work with --bayesian"),
             ("--covariates age", "'age'"),
             ("--covariates waiting --weights waiting", "give it one role"),
             ("--prior auto --bayesian", "does not work with --prior"),

@@ -3,9 +3,9 @@ import polars as pl
 import pytest
 
 from mixtura import GaussianMixtureSearch, Mixture, Noise
+from mixtura._plots.scene import Scene
 from mixtura._report.findings import percent
 from mixtura._report.identities import identities
-from mixtura._plots.scene import Scene
 from mixtura._report.traits import distinction
 from mixtura._wording import to_precision
 from tests.report.support import AWKWARD_NAMES, Page

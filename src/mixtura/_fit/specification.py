@@ -162,12 +162,12 @@ class Specification:
 
     @property
     def features(self) -> list[Feature]:
-        """Those that it asks of every cell."""
+        """Those that it asks for."""
         asked = {
             Feature.TYPES: self.parts or self.is_transformed or self._has_other_types,
             Feature.STUDENT: self.tails == "student",
             Feature.NOISE: self.noise,
-            Feature.FACTORS: self.covariance_types == (FACTOR,),
+            Feature.FACTORS: FACTOR in (self.covariance_types or ()),
             Feature.PRIOR: self.prior,
             Feature.FIXED: self.fixed,
             Feature.VARIATIONAL: self.priors,
@@ -187,7 +187,7 @@ class Specification:
     def check(self, cell: Cell, data: Dataset) -> None:
         """Raise ValueError if the cell cannot be fitted to the data."""
         K, has_factors = cell.n_components, cell.covariance_type == FACTOR
-        self.refuse_conflicts(data, *[Feature.FACTORS] * has_factors)
+        self.refuse_conflicts(data, *[Feature.FACTORS] * has_factors)  # They may be among "all".
         if any(len(values) != K for values in leaves(self.known)):
             raise ValueError(
                 "A model with fixed parameters cannot change its number of components."

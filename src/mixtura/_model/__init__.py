@@ -1,1 +1,1 @@
-"""The mathematics of Gaussian mixtures."""
+"""`Mixture`: a schema, the proportions and the emissions; and its file."""

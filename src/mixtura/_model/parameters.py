@@ -23,6 +23,8 @@ def checked_weights(given: ArrayLike, noise: Noise | None) -> Floats:
 
 def checked_means(K: int, given: ArrayLike) -> Floats:
     """Return a fresh (K, d) array."""
+    if given is None:
+        raise ValueError("The Gaussian and lognormal columns need their means.")
     means = _finite("means", given)
     if means.ndim not in (1, 2) or len(means) != K or not means.size:
         raise ValueError(f"With {K} weights the means must have shape ({K}, d), not {means.shape}.")

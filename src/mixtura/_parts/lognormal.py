@@ -1,4 +1,4 @@
-"""A part some of whose columns are in logarithms, as a density in the data's own units.
+"""The correlated columns, of which some are lognormal, as a density in the data's own units.
 
 A fit takes the logarithms once, beforehand, so this part only scores and samples its result.
 """
