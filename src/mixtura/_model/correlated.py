@@ -4,9 +4,10 @@ It is over y, which is a column's value, or the logarithm of a lognormal column'
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,9 +20,17 @@ from mixtura._model.parameters import checked_covariances, checked_means, covari
 from mixtura._parts import gaps
 from mixtura._parts.factor import Factor
 from mixtura._parts.gaussian import Gaussian
-from mixtura._parts.normal import Normal
 from mixtura._refusals import Feature, refuse
 from mixtura._types.variable import Parameters
+
+
+class Gaps(NamedTuple):
+    """The distribution of m cells in each of r rows, given the rows' observed cells."""
+
+    rows: Integers  # (r, 1)
+    columns: Integers  # (r, m), or (1, m)
+    means: Floats  # (K, r, m)
+    variances: Floats  # (K, r, m). Under Student's t, those at u = 1.
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,18 +120,24 @@ class Correlated:
         matrices = matrices.scaled((self.degrees + distances) / degrees)
         return Correlated(self.means[:, rest] + shifts, matrices, degrees)
 
-    def completed(self, k: int, Y: Floats) -> tuple[Floats, Floats]:
-        """Return the rows Y with each gap at its mean in component k, and the gaps' variances.
+    def gaps_of(self, Y: Floats) -> Iterator[Gaps]:
+        """Yield some rows at a time, with each component's moments of their gaps."""
+        return self._gaps_of(self._normal, Y)
 
-        Under Student's t, the variances are those at u = 1.
-        """
-        if isinstance(self.matrices, LowRank):
-            return self._normal.analyser(k).completed(Y)
-        means, variances = Y.copy(), np.zeros(Y.shape)
-        for given in gaps.conditionals(take(self._normal, k), Y.T):
-            cells = given.rows[:, None], given.columns
-            means[cells], variances[cells] = given.means, given.covariances.diagonal(0, -2, -1)
-        return means, variances
+    def _gaps_of(self, normal: Any, Y: Floats) -> Iterator[Gaps]:
+        if isinstance(self.matrices, LowRank):  # Observed cells come too, as they are.
+            each = (normal.analyser(k).completed(Y) for k in range(len(normal.means)))
+            yield Gaps(*np.ogrid[: len(Y), : Y.shape[1]], *map(np.array, zip(*each, strict=True)))
+            return
+        for rows, columns, means, covariances, _ in gaps.conditionals(normal, Y.T):
+            yield Gaps(rows[:, None], columns, means, covariances.diagonal(0, -2, -1))
+
+    def _completed(self, normal: Any, Y: Floats) -> Floats:
+        """Return the rows with each gap at its mean under one component."""
+        Y = Y.copy()
+        for rows, columns, (means,), _ in [*self._gaps_of(normal, Y)]:
+            Y[rows, columns] = means
+        return Y
 
     def drawn(self, k: int, Y: Floats, rng: np.random.Generator) -> Floats:
         """Return the rows Y with their gaps drawn from component k.
@@ -131,11 +146,13 @@ class Correlated:
         conditional mean (Hoffman and Ribak 1991). That serves every form of covariance.
         """
         part = Correlated(self.means, self.matrices).part(tuple(range(Y.shape[1])))
-        free = part.sample(take(self._normal, [k]), np.zeros(len(Y), int), rng)
-        means = self.completed(k, Y)[0]
-        residuals = free - self.completed(k, np.where(np.isnan(Y), np.nan, free))[0]
+        normal = take(self._normal, [k])
+        free = part.sample(normal, np.zeros(len(Y), int), rng)
+        both = np.vstack([Y, np.where(np.isnan(Y), np.nan, free)])
+        means, explained = np.split(self._completed(normal, both), 2)
+        residuals = free - explained
         if self.nu:  # Given p cells, u is χ² with ν + p degrees of freedom, over ν + Δ².
-            distances = Normal.distances(take(self._normal, k), means.T)
+            (distances,) = normal.distances(means.T)
             u = rng.chisquare(self.nu + (~np.isnan(Y)).sum(axis=1)) / (self.nu + distances)
             residuals /= np.sqrt(u)[:, None]
         return means + residuals

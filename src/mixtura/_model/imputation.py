@@ -18,11 +18,11 @@ def expected(emissions: Emissions, density: Density, noise: Noise | None, X: Flo
     """Return a copy of X with each gap at its conditional mean, or its type's stand-in for that."""
     filled, K, joint = X.astype(np.float64), density.model.K, emissions.joint_columns
     centres = np.array([own.mean for own in density.uniforms(noise)] or [0.0] * X.shape[1])
-    for rows, gamma in _incomplete(density, X):
+    for rows, gamma in _incomplete(density, X, K * X.shape[1]):
         known, found = filled[rows], np.empty((len(rows), X.shape[1]))
         found[:, joint] = gamma[:, K:].sum(axis=1, keepdims=True) * centres[joint]
-        for k in range(K if emissions.correlated else 0):
-            found[:, joint] += gamma[:, [k]] * _conditional_means(emissions, k, known)
+        for own, columns, means in _conditional_means(emissions, known):
+            found[own, columns] += np.einsum("rk,krm->rm", gamma[own[:, 0], :K], means)
         for j, parameters in emissions.independent.items():
             found[:, j] = emissions.variables[j].imputed(parameters, gamma[:, :K], centres[j])
         filled[rows] = np.where(np.isnan(known), found, known)
@@ -34,7 +34,7 @@ def drawn(
 ) -> Floats:
     """Return a copy of X with each row's gaps drawn: first z, then x."""
     filled, joint = X.astype(np.float64), emissions.joint_columns
-    for rows, gamma in _incomplete(density, X):
+    for rows, gamma in _incomplete(density, X, max(density.model.K, X.shape[1])):
         z = (np.cumsum(gamma[:, :-1], axis=1) <= rng.random((len(rows), 1))).sum(axis=1)
         known, found = filled[rows], density.draw(z, noise, rng)
         for k in np.unique(z[z < density.model.K]).tolist() if emissions.correlated else ():
@@ -43,30 +43,35 @@ def drawn(
     return filled
 
 
-def _conditional_means(emissions: Emissions, k: int, X: Floats) -> Floats:
-    """Return those of the correlated columns in component k."""
-    joint = emissions.correlated
-    assert joint is not None
-    means, variances = joint.completed(k, emissions.in_logarithms(X)[:, emissions.joint_columns])
-    logged = emissions.logged[emissions.joint_columns]
-    # The exponential of a t has no mean, so there each component gives its median.
-    means[:, logged] += 0 if joint.nu else variances[:, logged] / 2
-    return _in_own_units(emissions, means)
+def _conditional_means(
+    emissions: Emissions, X: Floats
+) -> Iterator[tuple[Integers, Integers, Floats]]:
+    """Yield the rows and columns of correlated gaps, and each component's means for them."""
+    if not (joint := emissions.correlated):
+        return
+    Y = emissions.in_logarithms(X)[:, emissions.joint_columns]
+    for rows, places, means, variances in joint.gaps_of(Y):
+        columns = emissions.joint_columns[places]
+        if (logged := emissions.logged[columns]).any():
+            # The exponential of a t has no mean, so there each component gives its median.
+            amounts = _exp(means + (0 if joint.nu else variances / 2))
+            means = np.where(logged, amounts, means)
+        yield rows, columns, means
 
 
 def _conditional_draws(emissions: Emissions, k: int, X: Floats, rng: np.random.Generator) -> Floats:
     assert emissions.correlated
-    Y = emissions.in_logarithms(X)[:, emissions.joint_columns]
-    return _in_own_units(emissions, emissions.correlated.drawn(k, Y, rng))
+    columns = emissions.joint_columns
+    Y = emissions.correlated.drawn(k, emissions.in_logarithms(X)[:, columns], rng)
+    return np.where(emissions.logged[columns], _exp(Y), Y)
 
 
-def _in_own_units(emissions: Emissions, Y: Floats) -> Floats:
-    return np.exp(Y.clip(-700, 700), out=Y, where=emissions.logged[emissions.joint_columns])
+def _exp(Y: Floats) -> Floats:
+    return np.exp(Y.clip(-700, 700))
 
 
-def _incomplete(density: Density, X: Floats) -> Iterator[tuple[Integers, Floats]]:
-    """Yield some of the rows that have gaps at a time, with their responsibilities."""
+def _incomplete(density: Density, X: Floats, entries: int) -> Iterator[tuple[Integers, Floats]]:
+    """Yield rows that have gaps and their responsibilities, as many as there is room for."""
     rows = np.flatnonzero(np.isnan(X).any(axis=1))
-    size = _MOST_ENTRIES // max(density.model.K, X.shape[1])
-    for some in slices(len(rows), size) if len(rows) else ():
+    for some in slices(len(rows), _MOST_ENTRIES // entries) if len(rows) else ():
         yield rows[some], density.scores(Block(X[rows[some]]), "responsibilities").responsibilities
