@@ -20,6 +20,8 @@ from mixtura._fit.starting import first_estimate
 from mixtura._fit.typed import as_fitted
 from mixtura._model.density import Density
 from mixtura._model.mixture import Mixture, Seed, is_gaussian
+from mixtura._model.noise import rescaled
+from mixtura._model.variables import logged_columns
 from mixtura._parts.held import Known
 from mixtura._refusals import Feature
 from mixtura._sources.fitted import open_to_continue
@@ -94,7 +96,8 @@ def steps_of(data: Dataset, specification: Specification, procedure: Procedure) 
     ranked = with_rank(specification.in_logarithms(), working, procedure.seed)
     problem = Problem.of([working], ranked, exact_m_step=True)
     model, estimate = replace(problem.model, monotone=False), first_estimate(problem, procedure)
-    about = problem.boxes[0], data.schema, data.classes, specification.variables
+    box = rescaled(problem.boxes[0], logged_columns(specification.variables or ()), np.exp)
+    about = box, data.schema, data.classes, specification.variables
 
     def iterate() -> Iterator[EMStep]:
         state, recent = loop.begin(working.source, model, estimate), np.full(N_RECENT, np.nan)

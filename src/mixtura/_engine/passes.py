@@ -79,7 +79,7 @@ def can_compile() -> bool:
 
 
 def _is_large_with_errors(rows: Block, model: Model) -> bool:
-    if rows.errors is None or not isinstance(part := model.parts[0], Deconvolved):
+    if rows.errors is None or not isinstance(part := model.parts[model.joint], Deconvolved):
         return False
     diagonal = part.form is Diagonal and not rows.has_correlated_errors
     most = _MOST_DIAGONAL_COLUMNS if diagonal else _MOST_COLUMNS_WITH_ERRORS

@@ -150,7 +150,7 @@ class MixtureEstimator(DensityMixin, BaseEstimator):
         return hasattr(self, "means_") or hasattr(self, "best_estimator_")
 
     def _validate_params(self) -> None:
-        """As scikit-learn's, but only of what was changed, since a small fit would notice."""
+        """Validate only the arguments that differ from their defaults, which is quicker."""
         constraints, defaults = self._parameter_constraints, _parameters_of(type(self).__init__)
         values = {
             name: value
@@ -317,7 +317,7 @@ class WithCriteria(MixtureEstimator):
 def fitted_clones(
     estimator: MixtureEstimator, jobs: Iterable[tuple[Any, Any, Any]]
 ) -> list[tuple[Any, list[Warning]]]:
-    """For each table with its weights and labels: a fitted clone or an error, and any warnings."""
+    """Fit each table with its weights and labels. Return each clone or error, with its warnings."""
     template = clone(estimator)
     template._validate_params()
     outcomes: list[tuple[Any, list[Warning]]] = []
@@ -356,7 +356,7 @@ def fitted_clones(
 
 
 def _is_read_by_schema(X: Any, schema: Schema | None) -> bool:
-    """A frame of plain numbers is held to the fitted names and their order, as in scikit-learn."""
+    """Whether to read X by the schema. A plain frame gets scikit-learn's check of names instead."""
     if schema is None or not schema.names:
         return False
     if is_frame(X):
@@ -393,7 +393,7 @@ def is_array_like(X: Any) -> bool:
 
 
 def _stand_in(opened: Opened) -> Any:
-    """Something with the table's columns, for scikit-learn to look at."""
+    """Return an empty table with the same columns, for scikit-learn to check."""
     if opened.columns is None:
         return np.empty((1, opened.n_columns))
     import polars

@@ -255,7 +255,7 @@ class GaussianMixture(IterativeMixture, WithCriteria):
         )
 
     def _initialize(self, X: Any, resp: Floats) -> None:
-        """scikit-learn's hook for setting the parameters from one's own responsibilities."""
+        """Set the parameters from given responsibilities. This is scikit-learn's hook."""
         data, gamma = Dataset.in_memory(Block(as_floats(X))), resp.T[None].astype(np.float64)
         procedure = Procedure(
             start=self._start(data.n_columns, resp.shape[1]),

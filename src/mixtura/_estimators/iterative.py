@@ -174,7 +174,7 @@ class IterativeMixture(MixtureEstimator):
         return result
 
     def _adopt(self, result: Result) -> None:
-        """As in scikit-learn, a lower bound is that of the E step of its iteration."""
+        """Set the fitted attributes. As in scikit-learn, a lower bound is that of an E step."""
         self.converged_, self.n_iter_ = result.converged, len(result.history) - 1
         self.lower_bounds_ = (result.history[:-1] / result.bound_scale).tolist()
         self.lower_bound_ = self.lower_bounds_[-1] if self.lower_bounds_ else -math.inf

@@ -10,7 +10,8 @@ from mixtura._data.dataset import Dataset
 from mixtura._fit.specification import Specification, Start
 from mixtura._fit.typing import scaled
 from mixtura._model.mixture import Mixture, emissions_of
-from mixtura._model.noise import Noise
+from mixtura._model.noise import rescaled
+from mixtura._model.variables import logged_columns
 from mixtura._parts.gaussian import Gaussian
 from mixtura._parts.held import Known
 from mixtura._parts.model import Estimate
@@ -36,7 +37,7 @@ def starting_at(
         sizes=(mixture.n_components,),
         covariance_types=(family,),
         criterion=None,
-        noise=asked.noise or _box(mixture) or False,
+        noise=asked.noise or rescaled(mixture.noise, logged_columns(variables), np.log) or False,
         variables=tuple(replace(own, reason="it is that of the start") for own in variables),
         tails="student" if mixture.degrees_of_freedom else "normal",
         tails_reason="they are those of the start",
@@ -53,14 +54,6 @@ def starting_at(
     known = _known(mixture, asked.fixed)
     start = Start(estimate=Estimate.of(weights[None], parts))
     return replace(specification.of_cell(cell), known=known), start
-
-
-def _box(mixture: Mixture) -> Noise | None:
-    """Return its noise as a fit holds it, in the logarithms of lognormal columns."""
-    if not (noise := mixture.noise):
-        return None
-    corners = emissions_of(mixture).in_logarithms(np.array([noise.low, noise.high]))
-    return Noise(noise.weight, *corners)
 
 
 def _known(mixture: Mixture, fixed: tuple[str, ...]) -> Known:

@@ -16,7 +16,8 @@ from mixtura._fit.warmup import WarmUp
 from mixtura._model.density import Density
 from mixtura._model.emissions import in_own_units
 from mixtura._model.mixture import density_of, emissions_of
-from mixtura._model.noise import Noise, log_widths
+from mixtura._model.noise import Noise, log_widths, rescaled
+from mixtura._model.variables import logged_columns
 from mixtura._parts.deconvolution import for_errors
 from mixtura._parts.factor import Factor
 from mixtura._parts.gaussian import Gaussian
@@ -37,7 +38,7 @@ class Stream:
     """All that is kept of the rows seen so far."""
 
     model: Model
-    box: Noise | None
+    box: Noise | None  # Like the model, over the logarithms of lognormal columns.
     statistics: Statistics  # Their counts sum to the weight of all those rows.
     n_rows: int
     unit: float
@@ -50,7 +51,8 @@ class Stream:
         """Return the stream that continues a fit. `first` is its data, if that is at hand."""
         assert result.statistics is not None
         unit = min(1.0, float(result.statistics.counts.sum()) / result.n_rows)
-        stream = Stream(result.fitted_model, result.box, result.statistics, result.n_rows, unit)
+        box = rescaled(result.box, logged_columns(result.specification.variables or ()), np.log)
+        stream = Stream(result.fitted_model, box, result.statistics, result.n_rows, unit)
         if first is None:
             return stream
         first, _ = as_fitted(first, result.specification)
@@ -79,7 +81,10 @@ def check(known: Result, specification: Specification, batch: Dataset) -> None:
 def update(
     stream: Stream, known: Result, batch: Dataset, forgetting_rate: float
 ) -> tuple[Stream, Result]:
-    """s ← (1 − η) s + η s_batch, then the M step. The result's likelihood is that of the batch."""
+    """Blend in a batch by s ← (1 − η) s + η s_batch, and take the M step.
+
+    The result's likelihood is that of the batch.
+    """
     batch, jacobian = as_fitted(batch, known.specification)
     stream = _with_resolution(stream, batch)
     if known.specification.noise is True:
@@ -105,12 +110,13 @@ def update(
         np.array([stream.unit]),
     )
     stream = replace(stream, statistics=statistics, n_rows=stream.n_rows + batch.n_weighted)
+    variables = known.specification.variables or ()
     return stream, replace(
         known,
-        density=Density(in_own_units(model, known.specification.variables or ()), estimate),
+        density=Density(in_own_units(model, variables), estimate),
         statistics=statistics,
         log_likelihood=float(log_likelihood[0]) + jacobian,
-        box=stream.box,
+        box=rescaled(stream.box, logged_columns(variables), np.exp),
         causes=diagnosis.causes(0, batch.columns),
     )
 

@@ -69,7 +69,7 @@ class Result:
     n_rows: int = 0  # Of those that have weight.
     schema: Schema | None = None
     classes: Classes = None
-    box: Noise | None = None  # As it was fitted: in the logarithms of lognormal columns.
+    box: Noise | None = None
     history: Floats = field(default_factory=lambda: np.empty(0))  # The objective in the last run.
     approach: Floats = field(default_factory=lambda: np.empty(0))  # In the run before that.
     bound_scale: float = 1.0  # The objective over this is scikit-learn's lower bound.
@@ -85,7 +85,7 @@ class Result:
 
     @staticmethod
     def given(mixture: Mixture, specification: Specification) -> "Result":
-        """For parameters that no fit of ours has found."""
+        """Return a result for parameters that were given, and not fitted."""
         density = density_of(mixture)
         result = Result(
             specification, density, density.model, None, np.nan, schema=schema_of(mixture)
@@ -197,11 +197,8 @@ def as_mixture(
     classes: Classes,
     variables: Sequence[Variable] | None = None,
 ) -> Mixture:
-    """Return the mixture of a fitted candidate, whose box has any lognormal columns' logarithms."""
+    """Return the mixture of a fitted candidate. The box is in the data's own units."""
     emissions = Emissions.of(variables, *density).standardised()
-    if box:
-        corners = np.array([box.low, box.high])
-        box = Noise(box.weight, *np.exp(corners, out=corners, where=emissions.logged))
     return assembled(
         schema or Schema.of_numbers(range(len(emissions.variables))),
         Proportions.of(density.estimate.weights[0], box),

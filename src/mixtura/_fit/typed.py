@@ -3,12 +3,15 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from mixtura._data.dataset import Dataset
 from mixtura._data.logarithms import in_logarithms
 from mixtura._fit.result import Result
 from mixtura._fit.specification import Procedure, Specification
 from mixtura._fit.typing import settled
 from mixtura._model.emissions import in_own_units
+from mixtura._model.noise import rescaled
 from mixtura._model.variables import logged_columns
 from mixtura._search.criteria import Entry
 
@@ -52,6 +55,7 @@ def _in_own_units(result: Result, specification: Specification, jacobian: float)
         result,
         specification=replace(result.specification, variables=variables),
         density=result.density._replace(model=in_own_units(result.density.model, variables)),
+        box=rescaled(result.box, logged_columns(variables), np.exp),
         log_likelihood=result.log_likelihood + jacobian,
         history=result.history + jacobian,
         approach=result.approach + jacobian,

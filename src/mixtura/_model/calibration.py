@@ -40,7 +40,7 @@ class Calibration:
 
     @staticmethod
     def of(surprises: Floats, weights: Floats, least_weight: float) -> "Calibration":
-        """From held-out rows and their weights, where a new row has weight 1."""
+        """Return the calibration by held-out rows and their weights. A new row has weight 1."""
         steps, places = np.unique(surprises, return_inverse=True)
         at_least = 1 + np.cumsum(np.append(np.bincount(places, weights), 0)[::-1])[::-1]
         kept = np.arange(len(steps))
@@ -118,7 +118,7 @@ def _entropy_of_gaps(mixture: Mixture, missing: Flags) -> Floats:
 
 
 def ordinary_components(mixture: Mixture, least_weight: float) -> Density:
-    """Without noise and the lighter components. The weights are left as they are."""
+    """Return the density without noise and the lighter components, with unchanged weights."""
     weights = mixture.weights
     kept = np.flatnonzero((weights >= min(least_weight, weights.max())) & (weights > 0))
     return density_of(mixture).only(kept)

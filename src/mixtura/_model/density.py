@@ -33,16 +33,16 @@ class Density(NamedTuple):
         return np.flatnonzero(weights >= 1e-12 * weights.max())
 
     def for_errors(self, has_errors: bool) -> "Density":
-        """For rows that come with measurement errors, or without."""
+        """Return the density for rows that come with measurement errors, or without."""
         return self._replace(model=for_errors(self.model, has_errors))
 
     def only(self, kept: Integers) -> "Density":
-        """These components without the noise. Their weights are left as they are."""
+        """Return these components without the noise, with their weights unchanged."""
         model = replace(self.model, sizes=np.array([len(kept)]), K=len(kept), noise=None)
         return Density(model, self.estimate.components(kept[None], noise=False))
 
     def scores(self, rows: Block, *wanted: str) -> Scores:
-        """With no batch axis, and the rows first."""
+        """Return the rows' scores, with no batch axis and the rows first."""
         found = passes.scores(rows, *self.for_errors(rows.errors is not None), wanted)
         return mapped(lambda table: np.ascontiguousarray(table[0].T), found)
 
@@ -62,7 +62,7 @@ class Density(NamedTuple):
         return [found[j] for j in sorted(found)]
 
     def draw(self, z: Integers, box: Noise | None, rng: np.random.Generator) -> Floats:
-        """A row from each of the states z, of which the last is the noise if there is a box."""
+        """Draw a row from each of the states z. With a box, the last state is the noise."""
         components = np.minimum(z, self.model.K - 1)
         X = np.empty((len(z), sum(len(part.columns) for part in self.model.parts)))
         for part, parameters in zip(self.model.parts, take(self.estimate.parts, 0), strict=True):

@@ -82,7 +82,7 @@ def _covariances(arguments: dict[str, Any]) -> Matrices:
 
 
 def _simplest_type(covariances: Matrices) -> str:
-    """Where types coincide, as for one column or one component, it is the default, "full"."""
+    """Return the simplest covariance type that holds them, or "full" where types coincide."""
     (values,), (K, d) = covariances, covariances.diagonal.shape
     if isinstance(covariances, Diagonal) and d > 1:
         return "spherical" if (values == values[:, :1]).all() else "diag"
@@ -90,7 +90,7 @@ def _simplest_type(covariances: Matrices) -> str:
 
 
 def _scoring_covariances(estimator: Any) -> Matrices:
-    """scikit-learn scores by `precisions_cholesky_`, which a restored model may have alone.
+    """Return the covariances that `precisions_cholesky_` implies, by which scikit-learn scores.
 
     Where `covariances_` agree with it, they are taken as they are, without a new rounding error.
     """

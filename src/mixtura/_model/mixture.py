@@ -352,7 +352,7 @@ def only(mixture: Mixture, components: Integers) -> Mixture:
 
 
 def sample_rows(mixture: Mixture, n: int, rng: Seed = None) -> tuple[Floats, Integers]:
-    """As `Mixture.sample`, but always as floats."""
+    """Draw rows as `Mixture.sample` does, but always as floats."""
     if not isinstance(n, int | np.integer) or n < 0:
         raise ValueError(f"The number of rows must be a whole number, 0 or more, not {n!r}.")
     rng = np.random.default_rng(rng)
@@ -391,7 +391,7 @@ def matrices_of(mixture: Mixture) -> Matrices:
 
 
 def as_z(mixture: Mixture, states: Any) -> Any:
-    """From places among the states, in any kind of array, to values of z."""
+    """Return the values of z for places among the states, in any kind of array."""
     K = mixture.n_components
     return states - (K - NOISE) * (states == K) if mixture.noise else states
 
@@ -440,7 +440,7 @@ def block_of(mixture: Mixture, X: Any, errors: Any = None) -> Block:
 def errors_in_order(
     errors: Any, X: Floats, columns: Sequence[str] | None, present: Sequence[str] | None
 ) -> Floats | None:
-    """For the rows X, whose `columns` were picked by name from those `present` in a table."""
+    """Return the errors in the order of X, whose `columns` were picked from those `present`."""
     by_name = columns and set(columns) <= set(column_names(errors) or ())
     if errors is None or by_name or not columns or not present:
         return as_errors(errors, X, columns)

@@ -49,3 +49,12 @@ def log_widths(noise: Noise) -> Floats:
 def restricted(noise: Noise | None, columns: Integers) -> Noise | None:
     """Return the same box over fewer columns."""
     return noise and Noise(noise.weight, np.take(noise.low, columns), np.take(noise.high, columns))
+
+
+def rescaled(box: Noise | None, columns: tuple[int, ...], function: np.ufunc) -> Noise | None:
+    """Return the box with `np.log` or `np.exp` of its sides in these columns."""
+    if box is None:
+        return None
+    corners = np.array([box.low, box.high])
+    corners[:, columns] = function(corners[:, columns])
+    return Noise(box.weight, *corners)

@@ -86,7 +86,7 @@ def _normalised(weights: Floats, noise: Noise | None) -> Floats:
 
 
 def _symmetric(covariances: Matrices) -> Matrices:
-    """Exactly symmetric, and in diagonal form if that loses nothing."""
+    """Return them exactly symmetric, and in diagonal form if that loses nothing."""
     if isinstance(covariances, Diagonal):
         return covariances
     A, spreads = covariances.values, np.sqrt(np.abs(covariances.diagonal))

@@ -26,7 +26,7 @@ class Misfits(NamedTuple):
 
     @staticmethod
     def of(rows: Block, variables: Sequence[Variable]) -> "Misfits":
-        """Rows of no weight may hold anything."""
+        """Find the misfits among the rows that have weight."""
         counted, n, first, unseen = rows.row_weights > 0, 0, None, dict[int, set[float]]()
         for some in slices(len(rows), _ROWS_AT_ONCE):
             X = rows.X[some]
@@ -102,7 +102,7 @@ def checked(
     names: Sequence[str] | None,
     places: Integers | None = None,
 ) -> Block:
-    """The same, with a warning. `places` are those of the rows, if they are a part of a table."""
+    """Mark the rows and warn. `places` are their own, if they are a part of a table."""
     found = Misfits.of(rows, variables)
     if found.first and places is not None:
         found = found._replace(n_rows=0, first=(places[found.first[0]], *found.first[1:]))

@@ -44,7 +44,7 @@ class Training:
 
     @staticmethod
     def of(mixture: Mixture, rows: Block, optimism: float = 0.0) -> "Training":
-        """`optimism` is by how much a new row's log density is expected to fall short: p / n."""
+        """Measure the rows. A new row's log density is expected to be `optimism` lower: p / n."""
         X, log_density = rows.X, _completed(mixture, rows, _log_density(mixture, rows))
         unusual, median = np.quantile(log_density, [_TAIL, 0.5], method="lower")
         far = unusual - max(_LEAST_MARGIN, 2 * (median - unusual)) - 2 * optimism
@@ -77,7 +77,7 @@ class Training:
         return Departures(len(X), int(far.sum()), *counts)
 
     def warning(self, found: Departures, names: tuple[str, ...]) -> str | None:
-        """If more rows are far than the fitted ones explain, or a column has moved as a whole."""
+        """Return a warning if too many rows are far, or if a column has moved as a whole."""
         expected = self.far_share * found.n_rows
         has_far_rows = found.n_far > expected + 4 * math.sqrt(expected)
         by_chance = 2 * _TAIL + 2 * _HIDDEN / self.n_rows
@@ -127,7 +127,7 @@ def _log_density(mixture: Mixture, rows: Block) -> Floats:
 
 
 def _completed(mixture: Mixture, rows: Block, log_density: Floats) -> Floats:
-    """Densities over different columns do not compare, so gaps are drawn from the model."""
+    """Return the log densities with gaps drawn from the model, so that all rows compare."""
     if not len(gaps := np.flatnonzero(np.isnan(rows.X).any(axis=1))):
         return log_density
     completed = np.array(log_density, np.float64)

@@ -109,7 +109,7 @@ def _draw_stacks(ax: Axes, view: View, places: Floats, joint: Floats, width: flo
 def _draw_bars(
     ax: Axes, places: Floats, bottoms: Floats, tops: Floats, width: float, colours: list[str]
 ) -> None:
-    """As one collection, which is many times quicker than a patch for each."""
+    """Draw bars as one collection, which is many times quicker than a patch for each."""
     x = places[:, None] + width / 2 * np.array([-1, 1, 1, -1])
     corners = np.stack([x, np.column_stack([bottoms, bottoms, tops, tops])], axis=-1)
     ax.add_collection(PolyCollection(list(corners), facecolors=colours, linewidths=0))

@@ -28,7 +28,7 @@ _ANGLES = np.linspace(0, 2 * np.pi, 61)
 
 
 def frame(ax: Axes, view: View, n_ticks: int = 6) -> None:
-    """Limits and titles. A view of one column has the density on its other axis."""
+    """Set limits and titles. A view of one column has the density on its other axis."""
     tidy(ax, n_ticks)
     name_axes(ax, view.titles)
     ax.set_xlim(view.limits(0))
@@ -63,7 +63,7 @@ def draw_points(
     ringed: Flags | None = None,
     scale: float = 1.0,
 ) -> None:
-    """Area shows weight. A point with a missing coordinate is hollow."""
+    """Draw the rows. Area shows weight, and a point with a missing coordinate is hollow."""
     n, weights = len(view.points), view.scene.rows.weights
     area = scale * np.clip(560 / math.sqrt(n), 6, 26)
     points = ax.scatter(
@@ -84,7 +84,7 @@ def draw_points(
 
 
 def draw_ellipses(ax: Axes, view: View, linewidth: float = 1.2) -> None:
-    """Each holds 95% of its component."""
+    """Draw the ellipse that holds 95% of each component."""
     # Through the correlation, since the axes may differ in scale by many orders.
     sigma = np.sqrt(view.covariances.diagonal(axis1=1, axis2=2))
     phase = np.arccos(np.clip(view.covariances[:, 0, 1] / sigma.prod(axis=1), -1, 1))
@@ -93,7 +93,7 @@ def draw_ellipses(ax: Axes, view: View, linewidth: float = 1.2) -> None:
 
 
 def _draw_lines(ax: Axes, view: View, lines: Sequence[Floats], linewidth: float) -> None:
-    """One for each component in use."""
+    """Draw a line for each component in use."""
     colours, crowded = [*map(colour, view.scene.used)], len(lines) > _MOST_VECTOR_LINES
     ax.add_collection(
         LineCollection(lines, colors=colours, linewidths=linewidth, rasterized=crowded, zorder=2),

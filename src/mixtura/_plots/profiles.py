@@ -72,7 +72,7 @@ def has_only_shares(scene: Scene, columns: Integers) -> bool:
 
 
 def profile_height(scene: Scene, columns: Integers) -> float:
-    """In inches."""
+    """Return the height of the figure, in inches."""
     line = 0.1 + 0.11 * len(scene.used) if has_bands(scene, columns) else 0.0
     least = 0.19 if len(columns) > 12 else 0.32  # Room for one line of a name, or for two.
     return float(np.clip(0.8 + len(columns) * max(line, least), 1.5, 9.0))
@@ -107,7 +107,7 @@ def draw_profiles(
 
 
 def _intervals(scene: Scene, errors: "StandardErrors") -> Floats:
-    """(2, K, columns). NaN where what is drawn, such as a mean of log(x + 1), has none."""
+    """Return the (2, K, features) intervals. A mean such as that of log(x + 1) has NaN."""
     found, known = (
         np.full((2, *scene.mixture.means.shape), np.nan),
         summary_intervals(scene.model, errors),

@@ -49,7 +49,7 @@ class Scene:
 
     @staticmethod
     def of(model: Any, X: Any = None, sample_weight: Any = None) -> "Scene":
-        """`model` is a `Mixture`, a `Result` or a fitted estimator."""
+        """Return the scene of a `Mixture`, a `Result` or a fitted estimator."""
         mixture = mixture_of(model)
         rows = (
             Block(np.empty((0, mixture.n_columns)))
@@ -109,7 +109,7 @@ class Scene:
         )
 
     def axes(self, most: int, chosen: Columns = None) -> Integers:
-        """The same, with only one for each column of the table. A category may have several."""
+        """Return such columns, but only one for each of the table's. A category has several."""
         leaders = dict[int, int]()
         for own in [*self._ranking.tolist(), *range(len(self.sources) * (chosen is not None))]:
             leaders.setdefault(self.sources[own], own)
@@ -198,7 +198,7 @@ def check_errors(errors: "StandardErrors | None", mixture: Mixture) -> None:
 def summary_intervals(
     mixture: Mixture, errors: "StandardErrors"
 ) -> dict[tuple[int, str, str | None], Floats]:
-    """(2, K) for each column's place, statistic and level."""
+    """Return the (2, K) interval for each column's place, statistic and level."""
     places: dict[Column, int] = {name: j for j, name in enumerate(mixture.columns or ())}
     return {
         (places[column] if places else int(column), statistic, level): errors.summaries_interval[

@@ -33,7 +33,7 @@ class View:
         return None if self.is_projection else self.scene.features[self.columns[axis]]
 
     def limits(self, axis: int) -> tuple[float, float]:
-        """Room for the components and the rows, but not for a gross outlier."""
+        """Return limits that hold the components and the rows, but no gross outlier."""
         values, sigma = self.points[:, axis], np.sqrt(self.covariances[:, axis, axis])
         reach = 2.5 if len(values) else 3.5
         ends = (self.means[:, axis] + np.outer([-reach, reach], sigma))[:, self.scene.substantial]
@@ -50,7 +50,7 @@ class View:
 
 
 def along_columns(scene: Scene, columns: Sequence[int] | Integers, exact: bool = False) -> View:
-    """Unless `exact`, gaps are filled and coarse columns are jittered, so that each row is seen."""
+    """Return the view of these columns. Unless `exact`, gaps are filled and ties jittered."""
     marginal, titles = scene.core.marginal(columns), column_titles(scene.mixture)
     points: Floats = scene.rows.X[:, columns].astype(np.float64)
     gaps, coarse = np.isnan(points).sum(axis=1) > 0, np.zeros(len(columns), bool)

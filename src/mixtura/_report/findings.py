@@ -20,7 +20,7 @@ _EVIDENCE = ((10, "very strong"), (6, "strong"), (2, "moderate"), (-math.inf, "w
 
 
 def headline(analysis: Analysis) -> str:
-    """Any doubt about the number of groups comes first."""
+    """Return the finding in a sentence, after any doubt about the number of groups."""
     rows, noise = counted(analysis.survey.n_rows, "row"), analysis.mixture.noise
     finding = f"The model divides the {rows} into {analysis.n_used:,} groups"
     if analysis.n_used == 1:

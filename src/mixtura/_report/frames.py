@@ -45,13 +45,13 @@ def profiles_table(mixture: Any, *, errors: StandardErrors | None = None) -> "Da
 
 
 def as_frame(rows: Iterable[Row]) -> "DataFrame":
-    """What a row lacks, or has as NaN, is an empty cell."""
+    """Return the rows as a frame. What a row lacks, or has as NaN, is an empty cell."""
     whole = filled([*rows])
     return frame_of({name: [row[name] for row in whole] for name in (whole[0] if whole else ())})
 
 
 def filled(rows: Collection[Row]) -> list[Row]:
-    """All with the same keys, in the order of the fullest."""
+    """Return the rows with the same keys, in the order of the fullest."""
     blank = dict.fromkeys(key for row in sorted(rows, key=len, reverse=True) for key in row)
     return [blank | row for row in rows]
 

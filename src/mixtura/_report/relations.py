@@ -80,7 +80,7 @@ def stability(analysis: Analysis) -> Grid:
 
 
 def sentences(analysis: Analysis) -> list[str]:
-    """For the finding."""
+    """Return the finding's sentences on stability, covariates and outcomes."""
     found = []
     if (refits := analysis.stability) and not np.isnan(refits.jaccard).all():
         low, high = (f"{end(refits.jaccard):.2f}" for end in (np.nanmin, np.nanmax))

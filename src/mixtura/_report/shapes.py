@@ -44,7 +44,7 @@ class Faults(NamedTuple):
 
 
 def faults_of(scene: Scene, clusters: Integers | None, n_parameters: int) -> Faults:
-    """`clusters` of components are also looked at whole, since each part of one may fit well."""
+    """Find the columns' faults. `clusters` are also checked whole, since their parts may fit."""
     scene = scene.head(min(_MOST_ROWS, _MOST_CELLS // scene.mixture.n_columns))
     rows, d = scene.table_rows, scene.model.n_columns
     found = np.zeros((len(Faults._fields), d), bool)

@@ -52,7 +52,7 @@ class Amounts(Part[Any, Averages]):
 
     @abstractmethod
     def _likeliest(self, zero: Floats, log: Floats, other: Floats) -> Any:
-        """From the chance of a zero, and the means of the two terms over the positive amounts."""
+        """Return the parameters, given the two terms' means over the positive amounts."""
 
     @abstractmethod
     def _amounts(self, parameters: Any, z: Integers, rng: np.random.Generator) -> Floats: ...
@@ -113,7 +113,7 @@ class Amounts(Part[Any, Averages]):
         return np.arcsinh(10 * X / self.scale.unit[:, None])
 
     def _least_variance(self, log: Floats) -> Floats:
-        """Of log x. Rounding is coarser against a small amount."""
+        """Return the least variance of log x. Rounding is coarser against a small amount."""
         rounding = self.scale.step / 2 / (self.scale.unit * np.exp(np.clip(log, -50, 50)))
         return np.square(np.maximum(self.scale.floor, np.minimum(rounding, 0.5)))
 

@@ -190,7 +190,7 @@ class Levelled(Variable):
         return [replace(own, distribution=_COMMON, shares=tuple(shares.tolist())), own]
 
     def handicap(self, column: Profile) -> float:
-        """Common shares come from all rows. Those of the sample would fit it better by chance."""
+        """Credit common shares, which come from all rows and so fit the sample less by chance."""
         return -2 * len(self.shares)
 
     @property
@@ -242,7 +242,7 @@ class Levelled(Variable):
             raise ValueError("common levels must have the same probabilities in every component")
 
     def moments(self, p: Parameters) -> tuple[Floats, Floats]:
-        """Named levels have none, so they get NaN."""
+        """Return the mean and the variance of the levels' values, or NaN for names."""
         x = self.values + (np.nan if self.has_names and self.levels != (False, True) else 0)
         mean = p["probabilities"] @ x
         return mean, np.vecdot(p["probabilities"], np.square(x - mean[..., None]))
