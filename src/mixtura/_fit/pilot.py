@@ -26,6 +26,7 @@ from mixtura._search import policy
 from mixtura._search.pool import Offers
 from mixtura._search.proposals import k_means, to_other_families, to_other_sizes
 from mixtura._search.rounds import challenged
+from mixtura._search.starts import with_noise
 
 # Enough rows to show skew or tails that would buy a component, for few components and for many.
 _ROWS, _ROWS_PER_COMPONENT = 2_500, 100
@@ -111,9 +112,8 @@ def _searched(problem: Problem, seed: int, gamma: Floats | None) -> Pilot:
     if gamma is not None and len(cells := np.flatnonzero(model.sizes == len(gamma))):
         weighted = np.zeros((len(cells), model.K, len(sample.rows)))
         weighted[:, : len(gamma)] = gamma * sample.weights
-        pool = pool.offered(
-            Offers.of(cells, statistics_of(sample.rows, model.take(cells), weighted))
-        )
+        offered = statistics_of(sample.rows, replace(model.take(cells), noise=None), weighted)
+        pool = pool.offered(Offers.of(cells, with_noise(offered, model)))
     pool = challenged(pool, [to_other_families, to_other_sizes], n_rounds=_N_EXCHANGES)
     scores = scores_on_sample(problem, pool)
     if not scores[b := int(scores.argmin())] < math.inf:
@@ -122,7 +122,7 @@ def _searched(problem: Problem, seed: int, gamma: Floats | None) -> Pilot:
     def fit_of(b: int) -> tuple[Density, Floats]:
         own, step = problem.alone(model, pool.best.step, b)
         found = passes.scores(sample.rows, own, step.estimate, ["responsibilities"])
-        return Density(own, step.estimate), found.responsibilities[0]
+        return Density(own, step.estimate), found.responsibilities[0, : own.K]
 
     # Components may stand in for a heavy tail, which then shows in a smaller model.
     leaders = best_of_each(model.sizes, -scores)

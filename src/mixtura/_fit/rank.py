@@ -44,8 +44,9 @@ def regroup(search: Search) -> Search:
 
 def first_problem(data: Dataset, specification: Specification) -> Problem:
     """Return the problem at the rank that was asked for, or else at a first guess."""
+    d = len(specification.gaussian_columns(data.n_columns))
     size = data.n_weighted // max(specification.sizes)
-    rank = specification.n_factors or min(wide.FIRST_RANK, wide.highest_rank(data.n_columns, size))
+    rank = specification.n_factors or min(wide.FIRST_RANK, wide.highest_rank(d, size))
     return Problem.of([data], replace(specification, n_factors=rank), large=True)
 
 
@@ -76,4 +77,5 @@ def _partition(problem: Problem, model: Model, estimate: Estimate) -> Integers:
 
 def _best_rank(problem: Problem, z: Integers) -> int:
     groups = [np.flatnonzero(z == k) for k in range(problem.model.K)]
-    return factor_starts.best_rank(problem.sample, groups, problem.sample.resolution.finest[0])
+    sample = problem.sample.correlated
+    return factor_starts.best_rank(sample, groups, sample.resolution.finest[0])

@@ -1,7 +1,7 @@
 """One mixture with its parameters, in the form that the engine takes."""
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from mixtura._engine.results import Scores
 from mixtura._model.noise import Noise
 from mixtura._parts.deconvolution import for_errors
 from mixtura._parts.model import Estimate, Model
+from mixtura._parts.uniform import Uniform
 from mixtura._rows import Block
 
 
@@ -32,26 +33,41 @@ class Density(NamedTuple):
         return np.flatnonzero(weights >= 1e-12 * weights.max())
 
     def for_errors(self, has_errors: bool) -> "Density":
-        """For rows that come with measurement errors, or without."""
+        """Return the density for rows that come with measurement errors, or without."""
         return self._replace(model=for_errors(self.model, has_errors))
 
     def only(self, kept: Integers) -> "Density":
-        """These components without the noise. Their weights are left as they are."""
+        """Return these components without the noise, with their weights unchanged."""
         model = replace(self.model, sizes=np.array([len(kept)]), K=len(kept), noise=None)
         return Density(model, self.estimate.components(kept[None], noise=False))
 
     def scores(self, rows: Block, *wanted: str) -> Scores:
-        """With no batch axis, and the rows first."""
+        """Return the rows' scores, with no batch axis and the rows first."""
         found = passes.scores(rows, *self.for_errors(rows.errors is not None), wanted)
         return mapped(lambda table: np.ascontiguousarray(table[0].T), found)
 
+    @property
+    def joint(self) -> tuple[Any, Any]:
+        """The part of the correlated columns, and its parameters. There must be one."""
+        return self.model.parts[self.model.joint], self.estimate.parts[self.model.joint]
+
+    def uniforms(self, box: Noise | None) -> list[Uniform]:
+        """Return each column's distribution in the noise, or nothing without a box."""
+        found = {
+            j: part.noise(i, box.low[j], box.high[j])
+            for part in self.model.parts
+            for i, j in enumerate(part.columns)
+            if box
+        }
+        return [found[j] for j in sorted(found)]
+
     def draw(self, z: Integers, box: Noise | None, rng: np.random.Generator) -> Floats:
-        """A row from each of the states z, of which the last is the noise if there is a box."""
+        """Draw a row from each of the states z. With a box, the last state is the noise."""
         components = np.minimum(z, self.model.K - 1)
         X = np.empty((len(z), sum(len(part.columns) for part in self.model.parts)))
         for part, parameters in zip(self.model.parts, take(self.estimate.parts, 0), strict=True):
             X[:, part.columns] = part.sample(parameters, components, rng)
-        if box:
-            stray = np.flatnonzero(z == self.model.K)
-            X[stray] = rng.uniform(box.low, box.high, (len(stray), X.shape[1]))
+        stray = np.flatnonzero(z == self.model.K)
+        for j, uniform in enumerate(self.uniforms(box)):
+            X[stray, j] = uniform.sample(len(stray), rng)
         return X

@@ -12,18 +12,6 @@ import numpy as np
 from mixtura._covariance.compact import covariances_from_factors, from_compact, to_compact
 from mixtura._covariance.forms import Dense, Diagonal, Matrices, as_stack, from_stack
 
-# Class names only label the components, so a mixture has the same scores without them.
-_CONVERTIBLE = {
-    "weights",
-    "means",
-    "covariances",
-    "loadings",
-    "uniquenesses",
-    "columns",
-    "classes",
-    "schema",
-}
-
 
 def to_sklearn(arguments: dict[str, Any]) -> Any:
     """A fitted `GaussianMixture` of the simplest covariance type that holds these covariances."""
@@ -80,10 +68,10 @@ def _check_convertible(arguments: dict[str, Any]) -> None:
             "scikit-learn has no noise component, so it cannot hold this mixture. Fit without "
             "noise, or deploy the file that Mixture.save writes."
         )
-    if any(arguments[name] is not None for name in arguments.keys() - _CONVERTIBLE):
+    if "variables" in arguments:
         raise ValueError(
-            "scikit-learn holds only Gaussian components over plain numeric columns, which this "
-            "mixture goes beyond. Deploy the file that Mixture.save writes."
+            "scikit-learn holds only Gaussian mixtures, but this one has other column types or "
+            "Student's tails; fit with types='gaussian' and tails='normal', or use save and load."
         )
 
 
@@ -94,7 +82,7 @@ def _covariances(arguments: dict[str, Any]) -> Matrices:
 
 
 def _simplest_type(covariances: Matrices) -> str:
-    """Where types coincide, as for one column or one component, it is the default, "full"."""
+    """Return the simplest covariance type that holds them, or "full" where types coincide."""
     (values,), (K, d) = covariances, covariances.diagonal.shape
     if isinstance(covariances, Diagonal) and d > 1:
         return "spherical" if (values == values[:, :1]).all() else "diag"
@@ -102,7 +90,7 @@ def _simplest_type(covariances: Matrices) -> str:
 
 
 def _scoring_covariances(estimator: Any) -> Matrices:
-    """scikit-learn scores by `precisions_cholesky_`, which a restored model may have alone.
+    """Return the covariances that `precisions_cholesky_` implies, by which scikit-learn scores.
 
     Where `covariances_` agree with it, they are taken as they are, without a new rounding error.
     """

@@ -8,9 +8,9 @@ import numpy as np
 
 from mixtura._arrays import Flags, Floats, Integers
 from mixtura._batch import slices
-from mixtura._model.variables import Variable
 from mixtura._rows import IMPOSSIBLE, Block
 from mixtura._schema.column import warn_of_unseen
+from mixtura._types.variable import Variable
 from mixtura._wording import counted, named_columns, named_row
 
 _ROWS_AT_ONCE = 1 << 18
@@ -26,7 +26,7 @@ class Misfits(NamedTuple):
 
     @staticmethod
     def of(rows: Block, variables: Sequence[Variable]) -> "Misfits":
-        """Rows of no weight may hold anything."""
+        """Find the misfits among the rows that have weight."""
         counted, n, first, unseen = rows.row_weights > 0, 0, None, dict[int, set[float]]()
         for some in slices(len(rows), _ROWS_AT_ONCE):
             X = rows.X[some]
@@ -84,7 +84,7 @@ class Misfits(NamedTuple):
 def impossible_cells(X: Floats, variables: Sequence[Variable]) -> Flags:
     wrong = np.isinf(X)
     for j, variable in enumerate(variables):
-        if variable.type != "gaussian":
+        if variable.support:
             wrong[:, j] |= variable.cannot_hold(X[:, j])
     return wrong
 
@@ -102,7 +102,7 @@ def checked(
     names: Sequence[str] | None,
     places: Integers | None = None,
 ) -> Block:
-    """The same, with a warning. `places` are those of the rows, if they are a part of a table."""
+    """Mark the rows and warn. `places` are their own, if they are a part of a table."""
     found = Misfits.of(rows, variables)
     if found.first and places is not None:
         found = found._replace(n_rows=0, first=(places[found.first[0]], *found.first[1:]))

@@ -4,10 +4,9 @@ import math
 
 import numpy as np
 
-from mixtura._model.display import to_precision
 from mixtura._report.analysis import Analysis
 from mixtura._report.tables import COMPONENTS_ACROSS, MOST_COMPONENTS, Cell, Grid, in_parts, state
-from mixtura._wording import counted, listed
+from mixtura._wording import counted, listed, to_precision
 
 _LEVEL = 0.05
 
@@ -81,7 +80,7 @@ def stability(analysis: Analysis) -> Grid:
 
 
 def sentences(analysis: Analysis) -> list[str]:
-    """For the finding."""
+    """Return the finding's sentences on stability, covariates and outcomes."""
     found = []
     if (refits := analysis.stability) and not np.isnan(refits.jaccard).all():
         low, high = (f"{end(refits.jaccard):.2f}" for end in (np.nanmin, np.nanmax))

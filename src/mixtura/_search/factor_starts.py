@@ -25,7 +25,7 @@ from mixtura._threads import parallel_map
 def from_graph(pool: Pool, now: Round, rng: np.random.Generator) -> Iterator[Offers]:
     """Propose a partition of the graph of neighbours. The pool has one table."""
     cells = now.cells[pool.models.sizes[now.cells] > 1]
-    graph = graph_coordinates(pool.sample, pool.models.K) if len(cells) else np.empty(0)
+    graph = graph_coordinates(pool.sample.correlated, pool.models.K) if len(cells) else np.empty(0)
     for cell in cells[:, None]:
         model, effort = pool.models.take(cell), wide.GRAPH_EFFORT
         Z = on_sphere(graph[: model.sizes[0]])[None]
@@ -41,9 +41,8 @@ def regroup(pool: Pool, now: Round, rng: np.random.Generator) -> Iterator[Offers
     An analyser can cover two clusters by spending a factor on their distance. That need not
     show in the principal components of the table, which guide the other moves.
     """
-    for cell in now.cells[
-        (pool.scores > -np.inf)[now.cells] & (pool.models.sizes[now.cells] > 1), None
-    ]:
+    is_open = (pool.scores > -np.inf) & (pool.models.sizes > 1)
+    for cell in now.cells[is_open[now.cells], None]:
         model, estimate = pool.models.take(cell), take(pool.best.step.estimate, cell)
         if (z := _regrouped(pool.sample, model, estimate)) is not None:
             yield Offers.of(cell, starts.from_partition(pool.sample, model, z[None]))
@@ -55,7 +54,7 @@ def _regrouped(sample: Sample, model: Model, estimate: Estimate) -> Integers | N
         passes.scores(sample.rows, model, estimate, ["joint"]).joint,
         estimate.log_weights[0],
     )
-    K, z, rows = model.sizes[0], joint.argmax(axis=0), sample.rows.table(0)
+    K, z, rows = model.sizes[0], joint.argmax(axis=0), sample.correlated.rows.table(0)
     part: Any = model.parts[0]
     second, first = np.sort(joint[:K], axis=0)[-2:]
     losses = np.bincount(z, rows.row_weights * (first - second), K)[:K]
