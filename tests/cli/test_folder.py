@@ -81,7 +81,6 @@ def test_a_file_of_the_users_is_refused_before_the_fit(name, flags, after_a_run,
     (OUTPUT / "models").mkdir(parents=True)
     (OUTPUT / name).write_text("mine")
     monkeypatch.delattr("mixtura._cli.fit.fitted")
-    monkeypatch.delattr("mixtura._cli.levels.fit_each")
     error = refusal("fit", *flags)
     assert f"replace {name} in" in error
     assert "did not write; move or delete it, or choose another -o" in error
@@ -105,8 +104,8 @@ def test_an_edited_file_is_neither_replaced_nor_removed():
 
 def test_a_file_that_is_edited_during_the_fit_is_not_lost(monkeypatch):
     fit(*PLAIN)
-    usual = driver.to_save
-    monkeypatch.setattr(driver, "to_save", lambda *a: edit("profiles.csv") and usual(*a))
+    usual = driver.examine
+    monkeypatch.setattr(driver, "examine", lambda *a: edit("profiles.csv") and usual(*a))
     assert "someone has edited" in run("fit", *PLAIN).stderr
     assert (OUTPUT / "profiles.csv").read_bytes().endswith(b"checked by me\n")
     assert listing() == FILES
@@ -118,7 +117,9 @@ def test_an_earlier_result_that_is_the_input_stays():
     assert listing() == sorted([*FILES, "summary.csv"])
 
 
-@pytest.mark.parametrize(("first", "second"), [(RELATED, BY_SITE), (BY_SITE, BY_SHIFT)])
+@pytest.mark.parametrize(
+    ("first", "second"), [(RELATED, BY_SITE), ((*RELATED, "--by", "site"), BY_SHIFT)]
+)
 def test_results_without_a_record_are_copied_before_they_are_replaced(first, second):
     subprocess.run([sys.executable, "-m", "mixtura", "fit", *first], check=True)
     (OUTPUT / RECORD).unlink()

@@ -2,7 +2,9 @@ import json
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 import pytest
+from polars.testing import assert_frame_equal
 
 import mixtura
 from tests.cli.shell import OUTPUT, columns, fit, joint, numbers, refusal, save, succeed
@@ -46,6 +48,66 @@ def test_each_level_gets_its_own_number_of_groups_and_its_own_assignments():
     assert len(columns(OUTPUT / "models.csv")["sensor"]) == 3 * 4 * 2
     assert len(columns(OUTPUT / "profiles.csv")["mean"]) == 6
     assert columns(succeed("predict", OUTPUT / "model.json", "x.csv").stdout) == table
+
+
+def test_each_level_gets_the_bootstraps_and_relations_of_its_own_rows(reports):
+    rng, rows = np.random.default_rng(1), readings({"<i>a": 2, "b": 2, "flat": 1}, n=90)
+    rows = [
+        [name, x, rng.normal(z), rng.normal(3 * z), f"p{i}"] for i, (name, x, z) in enumerate(rows)
+    ]
+    header = [*HEADER, "age", "pay", "who"]
+    flags = [
+        "-k",
+        "1:2",
+        "--covariance",
+        "V",
+        "--bootstrap",
+        "19",
+        "--covariates",
+        "age",
+        "--outcomes",
+        "pay",
+        "--id",
+        "who",
+    ]
+    found = fit(save("x.csv", header, rows), "--by", "sensor", *flags)
+    levels = {level["level"]: level for level in found["levels"]}
+    alone = fit(save("b.csv", header, [row for row in rows if row[0] == "b"]), *flags, "-o", "b")
+
+    for name in ("standard_errors", "tests", "stability", "covariates", "outcomes"):
+        assert levels["b"][name]
+        assert rounded(levels["b"][name]) == rounded(alone[name])
+    for name in ("models", "profiles", "covariates", "outcomes"):
+        table = pl.read_csv(found["files"][name]).filter(sensor="b").drop("sensor")
+        assert_frame_equal(table, pl.read_csv(alone["files"][name]), rel_tol=1e-3)
+    assert "nothing to relate" in levels["flat"]["warnings"]
+    assert levels["flat"]["covariates"] is None
+
+    page = Page((OUTPUT / "report.html").read_text("utf-8"))
+    section = page[f"level-{[*levels].index('<i>a') + 1}"]
+    assert "sensor: <i>a" in section.text
+    assert "The groups differ in pay (p < 0.001)" in section.text
+    headings = [table[0][0] for table in section.tables]
+    assert headings == ["component", "test", "component", "covariate", "outcome"]
+    density = numbers(columns(OUTPUT / "assignments.csv"), "log_density")[:, 0]
+    worst = min((i for i, row in enumerate(rows) if row[0] == "<i>a"), key=density.__getitem__)
+    assert f"from 1: {worst + 1} (p{worst})" in " ".join(section.text.split())
+
+
+def rounded(value):
+    return json.loads(json.dumps(value), parse_float=lambda text: f"{float(text):.3g}")
+
+
+def test_an_index_of_the_first_release_still_assigns_rows():
+    saved = Path(__file__).parent / "saved"
+    found = columns(
+        succeed("predict", saved / "model.json", "-", stdin="sensor,x\nb,9\na,1\n").stdout
+    )
+    for level, x, log_density in zip(
+        found["sensor"], found["x"], found["log_density"], strict=True
+    ):
+        density = joint(mixtura.load(saved / "models" / f"{level}.json"), [float(x)]).sum()
+        assert float(log_density) == pytest.approx(np.log(density))
 
 
 def test_a_level_that_fails_does_not_lose_the_others():
@@ -104,7 +166,7 @@ def test_numbers_may_be_the_levels_and_weights_follow_their_rows():
     ids=["once each", "three visits each", "mostly one value"],
 )
 def test_an_identifier_is_refused_before_any_fit(names, monkeypatch):
-    monkeypatch.delattr("mixtura._cli.levels.fit_each")
+    monkeypatch.delattr("mixtura._cli.fit.fitted")
     data = save("x.csv", HEADER, zip(names, np.random.default_rng(0).random(90), strict=True))
     error = refusal("fit", data, "--by", "sensor")
     assert "'sensor' looks like an identifier" in error
@@ -123,7 +185,6 @@ def test_a_tail_of_rare_levels_is_no_identifier_and_no_single_row_becomes_a_mode
     ("flags", "message"),
     [
         (["--by", "nothing"], "'nothing'"),
-        (["--by", "sensor", "--bootstrap", 20], "--by does not work with --bootstrap"),
         (["--by", "sensor", "--columns", "x,sensor"], "both name 'sensor'"),
         (["--by", "sensor", "-k", 2], "No level could be fitted"),
     ],

@@ -55,7 +55,7 @@ def data(here, model):
         ("fit x.csv --bayesian -k 1:4", "-k 4"),
         ("fit x.csv --bayesian --noise", "--noise"),
         ("fit x.csv --bayesian --covariance VEV", "tied"),
-        ("fit x.csv --device cpu --scheduler tcp://127.0.0.1:1", "alone"),
+        ("fit x.csv --device cpu --scheduler tcp://127.0.0.1:1", "leave one out"),
         ("fit x.csv -o x.csv", "folder"),
         ("fit x.csv -o x.csv/inside", "Cannot write"),
         ("predict absent.json x.csv", "absent.json"),

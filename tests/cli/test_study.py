@@ -207,7 +207,7 @@ class TestFlags:
             ("--types waiting=count --exclude waiting", "is not fitted"),
             ("--types count,waiting=count", "one type for all"),
             ("--types eruptions=count", "cannot be count"),
-            ("--types auto --noise", "--types does not work with --noise"),
+            ("--types auto --bayesian", "--bayesian does not work with --types"),
             ("--covariates age", "'age'"),
             ("--covariates waiting --weights waiting", "give it one role"),
             ("--prior auto --bayesian", "does not work with --prior"),

@@ -34,8 +34,10 @@ Draw: TypeAlias = Callable[["Subject"], Callable[[], Figures]]
 
 
 @contextmanager
-def drawing() -> Iterator[Draw]:
-    if "matplotlib" in sys.modules:  # The command was called from a program, which has loaded it.
+def drawing(ahead: bool) -> Iterator[Draw]:
+    if (
+        not ahead or "matplotlib" in sys.modules
+    ):  # The command was called from a program, which has loaded it.
         yield lambda subject: functools.cache(lambda: _figures(subject))
         return
     # With -P, a file such as random.py in the user's folder is not imported.

@@ -1,46 +1,76 @@
-"""From a request and its table to a result, and to its bootstraps."""
+"""From a request and its tables to fitted results."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import numpy as np
 
-from mixtura import _progress
 from mixtura._cli.reading import Input
 from mixtura._cli.request import ALL, Request
-from mixtura._cli.scheduler import placed
-from mixtura._cli.terminal import note, warn
+from mixtura._cli.scheduler import cluster_at
 from mixtura._data.dataset import Dataset
 from mixtura._em import compiled
-from mixtura._fit.calibration import calibrate
-from mixtura._fit.entry import fit
+from mixtura._fit.entry import fit, fit_each
 from mixtura._fit.result import Result
 from mixtura._fit.specification import Priors, Procedure, Specification
-from mixtura._fit.strays import FEWEST_ROWS_OF_A_GROUP
-from mixtura._io.saved import SavedModel
-from mixtura._io.table import Table
-from mixtura._model.mixture import variables_of
-from mixtura._model.support import marked
-from mixtura._model.training import Training
 from mixtura._model.variables import AUTO
-from mixtura._plots.separation import only
-from mixtura._report.analysis import Analysis
-from mixtura._rows import UNKNOWN, Block
+from mixtura._rows import UNKNOWN
 from mixtura._search import policy
 from mixtura._sources.checkpoint import resumable
-from mixtura._sources.fitted import as_in_the_fit
 from mixtura._sources.opening import open_rows
 from mixtura._wording import counted
 
 _MOST_COMPONENTS = 9  # Unless -k says otherwise.
 _NEW_CLASSES = 3  # A search may find so many beyond those that are labelled.
-_MOST_ROWS_MEASURED = 20_000  # For what the fitted rows looked like.
 
 
-def _sizes(request: Request, table: Table) -> range:
-    """The values of K to try: those of -k that the rows and their labels allow."""
-    (labels, _), n_known = table.labels_among(), n_classes(table)
+@contextmanager
+def fitted(
+    whole: Input, parts: Sequence[Input], request: Request, checkpoint: Path | None
+) -> Iterator[list[Result | Exception]]:
+    """Yield each part's result, or why it has none. A checkpoint lasts until the block ends."""
+    specification, weight_type = _specification(request, whole), request.weight_type
+    procedure = Procedure(request.seed, sets_strays_aside=True)
+    if len(parts) > 1 and whole.table.weights is not None:  # They mean the same in every level.
+        everything = Dataset.of(open_rows(whole.table).source, partial=True)
+        weight_type = everything.weighted(weight_type).weighting.type or weight_type
+
+    with ExitStack() as fitting:
+        with cluster_at(request.scheduler) as send:
+
+            def dataset(part: Input) -> Dataset | Exception:
+                rows = send(open_rows(part.table, device=request.device, keep=True))
+                try:
+                    return Dataset.of(
+                        rows.source, rows.schema, rows.classes, weight_type=weight_type
+                    )
+                except ValueError as error:
+                    return error
+
+            found = [*map(dataset, parts)]
+            sound = [data for data in found if isinstance(data, Dataset)]
+            if len(parts) == len(sound) == 1:
+                data, _ = fitting.enter_context(resumable(sound[0], checkpoint, request.seed))
+                results = iter([_fit_alone(data, specification, procedure)])
+            else:
+                results = iter(fit_each(sound, specification, lambda: procedure))
+        yield [next(results) if isinstance(own, Dataset) else own for own in found]
+
+
+def _fit_alone(
+    data: Dataset, specification: Specification, procedure: Procedure
+) -> Result | Exception:
+    """Fit one table. A tiny fit is over before Numba would have loaded, so it does without."""
+    work = data.n_weighted * specification.works(data.n_columns)[1]
+    with compiled.avoided(not specification.criterion and work < policy.TINY_FIT):
+        return fit(data, specification, procedure)
+
+
+def _sizes(request: Request, data: Input) -> range:
+    """Return the values of K to try: those of -k that the rows and their labels allow."""
+    table, n_known = data.table, data.n_classes
+    labels, _ = table.labels_among()
     n_rows = len(table.X) if table.weights is None else int(np.count_nonzero(table.weights))
     if not n_rows:
         raise ValueError("No row has a weight above zero; check the column of --weights.")
@@ -63,8 +93,8 @@ def _sizes(request: Request, table: Table) -> range:
     return range(max(least, n_known), most + 1)
 
 
-def specification_for(request: Request, data: Input) -> Specification:
-    families, sizes = request.families, _sizes(request, data.table)
+def _specification(request: Request, data: Input) -> Specification:
+    families, sizes = request.families, _sizes(request, data)
     if request.bayesian:
         return Specification((sizes[-1],), families, priors=Priors())
     is_one = len(sizes) == len(families) == 1 and ALL not in families
@@ -80,84 +110,3 @@ def specification_for(request: Request, data: Input) -> Specification:
         variables=data.variables,
         tails=request.tails or (AUTO if data.variables else "normal"),
     )
-
-
-@contextmanager
-def fitted(
-    specification: Specification, table: Table, request: Request, checkpoint: Path | None
-) -> Iterator[Result]:
-    """The rows may go to a cluster, and the checkpoint is kept until the block ends."""
-    opened = open_rows(table, device=request.device, keep=True)
-    with ExitStack() as fitting:
-        with placed(opened, request.scheduler) as rows:
-            whole = Dataset.of(
-                rows.source, rows.schema, rows.classes, weight_type=request.weight_type
-            )
-            data, _ = fitting.enter_context(resumable(whole, checkpoint, request.seed))
-            work = data.n_weighted * specification.works(data.n_columns)[1]
-            with compiled.avoided(not specification.criterion and work < policy.TINY_FIT):
-                result = fit(data, specification, procedure_for(request))
-        if error := fault_of_lone_components(result):
-            raise error
-        for sentence in cautions(result):
-            warn(sentence)
-        for sentence in result.remarks if request.as_json else ():
-            note(sentence)
-        if request.as_json and result.notes:  # The summary says it, beside the models.
-            warn(" ".join(result.notes))
-        yield result
-
-
-def procedure_for(request: Request) -> Procedure:
-    return Procedure(request.seed, sets_strays_aside=True)
-
-
-def fault_of_lone_components(result: Result) -> ValueError | None:
-    """Return the error for a model that would hold single rows, or None."""
-    if result.n_rows < FEWEST_ROWS_OF_A_GROUP:
-        return ValueError(
-            f"A model of {counted(result.n_rows, 'row')} would be a copy of the data."
-        )
-    if not result.lone:
-        return None
-    if (k := result.lone[0]) < len(result.classes or ()):
-        return ValueError(
-            f"The class {(result.classes or ())[k]!r} holds only a row or two, which the files "
-            "would give away; leave such rows without a label, or name another column as --labels."
-        )
-    return ValueError(
-        f"With {counted(result.cell.n_components, 'component')}, one holds only a row or two. "
-        "That is no group, and the files would give those rows away; give a smaller -k."
-    )
-
-
-def analysis_of(result: Result, rows: Block, request: Request) -> Analysis:
-    """`rows` are encoded as the result's schema has them."""
-    rows = marked(rows, variables_of(result.mixture))
-    return Analysis(*as_in_the_fit(result, rows), n_clusters=request.clusters, by_command=True)
-
-
-def to_save(analysis: Analysis, table: Table, request: Request) -> SavedModel:
-    """The components that variational Bayes emptied come last, so the others keep their numbers."""
-    result, sample = analysis.result, analysis.scene.head(_MOST_ROWS_MEASURED).table_rows
-    mixture = only(result.mixture, result.used) if result.is_bayesian else result.mixture
-    training = Training.of(mixture, sample, result.n_parameters / result.n_rows)
-    clusters = analysis.clusters and analysis.clusters[: mixture.n_components]
-    calibration = None
-    if request.calibrate:
-        _progress.report("Calibrating", 0)
-        calibration = calibrate(result, Dataset.in_memory(analysis.rows), request.seed)
-    return SavedModel(mixture, table._precedent, clusters, training, calibration, request.errors)
-
-
-def cautions(result: Result) -> list[str]:
-    advice = "Try fewer components, a simpler covariance type, or noise for stray rows."
-    found = [f"{caution} {advice}" for caution in result.cautions]
-    if not result.converged:
-        found.append("The fit did not converge; try fewer components or a simpler --covariance.")
-    return found
-
-
-def n_classes(table: Table) -> int:
-    labels, classes = table.labels_among()
-    return 0 if labels is None else max(len(classes or ()), int(labels.max()) + 1)

@@ -52,18 +52,20 @@ def as_json(
         "degenerate": fit.degenerate[:K],
         "search": analysis.search
         and {"criterion": analysis.search.criterion, "models": analysis.ranking},
-        "standard_errors": _errors(analysis, K),
-        "tests": [{name: getattr(test, name) for name in _TEST_FIELDS} for test in analysis.tests],
-        "stability": analysis.stability
-        and {name: getattr(analysis.stability, name) for name in _STABILITY_FIELDS},
-        "covariates": analysis.covariates and analysis.covariates.to_frame().to_dicts(),
-        "outcomes": analysis.outcomes and analysis.outcomes.to_frame().to_dicts(),
+        **_inferences(analysis, K),
         "misassigned": analysis.misassigned,
         "headline": findings.headline(analysis),
         "notes": notes,
         "warnings": [*findings.cautions(analysis), *shape_warning(analysis)],
     }
     return _signed(facts, request, files)
+
+
+def of_level(analysis: Analysis, model: SavedModel) -> dict[str, Any]:
+    """Return the fields that a level has beside its row of summary.csv."""
+    mixture = model.mixture
+    found = _inferences(analysis, mixture.n_components)
+    return {"weights": mixture.weights, "means": mixture.means} | found
 
 
 def levels_as_json(
@@ -76,6 +78,17 @@ def levels_as_json(
     levels = filled([{"level": name} | row for name, row in rows.items()])
     facts = {"n_rows": len(table.X), "columns": table.columns, "by": by, "levels": levels}
     return _signed(facts | {"notes": table.notes}, request, files)
+
+
+def _inferences(analysis: Analysis, K: int) -> dict[str, Any]:
+    return {
+        "standard_errors": _errors(analysis, K),
+        "tests": [{name: getattr(test, name) for name in _TEST_FIELDS} for test in analysis.tests],
+        "stability": analysis.stability
+        and {name: getattr(analysis.stability, name) for name in _STABILITY_FIELDS},
+        "covariates": analysis.covariates and analysis.covariates.to_frame().to_dicts(),
+        "outcomes": analysis.outcomes and analysis.outcomes.to_frame().to_dicts(),
+    }
 
 
 def _signed(facts: dict[str, Any], request: Request, files: Mapping[str, Path]) -> str:

@@ -2,7 +2,7 @@
 
 import shutil
 import tempfile
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -48,17 +48,18 @@ def check_folder(folder: Path, targets: Iterable[Path], source: str) -> None:
 
 
 @contextmanager
-def replacing(folder: Path, targets: Sequence[Path], source: str) -> Iterator[list[Path]]:
-    """Drafts that replace their targets, in order, once every one of them is complete.
+def replacing(folder: Path, files: Mapping[str, Path], source: str) -> Iterator[dict[str, Path]]:
+    """Yield a draft for each file. They replace the files, in order, once all are complete.
 
     The other files of earlier runs are then removed, unless they were edited or are the source.
     """
+    targets = [*files.values()]
     names = _names(folder, targets)
     with ExitStack() as renames:
         for parent in sorted({target.parent for target in targets}):
             renames.enter_context(output_folder(parent))
         drafts = [renames.enter_context(atomic(target)) for target in reversed(targets)][::-1]
-        yield drafts
+        yield dict(zip(files, drafts, strict=True))
         new = {*map(Entry.of, names, drafts)}
         earlier = _checked(folder, names, source)  # Again, since the fit may have taken hours.
         ignore_interrupts()  # Half of the renames would leave files that disagree.

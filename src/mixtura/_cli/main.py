@@ -167,12 +167,8 @@ def fit(context: click.Context, /, **options: Any) -> None:
     """
     reading = {name: options.pop(name) for name in READING}
     options |= {"words": context.meta[_WORDS], "reading": reading}
-    if options["by"] is not None:
-        from mixtura._cli import levels, request
-
-        levels.run(request.Request(**options))
-        return
-    with drawing() as draw:  # First, so that both processes load their libraries at once.
+    # First, so that both processes load their libraries at once. With --by there are no figures.
+    with drawing(ahead=options["by"] is None) as draw:
         from mixtura._cli import fit, request
 
         fit.run(request.Request(**options), draw)

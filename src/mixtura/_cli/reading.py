@@ -5,19 +5,18 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from mixtura._arrays import Integers
 from mixtura._cli.request import Request
 from mixtura._cli.terminal import note
+from mixtura._data.dataset import recoded
+from mixtura._io.levels import rows_at
 from mixtura._io.options import Options, as_options
 from mixtura._io.table import Table, read_beside, read_with
 from mixtura._model.variables import AUTO, LEVELLED, Variable, asked_variables
+from mixtura._rows import Block
+from mixtura._schema.schema import Schema
+from mixtura._sources.opening import open_rows
 from mixtura._wording import folded, named_columns
-
-
-class Input(NamedTuple):
-    table: Table
-    variables: tuple[Variable, ...] | None  # None for a plain Gaussian mixture.
-    covariates: "Related | None"
-    outcomes: "Related | None"
 
 
 class Related(NamedTuple):
@@ -25,6 +24,35 @@ class Related(NamedTuple):
 
     table: Table
     categorical: list[str]  # The columns whose numbers are codes of categories.
+
+
+class Input(NamedTuple):
+    """The rows of one model: all that were read, or those of one level of --by."""
+
+    table: Table
+    variables: tuple[Variable, ...] | None  # None for a plain Gaussian mixture.
+    related: dict[str, Related]  # Any of "covariates" and "outcomes".
+    places: Integers | None = None  # Among all the rows, if these are only some.
+
+    @property
+    def n_classes(self) -> int:
+        """The number of components that the labels tie down."""
+        labels, classes = self.table.labels_among()
+        return 0 if labels is None else max(len(classes or ()), int(labels.max()) + 1)
+
+    def only(self, places: Integers) -> "Input":
+        related = {
+            role: own._replace(table=rows_at(own.table, places))
+            for role, own in self.related.items()
+        }
+        return Input(rows_at(self.table, places), self.variables, related, places)
+
+
+def rows_of(table: Table, schema: Schema | None = None) -> Block:
+    """Return the rows with their weights, labels and errors, and with the levels of a schema."""
+    rows = open_rows(table).rows
+    assert rows is not None
+    return recoded(rows, schema, table._schema) if schema else rows
 
 
 def read(request: Request) -> Input:
@@ -38,16 +66,18 @@ def read(request: Request) -> Input:
         **request.reading,
     )
     table = _fitted_columns(request, options)
-    covariates, notes = _related(table, request.covariates, request)
-    outcomes, more = _related(table, request.outcomes, request)
+    related, notes = {}, [*table.notes]
+    for role, names in {"covariates": request.covariates, "outcomes": request.outcomes}.items():
+        if names:
+            related[role], more = _related(table, names, request)
+            notes += more
     used = {*map(folded, request.set_aside)}
     declined = tuple(name for name in table._declined if folded(name) not in used)
-    all_notes = tuple(dict.fromkeys([*table.notes, *notes, *more]))
-    table = replace(table, notes=all_notes, _declined=declined)
+    table = replace(table, notes=tuple(dict.fromkeys(notes)), _declined=declined)
     for sentence in table.notes:
         note(sentence)
     variables = None if types is None else asked_variables(types, table._schema)
-    return Input(table, variables, covariates, outcomes)
+    return Input(table, variables, related)
 
 
 def _fitted_columns(request: Request, options: Options) -> Table:
@@ -66,12 +96,11 @@ def _fitted_columns(request: Request, options: Options) -> Table:
     return table
 
 
-def _related(
-    table: Table, names: Sequence[str], request: Request
-) -> tuple[Related | None, list[str]]:
-    """Words are categories. So are numbers, if --types or their name says that they are codes."""
-    if not names:
-        return None, []
+def _related(table: Table, names: Sequence[str], request: Request) -> tuple[Related, list[str]]:
+    """Read covariates or outcomes, and return them with the notes on their reading.
+
+    Words are categories. So are numbers, if --types or their name says that they are codes.
+    """
     more = read_beside(table, names, {name: request.type_of(name) for name in names})
     asked = [request.type_of(name) for name in more.columns]
     codes = [j for j, own in enumerate(more._schema) if own.scale == "codes" and asked[j] == AUTO]

@@ -19,9 +19,9 @@ RECORD = ".mixtura.sha256"
 _MARKS = {
     "model.json": rb'"format": "mixtura\.index"|\n  "training": ',
     "models/*.json": rb'\n  "training": ',
-    "assignments.csv": rb"uncertainty,(mixtura_)*log_density",
-    "summary.csv": rb"n_rows,(mixtura_)*n_components,",
-    "models.csv": rb"sabic,(mixtura_)*relative_entropy,",
+    "assignments.csv": rb"uncertainty,log_density",
+    "summary.csv": rb"n_rows,n_components,",
+    "models.csv": rb"sabic,relative_entropy,",
     "profiles.csv": rb"component,.*share,.*column,",
     "covariates.csv": rb"component,term,coefficient,",
     "outcomes.csv": rb"component,outcome,mean,",
@@ -85,5 +85,8 @@ def is_plain_file(folder: Path, name: str) -> bool:
 
 
 def _telling_part(file: Path) -> bytes:
+    """Return the file, or a table's header without the prefix that sets our names apart."""
     with file.open("rb") as stream:
-        return stream.readline() if file.suffix == ".csv" else stream.read()
+        return (
+            stream.readline().replace(b"mixtura_", b"") if file.suffix == ".csv" else stream.read()
+        )

@@ -2,8 +2,8 @@
 
 import itertools
 import shlex
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +13,31 @@ from mixtura._covariance.families import COVARIANCE_TYPES, FACTOR, SCIKIT_LEARN_
 from mixtura._limits import check_size
 from mixtura._model.variables import AUTO, checked_type
 from mixtura._sources.extras import require
-from mixtura._wording import folded, listed
+from mixtura._wording import folded
 
 ALL = "all"
 
 _SPELLINGS = {name.casefold(): name for name in (ALL, *COVARIANCE_TYPES)}
+
+# Every pair of flags that has no meaning together, with the reason. All other pairs combine.
+REFUSED = {
+    ("bayesian", "criterion"): "its own bound chooses the number of components",
+    ("bayesian", "min_share"): "its own bound chooses the number of components",
+    ("bayesian", "prior"): "it has priors of its own",
+    **{
+        ("bayesian", flag): "it has priors only for a plain Gaussian mixture"
+        for flag in ("types", "tails", "factors", "noise", "labels", "errors")
+    },
+    ("factors", "prior"): "the prior is one on whole covariances",
+    ("errors", "types"): "only a Gaussian can be freed of its errors",
+    ("errors", "tails"): "only a Gaussian can be freed of its errors",
+    ("errors", "calibrate"): "p-values are for rows without errors",
+    **{
+        ("device", flag): "such a model is fitted on the CPU"
+        for flag in ("types", "tails", "factors", "errors")
+    },
+    ("device", "scheduler"): "a Dask cluster fits on its CPUs",
+}
 
 
 @dataclass(frozen=True)
@@ -64,6 +84,18 @@ class Request:
     def title(self) -> str:
         name = "standard input" if self.data == STANDARD_STREAM else Path(self.data).resolve().name
         return printable(f"Groups in {name}")
+
+    def files(self, tables: Collection[str] | None = None) -> dict[str, Path]:
+        """Return the files to write, by name. Given the tables in hand, it omits the others."""
+        related = [name for name in ("covariates", "outcomes") if getattr(self, name)]
+        related = [name for name in related if tables is None or name in tables]
+        first, last = ([], {"figure": "three-panels.png"}) if self.by is None else (["summary"], {})
+        # Tables come first, as the likeliest to be locked by a spreadsheet that has them open.
+        names = {
+            own: f"{own}.csv" for own in (*first, *related, "assignments", "models", "profiles")
+        }
+        names |= {"model": "model.json", "report": "report.html"} | last
+        return {name: self.folder / file for name, file in names.items()}
 
     @property
     def families(self) -> tuple[str, ...]:
@@ -117,36 +149,29 @@ class Request:
         families = self.families
         if self.sizes:
             check_size(self.sizes[-1], 1)
+        for (first, second), reason in REFUSED.items():
+            if self._uses(first) and self._uses(second):
+                flags = f"--{first} does not work with --{second}".replace("_", "-")
+                raise ValueError(f"{flags}, since {reason}; leave one out.")
         if self.bayesian:
             self._check_bayesian(families)
         self._check_roles()
-        if self.by is not None:
-            self._refuse("--by", "bootstrap", "covariates", "outcomes", "device", "scheduler")
-        if self.fitted_types:
-            self._refuse(
-                "--types" if self.types else "--tails",
-                "noise",
-                "bayesian",
-                "factors",
-                "errors",
-                "device",
-            )
-        if self.errors:
-            self._refuse("--errors", "calibrate")
         if isinstance(self.clusters, int) and self.sizes and self.clusters > self.sizes[-1]:
             raise ValueError(
                 f"--clusters merges components, but -k allows only {self.sizes[-1]}; raise it."
             )
-        if self.device is not None and self.scheduler is not None:
-            raise ValueError("A Dask cluster fits on its CPUs; give --device or --scheduler alone.")
         if self.device is not None:
             require("torch", "torch")
         if self.scheduler is not None:
             require("dask", "dask.array", "distributed")
 
-    def _refuse(self, flag: str, *others: str) -> None:
-        if given := [f"--{name.replace('_', '-')}" for name in others if getattr(self, name)]:
-            raise ValueError(f"{flag} does not work with {listed(given)}; leave one out.")
+    def _uses(self, flag: str) -> bool:
+        """Whether the flag was given, and changes the fit."""
+        if flag == "types":  # It may name only covariates and outcomes.
+            return bool(replace(self, tails=None).fitted_types)
+        if flag == "factors":
+            return bool(self.factors) or self.families == (FACTOR,)
+        return self.tails not in (None, "normal") if flag == "tails" else bool(getattr(self, flag))
 
     def _check_roles(self) -> None:
         others = dict.fromkeys(self.columns, "--columns")
@@ -160,9 +185,6 @@ class Request:
                 raise ValueError(f"{flag} and {its_flag} both name {name!r}; give it one role.")
 
     def _check_bayesian(self, families: tuple[str, ...]) -> None:
-        self._refuse(
-            "--bayesian", "labels", "noise", "criterion", "prior", "factors", "min_share", "errors"
-        )
         if self.sizes and len(self.sizes) > 1:
             raise ValueError(
                 f"With --bayesian, -k is an upper bound and no range; use -k {self.sizes[-1]}."

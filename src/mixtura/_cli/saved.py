@@ -11,7 +11,7 @@ import polars as pl
 
 from mixtura._arrays import Floats
 from mixtura._cli.outputs import STANDARD_STREAM, check_target
-from mixtura._cli.rows import rows_of
+from mixtura._cli.reading import rows_of
 from mixtura._cli.terminal import note, printing, prints_to_file, progress, warn
 from mixtura._files import atomic
 from mixtura._io.alike import read_alike

@@ -1,7 +1,7 @@
 """--scheduler: send the rows that were read here to a running Dask cluster."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from typing import Any
@@ -15,18 +15,21 @@ _PART_BYTES = 8_000_000  # Dask warns of a message that is much larger.
 
 
 @contextmanager
-def placed(opened: Opened, address: str | None) -> Iterator[Opened]:
-    """The same rows on the cluster's workers, or where they are if there is no address."""
+def cluster_at(address: str | None) -> Iterator[Callable[[Opened], Opened]]:
+    """Yield a function that sends rows to the workers. Without an address, it leaves them here."""
     if address is None:
-        yield opened
+        yield lambda opened: opened
         return
     from distributed import KilledWorker
     from distributed.comm import CommClosedError
 
-    assert opened.rows is not None
+    def send(opened: Opened) -> Opened:
+        assert opened.rows is not None
+        return opened._replace(source=_sent(opened.rows, sum(client.nthreads().values())))
+
     with _connected(address) as client:
         try:
-            yield opened._replace(source=_sent(opened.rows, sum(client.nthreads().values())))
+            yield send
         except (CancelledError, CommClosedError, KilledWorker):
             raise ConnectionError(
                 f"The Dask cluster at {address} stopped working; check it, and run this again."
@@ -55,7 +58,7 @@ def _connected(address: str) -> Iterator[Any]:
 
 
 def _sent(rows: Block, n_threads: int) -> Any:
-    """A part at a time. Each is a task, so the scheduler can replace what a dead worker held."""
+    """Send the rows in parts. Each is a task, so the scheduler can replace a dead worker's."""
     from dask.delayed import delayed
     from distributed import wait
 

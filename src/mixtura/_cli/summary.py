@@ -34,10 +34,20 @@ def lines(analysis: Analysis, files: Sequence[Path]) -> list[str]:
     return _joined(sections, files)
 
 
-def levels_lines(by: str, rows: Mapping[str, dict[str, Any]], files: Sequence[Path]) -> list[str]:
+def levels_lines(
+    by: str,
+    rows: Mapping[str, dict[str, Any]],
+    details: Mapping[str, levels.Detail],
+    files: Sequence[Path],
+) -> list[str]:
     cut = [f"These are the first {_MOST_LEVELS}."] if len(rows) > _MOST_LEVELS else []
     overview = [*aligned(levels.overview(by, rows, _MOST_LEVELS)), *cut]
-    return _joined((paragraph(levels.headline(by, rows)), overview), files)
+    found = (
+        paragraph(f"{name}:", *own.sentences)
+        for name, own in [*details.items()][:_MOST_LEVELS]
+        if own.sentences
+    )
+    return _joined((paragraph(levels.headline(by, rows)), overview, *found), files)
 
 
 def _joined(sections: Iterable[Iterable[str]], files: Sequence[Path]) -> list[str]:

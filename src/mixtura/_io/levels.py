@@ -1,5 +1,7 @@
 """The rows of a table, sorted by what one of its columns says."""
 
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 
@@ -9,7 +11,7 @@ from mixtura._io.table import Table
 
 
 def rows_by_level(table: Table, column: str) -> tuple[str, dict[str, Integers]]:
-    """The column's own name, and each level's rows. Levels come in the order of their first rows.
+    """Return the column's own name, and each level's rows, in the order of their first rows.
 
     A row whose cell is empty, or given to --missing, has no level. Letter case counts.
     """
@@ -26,3 +28,13 @@ def rows_by_level(table: Table, column: str) -> tuple[str, dict[str, Integers]]:
     if groups.is_empty():
         raise ValueError(f"Column {name!r} is empty, so it cannot divide the rows.")
     return name, {level: np.array(places, np.intp) for level, places in groups.iter_rows()}
+
+
+def rows_at(table: Table, places: Integers) -> Table:
+    """Return a table of these rows alone, to be fitted. Its `cells` are still those of all rows."""
+    X, weights, errors = (
+        None if own is None else own[places] for own in (table.X, table.weights, table.errors)
+    )
+    assert X is not None
+    labels = table._labels and replace(table._labels, codes=table._labels.codes[places])
+    return replace(table, X=X, weights=weights, errors=errors, _labels=labels)

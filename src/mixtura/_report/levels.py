@@ -3,20 +3,47 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+from mixtura._arrays import Integers
+from mixtura._report import relations
 from mixtura._report.analysis import Analysis
 from mixtura._report.frames import Row, model_rows
+from mixtura._report.identities import identities
 from mixtura._report.page import reading_notes, write_page
 from mixtura._report.tables import Cell
 from mixtura._wording import counted, listed, percent
+
+MOST_DETAILED = 50  # So many levels have a section of their own in the report.
 
 _MOST_LEVELS = 500
 _FIGURES = ("log_likelihood", "n_parameters", "bic", "relative_entropy", "smallest_share")
 
 
+class Detail(NamedTuple):
+    """A level that has a section of its own."""
+
+    analysis: Analysis
+    places: Integers | None  # Of its rows, among all.
+
+    @property
+    def sentences(self) -> list[str]:
+        """What the bootstraps, covariates and outcomes showed."""
+        tests = [
+            f"K = {test.n_components} against {test.n_components + 1} has p = {test.p_value:.2g}."
+            for test in self.analysis.tests
+        ]
+        return [*tests, *relations.sentences(self.analysis)]
+
+    @property
+    def least_likely(self) -> list[int]:
+        """The places of its least likely rows."""
+        index = self.analysis.survey.least_likely.index
+        return (index if self.places is None else self.places[index]).tolist()
+
+
 def level_row(analysis: Analysis, warnings: Sequence[str]) -> Row:
-    """For summary.csv."""
+    """Return the level's row of summary.csv."""
     (chosen,) = (row for row in model_rows(analysis.result) if row["chosen"])
     row = {name: chosen[name] for name in ("n_components", "covariance_type", *_FIGURES)}
     if analysis.clusters:
@@ -39,7 +66,7 @@ def headline(by: str, rows: Mapping[str, Row]) -> str:
 
 
 def overview(by: str, rows: Mapping[str, Row], most: int) -> list[list[str]]:
-    """The first levels, under a header."""
+    """Return a header, and a line for each of the first levels."""
 
     def line(row: Row) -> list[str]:
         if "n_components" not in row:
@@ -60,8 +87,17 @@ def overview(by: str, rows: Mapping[str, Row], most: int) -> list[list[str]]:
 
 
 def write_levels_report(
-    by: str, rows: Mapping[str, Row], table: Any, path: Path, title: str, command: str, seed: int
+    by: str,
+    rows: Mapping[str, Row],
+    details: Mapping[str, Detail],
+    table: Any,
+    path: Path,
+    title: str,
+    command: str,
+    seed: int,
+    id: str | None,
 ) -> None:
+    unlikely = [row for own in details.values() for row in own.least_likely]
     remarks = {
         name: row.get("warnings") or row["status"]
         for name, row in [*rows.items()][:_MOST_LEVELS]
@@ -75,6 +111,9 @@ def write_levels_report(
         grid=[[*map(Cell, line)] for line in overview(by, rows, _MOST_LEVELS)],
         n_levels=len(rows),
         remarks=remarks,
+        by=by,
+        details=details,
+        ids=None if id is None else identities(table, id, table.columns, unlikely),
         data=table,
         notes=reading_notes(table),
         command=command,

@@ -1,0 +1,147 @@
+"""What is asked of each fitted model: bootstraps, relations to other columns, and its tables."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any, TypeAlias
+
+from mixtura import _progress
+from mixtura._cli.reading import Input, rows_of
+from mixtura._cli.request import Request
+from mixtura._data.dataset import Dataset
+from mixtura._fit.calibration import calibrate
+from mixtura._fit.result import Result
+from mixtura._fit.strays import FEWEST_ROWS_OF_A_GROUP
+from mixtura._inference.covariates import relate_covariates
+from mixtura._inference.errors import standard_errors
+from mixtura._inference.likelihood_ratio import bootstrap_lrt
+from mixtura._inference.outcomes import relate_outcomes
+from mixtura._inference.stability import stability
+from mixtura._io.saved import SavedModel
+from mixtura._model.mixture import variables_of
+from mixtura._model.support import marked
+from mixtura._model.training import Training
+from mixtura._plots.separation import only
+from mixtura._report.analysis import Analysis
+from mixtura._report.frames import Row, model_rows, profile_rows
+from mixtura._sources.fitted import as_in_the_fit
+from mixtura._wording import counted
+
+Warn: TypeAlias = Callable[[str], None]
+
+_MOST_FRESH_FITS = 100  # For stability. Each costs a whole fit, and a mean needs no more.
+_MOST_ROWS_MEASURED = 20_000  # For what the fitted rows looked like.
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """One model, with all that the flags asked of it."""
+
+    analysis: Analysis
+    data: Input
+    request: Request
+
+    @cached_property
+    def saved(self) -> SavedModel:
+        """The content of its file, without the components that variational Bayes emptied."""
+        analysis, result, request = self.analysis, self.analysis.result, self.request
+        mixture = only(result.mixture, result.used) if result.is_bayesian else result.mixture
+        sample = analysis.scene.head(_MOST_ROWS_MEASURED).table_rows
+        training = Training.of(mixture, sample, result.n_parameters / result.n_rows)
+        clusters = analysis.clusters and analysis.clusters[: mixture.n_components]
+        calibration = None
+        if request.calibrate:
+            _progress.report("Calibrating", 0)
+            calibration = calibrate(result, Dataset.in_memory(analysis.rows), request.seed)
+        reading = self.data.table._precedent
+        return SavedModel(mixture, reading, clusters, training, calibration, request.errors)
+
+    @property
+    def tables(self) -> dict[str, list[Row]]:
+        """The rows of each CSV table but the assignments, by its name."""
+        analysis, result, saved = self.analysis, self.analysis.result, self.saved
+        profiles = profile_rows(saved.mixture, result.used, analysis.errors, saved.clusters)
+        related: dict[str, Any] = {"covariates": analysis.covariates, "outcomes": analysis.outcomes}
+        return {"models": model_rows(result, analysis.tests), "profiles": [*profiles]} | {
+            name: found.to_frame().to_dicts() for name, found in related.items() if found
+        }
+
+
+def examine(result: Result | Exception, data: Input, request: Request, warn: Warn) -> Outcome:
+    """Run the analyses that the flags ask for, or raise the reason why there is no model."""
+    if isinstance(result, Exception):
+        raise result
+    _refuse_lone_rows(result)
+    advice = "Try fewer components, a simpler covariance type, or noise for stray rows."
+    for caution in result.cautions:
+        warn(f"{caution} {advice}")
+    if not result.converged:
+        warn("The fit did not converge; try fewer components or a simpler --covariance.")
+
+    result = replace(result, strays=result.strays._replace(numbers=data.places))
+    rows = marked(rows_of(data.table, result.schema), variables_of(result.mixture))
+    analysis = Analysis(*as_in_the_fit(result, rows), n_clusters=request.clusters, by_command=True)
+    analysis = _with_relations(_with_bootstraps(analysis, data, request, warn), data, request, warn)
+    if isinstance(request.clusters, int) and request.clusters > analysis.n_used:
+        found = counted(analysis.n_used, "component")
+        warn(f"The model has only {found}, so --clusters {request.clusters} merges none.")
+    return Outcome(analysis, data, request)
+
+
+def _refuse_lone_rows(result: Result) -> None:
+    """Raise if the model's parameters would give single rows away."""
+    if result.n_rows < FEWEST_ROWS_OF_A_GROUP:
+        raise ValueError(f"A model of {counted(result.n_rows, 'row')} would be a copy of the data.")
+    if not result.lone:
+        return
+    if (k := result.lone[0]) < len(classes := result.classes or ()):
+        raise ValueError(
+            f"The class {classes[k]!r} holds only a row or two, which the files "
+            "would give away; leave such rows without a label, or name another column as --labels."
+        )
+    raise ValueError(
+        f"With {counted(result.cell.n_components, 'component')}, one holds only a row or two. "
+        "That is no group, and the files would give those rows away; give a smaller -k."
+    )
+
+
+def _with_bootstraps(analysis: Analysis, data: Input, request: Request, warn: Warn) -> Analysis:
+    """Add standard errors, the tests of K − 1 against K and of K against K + 1, and stability."""
+    result, K, n_boot, seed = analysis.result, analysis.n_used, request.bootstrap, request.seed
+    if n_boot is None:
+        return analysis
+    table, attempt = data.table, partial(_attempt, warn)
+    errors = attempt("There are no intervals.", standard_errors, result, table, n_boot, seed)
+    test = partial(bootstrap_lrt, table, n_boot=n_boot, random_state=seed, model=result)
+    tests = [
+        attempt(f"K = {null} is not tested against {null + 1}.", test, null)
+        for null in range(max(K - 1, data.n_classes, 1), K + 1)
+    ]
+    refit = partial(stability, result, table, min(n_boot, _MOST_FRESH_FITS), seed)
+    stable = attempt("Stability is not measured.", refit) if K > 1 else None
+    return replace(analysis, errors=errors, tests=(*filter(None, tests),), stability=stable)
+
+
+def _with_relations(analysis: Analysis, data: Input, request: Request, warn: Warn) -> Analysis:
+    """Add the effects of covariates, and the means of outcomes."""
+    if not data.related:
+        return analysis
+    if analysis.n_used == 1:
+        warn("The model has one group, so there is nothing to relate to other columns.")
+        return analysis
+    found = {}
+    for role, (columns, categorical) in data.related.items():
+        method: Any = relate_covariates if role == "covariates" else relate_outcomes
+        relate = partial(method, categorical=categorical, random_state=request.seed)
+        given = analysis.result, data.table, columns
+        found[role] = _attempt(warn, f"The {role} are left out.", relate, *given)
+    return replace(analysis, **found)
+
+
+def _attempt(warn: Warn, consequence: str, compute: Callable[..., Any], *arguments: Any) -> Any:
+    """Return the answer, or warn and return None, since the fit is worth having without it."""
+    try:
+        return compute(*arguments)
+    except ValueError as error:
+        warn(f"{consequence} {error}")
+        return None
