@@ -87,7 +87,7 @@ def likelihoods_under(name):
     return [own["log_likelihood"] for own in found.get("levels", [found])]
 
 
-def shows(name, found, path, table):
+def shows(name, pair, found, path, table):
     """Whether one model's JSON, file and tables show the flag."""
     saved = json.loads(path.read_text())
     mixture, models = mixtura.load(path), table("models")
@@ -104,7 +104,7 @@ def shows(name, found, path, table):
         "min_share": lambda: {*allowed["n_components"]} == {2} != {*models["n_components"]},
         "clusters": lambda: table("assignments")["cluster"].max() == 0,
         "bootstrap": lambda: (
-            found["tests"]
+            bool(found["tests"]) != ("bayesian" in pair)  # It has no likelihood ratio.
             and found["stability"]
             and table("profiles")["share_standard_error"].min() > 0
         ),
@@ -147,7 +147,7 @@ def test_a_pair_gives_both_or_is_refused(pair, request, monkeypatch):
     assert len(models) == 1 + ("by" in pair)
     for name, own in itertools.product(pair, models):
         table = functools.partial(table_of, own.get("level"))
-        assert shows(name, own, OUTPUT / own.get("model", "model.json"), table), name
+        assert shows(name, pair, own, OUTPUT / own.get("model", "model.json"), table), name
     for name, other in (pair, pair[::-1]):
         if name in OF_THE_MODEL:
             gaps = np.subtract([own["log_likelihood"] for own in models], likelihoods_under(other))

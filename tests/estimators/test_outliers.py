@@ -66,6 +66,48 @@ def test_a_few_strays_among_the_training_rows_vouch_for_nothing():
     assert_array_equal(detector.predict([[1e4, 1e4], [7, 0], [1, 1]]), [-1, -1, 1])
 
 
+@pytest.mark.parametrize(
+    ("n_rows", "n_strays", "weight"), [(300, 1, None), (300, 2, None), (40, 1, None), (300, 1, 7.5)]
+)
+def test_a_saved_file_holds_no_stray_row(n_rows, n_strays, weight, tmp_path):
+    strays = np.array([[500, 900], [502, 899]])[:n_strays]
+    X = np.vstack([np.random.default_rng(0).normal(size=(n_rows, 2)), strays])
+    weights = weight and np.append(np.ones(n_rows), weight)  # One person, in a survey.
+    for sizes in ("auto", 2, 3):
+        detector = MixtureOutlierDetector(0.1, 0, n_components=sizes).fit(X, sample_weight=weights)
+        detector.save(path := tmp_path / "model.json")
+        assert abs(load(path).means).max() < 100
+        assert detector.n_components_ == load(path).n_components
+        assert (detector.predict(strays) == -1).all()
+
+
+@pytest.mark.parametrize(("n_rows", "n_fits"), [(300, 12), (60, 40)])
+def test_the_rate_holds_when_strays_are_left_out(n_rows, n_fits):
+    """The mean of these fits' rates has a standard deviation of 0.6%."""
+    rng = np.random.default_rng(4)
+
+    def draw(n):
+        return rng.normal(size=(n, 2)) * np.where(rng.random((n, 1)) < 1 / n_rows, 500, 1)
+
+    fits = [MixtureOutlierDetector(0.1, 0, n_components=2).fit(draw(n_rows)) for _ in range(n_fits)]
+    assert any(fit.n_components_ == 1 for fit in fits)
+    assert 0.08 < np.mean([fit.p_values(draw(2_000)) <= 0.1 for fit in fits]) < 0.12
+
+
+def test_a_value_that_many_rows_share_keeps_its_component():
+    X = np.vstack([np.random.default_rng(0).normal(size=(300, 2)), [[50, 90]] * 40])
+    for weights in (None, np.random.default_rng(0).uniform(0.5, 2, 340)):
+        detector = MixtureOutlierDetector(0.05, 0, n_components=2).fit(X, sample_weight=weights)
+        assert detector.predict([[50, 90]]) == [1]
+
+
+def test_a_model_of_nothing_but_single_rows_is_not_saved(tmp_path):
+    detector = MixtureOutlierDetector(0.5, 0).fit([[1.5, 2], [3, 7.5]])
+    with pytest.raises(ValueError, match="give away"):
+        detector.save(tmp_path / "model.json")
+    assert not [*tmp_path.iterdir()]
+
+
 def test_only_the_wrong_cells_are_blamed(detector):
     X = 0.5 * gaussian(np.random.default_rng(3), 3)
     X[0, 4] += 30

@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import chi2
 
 from mixtura import GaussianMixture, Mixture, bootstrap_lrt, standard_errors
+from mixtura._fit.pairing import best_pairing
 from mixtura._fit.result import required_result
 from mixtura._inference import likelihood_ratio
 from mixtura._inference.refits import Refitter
@@ -97,6 +98,15 @@ def test_switched_components_are_aligned():
     switched = refits.components(np.array([*permutations(range(3))]), False)
     assert_array_equal(refitter.aligned(switched).parts[0].means, refits.parts[0].means)
     assert_allclose(refits.weights - result.mixture.weights, 0, atol=0.12)
+
+
+@pytest.mark.parametrize("K", [2, 4, 7, 8])
+@pytest.mark.parametrize("n_fixed", [0, 1, 2])
+def test_the_best_pairing_is_that_of_all_permutations(K, n_fixed):
+    orders = np.array([own for own in permutations(range(K)) if own[:n_fixed] == (0, 1)[:n_fixed]])
+    for table in np.random.default_rng(K).random((4, K, K)):
+        best = orders[table[range(K), orders].sum(axis=1).argmax()]
+        assert_array_equal(best_pairing(table, n_fixed), best)
 
 
 def test_a_seed_gives_one_result_on_any_number_of_threads(monkeypatch):

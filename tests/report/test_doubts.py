@@ -1,13 +1,10 @@
 """The report claims only what it knows."""
 
-import itertools
-
 import numpy as np
 import pytest
 
 from benchmarks.findings import analysis_of, error_rates, groups
 from mixtura import GaussianMixture, GaussianMixtureSearch, MixtureModel
-from mixtura._inference.misassignment import best_trace
 from mixtura._report import doubts, findings
 from tests.support import faithful
 
@@ -91,10 +88,3 @@ def test_the_error_rate_says_when_it_takes_the_parameters_as_exact():
     (sentence, *_) = findings.confidence(one(X, 2))
     assert "At least 6." in sentence  # Φ(−1.5) = 6.7%
     assert "takes the fitted parameters as exact" in sentence
-
-
-@pytest.mark.parametrize("K", [2, 4, 7])
-def test_the_best_matching_is_that_of_all_permutations(K):
-    for table in np.random.default_rng(K).random((4, K, K)):
-        sums = table[range(K), [*itertools.permutations(range(K))]].sum(axis=1)
-        assert best_trace(table) == pytest.approx(sums.max())

@@ -113,10 +113,8 @@ def _with_bootstraps(analysis: Analysis, data: Input, request: Request, warn: Wa
     table, attempt = data.table, partial(_attempt, warn)
     errors = attempt("There are no intervals.", standard_errors, result, table, n_boot, seed)
     test = partial(bootstrap_lrt, table, n_boot=n_boot, random_state=seed, model=result)
-    tests = [
-        attempt(f"K = {null} is not tested against {null + 1}.", test, null)
-        for null in range(max(K - 1, data.n_classes, 1), K + 1)
-    ]
+    nulls = range(max(K - 1, data.n_classes, 1), K + 1)
+    tests = [attempt(f"K = {k} is not tested against {k + 1}.", test, k) for k in nulls]
     refit = partial(stability, result, table, min(n_boot, _MOST_FRESH_FITS), seed)
     stable = attempt("Stability is not measured.", refit) if K > 1 else None
     return replace(analysis, errors=errors, tests=(*filter(None, tests),), stability=stable)

@@ -43,7 +43,8 @@ class MixtureOutlierDetector(OutlierMixin, Predictor):
 
     Attributes
     ----------
-    mixture_, n_components_ : the fitted `Mixture`, and its K.
+    mixture_, n_components_ : the fitted `Mixture`, and its K. A component of one or two stray rows
+        is left out.
     smallest_p_value_ : 1 / (n + 1) for n rows. With a lower rate, no row is flagged.
     offset_ : rows whose `score_samples` is below this are flagged.
     """
@@ -75,10 +76,11 @@ class MixtureOutlierDetector(OutlierMixin, Predictor):
         data = self._dataset(rows, self._columns)
         with thread_pool():
             sizes = self._sizes(d) or prediction.SIZES
-            self.mixture_, _, refit = fit_validated(data, sizes, self._family(d), seed)
+            fitted = fit_validated(data, sizes, self._family(d), seed)
             self._calibration = cross_conformal(
-                refit, data, seed, rate, prediction.ROUGH_FOLDS_TO_CALIBRATE
+                fitted.refit, data, seed, rate, prediction.ROUGH_FOLDS_TO_CALIBRATE
             )
+        self.mixture_, self._reveals_rows = fitted.mixture, fitted.reveals_rows
         self.n_components_ = self.mixture_.n_components
         self.smallest_p_value_ = self._calibration.smallest_p_value
         if rate < self.smallest_p_value_:
@@ -136,4 +138,9 @@ class MixtureOutlierDetector(OutlierMixin, Predictor):
     def save(self, path: PathLike) -> None:
         """Write the mixture with its calibration, from which `mixtura predict` gives p-values."""
         check_is_fitted(self, "n_components_")
+        if self._reveals_rows:
+            raise ValueError(
+                "Each component holds only a row or two, which the file would give away; "
+                "fit more rows, or fewer components."
+            )
         document.write(path, arguments_of(self.mixture_), calibration=self._calibration.as_json())

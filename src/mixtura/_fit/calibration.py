@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from mixtura._data.dataset import Dataset
-from mixtura._fit.folds import Deck, fit_blocks
+from mixtura._fit.folds import Folds, fit_blocks
 from mixtura._fit.result import Result
 from mixtura._fit.specification import Procedure
 from mixtura._model.calibration import Calibration, surprise
@@ -22,7 +22,7 @@ _BEYOND_ALL = 1e300  # The surprise of a row that no fit could score. It can onl
 
 
 def calibrate(result: Result, data: Dataset, seed: int = 0, rate: float = 0.01) -> Calibration:
-    """For `result.mixture`, from the rows that it was fitted to."""
+    """Return the calibration of a fitted model, from the rows that it was fitted to."""
 
     def refit(blocks: Sequence[Block]) -> list[Mixture | None]:
         procedure = Procedure(seed, tol=prediction.TOLERANCE)
@@ -37,11 +37,16 @@ def calibrate(result: Result, data: Dataset, seed: int = 0, rate: float = 0.01) 
 def cross_conformal(
     refit: Refit, data: Dataset, seed: int, rate: float, n_folds: int
 ) -> Calibration:
-    """`rate` is the smallest p-value of interest. It decides how much of a large table is used."""
+    """Score each row by a refit to the other folds, and return the p-values that this gives.
+
+    `rate` is the smallest p-value of interest. It decides how much of a large table is used.
+    """
     enough = max(prediction.ENOUGH_TO_CALIBRATE, math.ceil(prediction.ENOUGH_ALARMS / rate))
-    deck = Deck.of(data, 2 * enough)
-    least_weight = min(policy.FEW_ROWS / float(deck.rows.row_weights.sum()), prediction.STRAY_SHARE)
-    if not (folds := deck.folds(n_folds, enough, seed)):
+    table = Folds.of(data, 2 * enough)
+    least_weight = min(
+        policy.FEW_ROWS / float(table.rows.row_weights.sum()), prediction.STRAY_SHARE
+    )
+    if not (folds := table.split(n_folds, enough, seed)):
         return Calibration((), (1.0,))
     surprises = [
         surprise(own, rows.X, least_weight) if own else np.full(len(rows), _BEYOND_ALL)

@@ -20,7 +20,7 @@ from mixtura._em.run import run
 from mixtura._em.stopping import Stop
 from mixtura._engine.arrays import statistics_of_partition
 from mixtura._engine.results import Totals
-from mixtura._fit.folds import Deck, Fold
+from mixtura._fit.folds import Fold, Folds
 from mixtura._fit.modes import Modes, modes_of_all_rows, modes_of_classes, single_modes
 from mixtura._fit.problem import Problem
 from mixtura._fit.shrinking import first_shrinkage
@@ -64,11 +64,11 @@ class Discriminant(NamedTuple):
 def fit_discriminant(
     data: Dataset, sizes: tuple[int, ...] | None, covariance_type: str, seed: int
 ) -> Discriminant:
-    """Every class must have a row. `sizes` are the numbers of components that each may have."""
-    deck = Deck.of(data, data.n_weighted)
-    rows, known = deck.rows, deck.rows.row_labels != UNKNOWN
-    labelled = Deck(rows[np.flatnonzero(known)], deck.piles[known], deck.is_whole)
-    folds = labelled.folds(prediction.FOLDS_TO_CHOOSE, prediction.ENOUGH_TO_CHOOSE, seed)
+    """Fit a mixture to each class, of one of these sizes. Every class must have a row."""
+    whole = Folds.of(data, data.n_weighted)
+    rows, known = whole.rows, whole.rows.row_labels != UNKNOWN
+    labelled = Folds(rows[np.flatnonzero(known)], whole.piles[known], whole.is_whole)
+    folds = labelled.split(prediction.FOLDS_TO_CHOOSE, prediction.ENOUGH_TO_CHOOSE, seed)
     table = Dataset.in_memory(rows.unlabelled)
 
     def candidate(modes: Modes, unlabelled: Sequence[Block] = ()) -> _Candidate:
@@ -166,6 +166,7 @@ def _converged(source: Any, model: Model, start: Estimate | Statistics) -> Estim
 
 
 def _first_unbeaten(candidates: Sequence[_Candidate]) -> _Candidate:
+    """Return the first candidate, unless a later one is clearly better."""
     best, *others = candidates
     for other in others:
         if other.trial and best.trial and other.trial.beats(best.trial, prediction.LEAD_OF_MODES):
@@ -174,7 +175,7 @@ def _first_unbeaten(candidates: Sequence[_Candidate]) -> _Candidate:
 
 
 def _tuned(fits: Sequence[tuple[Model, Statistics, Block]], owners: Integers) -> Trial:
-    """The shrinkage of the best density or of the linear rule, unless another is clearly better.
+    """Choose the shrinkage of the best density or of the linear rule, unless another clearly wins.
 
     Only the few rows near a border tell how well a model classifies, so that is the noisier guide.
     """
@@ -193,7 +194,7 @@ def _tuned(fits: Sequence[tuple[Model, Statistics, Block]], owners: Integers) ->
 
 
 def _best_temperature(owners: Integers, held_out: HeldOut) -> tuple[float, Floats]:
-    """With each row's log loss there. A density that is not quite right is far too sure."""
+    """Return the temperature of the least log loss, and each row's loss at it."""
     factors = [Discriminant(density, owners).factors(rows.X) for density, rows in held_out]
     log_priors, log_likelihoods = (np.concatenate(own) for own in zip(*factors, strict=True))
     labels = np.concatenate([rows.row_labels for _, rows in held_out])

@@ -14,6 +14,7 @@ from mixtura._fit.held import fit_held
 from mixtura._fit.plan import plan_of
 from mixtura._fit.problem import Problem
 from mixtura._fit.result import Result
+from mixtura._fit.rough import fit_roughly
 from mixtura._fit.selection import select
 from mixtura._fit.single import fit_model
 from mixtura._fit.specification import Procedure, Specification
@@ -107,6 +108,8 @@ def _as_specified(
     size = len(tables) * tables[0].n_weighted * tables[0].n_columns * max(specification.sizes)
     alone = size < policy.FIT_WITHOUT_THREADS and specification.criterion is None
     with nullcontext() if alone else thread_pool():
+        if procedure.rough_starts:
+            return fit_roughly(tables, specification, procedure)
         if specification.criterion is None and specification.has_factors(tables[0].n_columns):
             return [fit_factors(data, specification, procedure) for data in tables]
         if specification.criterion is None:

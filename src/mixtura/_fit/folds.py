@@ -12,7 +12,7 @@ from mixtura._data.dataset import Dataset
 from mixtura._data.source import LocalSource
 from mixtura._fit.entry import fit_each
 from mixtura._fit.result import Result
-from mixtura._fit.specification import Procedure, Specification
+from mixtura._fit.specification import Procedure, Specification, Start
 from mixtura._rows import Block
 from mixtura._search import prediction
 
@@ -22,8 +22,8 @@ class Fold(NamedTuple):
     held_out: Block
 
 
-class Deck(NamedTuple):
-    """Distinct rows, of which a typical one has weight 1.
+class Folds(NamedTuple):
+    """A table's distinct rows, ready to be split. A typical one has weight 1.
 
     Copies of a row stay in one fold, or one would give away the others. Only a pile, such as a row
     of zeros that new rows will repeat, is shared by all folds.
@@ -34,16 +34,16 @@ class Deck(NamedTuple):
     is_whole: bool  # Whether they are all the rows, and no sample.
 
     @staticmethod
-    def of(data: Dataset, size: int) -> "Deck":
-        """Of about `size` rows at most."""
+    def of(data: Dataset, size: int) -> "Folds":
+        """Take about `size` rows at most."""
         rows = data.sample(size)
         weights, one = rows.row_weights, max(data.unit, rows.row_weights.min())
         piles = weights >= max(prediction.PILE_ROWS * one, prediction.PILE_SHARE * weights.sum())
         typical = weights[~piles].mean()  # The lightest row is never a pile.
-        return Deck(reweighted(rows, 1 / typical), piles, data.fits_in(size))
+        return Folds(reweighted(rows, 1 / typical), piles, data.fits_in(size))
 
-    def folds(self, n_folds: int, enough: int, seed: int) -> list[Fold]:
-        """Only so many of them that `enough` rows are held out. Each gets its share of a class."""
+    def split(self, n_folds: int, enough: int, seed: int) -> list[Fold]:
+        """Return as many folds as hold out `enough` rows. Each has its share of every class."""
         n = len(self.rows)
         n_folds = min(max(n_folds, n // enough), n)
         shuffled = np.random.default_rng(seed).permutation(n)
@@ -54,20 +54,37 @@ class Deck(NamedTuple):
 
 
 def reweighted(rows: Block, factors: Floats | float) -> Block:
-    """Without the rows whose weight becomes zero."""
+    """Multiply the weights, and drop the rows whose weight becomes zero."""
     weights = rows.row_weights * factors
     rows = replace(rows, weights=weights)[np.flatnonzero(weights)]
     return rows.unweighted if (rows.row_weights == 1).all() else rows
 
 
 def partial_table(rows: Block) -> Dataset:
-    """Some of a table's rows, which need not show every column."""
+    """Return a data set of some of a table's rows, which need not show every column."""
     return Dataset.of(LocalSource.of(rows), partial=True)
 
 
 def fit_blocks(
     blocks: Sequence[Block], specification: Specification, procedure: Procedure
 ) -> list[Result | None]:
-    """Each block's own fit, or None if its rows allow none."""
-    found = fit_each([partial_table(rows) for rows in blocks], specification, lambda: procedure)
+    """Fit the same model to each block. None stands for one whose rows allow no fit."""
+    if specification.fixed:  # The search knows nothing of them, and might number them otherwise.
+        procedure = replace(procedure, start=Start(*specification.known))
+    found = fit_each([*map(partial_table, blocks)], specification, lambda: procedure)
     return [result if isinstance(result, Result) else None for result in found]
+
+
+def rough_fits(blocks: Sequence[Block], K: int, family: str, seed: int) -> list[Result]:
+    """Fit a Gaussian mixture roughly to each block, or raise the first error."""
+    specification = Specification((K,), (family,))
+    procedure = Procedure(
+        seed,
+        tol=prediction.TOLERANCE,
+        max_iter=prediction.MOST_ITERATIONS,
+        rough_starts=prediction.ROUGH_STARTS,
+    )
+    found = fit_each([*map(partial_table, blocks)], specification, lambda: procedure)
+    if errors := [own for own in found if isinstance(own, Exception)]:
+        raise errors[0]
+    return [own for own in found if isinstance(own, Result)]

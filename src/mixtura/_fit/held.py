@@ -8,6 +8,7 @@ import numpy as np
 from mixtura._arrays import Integers
 from mixtura._batch import take
 from mixtura._covariance.forms import Matrices
+from mixtura._fit.pairing import best_pairing
 from mixtura._fit.result import Result
 from mixtura._fit.specification import Procedure, Specification, Start
 from mixtura._model.mixture import Mixture, matrices_of
@@ -47,8 +48,6 @@ def _start_from(free: Mixture, known: Known, n_labelled: int) -> Start:
 
 def _likeliest_order(free: Mixture, known: Known, n_labelled: int) -> Integers:
     """The free component for each known one, by the expected log-likelihood of its rows there."""
-    from scipy.optimize import linear_sum_assignment  # It is slow to load.
-
     gains = np.zeros((free.n_components,) * 2)
     if known.weights is not None:
         gains += np.log(np.maximum(known.weights, 1e-300))[:, None]
@@ -57,8 +56,7 @@ def _likeliest_order(free: Mixture, known: Known, n_labelled: int) -> Integers:
         precisions: Matrices = take(W.gram(), np.s_[:, None])
         traces = precisions.trace_with(precisions.like(matrices_of(free)))
         gains -= (log_determinants[:, None] + traces) / 2
-    _, order = linear_sum_assignment((gains * free.weights)[n_labelled:, n_labelled:], True)
-    return np.append(np.arange(n_labelled), n_labelled + order)
+    return best_pairing(gains * free.weights, n_labelled)
 
 
 def _without_excused(result: Result, known: Known) -> Result:

@@ -9,9 +9,8 @@ import numpy as np
 from mixtura._arrays import Integers
 from mixtura._covariance.families import family_named
 from mixtura._data.sample import Sample
-from mixtura._fit.folds import partial_table
-from mixtura._fit.rough import RoughFit, rough_fits
-from mixtura._model.density import Density
+from mixtura._fit.folds import partial_table, rough_fits
+from mixtura._fit.result import Result
 from mixtura._rows import UNKNOWN, Block
 from mixtura._search import policy, prediction
 from mixtura._search.coordinates import coordinates, standardised
@@ -84,14 +83,14 @@ def _partitions(samples: list[Block], sizes: Sequence[int], seed: int) -> list[I
     for family in prediction.FAMILIES:
         for t, bic, fit in _improvements(views, sizes, family, each, seed):
             if bic < lowest[t]:
-                scores = Density(fit.model, fit.step.estimate).scores(views[t], "most_likely")
+                scores = fit.density.scores(views[t], "most_likely")
                 partitions[t], lowest[t] = scores.most_likely, bic
     return partitions
 
 
 def _improvements(
     samples: list[Block], sizes: Sequence[int], family: str, each: float, seed: int
-) -> Iterator[tuple[int, float, RoughFit]]:
+) -> Iterator[tuple[int, float, Result]]:
     """The fits that lower their table's BIC. The sizes rise, and are tried only while they pay."""
     d, lengths = samples[0].X.shape[1], np.array([len(rows) for rows in samples])
     lowest, failures = np.full(len(samples), np.inf), np.zeros(len(samples), int)
@@ -105,8 +104,8 @@ def _improvements(
         for t, fit in zip(
             tried, rough_fits([samples[t] for t in tried], K, family, seed), strict=True
         ):
-            charge = fit.model.n_parameters()[0] * np.log(samples[t].row_weights.sum())
-            if (bic := charge - 2 * fit.merit) < lowest[t]:
+            charge = fit.n_parameters * np.log(samples[t].row_weights.sum())
+            if (bic := charge - 2 * fit.penalised_log_likelihood) < lowest[t]:
                 lowest[t], failures[t] = bic, 0
                 yield int(t), bic, fit
 

@@ -220,7 +220,9 @@ class Problem:
             first = first_shrinkage(model) * self.sample.unit[model.tables, None]
             driver = Driver(self.sample, with_shrinkage(model, first), self.variants, [0])
             unit = np.array([data.unit for data in self.tables])[model.tables, None]
-            return with_shrinkage(model, chosen_shrinkage(driver) * unit)
+            driver.start(range(driver.effort.n_starts))
+            rows = chosen_shrinkage(self.sample, driver.cells, driver.best.step.estimate)
+            return with_shrinkage(model, rows * unit)
         if part.floor is not None:
             scale = self.sample.resolution.restricted(part.columns).local_scale[model.tables, None]
             part = replace(part, floor=np.minimum(part.floor, wide.FLOOR_UNDER_A_PRIOR * scale**2))

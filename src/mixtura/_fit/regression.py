@@ -18,13 +18,13 @@ _HALVINGS = 12  # They find the factor to a part in a thousand.
 def fit_regression(
     data: Dataset, targets: Sequence[int], sizes: Sequence[int], covariance_type: str, seed: int
 ) -> tuple[Mixture, Floats]:
-    """The mixture, and for each target the factor on its components' standard deviations."""
-    mixture, held_out, _ = fit_validated(data, sizes, covariance_type, seed, targets)
+    """Return the mixture, and for each target the factor on its standard deviations."""
+    mixture, held_out, *_ = fit_validated(data, sizes, covariance_type, seed, targets)
     return mixture, _spread(held_out, targets) if held_out else np.ones(len(targets))
 
 
 def _spread(held_out: HeldOut, targets: Sequence[int]) -> Floats:
-    """The factors with which central intervals cover as many held-out rows as they should.
+    """Return the factors with which central intervals cover the right share of held-out rows.
 
     Fitted parameters are taken as true, so on few rows the mixture's own intervals are too narrow.
     """

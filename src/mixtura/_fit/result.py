@@ -81,6 +81,7 @@ class Result:
     n_empty: int = 0  # Rows with nothing observed, which took no part.
     strays: Strays = Strays.none(0)  # noqa: RUF009
     lone: tuple[int, ...] = ()  # Components of one or two rows that could not be set aside.
+    penalised_log_likelihood: float = np.nan  # Of a rough fit: less what ties and suspects earned.
 
     @staticmethod
     def given(mixture: Mixture, specification: Specification) -> "Result":

@@ -2,45 +2,33 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
-from mixtura._em.loop import Step
-from mixtura._em.stopping import Stop
-from mixtura._fit.folds import partial_table
+import numpy as np
+
+from mixtura._data.dataset import Dataset
 from mixtura._fit.problem import Problem
-from mixtura._fit.specification import Specification
-from mixtura._parts.model import Model
-from mixtura._rows import Block
-from mixtura._search import policy, prediction, starts
+from mixtura._fit.result import Result
+from mixtura._fit.single import result_at, stopping_rule
+from mixtura._fit.specification import Procedure, Specification
+from mixtura._search import starts
 
 
-class RoughFit(NamedTuple):
-    model: Model
-    step: Step
-    merit: float  # The log-likelihood, less what suspect components and tied values have earned.
-
-
-def rough_fits(blocks: Sequence[Block], K: int, family: str, seed: int) -> list[RoughFit]:
-    """One for each block, which must have K rows. Small ones run as one batch."""
-    tables, d = [partial_table(rows) for rows in blocks], blocks[0].X.shape[1]
-    small = max(map(len, blocks)) <= policy.MOST_ROWS_IN_A_STACK and d <= policy.MOST_PLAIN_COLUMNS
-    groups = [tables] if small else [[data] for data in tables]
-    specification = Specification((K,), (family,))
-    return [fit for group in groups for fit in _together(Problem.of(group, specification), seed)]
-
-
-def _together(problem: Problem, seed: int) -> list[RoughFit]:
-    model, driver = problem.model, problem.driver(seed)
-    driver.start(range(driver.effort.n_starts))
-    if model.K > 1 and driver.Z.shape[1] > 1 and not driver.effort.by_inertia:
-        driver.start(starts.BY_COLUMNS[: prediction.STARTS_BY_COLUMNS])
-    step = driver.best.step
+def fit_roughly(
+    tables: Sequence[Dataset], specification: Specification, procedure: Procedure
+) -> list[Result | Exception]:
+    """Return each table's best start, with its penalised log-likelihood."""
+    # A fit that is run to the end can tell overlapping components apart, if its sample shows them.
+    problem = Problem.of(tables, specification, large=procedure.tol is None)
+    model, driver = problem.model, problem.driver(procedure.seed)
+    driver.start(range(min(procedure.rough_starts, driver.effort.n_starts)))
+    by_columns = range(starts.BY_COLUMNS.start, procedure.rough_starts)
+    if by_columns and model.K > 1 and driver.Z.shape[1] > 1 and not driver.effort.by_inertia:
+        driver.start(by_columns)
+    fit = driver.best
     if not problem.sample.is_whole:
-        stop = Stop(prediction.TOLERANCE * problem.weight, prediction.MOST_ITERATIONS)
-        step = problem.run(model, step.estimate, stop).step
-    merits = problem.diagnosis(model, step).merit(in_search=True)
-    fits = (problem.alone(model, step, b) for b in range(len(model)))
+        fit = problem.run(model, fit.step.estimate, stopping_rule(problem, procedure))
+    diagnosis, no_approach = problem.diagnosis(model, fit.step), np.empty((len(model), 0))
     return [
-        RoughFit(replace(own, tables=0 * own.tables), last, float(merit))
-        for (own, last), merit in zip(fits, merits, strict=True)
+        replace(result_at(problem, diagnosis, fit, no_approach, b), penalised_log_likelihood=value)
+        for b, value in enumerate(diagnosis.merit(in_search=True).tolist())
     ]

@@ -1,6 +1,11 @@
-"""How far to shrink each covariance, by cross-validation on the partition of a first fit."""
+"""How far to shrink each covariance: the three weights ν, τ and ρ, by cross-validation.
 
+A change of shrinkage needs only an M step on each fold's statistics, and no new fit.
+"""
+
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 
@@ -8,36 +13,34 @@ from mixtura._arrays import Floats
 from mixtura._data.sample import Sample
 from mixtura._engine import passes
 from mixtura._parts.gaussian import Gaussian
-from mixtura._parts.model import Model, Statistics
+from mixtura._parts.model import Estimate, Model, Statistics
 from mixtura._parts.normal import Normal
 from mixtura._parts.priors import Shrinkage
 from mixtura._search import wide
-from mixtura._search.driver import Driver
-
-Fold = tuple[Statistics, Statistics]  # Of the rows to fit, and of those that are held out.
 
 
-def chosen_shrinkage(first: Driver) -> Floats:
-    """(3, B, 1): each cell's ν, τ and ρ, in rows. The driver's cells have the first shrinkage."""
-    first.start(range(first.effort.n_starts))
-    model, rows = first.cells, first_shrinkage(first.cells)
-    folds, unit = _folds(first), first.sample.unit[model.tables, None]
+def tuned_shrinkage(
+    loss: Callable[[Floats], Floats],
+    start: Floats,
+    steps: Sequence[float],
+    bounds: tuple[float, float],
+    least_gain: Floats | float,
+) -> Floats:
+    """Return the (3, B, 1) weights that minimise a (B,) loss, by coordinate descent.
 
-    def score(rows: Floats) -> Floats:
-        shrunk = with_shrinkage(model, rows * unit)
-        return sum(_held_out(shrunk, *fold, unit) for fold in folds) + np.zeros(len(model))
-
-    best = score(rows)
-    for step in wide.SHRINKAGE_STEPS:
-        for factors in np.eye(3)[..., None, None]:
-            for sign in (1, -1):
-                trial = np.maximum(rows * step ** (sign * factors), wide.LEAST_SHRINKAGE)
-                better = (found := score(trial)) > best + 1e-6 * unit[:, 0]
-                rows, best = np.where(better[:, None], trial, rows), np.where(better, found, best)
-    return rows
+    Each weight in turn is multiplied or divided by each of the steps, for as long as that gains.
+    """
+    best, lowest, seen = start, loss(start), {start.tobytes()}
+    for step, which, sign in product(steps, np.eye(3)[..., None, None], (1, -1)):
+        while (moved := np.clip(best * step ** (sign * which), *bounds)).tobytes() not in seen:
+            seen.add(moved.tobytes())
+            better = (found := loss(moved)) < lowest - least_gain
+            best, lowest = np.where(better[:, None], moved, best), np.where(better, found, lowest)
+    return best
 
 
 def first_shrinkage(model: Model) -> Floats:
+    """Return the (3, B, 1) weights from which the tuning starts, in rows."""
     d = len(model.parts[0].columns)
     rows = [wide.FIRST_ROWS_PER_COLUMN * d, wide.FIRST_ROWS_OF_VARIANCES, d]
     return np.array(rows, float)[:, None, None].repeat(len(model), axis=1)
@@ -49,20 +52,24 @@ def with_shrinkage(model: Model, weights: Floats) -> Model:
     return replace(model, parts=(replace(part, prior=Shrinkage(*weights)), *others))
 
 
-def _folds(first: Driver) -> list[Fold]:
-    model, sample, estimate = first.cells, first.sample, first.best.step.estimate
+def chosen_shrinkage(sample: Sample, model: Model, estimate: Estimate) -> Floats:
+    """Return the weights of `prior="auto"` in rows, on the partition that a first fit gives."""
     dear = model.parts[0].work() * len(model.parts[0].columns) > wide.DEAR_FACTORISATION
     n_folds = wide.FEWEST_FOLDS if dear else wide.N_FOLDS
     place = np.arange(len(sample.rows)) % n_folds  # The rows are sorted, so each fold is even.
+    unit = sample.unit[model.tables, None]
 
-    def statistics(sample: Sample, chosen: Floats) -> Statistics:
+    def statistics(chosen: Floats) -> Statistics:
         rows = replace(sample.rows, weights=sample.weights * (chosen + 1e-12))
         return model.trimmed(passes.expect(rows, model, estimate).statistics)
 
-    return [
-        (statistics(sample, place != fold), statistics(sample, place == fold))
-        for fold in range(n_folds)
-    ]
+    def loss(rows: Floats) -> Floats:
+        shrunk = with_shrinkage(model, rows * unit)
+        return -np.sum([_held_out(shrunk, *fold, unit) for fold in folds], axis=0)
+
+    folds = [(statistics(place != fold), statistics(place == fold)) for fold in range(n_folds)]
+    start, least_gain = first_shrinkage(model), wide.SHRINKAGE_GAIN * unit[:, 0]
+    return tuned_shrinkage(loss, start, wide.SHRINKAGE_STEPS, wide.SHRINKAGE_BOUNDS, least_gain)
 
 
 def _held_out(model: Model, fitted: Statistics, held: Statistics, unit: Floats) -> Floats:

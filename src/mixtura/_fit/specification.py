@@ -229,6 +229,7 @@ class Procedure:
     bound_before: float = -math.inf  # The lower bound that a warm start continues from.
     max_iter: int = MAX_ITER
     n_init: int = 1
+    rough_starts: int = 0  # At most so many starts and no moves, for a fit that is only compared.
     sets_strays_aside: bool = False  # Rows that would each be a component of their own.
     start: Start | None = None  # EM stays with the optimum that it leads to.
     # In the place of the first partition by k-means. It gets a stack of one table without gaps.

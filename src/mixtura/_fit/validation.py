@@ -3,24 +3,23 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from mixtura._arrays import Floats
+from mixtura._arrays import Flags, Floats
 from mixtura._covariance.families import family_named
 from mixtura._data.dataset import Dataset
 from mixtura._fit.entry import fit
-from mixtura._fit.folds import Deck
-from mixtura._fit.result import as_mixture
-from mixtura._fit.rough import rough_fits
-from mixtura._fit.shrinking import first_shrinkage
+from mixtura._fit.folds import Folds, rough_fits
+from mixtura._fit.result import Result, as_mixture
+from mixtura._fit.shrinking import first_shrinkage, tuned_shrinkage
 from mixtura._fit.specification import Procedure, Specification
+from mixtura._fit.strays import FEWEST_ROWS_OF_A_GROUP
 from mixtura._model.density import Density
 from mixtura._model.mixture import Mixture
 from mixtura._parts.gaussian import Gaussian
-from mixtura._parts.model import Model, Statistics
+from mixtura._parts.model import Estimate, Model, Statistics
 from mixtura._parts.normal import Moments
 from mixtura._parts.priors import Shrinkage
 from mixtura._rows import Block
@@ -50,7 +49,7 @@ class Trial(NamedTuple):
     def beats(
         self, other: "Trial", lead: float = prediction.LEAD, least: float = prediction.LEAST_GAIN
     ) -> bool:
-        """By more than chance would give, on the same rows."""
+        """Whether its loss on the same rows is lower by more than chance would give."""
         gains, weights = other.losses - self.losses, self.weights
         gain = np.average(gains, weights=weights)
         error = np.sqrt(np.average(np.square(gains - gain), weights=weights) / weights.sum())
@@ -61,41 +60,54 @@ class Validated(NamedTuple):
     mixture: Mixture
     held_out: HeldOut  # Empty if the rows are too few for folds.
     refit: Callable[[Sequence[Block]], list[Mixture | None]]  # The same model for other rows.
+    reveals_rows: bool  # Whether even the largest component has only a row or two.
 
 
 def fit_validated(
     data: Dataset, sizes: Sequence[int], family: str, seed: int, targets: Sequence[int] = ()
 ) -> Validated:
-    """For p(x), or for p(targets | the other columns)."""
-    deck = Deck.of(data, prediction.FOLDS_TO_CHOOSE * prediction.ENOUGH_TO_CHOOSE)
-    K, trial = _best_size(deck, sizes, family, seed, targets)
-    if deck.is_whole:
-        data = replace(Dataset.in_memory(deck.rows), schema=data.schema)
-    if targets:
-        result = fit(
-            data, Specification((K,), (family,)), Procedure(seed, tol=prediction.TOLERANCE)
-        )
-        model, statistics = result.fitted_model, result.statistics
-    else:  # Its scores are calibrated by those of the refits, so it must be no better than they.
-        (only,) = rough_fits([data.all_rows()], K, family, seed)
-        model, statistics = only.model, only.step.statistics
-    shrinkage = trial.shrinkage if trial else first_shrinkage(model)
+    """Fit the mixture with the best held-out p(x), or p(targets | the other columns).
 
-    def mixture(model: Model, statistics: Statistics, unit: float = 1.0) -> Mixture:
-        density = shrunk(_for_targets(model, targets), statistics, unit * shrinkage)
+    A mixture for p(x) has no component of one or two rows, whose mean would give them away.
+    """
+    table = Folds.of(data, prediction.FOLDS_TO_CHOOSE * prediction.ENOUGH_TO_CHOOSE)
+    K, trial = _best_size(table, sizes, family, seed, targets)
+    rows = table.rows if table.is_whole else data.all_rows()
+    if targets:
+        procedure = Procedure(seed, tol=prediction.TOLERANCE)
+        whole = fit(Dataset.in_memory(rows), Specification((K,), (family,)), procedure)
+    else:  # Its scores are calibrated by those of the refits, so it must be no better than they.
+        (whole,) = rough_fits([rows], K, family, seed)
+    shrinkage = trial.shrinkage if trial else first_shrinkage(whole.fitted_model)
+    one_row = (data.unit if data.weighting.are_counts else data.heaviest) / data.weight
+
+    def mixture(result: Result, rows: Block, unit: float = 1.0) -> Mixture:
+        density = shrunk(*_for_targets(result, targets), unit * shrinkage)
+        if not targets and (lone := _are_lone(result, rows, one_row)).any() and not lone.all():
+            model, estimate = density.only(np.flatnonzero(~lone))
+            weights = estimate.weights / estimate.weights.sum()
+            density = Density(model, Estimate.of(weights, estimate.parts))
         return as_mixture(density, None, data.schema, None)
 
     def refit(blocks: Sequence[Block]) -> list[Mixture | None]:
         if min(map(len, blocks)) < K:
             return [None for _ in blocks]
-        return [
-            mixture(own.model, own.step.statistics) for own in rough_fits(blocks, K, family, seed)
-        ]
+        return [*map(mixture, rough_fits(blocks, K, family, seed), blocks)]
 
-    assert statistics is not None
-    unit = 1.0 if deck.is_whole else data.weight / data.n_weighted
-    whole = mixture(model, statistics, unit)
-    return Validated(whole, trial.held_out if trial else (), refit)
+    unit = 1.0 if table.is_whole else data.weight / data.n_weighted
+    reveals_rows = bool(_are_lone(whole, rows, one_row).all())
+    return Validated(
+        mixture(whole, rows, unit), trial.held_out if trial else (), refit, reveals_rows
+    )
+
+
+def _are_lone(result: Result, rows: Block, one_row: float) -> Flags:
+    """Flag the components of fewer than three rows, of which each has at most this share."""
+    few = FEWEST_ROWS_OF_A_GROUP - 0.5
+    if not (light := result.density.estimate.weights[0] < few * one_row).any():
+        return light
+    gamma = result.density.scores(rows.unweighted, "responsibilities").responsibilities
+    return light & (gamma.sum(axis=0) < few)
 
 
 def tuned(
@@ -104,28 +116,21 @@ def tuned(
     starts: Sequence[Floats],
     steps: Sequence[float] = prediction.SHRINKAGE_STEPS,
 ) -> Trial:
-    """From each fold's model, the statistics of its kept rows, and its held-out ones.
+    """Return the trial of the best shrinkage, searched from the best of the starts.
 
-    A change of shrinkage needs only an M step, so each weight is moved in turn while that gains.
+    Each fold gives its model, the statistics of its kept rows, and its held-out rows.
     """
 
     def trial(shrinkage: Floats) -> Trial:
         held_out = [(shrunk(model, kept, shrinkage), rows) for model, kept, rows in fits]
         return Trial(shrinkage, held_out, loss(held_out))
 
-    best = min(map(trial, starts), key=lambda own: own.loss)
-    seen = {tuple(start.flat) for start in starts}
-    for step, which, sign in product(steps, np.eye(3), (1, -1)):
-        while True:
-            factors = step ** (sign * which[:, None, None])
-            moved = np.clip(best.shrinkage * factors, *prediction.SHRINKAGE_BOUNDS)
-            if tuple(moved.flat) in seen:
-                break
-            seen.add(tuple(moved.flat))
-            if not (found := trial(moved)).loss < best.loss - prediction.SHRINKAGE_GAIN:
-                break
-            best = found
-    return best
+    def mean_loss(shrinkage: Floats) -> Floats:
+        return np.array([trial(shrinkage).loss])
+
+    start = min(starts, key=lambda own: trial(own).loss) if len(starts) > 1 else starts[0]
+    limits = prediction.SHRINKAGE_BOUNDS, prediction.SHRINKAGE_GAIN
+    return trial(tuned_shrinkage(mean_loss, start, steps, *limits) if steps else start)
 
 
 class _Floored(NamedTuple):
@@ -142,6 +147,7 @@ class _Floored(NamedTuple):
 
 
 def shrinking(model: Model, shrinkage: Floats) -> Model:
+    """Return the model whose M step shrinks the covariances by these weights."""
     (part,) = model.parts
     assert isinstance(part, Gaussian)
     assert part.floor is not None
@@ -150,6 +156,7 @@ def shrinking(model: Model, shrinkage: Floats) -> Model:
 
 
 def shrunk(model: Model, statistics: Statistics, shrinkage: Floats) -> Density:
+    """Return the density that one such M step gives."""
     return Density(model, shrinking(model, shrinkage).maximise(statistics))
 
 
@@ -174,13 +181,13 @@ def log_loss(held_out: HeldOut, targets: Sequence[int] = ()) -> Floats:
 
 
 def _best_size(
-    deck: Deck, sizes: Sequence[int], family: str, seed: int, targets: Sequence[int]
+    table: Folds, sizes: Sequence[int], family: str, seed: int, targets: Sequence[int]
 ) -> tuple[int, Trial | None]:
-    """The sizes rise, and are tried only while they pay."""
+    """Return the best of the rising sizes with its trial. They are tried only while they pay."""
     loss = partial(log_loss, targets=targets)
-    folds = deck.folds(prediction.FOLDS_TO_CHOOSE, prediction.ENOUGH_TO_CHOOSE, seed)
+    folds = table.split(prediction.FOLDS_TO_CHOOSE, prediction.ENOUGH_TO_CHOOSE, seed)
     kept, size, best, failures = [fold.kept for fold in folds], sizes[0], None, 0
-    d, each = deck.rows.X.shape[1], prediction.ROWS_PER_COMPONENT
+    d, each = table.rows.X.shape[1], prediction.ROWS_PER_COMPONENT
     each = (
         each if family_named(family, d).is_diagonal else max(each, d // prediction.COLUMNS_PER_ROW)
     )
@@ -190,10 +197,7 @@ def _best_size(
         if failures == prediction.PATIENCE or needed > min(map(len, kept), default=0):
             break
         pairs = zip(rough_fits(kept, K, family, seed), folds, strict=True)
-        fits = [
-            (_for_targets(own.model, targets), own.step.statistics, fold.held_out)
-            for own, fold in pairs
-        ]
+        fits = [(*_for_targets(own, targets), fold.held_out) for own, fold in pairs]
         # The shrinkage of a smaller model is nearly right, and needs only the finer step.
         start = best.shrinkage if best else first_shrinkage(fits[0][0])
         trial = tuned(fits, loss, [start], prediction.SHRINKAGE_STEPS[-1 if best else 0 :])
@@ -203,10 +207,12 @@ def _best_size(
     return size, best
 
 
-def _for_targets(model: Model, targets: Sequence[int]) -> Model:
-    (part,) = model.parts
+def _for_targets(result: Result, targets: Sequence[int]) -> tuple[Model, Statistics]:
+    """Return the fit's model, with a lower floor under any predictors, and its statistics."""
+    (part,) = (model := result.fitted_model).parts
+    assert result.statistics is not None
     assert isinstance(part, Gaussian)
     assert part.floor is not None
     given = np.isin(part.columns, targets, invert=True) & bool(targets)
     floor = np.where(given, prediction.FLOOR_OF_PREDICTORS, 1) * part.floor
-    return replace(model, parts=(replace(part, floor=floor),))
+    return replace(model, parts=(replace(part, floor=floor),)), result.statistics

@@ -8,10 +8,10 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
 from mixtura._data.dataset import Dataset
 from mixtura._data.sample import Sample
+from mixtura._fit.pairing import best_pairing
 from mixtura._fit.problem import Problem
 from mixtura._fit.specification import Specification
 from mixtura._parts.model import Statistics
@@ -59,13 +59,11 @@ class WarmUp(NamedTuple):
         driver = problem.driver(len(self.rows))
         driver.start(range(driver.effort.n_starts), besides=known)
         driver.improve(np.zeros(1, int))
-        found, fixed = driver.best.step.statistics, data.n_labelled
+        found = driver.best.step.statistics
         old, new = (
-            own.parts[0].means[0, fixed:] / problem.sample.resolution.scale
-            for own in (known, found)
+            own.parts[0].means[0] / problem.sample.resolution.scale for own in (known, found)
         )
-        _, order = linear_sum_assignment(np.square(old[:, None] - new).sum(axis=2))
-        order = np.append(np.arange(fixed), fixed + order)
+        order = best_pairing(-np.square(old[:, None] - new).sum(axis=2), data.n_labelled)
         return problem, found.components(order[None], problem.model.has_noise)
 
 

@@ -1,9 +1,10 @@
 """The parametric bootstrap test of K against K + 1 components (McLachlan 1987)."""
 
+import math
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,20 +13,19 @@ from mixtura._arrays import Floats, read_only
 from mixtura._data.dataset import Dataset
 from mixtura._data.source import LocalSource
 from mixtura._data.weights import AUTO
-from mixtura._fit.result import required_result
-from mixtura._fit.specification import Specification
-from mixtura._inference.comparison import compare
-from mixtura._inference.refits import as_fitted, rows_in_memory
+from mixtura._fit.entry import fit_each
+from mixtura._fit.result import Result, required_result
+from mixtura._fit.specification import Procedure, Specification
+from mixtura._inference.refits import rows_in_memory
 from mixtura._inference.replicates import batch_size, check_count, draw_entropy, replicate
-from mixtura._model.density import Density
-from mixtura._model.mixture import Seed
-from mixtura._model.noise import Noise
+from mixtura._model.mixture import Seed, density_of
 from mixtura._parts.deconvolution import drawn_errors
 from mixtura._rows import UNKNOWN, Block
 from mixtura._search.degeneracy import DegenerateFitWarning
 from mixtura._sources.opening import as_column_if_flat, open_rows
 
 _MOST_CELLS = 1 << 27
+_ROUGH_STARTS = 4  # More would raise the statistics of the data and of its replicates alike.
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,8 +59,8 @@ def bootstrap_lrt(
     Each keeps the gaps, labels and measurement errors of X, and is fitted by the same procedure
     as X. Weights must be counts of observations.
 
-    `model` is a fitted estimator, whose column types, tails, prior, factors and noise both sides of
-    the test take. The `covariance_type` is by default the model's, or without one "full".
+    `model` is a fitted estimator, whose column types, tails, prior, factors, ridge and noise both
+    sides of the test take. The `covariance_type` is by default the model's, or without one "full".
     """
     check_count(n_boot, 1)
     if not isinstance(n_components, int | np.integer) or n_components < 1:
@@ -71,9 +71,13 @@ def bootstrap_lrt(
         rows, kind = _observations(opened.rows, AUTO), Specification(())
     else:
         result = required_result(model, "bootstrap_lrt")
+        if result.is_bayesian:
+            raise ValueError(
+                "A variational model has no likelihood ratio, since it empties the components that "
+                "it does not need; test a fit by maximum likelihood."
+            )
         result, given = rows_in_memory(result, X, sample_weight, labels, errors)
-        rows = _observations(given, result.weighting.type or AUTO)
-        rows, kind = as_fitted(rows, replace(result.specification, priors=None))
+        rows, kind = _observations(given, result.weighting.type or AUTO), result.specification
     if rows.row_labels.max(initial=0) >= n_components:
         raise ValueError(f"The labels are out of range for {n_components} components.")
     pair = replace(
@@ -82,24 +86,25 @@ def bootstrap_lrt(
         covariance_types=(covariance_type,) if covariance_type else kind.covariance_types,
         noise=noise or kind.noise,
     )
+    data = Dataset.in_memory(rows)
+    for cell in pair.cells(data.n_columns):
+        pair.check(cell, data)
+        pair.n_parameters(cell, data.n_columns)  # It refuses factors whose number is unknown.
     seed, title = draw_entropy(random_state), f"K = {n_components} against {n_components + 1}"
 
     with _progress.progress_bar(progress):
-        observed = compare([rows], pair, seed)
-        problem = observed.problem
-        smaller, step = problem.alone(problem.model, observed.step, 0)
-        null = Density(smaller, step.estimate)
+        (observed,) = compare([rows], pair, seed)
+        if observed is None:
+            raise ValueError(f"One of the models of {title} cannot be fitted to these rows.")
 
-        def null_statistics(rngs: Sequence[np.random.Generator]) -> Floats:
-            tables = [_drawn_like(rows, null, problem.boxes[0], rng) for rng in rngs]
-            comparison = compare(tables, pair, seed)
-            return comparison.statistics[comparison.sound]
+        def null_statistics(rngs: Sequence[np.random.Generator]) -> list[float]:
+            tables = [_drawn_like(rows, observed.smaller, rng) for rng in rngs]
+            return [own.statistic for own in compare(tables, pair, seed) if own and own.is_sound]
 
-        alone = pair.has_factors(rows.X.shape[1])  # Their starts take one table at a time.
-        size = 1 if alone else batch_size(len(rows), 2 * n_components + 2, n_boot)
+        size = batch_size(len(rows), 2 * n_components + 2, n_boot)
         found = np.concatenate(replicate(null_statistics, n_boot, size, seed, f"Testing {title}"))
-    statistic = float(observed.statistics[0])
-    if not observed.sound[0]:
+    statistic = observed.statistic
+    if not observed.is_sound:
         message = f"The test of {title} is unreliable, since one of its two fits is degenerate."
         warnings.warn(message, DegenerateFitWarning, stacklevel=2)
     p_value = (1 + int((found >= statistic).sum())) / (1 + len(found))
@@ -108,8 +113,48 @@ def bootstrap_lrt(
     )
 
 
+class Comparison(NamedTuple):
+    """The fits of K and of K + 1 components to one table."""
+
+    smaller: Result
+    larger: Result
+
+    @property
+    def statistic(self) -> float:
+        return max(2 * (self.larger.log_likelihood - self.smaller.log_likelihood), 0.0)
+
+    @property
+    def is_sound(self) -> bool:
+        return not (self.smaller.causes or self.larger.causes or math.isnan(self.statistic))
+
+
+def compare(tables: Sequence[Block], pair: Specification, seed: int) -> list[Comparison | None]:
+    """Fit both sizes to each table roughly, and in full where the larger then wins by the BIC.
+
+    So large a ratio may rest on a poor fit of the smaller model. It is rare under the null, which
+    keeps replicates cheap; and since they follow the same rule, the p-value is not biased.
+    """
+
+    def fitted(some: Sequence[Block], procedure: Procedure) -> list[Comparison | None]:
+        own = [*map(Dataset.in_memory, some)]
+        fits = (fit_each(own, replace(pair, sizes=(K,)), lambda: procedure) for K in pair.sizes)
+        return [
+            Comparison(a, b) if isinstance(a, Result) and isinstance(b, Result) else None
+            for a, b in zip(*fits, strict=True)
+        ]
+
+    found, (n, d) = fitted(tables, Procedure(seed, rough_starts=_ROUGH_STARTS)), tables[0].X.shape
+    smaller, larger = (pair.n_parameters(cell, d) for cell in pair.cells(d))
+    large = [
+        t for t, own in enumerate(found) if own and own.statistic > (larger - smaller) * math.log(n)
+    ]
+    for t, own in zip(large, fitted([tables[t] for t in large], Procedure(seed)), strict=True):
+        found[t] = own
+    return found
+
+
 def _observations(rows: Block | None, weight_type: str) -> Block:
-    """One row for each observation, since the replicates are drawn one by one."""
+    """Return one row for each observation, since the replicates are drawn one by one."""
     if rows is None:
         raise ValueError("The bootstrap runs in one process; pass an array or a file, not Dask.")
     data = Dataset.of(LocalSource((rows,)), weight_type=weight_type)
@@ -128,12 +173,13 @@ def _observations(rows: Block | None, weight_type: str) -> Block:
     return rows[np.repeat(np.arange(len(rows)), rows.weights.astype(np.int64))].unweighted
 
 
-def _drawn_like(rows: Block, null: Density, box: Noise | None, rng: np.random.Generator) -> Block:
-    """New values under the same gaps. A labelled row comes from its own component."""
+def _drawn_like(rows: Block, fitted: Result, rng: np.random.Generator) -> Block:
+    """Draw new values under the same gaps. A labelled row comes from its own component."""
+    null = density_of(fitted.mixture)
     z = rng.choice(null.n_states, len(rows), p=null.estimate.weights[0])
     if rows.labels is not None:
         z = np.where(rows.labels == UNKNOWN, z, rows.labels)
-    X = null.draw(z, box, rng)
+    X = null.draw(z, fitted.box, rng)
     if rows.errors is not None:
         X += drawn_errors(rows, rng)
     X[np.isnan(rows.X)] = np.nan

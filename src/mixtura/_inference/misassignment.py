@@ -8,15 +8,14 @@ Resampling with replacement would overstate the error, since repeated rows pass 
 Refits that start from the original understate it, since they never leave its optimum.
 """
 
-import itertools
 from dataclasses import replace
 
 import numpy as np
 
 from mixtura import _progress
-from mixtura._arrays import Floats
 from mixtura._em import compiled
 from mixtura._fit.folds import fit_blocks
+from mixtura._fit.pairing import best_pairing
 from mixtura._fit.result import Result
 from mixtura._fit.specification import Procedure
 from mixtura._inference.refits import thinned
@@ -28,11 +27,10 @@ _KEPT = 0.75  # Of the rows, in each refit. benchmarks/findings.py compares the 
 # The number of refits, by the most multiply-adds that a pass over the rows may take.
 _N_REFITS = {5e5: 12, 1e7: 4}
 _PLENTY = 500  # With so many rows for each parameter, the fit is as good as the truth.
-_MOST_PERMUTED = 6
 
 
 def misassigned_share(result: Result, rows: Block, seed: int = 0) -> float | None:
-    """None if refits would cost much or show little, or if none succeeds."""
+    """Return the share, or None if refits would cost much or show little, or if none succeeds."""
     rows = rows if rows.weights is None else rows[np.flatnonzero(rows.weights)]
     work = len(rows) * result.density.model.work
     n_refits = next((n for most, n in _N_REFITS.items() if work <= most), 0)
@@ -48,17 +46,5 @@ def misassigned_share(result: Result, rows: Block, seed: int = 0) -> float | Non
         return None
     gamma = posterior(rows, result.density)[0]
     assigned = np.eye(gamma.shape[1])[gamma.argmax(axis=1)].T * (weights / weights.sum())
-    agreement = np.mean([best_trace(assigned @ posterior(rows, own.density)[0]) for own in refits])
-    return float(1 - agreement)
-
-
-def best_trace(table: Floats) -> float:
-    """The largest sum of one entry from each row and column: a refit has its own numbering."""
-    K = len(table)
-    if len(set(table.argmax(axis=1))) == K:
-        return float(table.max(axis=1).sum())
-    if K <= _MOST_PERMUTED:
-        return float(table[range(K), [*itertools.permutations(range(K))]].sum(axis=1).max())
-    from scipy.optimize import linear_sum_assignment  # Slow to load.
-
-    return float(table[linear_sum_assignment(table, maximize=True)].sum())
+    shared = [assigned @ posterior(rows, own.density)[0] for own in refits]
+    return float(1 - np.mean([table[:, best_pairing(table)].trace() for table in shared]))

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mixtura._arrays import Floats, Integers
+from mixtura._arrays import Floats
 from mixtura._batch import take
 from mixtura._data.dataset import Dataset
 from mixtura._data.source import LocalSource
@@ -16,9 +16,9 @@ from mixtura._em.loop import Step
 from mixtura._em.run import run
 from mixtura._em.stopping import Stop
 from mixtura._engine import passes
+from mixtura._fit.pairing import best_pairing
 from mixtura._fit.problem import Problem
 from mixtura._fit.result import Result
-from mixtura._fit.specification import Specification
 from mixtura._model.variables import logged_columns
 from mixtura._parts.gaussian import Gaussian
 from mixtura._parts.lognormal import with_logarithms
@@ -30,7 +30,7 @@ _ROWS_TO_MATCH = 40  # Of each component, by which a refit's components are reco
 
 
 class Refits(NamedTuple):
-    """Those that converged, with no more degenerate components than the original."""
+    """The refits that converged, with no more degenerate components than the original."""
 
     row_weights: Floats  # (B, n)
     estimate: Estimate  # With the components in the original's order.
@@ -48,13 +48,15 @@ class Refitter:
 
     @staticmethod
     def of(result: Result, rows: Block) -> "Refitter":
-        rows, specification = as_fitted(rows, result.specification)
-        problem = Problem.of([Dataset.in_memory(rows)], specification)
+        if logged := logged_columns(result.specification.variables or ()):
+            rows = with_logarithms(rows, logged)
+        problem = Problem.of([Dataset.in_memory(rows)], result.specification.in_logarithms())
         step = problem.run(problem.model, _start(result, problem.model), Stop(0.0, 1)).step
         n_degenerate = problem.diagnosis(problem.model, step).degenerate.sum()
         return Refitter(rows, problem, step, int(n_degenerate), result.weighting)
 
     def refits(self, rngs: Sequence[np.random.Generator]) -> Refits:
+        """Refit to one resample for each generator, as one batch."""
         weights = np.array([resampled(self.rows, self.weighting, rng) for rng in rngs])
         copies = np.zeros(len(rngs), int)
         batch = self.problem.model.take(copies)
@@ -73,16 +75,16 @@ class Refitter:
         return take(Refits(weights, estimate), sound)
 
     def aligned(self, estimate: Estimate) -> Estimate:
-        """Each candidate's components in the order that shares most rows with the original's."""
+        """Put each refit's components in the order that shares most rows with the original's."""
         model, (rows, gamma) = self.problem.model, self._landmarks
         shared = gamma @ self.responsibilities(rows, estimate)[:, : model.K].mT
         order = np.tile(np.arange(model.K), (len(shared), 1))
         for b in np.flatnonzero((shared > shared.diagonal(0, 1, 2)[..., None]).any(axis=(1, 2))):
-            order[b] = _best_pairing(np.nan_to_num(shared[b]))
+            order[b] = best_pairing(np.nan_to_num(shared[b]))
         return estimate.components(order, model.has_noise)
 
     def responsibilities(self, rows: Block, estimate: Estimate) -> Floats:
-        """(B, states, n), for some of `self.rows`."""
+        """Return the (B, states, n) responsibilities for some of `self.rows`."""
         batch = self.problem.model.take(np.zeros(len(estimate.weights), int))
         scores = passes.scores(rows.unweighted, batch, estimate, ["responsibilities"])
         return scores.responsibilities.astype(np.float64, copy=False)
@@ -106,26 +108,14 @@ class Refitter:
         return LocalSource((stack,))
 
 
-def as_fitted(rows: Block, specification: Specification) -> tuple[Block, Specification]:
-    """EM sees a lognormal column as Gaussian in its logarithm."""
-    logged = logged_columns(specification.variables or ())
-    return with_logarithms(rows, logged) if logged else rows, specification.in_logarithms()
-
-
 def _start(result: Result, model: Model) -> Estimate:
-    """A search may have held diagonal covariances as dense ones, and so may a user."""
+    """Return the fitted parameters, with covariances in the form that the model takes."""
     estimate = result.density.estimate
     part, (first, *others) = model.parts[0], estimate.parts
     if result.is_bayesian or not isinstance(part, Gaussian):
         return estimate
     normal = part.given(first.means, first.covariances.matrices)
     return Estimate.of(estimate.weights, (first._replace(**normal._asdict()), *others))
-
-
-def _best_pairing(shared: Floats) -> Integers:
-    from scipy.optimize import linear_sum_assignment  # Slow to load, and seldom needed.
-
-    return linear_sum_assignment(shared, maximize=True)[1]
 
 
 def rows_in_memory(

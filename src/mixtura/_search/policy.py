@@ -196,8 +196,6 @@ STARVED_GAIN = 0.5
 MOST_COLUMNS_OF_ONE_BATCH = 12
 # So many families find much for each other, so each needs only a few starts of its own.
 MANY_VARIANTS, STARTS_OF_MANY_VARIANTS = 5, 3
-# Each replicate of a bootstrap test has this many. A split of its smaller model adds one more.
-STARTS_OF_A_TEST = 3
 # Rounds in which the cells of a search pass their fits to their neighbours.
 N_EXCHANGES = 4
 # After so many, only this share of the cells do, the best ones. The others have little left to

@@ -24,8 +24,8 @@ FOLDS_TO_CHOOSE, ENOUGH_TO_CHOOSE = 5, 2_000
 SIZES = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32)
 # So many sizes in a row may fail. One is too few: two components fit a ring no better than one.
 PATIENCE = 2
-# Beside the usual starts, so many use one column each, which is where branches and levels show.
-STARTS_BY_COLUMNS = 2
+# Six usual starts, and two that use one column each, which is where branches and levels show.
+ROUGH_STARTS = 8
 # A richer model must lead by so many standard errors, and by this loss for each row.
 LEAD, LEAST_GAIN = 1.0, 2e-3
 # A finer density ranks rows hardly better, and its tails vary more from one fit to the next.
