@@ -53,7 +53,7 @@ class Outcome:
         if request.calibrate:
             _progress.report("Calibrating", 0)
             calibration = calibrate(result, Dataset.in_memory(analysis.rows), request.seed)
-        reading = self.data.table._precedent
+        reading = self.data.table._read_options
         return SavedModel(mixture, reading, clusters, training, calibration, request.errors)
 
     @property

@@ -121,7 +121,7 @@ def _errors(analysis: Analysis, K: int) -> dict[str, Any] | None:
 
 
 def _plain(value: Any) -> Any:
-    """Python's own types, with None for the numbers that JSON lacks."""
+    """Convert to Python's own types, with None for the numbers that JSON lacks."""
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, dict):

@@ -136,7 +136,7 @@ def _names(folder: Path, targets: Iterable[Path]) -> list[str]:
 
 
 def _others(folder: Path, names: Iterable[str], known: Collection[str]) -> list[str]:
-    """The names that are not known. A.json and a.json are one file on some systems only."""
+    """Return the names that are not known. A.json and a.json are one file on some systems."""
     exact, spellings = {*known}, {folded(name): name for name in known}
 
     def is_known(name: str) -> bool:

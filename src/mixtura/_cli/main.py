@@ -30,7 +30,7 @@ _csv_output = click.option(
 
 class _Commands(click.Group):
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        """As a process of its own."""
+        """Run as a process of its own, with less time spent on collecting garbage."""
         gc.set_threshold(OBJECTS_PER_COLLECTION)
         try:
             return super().__call__(*args, **kwargs)

@@ -43,13 +43,13 @@ def output_folder(folder: Path) -> Iterator[None]:
 
 
 def remove_drafts(folder: Path) -> None:
-    """Those of `atomic`, which only a process that was killed leaves behind."""
+    """Delete the drafts that a killed process left behind."""
     for draft in folder.glob(f".{'[0-9a-f]' * 12}.draft.*"):
         draft.unlink(missing_ok=True)
 
 
 def _files_of(source: str) -> list[os.stat_result]:
-    """Files are told apart by their identity, which no link or spelling can hide."""
+    """Return the identities of the source's files, which no link or spelling can hide."""
     try:
         if source == STANDARD_STREAM:
             return [os.fstat(sys.stdin.fileno())]

@@ -56,13 +56,13 @@ def write_record(folder: Path, entries: Collection[Entry]) -> None:
 
 
 def outputs_in(folder: Path, patterns: Iterable[str] = _MARKS) -> list[str]:
-    """The names of the files that are called as ours are, whoever wrote them."""
+    """Return the names of the files that are called as ours are, whoever wrote them."""
     names = (path.relative_to(folder).as_posix() for own in patterns for path in folder.glob(own))
     return [name for name in sorted(names) if is_plain_file(folder, name)]
 
 
 def recognised_in(folder: Path) -> list[str]:
-    """The files of a run that left no record, told by their content. They may have been edited."""
+    """Return the files that are ours by their content, in a folder that has no record."""
     found = [
         name
         for pattern, mark in _MARKS.items()

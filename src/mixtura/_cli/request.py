@@ -123,7 +123,7 @@ class Request:
 
     @property
     def fitted_types(self) -> str | dict[str, str] | None:
-        """As `MixtureModel` takes them. None for a plain Gaussian mixture."""
+        """The fitted columns' types, as `MixtureModel` takes them, or None if all are Gaussian."""
         aside = {*map(folded, self.set_aside)}
         named = {
             name: kind for name, kind in self._types.items() if name and folded(name) not in aside
@@ -140,7 +140,7 @@ class Request:
 
     @property
     def _types(self) -> dict[str, str]:
-        """By column. One for all has no name."""
+        """The types of --types by column. One for all columns is under the empty name."""
         pairs = (text.rpartition("=") for text in self.types)
         return {name.strip(): checked_type(kind) for name, _, kind in pairs}
 

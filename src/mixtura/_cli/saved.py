@@ -124,7 +124,7 @@ def _read(
         flag = ",".join(f"{name}={own}" for name, own in errors.items())
         note(f"Read the rows with --errors {flag}, as the fitted ones were.")
     with progress():
-        table = read_alike(data, schema, saved.precedent, **reading)
+        table = read_alike(data, schema, saved.reading, **reading)
     if table.errors is not None and saved.calibration:
         raise ValueError("The model's p-values are for rows without errors; leave out --errors.")
     for sentence in table.notes:
@@ -134,7 +134,7 @@ def _read(
 
 
 def _with_all_levels(schemas: Sequence[Schema]) -> Schema:
-    """The models of --by share a schema, but each has only the levels of its own rows."""
+    """Join the schemas of the models of --by, each of which has only its own rows' categories."""
 
     def joined(columns: tuple[Column, ...]) -> Column:
         codes = {

@@ -130,7 +130,7 @@ def _best_models(analysis: Analysis) -> Iterable[str]:
 
 
 def _verdict(analysis: Analysis) -> list[str]:
-    """Why the winner won."""
+    """Return the sentences on why the winner won."""
     if not analysis.search:
         return []
     name, statuses = analysis.search.title, analysis.search.statuses.values()

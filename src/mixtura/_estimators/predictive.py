@@ -77,7 +77,7 @@ class Predictor(BaseEstimator):
         return rows.astype(np.float64, copy=False)
 
     def _sizes(self, n_columns: int) -> tuple[int, ...] | None:
-        """Those that the user named."""
+        """Return the numbers of components that the user named, or None for "auto"."""
         if isinstance(self.n_components, str):
             return None
         return checked_sizes(self.n_components, n_columns)

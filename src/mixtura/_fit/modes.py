@@ -33,12 +33,12 @@ class Modes(NamedTuple):
 
 
 def single_modes(labelled: Block) -> Modes:
-    """One for each class."""
+    """Return one mode for each class."""
     return modes_of_classes(labelled, (1,), 0)
 
 
 def modes_of_classes(labelled: Block, sizes: Sequence[int], seed: int) -> Modes:
-    """The best mixture of each class's own rows."""
+    """Divide each class by the best mixture of its own rows."""
     labels = labelled.row_labels
     samples = [
         _sample(labelled[np.flatnonzero(labels == c)].unlabelled) for c in range(labels.max() + 1)
@@ -72,7 +72,7 @@ def _sample(rows: Block) -> Block:
 
 
 def _partitions(samples: list[Block], sizes: Sequence[int], seed: int) -> list[Integers]:
-    """Each table's own, by the BIC."""
+    """Return each table's partition by the mixture of the lowest BIC."""
     partitions, lowest = [np.zeros(len(rows), int) for rows in samples], [np.inf] * len(samples)
     if max(sizes) == 1:
         return partitions

@@ -24,7 +24,7 @@ def check_count(n_boot: int, least: int) -> None:
 
 
 def batch_size(n_rows: int, n_components: int, n_boot: int) -> int:
-    """As even as can be, and two at least, so that two cores have work."""
+    """Return the size of even batches, of which there are two at least so that two cores work."""
     if n_rows > policy.MOST_ROWS_IN_A_STACK:
         return 1
     n_pairs = -(-n_boot * n_rows * n_components // (2 * policy.ENTRIES_OF_A_STACK))
@@ -38,7 +38,7 @@ def replicate(
     seed: int,
     task: str,
 ) -> list[Result]:
-    """What `work` gives for each batch of so many replicates."""
+    """Return what `work` gives for each batch of so many replicates."""
 
     def of_batch(indices: range) -> Result:
         with _progress.listening(None):

@@ -6,16 +6,16 @@ from typing import Any
 
 from mixtura._files import PathLike
 from mixtura._io.options import Options, as_options
-from mixtura._io.precedent import Precedent
+from mixtura._io.read_options import ReadOptions
 from mixtura._io.table import Table, read_for
 from mixtura._schema.schema import Schema
 from mixtura._wording import listed
 
 
-def read_alike(source: PathLike, schema: Schema, precedent: Precedent, **keywords: Any) -> Table:
+def read_alike(source: PathLike, schema: Schema, saved: ReadOptions, **keywords: Any) -> Table:
     """Read the schema's columns. The keywords are those of `read_table`."""
-    options, notes = _with_gaps(replace(as_options(**keywords), precedent=precedent))
-    if precedent.keep_rows and not options.keep_rows:
+    options, notes = _with_gaps(replace(as_options(**keywords), saved=saved))
+    if saved.keep_rows and not options.keep_rows:
         options = replace(options, keep_rows=True)
         notes.append("Kept any rows that look like totals or comments, as in the fitted file.")
     try:
@@ -35,7 +35,7 @@ def read_alike(source: PathLike, schema: Schema, precedent: Precedent, **keyword
 
 
 def _with_gaps(options: Options) -> tuple[Options, list[str]]:
-    missing = options.precedent.missing
+    missing = options.saved.missing
     gaps = listed(map(repr, missing), most=12)
     if set(missing) <= set(options.missing):
         return options, []
@@ -46,6 +46,6 @@ def _with_gaps(options: Options) -> tuple[Options, list[str]]:
 
 
 def _layout(options: Options) -> dict[str, Any]:
-    saved = options.precedent.as_json()
+    saved = options.saved.as_json()
     names = (name for name in ("encoding", "separator", "header_row") if name in saved)
     return {name: saved[name] for name in names if getattr(options, name) is None}

@@ -22,7 +22,7 @@ def rows_by_level(table: Table, column: str) -> tuple[str, dict[str, Integers]]:
         text = (own.fill_nan(None) if own.dtype.is_float() else own).cast(pl.String)
         text = text.str.normalize("NFC").str.replace_all(r"\s+", " ").str.strip_chars()
         text = text.str.replace(r"^(-?\d+)\.0$", "$1")  # One file may have 3 where another has 3.0.
-        cells.append(text.replace(["", *table._precedent.missing], None))
+        cells.append(text.replace(["", *table._read_options.missing], None))
     rows = pl.concat(cells).to_frame().with_row_index().drop_nulls()
     groups = rows.group_by("level", maintain_order=True).agg("index")
     if groups.is_empty():

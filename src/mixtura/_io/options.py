@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from mixtura._io.names import find_columns
-from mixtura._io.precedent import Precedent
+from mixtura._io.read_options import ReadOptions
 from mixtura._model.error_columns import ErrorColumns
 from mixtura._model.variables import AUTO, LEVELLED, Types, checked_type
 from mixtura._schema.schema import Schema
@@ -34,7 +34,7 @@ class Options:
     keep_codes: bool = False
     types: Types | None = None  # As `MixtureModel` takes them. With None, only numbers are read.
     schema: Schema | None = None  # That of a fitted model, for new rows.
-    precedent: Precedent = Precedent()  # noqa: RUF009
+    saved: ReadOptions = ReadOptions()  # Those of a fitted model's file.  # noqa: RUF009
 
     @property
     def has_categories(self) -> bool:

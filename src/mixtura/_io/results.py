@@ -40,7 +40,7 @@ def assignments(
 def assignments_by_level(
     table: Table, each: Iterable[tuple[Integers, pl.DataFrame]]
 ) -> Iterator[pl.DataFrame]:
-    """Each model has the verdicts on its own rows. Rows of no model get empty cells."""
+    """Yield the user's cells beside each level's verdicts. Rows of no model get empty cells."""
     places, frames = zip(*sorted(each, key=lambda pair: -pair[1].width), strict=True)
     ours = pl.concat([*frames, frames[0].clear(1)], how="diagonal", rechunk=True)
     order = np.full(len(table.X), len(ours) - 1)
@@ -49,7 +49,7 @@ def assignments_by_level(
 
 
 def verdicts(saved: SavedModel, rows: Block, watch: Watch | None = None) -> pl.DataFrame:
-    """Our own columns."""
+    """Return the columns that the model adds to each row."""
     mixture = saved.mixture
     gamma, log_density = posterior(rows, density_of(mixture))
     gamma[gamma < _SMALLEST_IN_EXCEL] = 0
@@ -166,7 +166,7 @@ def _states(mixture: Mixture, z: Integers) -> dict[str, pl.Series]:
 
 
 def _beside(own: pl.DataFrame, ours: pl.DataFrame) -> pl.DataFrame:
-    """Our names give way to the user's. Spreadsheets and databases ignore letter case."""
+    """Join our columns to the user's, and prefix any name that is taken in any letter case."""
     taken = {name.casefold() for name in own.columns}
 
     def free(name: str) -> str:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mixtura._files import PathLike
-from mixtura._io.precedent import Precedent
+from mixtura._io.read_options import ReadOptions
 from mixtura._model import document
 from mixtura._model.calibration import Calibration
 from mixtura._model.mixture import Mixture, arguments_of, mixture_from
@@ -21,7 +21,7 @@ _SECTIONS = ("clusters", "training", "calibration")
 @dataclass(frozen=True, eq=False)
 class SavedModel:
     mixture: Mixture
-    precedent: Precedent = Precedent()  # noqa: RUF009
+    reading: ReadOptions = ReadOptions()  # noqa: RUF009
     clusters: tuple[int, ...] | None = None  # That of each component.
     training: Training | None = None
     calibration: Calibration | None = None
@@ -34,7 +34,7 @@ class SavedModel:
             clusters, training, calibration = map(sections.get, _SECTIONS)
             return SavedModel(
                 mixture,
-                Precedent.from_json(sections.get("reading", {})),
+                ReadOptions.from_json(sections.get("reading", {})),
                 None if clusters is None else _checked_clusters(clusters, mixture.n_components),
                 None if training is None else Training.from_json(training, mixture.n_columns),
                 None if calibration is None else Calibration.from_json(calibration),
@@ -47,7 +47,7 @@ class SavedModel:
             arguments_of(self.mixture),
             clusters=self.clusters,
             error_columns=self.error_columns,
-            reading=self.precedent.as_json(),
+            reading=self.reading.as_json(),
             training=self.training and self.training.as_json(),
             calibration=self.calibration and self.calibration.as_json(),
         )
@@ -61,7 +61,7 @@ class Index(NamedTuple):
 
     @staticmethod
     def read(path: PathLike) -> "Index | None":
-        """None for any other file."""
+        """Return the index, or None for any other file."""
         if not Path(path).is_file():  # A pipe can be read only once.
             return None
         with open(path, "rb") as file:

@@ -24,7 +24,7 @@ from mixtura._io.formats.typed import lazy_grid
 from mixtura._io.frames import Columns, frame_grid
 from mixtura._io.grid import Grid
 from mixtura._io.options import Options, as_options
-from mixtura._io.precedent import Precedent
+from mixtura._io.read_options import ReadOptions
 from mixtura._io.spool import Spool, batch_rows, converted
 from mixtura._model.error_columns import ErrorColumns
 from mixtura._model.variables import AUTO, Types
@@ -54,7 +54,7 @@ class Table:
     _grid: Grid
     _declined: tuple[str, ...]
     _positions: tuple[int, ...]  # Of the columns, in the grid.
-    _precedent: Precedent
+    _read_options: ReadOptions
     errors: Floats | None = None
 
     @property
@@ -210,7 +210,7 @@ def _table(grid: Grid, options: Options) -> Table:
         grid,
         choice.declined,
         choice.positions,
-        _precedent(grid, options, choice.decimal),
+        _read_options(grid, options, choice.decimal),
     )
 
 
@@ -218,10 +218,10 @@ def read_beside(table: Table, columns: Sequence[str], types: Types | None = None
     """Read more columns for the same rows, from the kept cells: a pipe cannot be read twice."""
     options = Options(
         tuple(columns),
-        decimal=table._precedent.decimal,
-        missing=table._precedent.missing,
+        decimal=table._read_options.decimal,
+        missing=table._read_options.missing,
         keep_rows=True,  # Only the fitted columns say whether the last row holds their sums.
-        keep_codes=table._precedent.keep_codes,
+        keep_codes=table._read_options.keep_codes,
         types=types,
     )
     more = _table(table._grid, options)
@@ -238,8 +238,8 @@ def _with_errors(grid: Grid, options: Options, own: ErrorColumns) -> Table:
     return replace(table, errors=errors.array(), notes=notes)
 
 
-def _precedent(grid: Grid, options: Options, decimal: str | None) -> Precedent:
-    return Precedent(
+def _read_options(grid: Grid, options: Options, decimal: str | None) -> ReadOptions:
+    return ReadOptions(
         missing=options.missing,
         decimal=decimal,
         separator=grid.separator if decimal else options.separator,

@@ -70,7 +70,7 @@ def _inherited_mark(
     grid: Grid, profiles: Mapping[int, Profile], options: Options
 ) -> tuple[str | None, list[str]]:
     """The fitted file's mark, if a cell needs one and nothing in this file speaks against it."""
-    mark = options.precedent.decimal
+    mark = options.saved.decimal
     unclear = [(cell, j) for j, p in profiles.items() if (cell := p.earliest(*_EITHER.values()))]
     if mark is None or not unclear:
         return None, []
@@ -79,7 +79,7 @@ def _inherited_mark(
         return None, []
     cell, j = min(unclear)
     # Another separator means another program, so its 1.234 need not be a thousand.
-    if not shown and grid.separator != options.precedent.separator and mark not in cell.text:
+    if not shown and grid.separator != options.saved.separator and mark not in cell.text:
         if grid.separator == mark:
             return None, []
         raise ValueError(_ambiguous(grid, j, cell))

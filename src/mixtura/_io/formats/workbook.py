@@ -45,7 +45,7 @@ class _Sheet(NamedTuple):
 def workbook_grid(content: bytes, options: Options) -> Grid:
     try:
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))
-        if options.sheet is None and (usual := options.precedent.sheet) in book.sheet_names:
+        if options.sheet is None and (usual := options.saved.sheet) in book.sheet_names:
             sheet = _load(book, content, usual)
         elif options.sheet is None:
             sheet = _first_table(book, lambda name: _load(book, content, name))

@@ -5,8 +5,8 @@ from typing import Any
 
 
 @dataclass(frozen=True)
-class Precedent:
-    """What was given in flags, and a decimal mark that the cells showed and a new file may not."""
+class ReadOptions:
+    """The options that a fit was given, and a decimal mark that its cells showed."""
 
     missing: tuple[str, ...] = ()
     decimal: str | None = None
@@ -19,20 +19,22 @@ class Precedent:
 
     def as_json(self) -> dict[str, Any]:
         return {
-            name: value for name, value in asdict(self).items() if value != getattr(Precedent, name)
+            name: value
+            for name, value in asdict(self).items()
+            if value != getattr(ReadOptions, name)
         }
 
     @staticmethod
-    def from_json(saved: object) -> "Precedent":
-        """Unknown fields are ignored, as in the rest of the model file."""
+    def from_json(saved: object) -> "ReadOptions":
+        """Read the model file's section, and ignore unknown fields."""
         if not isinstance(saved, dict):
             raise ValueError('its "reading" must be an object.')
-        names = [field.name for field in fields(Precedent)]
+        names = [field.name for field in fields(ReadOptions)]
         known = {name: saved[name] for name in names if saved.get(name) is not None}
         for name, value in known.items():
             if not _is_valid(name, value):
                 raise ValueError(f'its "reading" cannot have {value!r} as "{name}".')
-        return Precedent(tuple(known.pop("missing", ())), **known)
+        return ReadOptions(tuple(known.pop("missing", ())), **known)
 
 
 def _is_valid(name: str, value: object) -> bool:
