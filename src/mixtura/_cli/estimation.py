@@ -18,7 +18,7 @@ from mixtura._model.variables import AUTO
 from mixtura._rows import UNKNOWN
 from mixtura._search import policy
 from mixtura._sources.checkpoint import resumable
-from mixtura._sources.opening import open_rows
+from mixtura._sources.opening import Opened, open_rows
 from mixtura._wording import counted
 
 _MOST_COMPONENTS = 9  # Unless -k says otherwise.
@@ -38,33 +38,26 @@ def fitted(
 
     with ExitStack() as fitting:
         with cluster_at(request.scheduler) as send:
-
-            def dataset(part: Input) -> Dataset | Exception:
-                rows = send(open_rows(part.table, device=request.device, keep=True))
-                try:
-                    return Dataset.of(
-                        rows.source, rows.schema, rows.classes, weight_type=weight_type
-                    )
-                except ValueError as error:
-                    return error
-
-            found = [*map(dataset, parts)]
+            opened = (open_rows(part.table, device=request.device, keep=True) for part in parts)
+            found = [_dataset(send(rows), weight_type) for rows in opened]
             sound = [data for data in found if isinstance(data, Dataset)]
+            results: list[Result | Exception]
             if len(parts) == len(sound) == 1:
                 data, _ = fitting.enter_context(resumable(sound[0], checkpoint, request.seed))
-                results = iter([_fit_alone(data, specification, procedure)])
+                work = data.n_weighted * specification.works(data.n_columns)[1]
+                with compiled.avoided(not specification.criterion and work < policy.TINY_FIT):
+                    results = [fit(data, specification, procedure)]
             else:
-                results = iter(fit_each(sound, specification, lambda: procedure))
-        yield [next(results) if isinstance(own, Dataset) else own for own in found]
+                results = fit_each(sound, specification, lambda: procedure)
+        each = iter(results)
+        yield [next(each) if isinstance(own, Dataset) else own for own in found]
 
 
-def _fit_alone(
-    data: Dataset, specification: Specification, procedure: Procedure
-) -> Result | Exception:
-    """Fit one table. A tiny fit is over before Numba would have loaded, so it does without."""
-    work = data.n_weighted * specification.works(data.n_columns)[1]
-    with compiled.avoided(not specification.criterion and work < policy.TINY_FIT):
-        return fit(data, specification, procedure)
+def _dataset(rows: Opened, weight_type: str) -> Dataset | Exception:
+    try:
+        return Dataset.of(rows.source, rows.schema, rows.classes, weight_type=weight_type)
+    except ValueError as error:
+        return error
 
 
 def _sizes(request: Request, data: Input) -> range:

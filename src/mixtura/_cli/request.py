@@ -19,25 +19,18 @@ ALL = "all"
 
 _SPELLINGS = {name.casefold(): name for name in (ALL, *COVARIANCE_TYPES)}
 
-# Every pair of flags that has no meaning together, with the reason. All other pairs combine.
-REFUSED = {
-    ("bayesian", "criterion"): "its own bound chooses the number of components",
-    ("bayesian", "min_share"): "its own bound chooses the number of components",
-    ("bayesian", "prior"): "it has priors of its own",
-    **{
-        ("bayesian", flag): "it has priors only for a plain Gaussian mixture"
-        for flag in ("types", "tails", "factors", "noise", "labels", "errors")
-    },
-    ("factors", "prior"): "the prior is one on whole covariances",
-    ("errors", "types"): "only a Gaussian can be freed of its errors",
-    ("errors", "tails"): "only a Gaussian can be freed of its errors",
-    ("errors", "calibrate"): "p-values are for rows without errors",
-    **{
-        ("device", flag): "such a model is fitted on the CPU"
-        for flag in ("types", "tails", "factors", "errors")
-    },
-    ("device", "scheduler"): "a Dask cluster fits on its CPUs",
-}
+# Each flag, those with which it has no meaning, and the reason. All other pairs combine.
+_CONFLICTS = (
+    ("bayesian", "criterion min_share", "its own bound chooses the number of components"),
+    ("bayesian", "prior", "it has priors of its own"),
+    ("bayesian", "types tails factors noise labels errors", "its priors are for plain Gaussians"),
+    ("factors", "prior", "the prior is one on whole covariances"),
+    ("errors", "types tails", "only a Gaussian can be freed of its errors"),
+    ("errors", "calibrate", "p-values are for rows without errors"),
+    ("device", "types tails factors errors", "such a model is fitted on the CPU"),
+    ("device", "scheduler", "a Dask cluster fits on its CPUs"),
+)
+REFUSED = {(flag, other): why for flag, others, why in _CONFLICTS for other in others.split()}
 
 
 @dataclass(frozen=True)
@@ -87,13 +80,12 @@ class Request:
 
     def files(self, tables: Collection[str] | None = None) -> dict[str, Path]:
         """Return the files to write, by name. Given the tables in hand, it omits the others."""
-        related = [name for name in ("covariates", "outcomes") if getattr(self, name)]
-        related = [name for name in related if tables is None or name in tables]
+        related = [own for own in ("covariates", "outcomes") if getattr(self, own)]
+        related = [own for own in related if tables is None or own in tables]
         first, last = ([], {"figure": "three-panels.png"}) if self.by is None else (["summary"], {})
         # Tables come first, as the likeliest to be locked by a spreadsheet that has them open.
-        names = {
-            own: f"{own}.csv" for own in (*first, *related, "assignments", "models", "profiles")
-        }
+        stems = *first, *related, "assignments", "models", "profiles"
+        names = {stem: f"{stem}.csv" for stem in stems}
         names |= {"model": "model.json", "report": "report.html"} | last
         return {name: self.folder / file for name, file in names.items()}
 

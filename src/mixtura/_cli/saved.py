@@ -1,9 +1,8 @@
 """`mixtura predict` and `mixtura sample`: from a saved model to CSV."""
 
-import functools
 import sys
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -53,24 +52,21 @@ def sample(model: str, n_rows: int, seed: int | None, output: str | None) -> Non
     _write(draws(saved, column_titles(saved.mixture), n_rows, seed), target)
 
 
+@dataclass
 class _Lookout:
     """Compares new rows with those of the fit, a batch at a time."""
 
-    def __init__(self, saved: SavedModel) -> None:
-        self._mixture, self._training, self._found = (
-            saved.mixture,
-            saved.training,
-            list[Departures](),
-        )
+    saved: SavedModel
+    found: Departures | None = None
 
     def see(self, rows: Block, log_density: Floats) -> None:
-        if self._training:
-            self._found.append(self._training.departures(self._mixture, rows, log_density))
+        if self.saved.training:
+            new = self.saved.training.departures(self.saved.mixture, rows, log_density)
+            self.found = new if self.found is None else self.found.plus(new)
 
     def warning(self, table: Table) -> str | None:
-        if not self._training:
-            return None
-        return self._training.warning(functools.reduce(Departures.plus, self._found), table.columns)
+        training = self.saved.training
+        return training.warning(self.found, table.columns) if training and self.found else None
 
 
 def _predict_by_level(

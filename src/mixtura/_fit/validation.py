@@ -96,9 +96,8 @@ def fit_validated(
 
     unit = 1.0 if table.is_whole else data.weight / data.n_weighted
     reveals_rows = bool(_are_lone(whole, rows, one_row).all())
-    return Validated(
-        mixture(whole, rows, unit), trial.held_out if trial else (), refit, reveals_rows
-    )
+    held_out = trial.held_out if trial else ()
+    return Validated(mixture(whole, rows, unit), held_out, refit, reveals_rows)
 
 
 def _are_lone(result: Result, rows: Block, one_row: float) -> Flags:

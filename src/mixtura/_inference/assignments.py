@@ -6,7 +6,7 @@ responsibilities. Step 3 relates the groups to other variables, and allows for t
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from mixtura import _progress
 from mixtura._arrays import Floats, Integers
 from mixtura._batch import joined, slices
 from mixtura._fit.result import Result
-from mixtura._inference.refits import Refitter, rows_in_memory
+from mixtura._inference.refits import Refitter
 from mixtura._inference.replicates import batch_size, check_count, draw_entropy, replicate
 from mixtura._model.mixture import Seed
 from mixtura._rows import Block
@@ -46,8 +46,7 @@ class Assignments:
     D: Floats
 
     @staticmethod
-    def of(result: Result, X: Any, sample_weight: Any, labels: Any, errors: Any) -> "Assignments":
-        result, rows = rows_in_memory(result, X, sample_weight, labels, errors)
+    def of(result: Result, rows: Block) -> "Assignments":
         scores = result.density.scores(rows.unweighted, "responsibilities")
         gamma = np.nan_to_num(scores.responsibilities.astype(np.float64, copy=False))
         states = np.flatnonzero((rows.row_weights > 0) @ gamma >= 0.5)

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from mixtura._arrays import Flags, Floats, Integers
-from mixtura._fit.result import required_result
 from mixtura._inference import wald
 from mixtura._inference.assignments import Assignments
 from mixtura._inference.external import External, externals_of
 from mixtura._inference.frames import by_component
+from mixtura._inference.refits import rows_in_memory
 from mixtura._inference.regression import Regression, prior
 from mixtura._model.mixture import Seed
 from mixtura._wording import counted, listed
@@ -122,9 +122,8 @@ def relate_covariates(
     n_boot : refits by which the errors include the mixture's own uncertainty. 0 takes it as known.
     """
     wald.check_level(level)
-    groups = Assignments.of(
-        required_result(model, "relate_covariates"), X, sample_weight, labels, errors
-    )
+    fitted = rows_in_memory(model, "relate_covariates", X, sample_weight, labels, errors)
+    groups = Assignments.of(*fitted)
     if reference not in groups.states[: groups.n_components]:
         choices = listed(groups.states[: groups.n_components], 12)
         raise ValueError(f"reference must be a component that has rows ({choices}).")

@@ -10,7 +10,7 @@ from mixtura import _progress
 from mixtura._arrays import Floats
 from mixtura._batch import joined, slices
 from mixtura._covariance.forms import Dense, Diagonal, Matrices
-from mixtura._fit.result import Result, required_result
+from mixtura._fit.result import Result
 from mixtura._inference.refits import Refitter, rows_in_memory
 from mixtura._inference.replicates import batch_size, check_count, draw_entropy, replicate
 from mixtura._inference.wald import check_level
@@ -85,8 +85,7 @@ def standard_errors(
     """
     check_count(n_boot, 2)
     check_level(level)
-    result = required_result(estimator, "standard_errors")
-    result, rows = rows_in_memory(result, X, sample_weight, labels, errors)
+    result, rows = rows_in_memory(estimator, "standard_errors", X, sample_weight, labels, errors)
     refitter, K = Refitter.of(result, rows), result.density.model.K
     model = refitter.problem.model
 

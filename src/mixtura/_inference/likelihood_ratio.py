@@ -14,7 +14,7 @@ from mixtura._data.dataset import Dataset
 from mixtura._data.source import LocalSource
 from mixtura._data.weights import AUTO
 from mixtura._fit.entry import fit_each
-from mixtura._fit.result import Result, required_result
+from mixtura._fit.result import Result
 from mixtura._fit.specification import Procedure, Specification
 from mixtura._inference.refits import rows_in_memory
 from mixtura._inference.replicates import batch_size, check_count, draw_entropy, replicate
@@ -70,13 +70,12 @@ def bootstrap_lrt(
         opened.warn()
         rows, kind = _observations(opened.rows, AUTO), Specification(())
     else:
-        result = required_result(model, "bootstrap_lrt")
+        result, given = rows_in_memory(model, "bootstrap_lrt", X, sample_weight, labels, errors)
         if result.is_bayesian:
             raise ValueError(
                 "A variational model has no likelihood ratio, since it empties the components that "
                 "it does not need; test a fit by maximum likelihood."
             )
-        result, given = rows_in_memory(result, X, sample_weight, labels, errors)
         rows, kind = _observations(given, result.weighting.type or AUTO), result.specification
     if rows.row_labels.max(initial=0) >= n_components:
         raise ValueError(f"The labels are out of range for {n_components} components.")
@@ -89,7 +88,6 @@ def bootstrap_lrt(
     data = Dataset.in_memory(rows)
     for cell in pair.cells(data.n_columns):
         pair.check(cell, data)
-        pair.n_parameters(cell, data.n_columns)  # It refuses factors whose number is unknown.
     seed, title = draw_entropy(random_state), f"K = {n_components} against {n_components + 1}"
 
     with _progress.progress_bar(progress):
@@ -143,11 +141,10 @@ def compare(tables: Sequence[Block], pair: Specification, seed: int) -> list[Com
             for a, b in zip(*fits, strict=True)
         ]
 
-    found, (n, d) = fitted(tables, Procedure(seed, rough_starts=_ROUGH_STARTS)), tables[0].X.shape
-    smaller, larger = (pair.n_parameters(cell, d) for cell in pair.cells(d))
-    large = [
-        t for t, own in enumerate(found) if own and own.statistic > (larger - smaller) * math.log(n)
-    ]
+    n, d = tables[0].X.shape
+    charge = np.ptp([pair.n_parameters(cell, d) for cell in pair.cells(d)]) * math.log(n)
+    found = fitted(tables, Procedure(seed, rough_starts=_ROUGH_STARTS))
+    large = [t for t, own in enumerate(found) if own and own.statistic > charge]
     for t, own in zip(large, fitted([tables[t] for t in large], Procedure(seed)), strict=True):
         found[t] = own
     return found

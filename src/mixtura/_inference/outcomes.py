@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mixtura._arrays import Floats, Integers
-from mixtura._fit.result import required_result
 from mixtura._inference import wald
 from mixtura._inference.assignments import Assignments
 from mixtura._inference.external import externals_of
 from mixtura._inference.frames import by_component
+from mixtura._inference.refits import rows_in_memory
 from mixtura._model.mixture import Seed
 from mixtura._wording import counted, listed
 
@@ -86,9 +86,8 @@ def relate_outcomes(
     It takes its arguments as `relate_covariates` does. Each outcome uses all the rows that have it.
     """
     wald.check_level(level)
-    groups = Assignments.of(
-        required_result(model, "relate_outcomes"), X, sample_weight, labels, errors
-    )
+    fitted = rows_in_memory(model, "relate_outcomes", X, sample_weight, labels, errors)
+    groups = Assignments.of(*fitted)
     weights = groups.rows.row_weights
     variables, reading = externals_of(outcomes, X, len(weights), categorical, "outcome")
     variables = [variable.within(weights > 0) for variable in variables]

@@ -18,7 +18,7 @@ from mixtura._em.stopping import Stop
 from mixtura._engine import passes
 from mixtura._fit.pairing import best_pairing
 from mixtura._fit.problem import Problem
-from mixtura._fit.result import Result
+from mixtura._fit.result import Result, required_result
 from mixtura._model.variables import logged_columns
 from mixtura._parts.gaussian import Gaussian
 from mixtura._parts.lognormal import with_logarithms
@@ -119,9 +119,10 @@ def _start(result: Result, model: Model) -> Estimate:
 
 
 def rows_in_memory(
-    result: Result, X: Any, sample_weight: Any, labels: Any, errors: Any
+    model: Any, caller: str, X: Any, sample_weight: Any, labels: Any, errors: Any
 ) -> tuple[Result, Block]:
-    """Return the result and its rows, with the weights that the fit gave them."""
+    """Return a fitted estimator's result and its rows, with the weights that the fit gave them."""
+    result = required_result(model, caller)
     if (rows := rows_for(result.mixture, X, sample_weight, labels, errors)) is None:
         raise ValueError("The bootstrap runs in one process; pass an array or a file, not Dask.")
     result.specification.check(result.cell, Dataset.in_memory(rows))

@@ -10,7 +10,7 @@ import numpy as np
 from mixtura import _progress
 from mixtura._arrays import Floats, Integers
 from mixtura._fit.folds import fit_blocks
-from mixtura._fit.result import Result, required_result
+from mixtura._fit.result import Result
 from mixtura._fit.specification import Procedure
 from mixtura._inference.frames import by_component
 from mixtura._inference.refits import rows_in_memory, thinned
@@ -67,8 +67,7 @@ def stability(
     search chose them.
     """
     check_count(n_boot, 1)
-    result = required_result(model, "stability")
-    result, rows = rows_in_memory(result, X, sample_weight, labels, errors)
+    result, rows = rows_in_memory(model, "stability", X, sample_weight, labels, errors)
     seed = draw_entropy(random_state)
     K, original = result.density.model.K, _assigned(result, rows)
 
