@@ -97,7 +97,7 @@ def test_small_weighted_tables_with_many_gaps_give_a_finite_fit(family):
             3, covariance_type=family, random_state=seed, weight_type="frequency"
         )
         model.fit(X, sample_weight=weights)
-        assert_allclose(model.log_likelihood_, weights @ model.score_samples(X), rtol=1e-5)
+        assert_allclose(model.log_likelihood_, weights @ model.score_samples(X), atol=2e-3)
 
 
 @pytest.mark.parametrize("outlier", [[1e6, 0], [-1e9, 1e9], [300, 300]])

@@ -24,6 +24,7 @@ class Sample:
     unit: Floats  # (T,): the weight that counts as one row.
     n_labelled: int
     is_whole: bool
+    design_effect: Floats  # (T,): so many rows are worth one, under unequal sampling weights.
     parts: tuple[Part[Any, Any], ...] = ()  # Those of the columns that are not Gaussian.
 
     @staticmethod
@@ -34,12 +35,13 @@ class Sample:
         whole = all(data.fits_in(size) for data in tables)
         rows = replace(Block.stacked([data.sample(size) for data in tables]), reused=True)
         unit = np.array([data.unit if whole else 1.0 for data in tables])
-        return Sample(rows, Resolution.of(rows), unit, tables[0].n_labelled, whole, parts)
+        effect = np.array([data.weighting.design_effect if whole else 1.0 for data in tables])
+        return Sample(rows, Resolution.of(rows), unit, tables[0].n_labelled, whole, effect, parts)
 
     @staticmethod
     def of_rows(rows: Block) -> "Sample":
         """Some distinct rows, to show the resolution of their table."""
-        return Sample(rows.stack, Resolution.of(rows.stack), np.ones(1), 0, False)
+        return Sample(rows.stack, Resolution.of(rows.stack), np.ones(1), 0, False, np.ones(1))
 
     def with_rows(self, rows: Block, parts: tuple[Part[Any, Any], ...]) -> "Sample":
         """The same rows, with other columns or on another scale."""

@@ -39,6 +39,11 @@ def converge(search: Search) -> Search:
     return search.with_fit(fit)
 
 
+def converge_unless_whole(search: Search) -> Search:
+    """Keep the pool's fits if its sample is all the rows, and otherwise converge on those."""
+    return search.with_fit(search.pool.best) if search.problem.sample.is_whole else converge(search)
+
+
 def from_one_start(search: Search) -> Search:
     """Run to the optimum that the user's start, or one partition, leads to."""
     problem, procedure = search.problem, search.procedure

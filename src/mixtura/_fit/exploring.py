@@ -28,6 +28,13 @@ def start(search: Search) -> Search:
     return search.with_pool(challenged(pool, offers))
 
 
+def start_roughly(search: Search) -> Search:
+    """Run from the few starts of a model that is only compared with others."""
+    n_starts, effort = search.procedure.rough_starts, search.pool.effort
+    n_starts = min(n_starts, effort.n_starts) if effort.by_inertia else n_starts
+    return search.with_pool(challenged(search.pool, [proposals.k_means(n_starts)]))
+
+
 def enlarge_sample(search: Search) -> Search:
     """Move a doubtful fit to a sample that is large enough for overlapping components."""
     problem = search.problem

@@ -35,6 +35,8 @@ from mixtura._search.coordinates import coordinates
 from mixtura._search.criteria import Cell
 from mixtura._search.degeneracy import Diagnosis, variance_floor
 from mixtura._search.pool import Pool
+from mixtura._search.proposals import k_means
+from mixtura._search.rounds import challenged
 
 
 @dataclass(frozen=True, eq=False)
@@ -245,7 +247,10 @@ class Problem:
             first = first_shrinkage(model) * self.sample.unit[model.tables, None]
             pool = Pool.of(self.sample, with_shrinkage(model, first), self.variants, (0,))
             unit = np.array([data.unit for data in self.tables])[model.tables, None]
-            return with_shrinkage(model, chosen_shrinkage(pool) * unit)
+            estimate = challenged(pool, [k_means(pool.effort.n_starts)]).best.step.estimate
+            return with_shrinkage(
+                model, chosen_shrinkage(self.sample, pool.models, estimate) * unit
+            )
         if part.floor is not None:
             scale = self.sample.resolution.restricted(part.columns).local_scale[model.tables, None]
             part = replace(part, floor=np.minimum(part.floor, wide.FLOOR_UNDER_A_PRIOR * scale**2))

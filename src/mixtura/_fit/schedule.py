@@ -8,7 +8,9 @@ from mixtura._fit.specification import Procedure
 
 def schedule(problem: Problem, procedure: Procedure, has_free_rank: bool = False) -> list[Stage]:
     """Return the stages that take a problem from its first starts to EM on every row."""
-    if not procedure.searches:
+    if procedure.rough_starts:
+        return [exploring.start_roughly, converging.converge_unless_whole]
+    if not procedure.searches or problem.specification.fixed:
         return [converging.from_one_start, converging.revive_dead_components]
     if large_k.has_hundreds(problem) and procedure.partition is None:
         return [large_k.place, converging.converge]

@@ -6,19 +6,60 @@ from dataclasses import replace
 
 import numpy as np
 
+from mixtura._covariance.families import FACTOR
 from mixtura._data.dataset import Dataset
-from mixtura._fit.plan import Plan
+from mixtura._data.sample import Sample
+from mixtura._fit import rank
+from mixtura._fit.large_k import hundreds_apart
+from mixtura._fit.plan import Plan, plan_of
+from mixtura._fit.problem import Problem
 from mixtura._fit.result import Result
+from mixtura._fit.schedule import schedule
 from mixtura._fit.scores import scores_of, smallest_share
 from mixtura._fit.search import Search
+from mixtura._fit.specification import Procedure, Specification
 from mixtura._search.criteria import Cell, Criteria, Entry, judge
 from mixtura._wording import named_columns, percent
 
+_SAME = 0.01  # Fits whose log-likelihoods differ by less have the same density.
 
-def selected(searches: Sequence[Search], plan: Plan) -> list[Result | Exception]:
+
+def select(
+    tables: Sequence[Dataset], specification: Specification, seed: int
+) -> list[Result | Exception]:
     """Return for each table the result of its best model, or why it has none."""
+    if specification.has_factors(tables[0].n_columns):
+        return [_best_model_and_rank(data, specification, seed) for data in tables]
+    return _best_model(tables, specification, seed)
+
+
+def _best_model(
+    tables: Sequence[Dataset], specification: Specification, seed: int
+) -> list[Result | Exception]:
+    plan, procedure = plan_of(specification, tables[0]), Procedure(seed)
+    sample = Sample.of(tables, plan.sample_size, specification.parts)
+    groups = (Problem(tables, specification, cells, sample) for cells in plan.groups)
+    problems = (problem for group in groups for problem in hundreds_apart(group))
+    searches = [Search.of(own, procedure).through(schedule(own, procedure)) for own in problems]
     scores = [scores_of(search.problem, search.diagnosis) for search in searches]
-    return [_chosen(searches, scores, plan, t) for t in range(len(searches[0].problem.tables))]
+    return [_chosen(searches, scores, plan, t) for t in range(len(tables))]
+
+
+def _best_model_and_rank(
+    data: Dataset, specification: Specification, seed: int
+) -> Result | Exception:
+    """Search at the rank of the largest size, and again if the winner asks for another.
+
+    The largest size cuts the clusters into pieces, whose few rows may show too few factors.
+    """
+    (first,) = _best_model([data], rank.with_rank(specification, data, seed), seed)
+    if specification.n_factors or not isinstance(first, Result) or first.cell[1] != FACTOR:
+        return first
+    n_factors = rank.rank_for(Problem.of([data], first.specification, large=True), *first.density)
+    if n_factors == first.specification.n_factors:
+        return first
+    (second,) = _best_model([data], replace(specification, n_factors=n_factors), seed)
+    return second if isinstance(second, Result) and second.cell[1] == FACTOR else first
 
 
 def _chosen(
@@ -47,6 +88,7 @@ def _chosen(
 
     assert specification.criterion is not None
     entries = {cell: entry(cell) for cell in specification.cells(data.n_columns)}
+    entries = _with_repeats_marked(entries, specification.criterion)
     selection = judge(entries, specification.criterion, data)
     batch, b, _ = places[selection.winner]
     if entries[selection.winner].is_barred:
@@ -59,6 +101,24 @@ def _chosen(
         specification=specification.of_cell(selection.winner),
         selection=selection._replace(notes=(*selection.notes, *plan.notes)),
     )
+
+
+def _with_repeats_marked(entries: dict[Cell, Entry], criterion: str) -> dict[Cell, Entry]:
+    """Let a fit that only repeats a smaller one of its family share what counts against that."""
+    marked, last = dict(entries), dict[str, Entry]()
+    for cell in sorted(entries):
+        entry, smaller = entries[cell], last.get(cell.covariance_type)
+        if smaller and abs(entry.criteria.log_likelihood - smaller.criteria.log_likelihood) < _SAME:
+            mine, theirs = (own.criteria.effective(criterion) for own in (entry, smaller))
+            score = smaller.score + (mine - theirs) * entry.criteria.design_effect
+            marked[cell] = entry._replace(
+                score=max(score, entry.score),
+                fault=entry.fault or smaller.fault,
+                is_barred=entry.is_barred or smaller.is_barred,
+                doubt=smaller.doubt,
+            )
+        last[cell.covariance_type] = marked[cell]
+    return marked
 
 
 def _entry(batch: Search, b: int, score: float, n_parameters: int, data: Dataset) -> Entry:

@@ -8,10 +8,10 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
 from mixtura._data.dataset import Dataset
 from mixtura._data.sample import Sample
+from mixtura._fit.pairing import best_pairing
 from mixtura._fit.problem import Problem
 from mixtura._fit.specification import Specification
 from mixtura._parts.model import Statistics
@@ -61,13 +61,11 @@ class WarmUp(NamedTuple):
         )
         pool = problem.pool(len(self.rows))
         pool = improved(challenged(pool, [k_means(pool.effort.n_starts), given(known)]), pool.cells)
-        found, fixed = pool.best.step.statistics, data.n_labelled
+        found = pool.best.step.statistics
         old, new = (
-            own.parts[0].means[0, fixed:] / problem.sample.resolution.scale
-            for own in (known, found)
+            own.parts[0].means[0] / problem.sample.resolution.scale for own in (known, found)
         )
-        _, order = linear_sum_assignment(np.square(old[:, None] - new).sum(axis=2))
-        order = np.append(np.arange(fixed), fixed + order)
+        order = best_pairing(-np.square(old[:, None] - new).sum(axis=2), data.n_labelled)
         return problem, found.components(order[None], problem.model.has_noise)
 
 

@@ -109,7 +109,8 @@ class Diagnosis:
         """
         if self._gaussian is None:
             return self.too_few_rows
-        rows, needed, sizes = self.rows, self._rows_needed, self.model.sizes[:, None]
+        rows = self.rows / self.sample.design_effect[self.model.tables, None]
+        needed, sizes = self._rows_needed, self.model.sizes[:, None]
         few = np.maximum(2 * needed, min(2 * (self._d + 1), policy.FEW_ROWS))
         mean_size = rows.sum(axis=1, keepdims=True) / sizes
         small = rows < np.minimum(few, mean_size / 2)
@@ -131,6 +132,9 @@ class Diagnosis:
         merit, suspect = self.step.objective - ties, self.suspect(in_search)
         if suspect.any():
             merit = merit - self._chance_penalty(suspect)
+            if not in_search:  # A fit with an empty component is one of a smaller model.
+                n_empty = (self._empty & self.model.used).sum(axis=1)
+                merit = merit - n_empty * self._d * self._N.sum(axis=1)
         return np.where(np.isnan(merit), -np.inf, merit)
 
     @cached_property
