@@ -42,12 +42,12 @@ def frame(X):
 
 @pytest.mark.parametrize("draw", [gaussian, with_gaps, skewed, heavy_tailed])
 def test_the_rate_holds_on_new_rows(draw):
-    """With 500 rows, one fit's rate has a standard deviation of 0.45%, and that of four 0.22%."""
+    """With 500 rows, one fit's rate has a standard deviation of 0.45%, and that of ten 0.14%."""
     rng = np.random.default_rng(2)
     fits = [
-        MixtureOutlierDetector(0.01, 0, n_components=[1, 3]).fit(draw(rng, 500)) for _ in range(4)
+        MixtureOutlierDetector(0.01, 0, n_components=[1, 3]).fit(draw(rng, 500)) for _ in range(10)
     ]
-    p_values = np.array([fit.p_values(draw(rng, 5_000)) for fit in fits])
+    p_values = np.array([fit.p_values(draw(rng, 2_000)) for fit in fits])
     assert 0.004 < (p_values <= 0.01).mean() < 0.017
     assert 0.08 < (p_values <= 0.1).mean() < 0.12
 

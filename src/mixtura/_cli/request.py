@@ -25,6 +25,7 @@ _CONFLICTS = (
     ("bayesian", "prior", "it has priors of its own"),
     ("bayesian", "types tails factors noise labels errors", "its priors are for plain Gaussians"),
     ("factors", "prior", "the prior is one on whole covariances"),
+    ("factors", "tails", "factors and their residuals are Gaussian"),
     ("errors", "types tails", "only a Gaussian can be freed of its errors"),
     ("errors", "calibrate", "p-values are for rows without errors"),
     ("device", "types tails factors errors", "such a model is fitted on the CPU"),

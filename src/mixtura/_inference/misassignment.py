@@ -26,6 +26,7 @@ from mixtura._search import policy
 _KEPT = 0.75  # Of the rows, in each refit. benchmarks/findings.py compares the result with truth.
 # The number of refits, by the most multiply-adds that a pass over the rows may take.
 _N_REFITS = {5e5: 12, 1e7: 4}
+_STARTS = 12  # Of each refit. Moves would lead all to one peak, which may be one of chance.
 _PLENTY = 500  # With so many rows for each parameter, the fit is as good as the truth.
 
 
@@ -41,7 +42,8 @@ def misassigned_share(result: Result, rows: Block, seed: int = 0) -> float | Non
     parts = [replace(rows, weights=own) for own in drawn if own.any()]
     in_numpy = not result.selection and (work < policy.TINY_FIT or not compiled.is_ready())
     with _progress.listening(None), compiled.avoided(in_numpy):
-        refits = [*filter(None, fit_blocks(parts, result.specification, Procedure(seed)))]
+        procedure = Procedure(seed, rough_starts=_STARTS)
+        refits = [*filter(None, fit_blocks(parts, result.specification, procedure))]
     if not refits:
         return None
     gamma = posterior(rows, result.density)[0]
