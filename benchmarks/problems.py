@@ -8,7 +8,7 @@ import numpy as np
 
 from benchmarks import peers
 from benchmarks.synthetic import truth
-from mixtura import GaussianMixture, MixtureModel
+from mixtura import GaussianMixture, Mixture, MixtureModel
 
 Rng = np.random.Generator
 
@@ -96,6 +96,13 @@ def long(rng: Rng) -> tuple[Any, ...]:
     return _rows(rng, 40_000, d, K, rng.uniform(2, 5)), K, "VVV"
 
 
+def faint(rng: Rng) -> tuple[Any, ...]:
+    """A long table in which a cluster of half a percent lies among the others."""
+    base = truth(8, 10, 1.2, int(rng.integers(2**31)))
+    weights = np.append(0.995 * base.weights[1:] / base.weights[1:].sum(), 0.005)
+    return Mixture(weights, base.means, base.covariances).sample(200_000, rng)[0], 10, "VVV"
+
+
 def wide(rng: Rng) -> tuple[Any, ...]:
     d, K = int(rng.integers(30, 120)), int(rng.integers(3, 9))
     return _rows(rng, 250 * K, d, K, rng.uniform(4, 8)), K, "VVI"
@@ -117,6 +124,7 @@ SHAPES: dict[Callable[[Rng], tuple[Any, ...]], int] = {
     line: 30,
     many: 16,
     long: 12,
+    faint: 6,
     wide: 12,
     classes: 30,
 }

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from mixtura._batch import joined, take
+from mixtura._data.sample import Sample
 from mixtura._em.stopping import Stop
 from mixtura._fit.problem import Problem
 from mixtura._fit.search import Search
@@ -62,6 +63,20 @@ def improve(search: Search) -> Search:
     if not search.is_brief and not pool.effort.is_cheap and _may_cross(problem):
         pool = challenged(pool, [proposals.part_crossings], cells, pool.models.K)
     return search.with_pool(pool)
+
+
+def look_closer(search: Search) -> Search:
+    """Move a spare component on a sample that is large enough to show a faint cluster."""
+    problem, pool = search.problem, search.pool
+    size = policy.CLOSER_LOOK * len(problem.sample.rows)
+    if search.is_brief or pool.models.K == 1 or problem.tables[0].n_weighted < 4 * size:
+        return search
+    if not any(fits.have_spares().any() for _, fits in pool.components(pool.cells)):
+        return search
+    sample = Sample.of(problem.tables, size, problem.sample.parts)
+    other = search.of_other(replace(problem, sample=sample))
+    closer = replace(other.pool, effort=policy.Effort(0, n_moves=pool.effort.n_moves))
+    return other.with_pool(improved(closer.continuing(pool), pool.cells, policy.CLOSER_PATIENCE))
 
 
 def cover_rare_rows(search: Search) -> Search:

@@ -29,7 +29,13 @@ def schedule(problem: Problem, procedure: Procedure, has_free_rank: bool = False
     if simpler.is_wide(problem) and procedure.partition is None:
         explore: list[Stage] = [simpler.start_from_projection]
     else:
-        explore = [exploring.start, exploring.enlarge_sample, exploring.improve, simpler.prefer]
+        explore = [
+            exploring.start,
+            exploring.enlarge_sample,
+            exploring.improve,
+            exploring.look_closer,
+            simpler.prefer,
+        ]
     if problem.model.is_bayesian:
         return [simpler.by_likelihood(explore), exploring.prune, converging.converge]
     return [*explore, exploring.cover_rare_rows, converging.converge, converging.widen_small]

@@ -36,7 +36,7 @@ def improved(pool: Pool, cells: Integers, patience: int | None = None) -> Pool:
 
     def goes_on(pool: Pool, following: Round) -> Flags:
         is_confirmed = pool.n_agreeing[following.cells] >= policy.CONFIRMING_STARTS
-        going = following.failures < np.where(is_confirmed, min(effort.patience, most), most)
+        going = following.failures < np.where(is_confirmed, patience or effort.patience, most)
         if not effort.is_cheap and (gained := following.failures == 0).any():
             going[gained] = doubtful(pool, following.cells[gained])
         return going

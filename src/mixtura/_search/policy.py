@@ -24,6 +24,9 @@ _ROWS_PER_PARAMETER, _MOST_SAMPLE_CELLS = 20, 1 << 20
 # Components overlap if a second draw from γ would take this share of all rows from theirs.
 # Where runs are cheap, slight overlap is reason enough to follow up starts that disagree.
 OVERLAP, SLIGHT_OVERLAP = 0.15, 0.002
+# Where a component is spare on that sample, one of so many times the rows may show its use.
+# The table must be four times as long again. So many failed rounds end the moves there.
+CLOSER_LOOK, CLOSER_PATIENCE = 5, 2
 # So many of a large table's least likely rows may join its sample: enough to place a component.
 N_UNLIKELY = 200
 
