@@ -21,7 +21,7 @@ from mixtura._search.unlikely import with_unlikely_rows
 def start(search: Search) -> Search:
     """Run from the first partitions, and from the user's."""
     problem, procedure, pool = search.problem, search.procedure, search.pool
-    offers = [proposals.k_means(pool.effort.n_starts), proposals.breathing_k_means]
+    offers = [proposals.k_means(pool.effort.n_starts)]
     if procedure.partition:
         offers.append(proposals.given(first_partition(problem, procedure, search.attempt)))
     if problem.has_factors:

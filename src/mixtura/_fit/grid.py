@@ -8,7 +8,7 @@ import numpy as np
 
 from mixtura import _progress
 from mixtura._arrays import Flags, Integers
-from mixtura._batch import put, take
+from mixtura._batch import best_of_each, put, take
 from mixtura._em.loop import Fit, Step
 from mixtura._em.stopping import Stop
 from mixtura._fit.problem import Problem
@@ -32,14 +32,19 @@ def exchange(search: Search) -> Search:
     problem = search.problem
     n_leading = math.ceil(policy.SHARE_OF_LEADING_CELLS * len(problem.cells))
 
-    def goes_on(pool: Pool, following: Round) -> Flags:
-        if following.number < policy.N_EXCHANGES_OF_ALL:
-            return following.failures == 0
-        leaders = leading(scores_on_sample(problem, pool), pool.models, n_leading)
-        return (following.failures == 0) & np.isin(following.cells, leaders)
+    def giving(pool: Pool, number: int) -> Integers:
+        if number < policy.N_EXCHANGES_OF_ALL and not problem.has_types:
+            return pool.cells
+        scores = scores_on_sample(problem, pool)
+        if problem.has_types:
+            return np.sort(best_of_each(pool.size_keys, -scores))
+        return leading(scores, pool.models, n_leading)
 
-    n_rounds = wide.N_EXCHANGES if problem.has_factors else policy.N_EXCHANGES
-    return search.with_pool(challenged(search.pool, _EXCHANGES, None, n_rounds, goes_on))
+    def goes_on(pool: Pool, following: Round) -> Flags:
+        return (following.failures == 0) & np.isin(following.cells, giving(pool, following.number))
+
+    n_rounds, pool = wide.N_EXCHANGES if problem.has_factors else policy.N_EXCHANGES, search.pool
+    return search.with_pool(challenged(pool, _EXCHANGES, giving(pool, 0), n_rounds, goes_on))
 
 
 def improve_leaders(search: Search) -> Search:
@@ -50,7 +55,9 @@ def improve_leaders(search: Search) -> Search:
         leader = leading(scores, before.models, 1)
         pool = challenged(before, [factor_starts.regroup], leader, before.models.K - 1)
     else:
-        leaders = np.sort(leading(scores, before.models, policy.N_CONTENDERS))
+        is_dear = problem.has_types and n_variants >= policy.MANY_VARIANTS
+        n_leaders = policy.N_IMPROVED_WITH_TYPES if is_dear else policy.N_CONTENDERS
+        leaders = np.sort(leading(scores, before.models, n_leaders))
         pool = improved(before, leaders, 1 if n_variants >= policy.MANY_VARIANTS else None)
     return search.with_pool(challenged(pool, _EXCHANGES, pool.cells[pool.scores > before.scores]))
 

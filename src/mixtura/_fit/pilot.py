@@ -24,7 +24,7 @@ from mixtura._parts.lognormal import log_jacobian, with_logarithms
 from mixtura._parts.normal import Normal
 from mixtura._search import policy
 from mixtura._search.pool import Offers
-from mixtura._search.proposals import breathing_k_means, k_means, to_other_families, to_other_sizes
+from mixtura._search.proposals import k_means, to_other_families, to_other_sizes
 from mixtura._search.rounds import challenged
 from mixtura._search.starts import with_noise
 
@@ -108,7 +108,7 @@ def _brief(typed: Specification, n_columns: int) -> Specification:
 
 def _searched(problem: Problem, seed: int, gamma: Floats | None) -> Pilot:
     model, sample = problem.model, problem.sample
-    pool = challenged(problem.pool(seed), [k_means(_N_STARTS), breathing_k_means])
+    pool = challenged(problem.pool(seed), [k_means(_N_STARTS)])
     if gamma is not None and len(cells := np.flatnonzero(model.sizes == len(gamma))):
         weighted = np.zeros((len(cells), model.K, len(sample.rows)))
         weighted[:, : len(gamma)] = gamma * sample.weights

@@ -158,6 +158,11 @@ class Problem:
         )
 
     @property
+    def has_types(self) -> bool:
+        """Whether anything but one Gaussian describes the columns, which makes steps dearer."""
+        return bool(self.specification.parts) or self.specification.tails == "student"
+
+    @property
     def has_factors(self) -> bool:
         return self._names == [FACTOR]
 
@@ -166,6 +171,7 @@ class Problem:
         pool = Pool.of(self.sample, self._free_model, self.variants, (*seed, 0))
         if self.specification.criterion and self.variants.max() + 1 >= policy.MANY_VARIANTS:
             n_starts = policy.STARTS_OF_MANY_VARIANTS // (1 if pool.effort.n_more else 2)
+            n_starts = policy.STARTS_WITH_TYPES if self.has_types else n_starts
             return replace(pool, effort=pool.effort._replace(n_starts=n_starts))
         if not self.has_factors:
             return pool

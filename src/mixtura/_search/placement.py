@@ -45,15 +45,6 @@ def placed(sample: Sample, model: Model, rng: np.random.Generator) -> Statistics
     return with_noise(Statistics(sizes[None], (moments,)), model)
 
 
-def partition_of_many(
-    points: Floats, weights: Floats, K: int, rng: np.random.Generator
-) -> Integers:
-    """Return the nearest of K well-placed centres to each of the (q, n) points."""
-    Y = np.ascontiguousarray(points.T, np.float32)
-    (centres, _), spreads = _breathing_k_means(Y, weights, K, policy.FEWEST_PLACED_ROWS, rng)
-    return _nearest(Y / spreads, centres / spreads)
-
-
 def _breathing_k_means(
     Y: Floats, weights: Floats, K: int, fewest: float, rng: np.random.Generator
 ) -> tuple[_Clusters, Floats]:

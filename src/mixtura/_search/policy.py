@@ -203,6 +203,9 @@ STARVED_GAIN = 0.5
 MOST_COLUMNS_OF_ONE_BATCH = 12
 # So many families find much for each other. They share one start of each kind, if passes allow.
 MANY_VARIANTS, STARTS_OF_MANY_VARIANTS = 5, 6
+# With column types, a step takes several times as long, and the families share fewer starts. Only
+# each size's best family then passes its fit on.
+STARTS_WITH_TYPES = 2
 # Rounds in which the cells of a search pass their fits to their neighbours.
 N_EXCHANGES = 4
 # After so many, only this share of the cells do, the best ones. The others have little left to
@@ -212,6 +215,7 @@ N_EXCHANGES_OF_ALL, SHARE_OF_LEADING_CELLS = 2, 0.25
 ALIKE = 0.03
 # The best cells get the moves and the tolerance of a single fit.
 N_CONTENDERS, MOST_ITERATIONS_OF_LEADERS = 6, 1_000
+N_IMPROVED_WITH_TYPES = 2  # With many families and column types, fewer get the moves.
 # The others stop within this log-likelihood of their optimum, far below any gap that matters.
 TOLERANCE_OF_OTHERS, MOST_ITERATIONS_OF_OTHERS = 5e-3, 40
 # Differences of a criterion (Kass and Raftery 1995): hardly worth a mention, and very strong.

@@ -14,7 +14,6 @@ from mixtura._parts.model import Model, Statistics
 from mixtura._search import moves, policy, starts
 from mixtura._search.components import Components
 from mixtura._search.crossings import crossings
-from mixtura._search.placement import partition_of_many
 from mixtura._search.pool import Offers, Pool
 from mixtura._search.rounds import Proposal, Round
 
@@ -41,26 +40,6 @@ def k_means(n: int, skipped: int = 0) -> Proposal:
         yield Offers(now.cells[b], take(statistics, chosen), votes[places[b], attempt])
 
     return propose
-
-
-def breathing_k_means(pool: Pool, now: Round, rng: Generator) -> Iterator[Offers]:
-    """Propose a well-placed partition for many components, of which k-means++ misses some."""
-    if pool.models.K < policy.MANY_COMPONENTS or pool.sample.n_labelled:
-        return
-    sample, models, seed = pool.sample, pool.models, int(rng.integers(2**63))
-    cells = now.cells[models.sizes[now.cells] >= policy.MANY_COMPONENTS]
-    for key in np.unique(pool.size_keys[cells]):
-        own = cells[pool.size_keys[cells] == key]
-        t, K = models.tables[own[0]], int(models.sizes[own[0]])
-        if (n := sample.lengths[t]) >= policy.FEW_ROWS * K:
-            weights, z = (
-                sample.weights[t, :n] / sample.unit[t],
-                np.zeros((1, len(sample.rows)), int),
-            )
-            rng = np.random.default_rng([seed, K])
-            z[0, :n] = partition_of_many(pool.points()[t, :, :n], weights, K, rng)
-            statistics = starts.from_partition(sample, models.take(own[:1]), z)
-            yield Offers(own, take(statistics, 0 * own), np.ones(len(own), int))
 
 
 def given(statistics: Statistics) -> Proposal:
