@@ -1,11 +1,15 @@
 """Optima that a plain search misses, and answers that must not depend on the seed."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn import mixture as peer
 
-from mixtura import BayesianGaussianMixture, GaussianMixture, GaussianMixtureSearch
+from benchmarks import problems
+from mixtura import BayesianGaussianMixture, GaussianMixture, GaussianMixtureSearch, MixtureModel
+from mixtura._em import compiled
 from tests.support import agreement, blobs
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -114,3 +118,68 @@ def test_groups_with_about_as_few_rows_as_columns_are_found(sizes, d, seed):
 def test_a_tiny_distant_group_borrows_no_rows_to_fill_its_covariance(seed):
     X, z = unequal_groups([200, 100, 3], 6, 8, seed)
     assert agreement(GaussianMixture(3, random_state=seed).fit_predict(X), z) == 1
+
+
+def best_of_scikit_learn(X, K, family, n_init):
+    options = {"covariance_type": family, "tol": 1e-6, "max_iter": 2000, "n_init": n_init}
+    fit = peer.GaussianMixture(K, init_params="random", random_state=0, **options)
+    return fit.fit(X).score(X) * len(X)
+
+
+def test_repeated_rows_of_correlated_columns_are_no_grid():
+    for case in [case for case in problems.drawn(problems.correlated, 2) if case.family == "EEE"][
+        :5
+    ]:
+        best = best_of_scikit_learn(case.X.repeat(case.weights, axis=0), case.K, "tied", 10)
+        assert case.fitted(0).log_likelihood_ > best - 0.1
+
+
+def test_the_default_seldom_loses_to_many_starts_of_scikit_learn():
+    cases = [case for case in problems.drawn(problems.skewed, 2) if case.family == "VVI"][:8]
+    leads = [
+        case.fitted(0).log_likelihood_ - best_of_scikit_learn(case.X, case.K, "diag", 15)
+        for case in cases
+    ]
+    assert sum(lead < -0.1 for lead in leads) <= 1
+
+
+def test_the_reference_optima_are_reached(shared):
+    known = json.loads((shared / "reference" / "optima.json").read_text())
+    cases = (
+        problems.Case("", problems.labelled_rows(o["table"]), o["K"], o["family"]) for o in known
+    )
+    gaps = [
+        o["log_likelihood"] - case.fitted(0).log_likelihood_
+        for o, case in zip(known, cases, strict=True)
+    ]
+    assert np.mean(np.less(gaps, 0.1)) >= 0.95
+
+
+def test_a_search_reaches_the_optima_of_mplus(shared):
+    X = np.genfromtxt(shared / "tables" / "pisa.dat", delimiter="\t")
+    search = GaussianMixtureSearch(range(1, 7), ["EEE", "EEI", "VVI"], random_state=0).fit(X)
+    found = pd.DataFrame(search.results_).set_index(["covariance_type", "n_components"])
+    for cell, best in {("EEE", 4): -1840.85, ("EEI", 5): -1870.91, ("VVI", 3): -1877.97}.items():
+        assert found["log_likelihood"][cell] == pytest.approx(best, abs=0.1)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_five_and_six_latent_classes_reach_the_optima_of_mplus(shared, seed):
+    model = MixtureModel(range(1, 7), random_state=seed).fit(shared / "studies" / "crdc.csv")
+    assert model.results_["log_likelihood"][4:] == pytest.approx([-5105.589, -5099.881], abs=0.02)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_fit_that_may_not_win_does_not_come_back_with_more_components(seed):
+    rng = np.random.default_rng(seed)
+    X = np.r_[np.zeros((rng.integers(15, 40), 2)), rng.normal(9, 1, (5, 2))]
+    search = GaussianMixtureSearch(range(1, 7), "EEI", random_state=0).fit(X)
+    means = search.mixture_.means
+    assert len(np.unique(means.round(6), axis=0)) == len(means)
+
+
+def test_the_engine_has_no_bearing_on_the_search():
+    for case in [*problems.drawn(problems.overlapping, 2)][:4]:
+        with compiled.avoided():
+            in_numpy = case.fitted(0).log_likelihood_
+        assert case.fitted(0).log_likelihood_ == pytest.approx(in_numpy, abs=0.01)

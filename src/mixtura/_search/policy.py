@@ -23,7 +23,7 @@ _FIRST_SAMPLE, LARGE_SAMPLE, _SAMPLE_OF_HUGE_TABLE = 2_000, 8_000, 20_000
 _ROWS_PER_PARAMETER, _MOST_SAMPLE_CELLS = 20, 1 << 20
 # Components overlap if a second draw from γ would take this share of all rows from theirs.
 # Where runs are cheap, slight overlap is reason enough to follow up starts that disagree.
-OVERLAP, SLIGHT_OVERLAP = 0.15, 0.002
+OVERLAP, SLIGHT_OVERLAP = 0.15, 0.008
 # Where a component is spare on that sample, one of so many times the rows may show its use.
 # The table must be four times as long again. So many failed rounds end the moves there.
 CLOSER_LOOK, CLOSER_PATIENCE = 5, 2
@@ -83,6 +83,8 @@ MANY_COMPONENTS = 10
 CLEARLY_WIDER, SIGNIFICANT = 1.5, 2.0
 # Between adding components and merging as many away, so that the new ones can show their worth.
 SETTLING_ITERATIONS = 4
+# Of the perturbations, this share leave every component in its place.
+SHARE_OF_TILTS = 0.4
 # A row with at most this responsibility has no say in how a component is split.
 NEGLIGIBLE = 0.01
 # So many of a component's rows show whether two clusters cross in it: 25 for each product of 24
@@ -94,7 +96,7 @@ MISFIT = 25.0
 # Two runs reach the same optimum if they end within so many tolerances of each other.
 AGREEMENT = 3
 # This share of the first starts, and so many at least, settle a fit that is contested.
-AGREEING_SHARE, FEWEST_AGREEING = 0.9, 3
+AGREEING_SHARE, FEWEST_AGREEING = 0.8, 3
 # An optimum that so many starts have reached is unlikely to hide a better one that starts can find.
 CONFIRMING_STARTS = 8
 # A partition is clear if its rows' largest responsibilities are at least this on average.
@@ -117,15 +119,11 @@ RESPONSIBILITIES_AT_ONCE = 1 << 20
 MOST_ROWS_IN_A_STACK, ENTRIES_OF_A_STACK = 1_300, 1 << 17
 
 
-# Of the perturbations, this share leave every component in its place.
-SHARE_OF_TILTS = 0.4
-
-
 class Effort(NamedTuple):
     n_starts: int  # At first.
     n_more: int = 0  # Starts in each later round.
-    n_perturbations: int = 0
-    n_moves: int = 0  # In each round.
+    n_perturbations: int = 0  # In each round.
+    n_moves: int = 0  # Splits and merges in each round.
     patience: int = 0  # Rounds in a row that may fail, where several starts confirm the best fit.
     most_patience: int = 0  # Where they do not.
     lloyd_iterations: int = LLOYD_ITERATIONS
@@ -137,7 +135,8 @@ def effort(work: float, K: int) -> Effort:
     """Return the effort for a pass of this work. Each move mends one place, so K adds patience."""
     patience = 1 + min(K // 4, 2)
     if work < 2e5:
-        return Effort(min(4 * K - 2, 12), 12, 24, 6, 1, 3, lloyd_iterations=1, is_cheap=True)
+        n_starts = min(4 * K - 2, 12)
+        return Effort(n_starts, 12, 24, 6, 1, most_patience=3, lloyd_iterations=1, is_cheap=True)
     if work < 2e6:
         return Effort(3, 6, 12, 3, patience, patience + 2, lloyd_iterations=3)
     if work < 2e7:
