@@ -1,7 +1,6 @@
 """The stages of a search over sizes and families, whose cells find optima for each other."""
 
 import itertools
-import math
 from functools import cache, partial
 
 import numpy as np
@@ -28,23 +27,19 @@ _EXCHANGES = to_other_families, to_other_sizes
 
 
 def exchange(search: Search) -> Search:
-    """Let each cell that has gained offer its fit to its neighbours, and later just the leaders."""
-    problem = search.problem
-    n_leading = math.ceil(policy.SHARE_OF_LEADING_CELLS * len(problem.cells))
+    """Let each cell that has gained offer its fit to its neighbours."""
+    problem, pool = search.problem, search.pool
 
-    def giving(pool: Pool, number: int) -> Integers:
-        if number < policy.N_EXCHANGES_OF_ALL and not problem.has_types:
+    def giving(pool: Pool) -> Integers:
+        if not problem.has_types:
             return pool.cells
-        scores = scores_on_sample(problem, pool)
-        if problem.has_types:
-            return np.sort(best_of_each(pool.size_keys, -scores))
-        return leading(scores, pool.models, n_leading)
+        return np.sort(best_of_each(pool.size_keys, -scores_on_sample(problem, pool)))
 
     def goes_on(pool: Pool, following: Round) -> Flags:
-        return (following.failures == 0) & np.isin(following.cells, giving(pool, following.number))
+        return (following.failures == 0) & np.isin(following.cells, giving(pool))
 
-    n_rounds, pool = wide.N_EXCHANGES if problem.has_factors else policy.N_EXCHANGES, search.pool
-    return search.with_pool(challenged(pool, _EXCHANGES, giving(pool, 0), n_rounds, goes_on))
+    n_rounds = wide.N_EXCHANGES if problem.has_factors else policy.N_EXCHANGES
+    return search.with_pool(challenged(pool, _EXCHANGES, giving(pool), n_rounds, goes_on))
 
 
 def improve_leaders(search: Search) -> Search:

@@ -105,19 +105,21 @@ def _chosen(
 
 def _with_repeats_marked(entries: dict[Cell, Entry], criterion: str) -> dict[Cell, Entry]:
     """Let a fit that only repeats a smaller one of its family share what counts against that."""
-    marked, last = dict(entries), dict[str, Entry]()
+    marked, firsts = dict(entries), dict[str, list[Entry]]()
     for cell in sorted(entries):
-        entry, smaller = entries[cell], last.get(cell.covariance_type)
-        if smaller and abs(entry.criteria.log_likelihood - smaller.criteria.log_likelihood) < _SAME:
-            mine, theirs = (own.criteria.effective(criterion) for own in (entry, smaller))
-            score = smaller.score + (mine - theirs) * entry.criteria.design_effect
-            marked[cell] = entry._replace(
-                score=max(score, entry.score),
-                fault=entry.fault or smaller.fault,
-                is_barred=entry.is_barred or smaller.is_barred,
-                doubt=smaller.doubt,
-            )
-        last[cell.covariance_type] = marked[cell]
+        entry, own = entries[cell], firsts.setdefault(cell.covariance_type, [])
+        likelihood = entry.criteria.log_likelihood
+        same = (other for other in own if abs(other.criteria.log_likelihood - likelihood) < _SAME)
+        if (smaller := next(same, None)) is None:
+            own.append(entry)
+            continue
+        extra = entry.criteria.effective(criterion) - smaller.criteria.effective(criterion)
+        marked[cell] = entry._replace(
+            score=max(entry.score, smaller.score + extra * entry.criteria.design_effect),
+            fault=entry.fault or smaller.fault,
+            is_barred=entry.is_barred or smaller.is_barred,
+            doubt=smaller.doubt,
+        )
     return marked
 
 

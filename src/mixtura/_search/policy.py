@@ -207,9 +207,6 @@ MANY_VARIANTS, STARTS_OF_MANY_VARIANTS = 5, 6
 STARTS_WITH_TYPES = 2
 # Rounds in which the cells of a search pass their fits to their neighbours.
 N_EXCHANGES = 4
-# After so many, only this share of the cells do, the best ones. The others have little left to
-# gain, and no bearing on the choice.
-N_EXCHANGES_OF_ALL, SHARE_OF_LEADING_CELLS = 2, 0.25
 # Two fits are taken for the same partition if their sorted weights differ by less than this in all.
 ALIKE = 0.03
 # The best cells get the moves and the tolerance of a single fit.
