@@ -10,7 +10,7 @@ import numpy as np
 
 from mixtura._arrays import Floats
 from mixtura._schema.cells import distinct, stored_numbers
-from mixtura._schema.spelling import MISSING, MISSING_MARKS, Level, key_of, text_of
+from mixtura._schema.spelling import MISSING, MISSING_MARKS, NONE_WORDS, Level, key_of, text_of
 from mixtura._wording import folded, listed
 
 # What stands in a row of floats for a level that the fit never saw, and for a word among numbers.
@@ -36,6 +36,7 @@ class Column:
     unit: str = ""  # What stands beside each number, such as 'mm'.
     decimal: str = "."  # The mark of numbers that come as text.
     is_box: bool = False  # It is ticked or blank, and a blank counts as 0.
+    none_is_zero: bool = False  # The word 'none' is its count of 0, and no gap.
     # These two serve to choose its type, and are not saved.
     scale: Scale = field(default="numbers", compare=False)
     reason: str = field(default="", compare=False)
@@ -92,7 +93,11 @@ class Column:
         for i, value in enumerate(values):
             if isinstance(value, int | float):
                 x[i] = value
-            elif (loose := folded(text := text_of(value))) not in gaps and loose not in MISSING:
+            elif (loose := folded(text := text_of(value))) in gaps:
+                continue
+            elif self.none_is_zero and loose in NONE_WORDS:
+                x[i] = 0
+            elif loose not in MISSING:
                 texts[i] = text
         if texts:
             from mixtura._schema.numerals import numbers_in  # Polars is slow to load.

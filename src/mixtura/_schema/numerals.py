@@ -10,7 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from mixtura._arrays import Flags, Floats
-from mixtura._schema.spelling import MISSING, MISSING_WORDS, numbers_among
+from mixtura._schema.spelling import MISSING, MISSING_WORDS, NONE_WORDS, numbers_among
 
 # Other minus signs, and the full-width forms of East Asian keyboards.
 _TYPESET = {"−": "-", "–": "-"} | {chr(ord(plain) + 0xFEE0): plain for plain in "0123456789.,+-%"}
@@ -33,14 +33,15 @@ class Kind(IntEnum):
     EMPTY = 0
     MARKED = 1  # Spelled as missing.
     ANSWER = 2  # Such as 'unknown': a gap among numbers, but a level among words.
-    WORD = 3
-    PLAIN = 4  # The same under both marks.
-    POINT = 5  # A number only under a decimal point.
-    COMMA = 6
-    GROUPED_POINT = 7  # Such as 1,234.5: it also shows that the other mark groups thousands.
-    GROUPED_COMMA = 8
-    EITHER_POINT = 9  # Such as 1.234.
-    EITHER_COMMA = 10
+    NONE = 3  # Such as 'nil': the same, unless its column shows that it means 0.
+    WORD = 4
+    PLAIN = 5  # The same under both marks.
+    POINT = 6  # A number only under a decimal point.
+    COMMA = 7
+    GROUPED_POINT = 8  # Such as 1,234.5: it also shows that the other mark groups thousands.
+    GROUPED_COMMA = 9
+    EITHER_POINT = 10  # Such as 1.234.
+    EITHER_COMMA = 11
 
 
 class Readings(NamedTuple):
@@ -131,6 +132,7 @@ def _read_unusual(cells: pl.Series) -> Readings:
     lowered = cells.str.to_lowercase()
     kinds[marked := lowered.is_in(MISSING).to_numpy()] = Kind.MARKED
     kinds[lowered.is_in(MISSING_WORDS).to_numpy()] = Kind.ANSWER
+    kinds[lowered.is_in(NONE_WORDS).to_numpy()] = Kind.NONE
     if len(rest := np.flatnonzero(has_digit & ~simple & ~marked)):
         for whole, part in zip(readings, _read_decorated(cells.gather(rest)), strict=True):
             whole[rest] = part

@@ -20,6 +20,7 @@ _SAVED: dict[str, type] = {
     "unit": str,
     "decimal": str,
     "is_box": bool,
+    "none_is_zero": bool,
 }
 
 

@@ -25,8 +25,9 @@ NO_ANSWERS = frozenset(
     | {"not applicable", "inapplicable", "iap", "not asked", "not ascertained"}
     | {"prefer not to say", "prefer not to answer", "keine angabe", "weiß nicht", "무응답", "모름"}
 )
+NONE_WORDS = frozenset({"none", "nil", "없음"})  # Among counts, these can mean 0.
 # These are gaps among numbers, but answers among words.
-MISSING_WORDS = NO_ANSWERS | {"none", "nil", "unknown", "없음"}
+MISSING_WORDS = NO_ANSWERS | NONE_WORDS | {"unknown"}
 MISSING = MISSING_MARKS | MISSING_WORDS
 
 # Letter case is the meaning of genotypes such as Aa and AaBb, of credit ratings, and of alleles.

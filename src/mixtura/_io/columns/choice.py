@@ -7,9 +7,10 @@ from typing import NamedTuple
 from mixtura._io.columns.codes import labelled_as_no_answer
 from mixtura._io.columns.identifiers import why_no_categories
 from mixtura._io.columns.levels import Counts, levelled, tallies
-from mixtura._io.columns.marks import settled_marks
+from mixtura._io.columns.marks import notes_on_words, settled_marks
 from mixtura._io.columns.reasons import WORDS, left_out_notes, require_readable, why_left_out
 from mixtura._io.columns.survey import Profile, is_readable, survey_with_units
+from mixtura._io.columns.zeros import columns_of_zeros
 from mixtura._io.grid import Grid
 from mixtura._io.names import find_columns
 from mixtura._io.options import Options
@@ -71,11 +72,14 @@ def choose(grid: Grid, options: Options) -> Choice:
         notes.append(note)
 
     numbers = [j for j, own in columns.items() if not own.levels]
-    marks, decimal, remarks = settled_marks(
-        grid, {j: profiles[j] for j in numbers + roles}, options
-    )
+    profiles = {j: profiles[j] for j in numbers + roles}
+    marks, decimal, remarks = settled_marks(grid, profiles, options)
     if not options.schema:
-        columns |= {j: replace(columns[j], decimal=marks[j]) for j in numbers}
+        zeros = columns_of_zeros({j: profiles[j] for j in numbers})
+        columns |= {
+            j: replace(columns[j], decimal=marks[j], none_is_zero=j in zeros) for j in numbers
+        }
+    remarks += notes_on_words(grid, profiles, [j for j in numbers if columns[j].none_is_zero])
     schema = Schema(
         tuple(replace(own, name=names[j]) for j, own in columns.items()), options.missing
     )

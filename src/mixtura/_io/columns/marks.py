@@ -1,6 +1,6 @@
 """Settle each column's decimal mark, and stop at a cell that cannot be read with certainty."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import polars as pl
 
@@ -12,7 +12,6 @@ from mixtura._wording import counted, folded, listed, named_columns
 
 _PROOF = {".": (Kind.POINT, Kind.GROUPED_POINT), ",": (Kind.COMMA, Kind.GROUPED_COMMA)}
 _EITHER = {".": Kind.EITHER_POINT, ",": Kind.EITHER_COMMA}
-_GAPS = Kind.MARKED, Kind.ANSWER
 _OTHER = {".": ",", ",": "."}
 _NAME = {".": "point", ",": "comma"}
 
@@ -55,7 +54,7 @@ def _marks(
         f"decimal {_NAME[marks[j]]}, as {_shown(cell, marks[j])}; --decimal overrides that."
         for j, cell in doubts[:1]
     ]
-    return marks, [*notes, *_signs(grid, profiles), *_gaps(grid, profiles)]
+    return marks, [*notes, *_signs(grid, profiles)]
 
 
 def _mark_to_remember(profiles: Mapping[int, Profile], marks: Mapping[int, str]) -> str | None:
@@ -169,13 +168,22 @@ def _signs(grid: Grid, profiles: Mapping[int, Profile]) -> list[str]:
     return notes
 
 
-def _gaps(grid: Grid, profiles: Mapping[int, Profile]) -> list[str]:
-    marked = {j: cell for j, p in profiles.items() if (cell := p.earliest(*_GAPS))}
-    if not marked:
-        return []
-    n_cells = sum(int(profiles[j].counts[[*_GAPS]].sum()) for j in marked)
-    spellings = listed(dict.fromkeys(quoted(cell.text) for cell in marked.values()))
-    return [
-        f"Read {counted(n_cells, 'cell')} such as {spellings} as missing, "
-        f"in {named_columns(marked, grid.names)}."
-    ]
+def notes_on_words(
+    grid: Grid, profiles: Mapping[int, Profile], zeros: Collection[int]
+) -> list[str]:
+    """Return notes on the words among numbers: 'none' in the columns of `zeros`, and the gaps."""
+
+    def note(kinds: Mapping[int, list[Kind]], reading: str, remedy: str = "") -> list[str]:
+        first = {j: cell for j, own in kinds.items() if (cell := profiles[j].earliest(*own))}
+        if not first:
+            return []
+        n_cells = sum(int(profiles[j].counts[kinds[j]].sum()) for j in first)
+        spellings = listed(dict.fromkeys(quoted(cell.text) for cell in first.values()))
+        return [
+            f"Read {counted(n_cells, 'cell')} such as {spellings} as {reading}, "
+            f"in {named_columns(first, grid.names)}{remedy}."
+        ]
+
+    gaps = {j: [Kind.MARKED, Kind.ANSWER, *[Kind.NONE] * (j not in zeros)] for j in profiles}
+    nones = {j: [Kind.NONE] for j in zeros}
+    return note(gaps, "missing") + note(nones, "0", "; --missing marks a word as a gap")

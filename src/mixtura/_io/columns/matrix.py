@@ -17,7 +17,7 @@ from mixtura._io.columns.values import refined
 from mixtura._io.grid import NO_ROWS, Batch, Grid
 from mixtura._io.options import Options
 from mixtura._io.spool import Spool, batch_rows, converted
-from mixtura._schema.column import NO_NUMBER
+from mixtura._schema.column import NO_NUMBER, Column
 from mixtura._schema.numerals import Kind, read_cells
 from mixtura._schema.schema import Schema
 from mixtura._schema.spelling import numbers_among
@@ -46,12 +46,12 @@ def read_matrix(grid: Grid, choice: Choice, options: Options) -> Matrix:
         labels = LabelReader(grid, choice.labels, options.missing)
     roles = [j for j in (choice.weights, choice.labels) if j is not None]
     columns = dict(zip(positions, schema, strict=True))
-    units = {j: column.unit for j, column in columns.items() if not column.levels}
-    is_number = np.array([j in units for j in positions])
+    numbers = {j: column for j, column in columns.items() if not column.levels}
+    is_number = np.array([j in numbers for j in positions])
     last_line, extremes = 0, np.full((2, d), np.nan)
     for batch in grid.batches([*positions, *roles]):
         rows = np.empty((d, len(batch.lines)), dtype)
-        rows[is_number] = _floats(grid, batch, units, marks, options.missing, dtype)
+        rows[is_number] = _floats(grid, batch, numbers, marks, options.missing, dtype)
         for i in np.flatnonzero(~is_number):
             words = words_in(grid, batch, positions[i], options.missing)
             rows[i] = schema.columns[i].encode(words, options.missing)
@@ -59,7 +59,8 @@ def read_matrix(grid: Grid, choice: Choice, options: Options) -> Matrix:
             _refuse(grid, batch, positions, np.isinf(rows), _INFINITE)
         X.append(schema.cleaned(rows.T))
         if choice.weights is not None:
-            w = _floats(grid, batch, {choice.weights: ""}, marks, options.missing, np.float64)
+            plain = {choice.weights: Column(choice.weights)}
+            w = _floats(grid, batch, plain, marks, options.missing, np.float64)
             w[np.isin(w, numbers_among(options.missing))] = np.nan
             weights.append(w[0])
             _refuse(grid, batch, [choice.weights], ~((w >= 0) & (w < np.inf)), _BAD_WEIGHT)
@@ -90,15 +91,15 @@ def read_matrix(grid: Grid, choice: Choice, options: Options) -> Matrix:
 def _floats(
     grid: Grid,
     batch: Batch,
-    units: Mapping[int, str],
+    columns: Mapping[int, Column],
     marks: Mapping[int, str],
     missing: Sequence[str],
     dtype: type,
 ) -> Floats:
-    """Return a row of floats for each of the columns whose units are given."""
-    values: Floats = np.empty((len(units), len(batch.lines)), dtype)
+    """Return a row of floats for each of these columns of numbers."""
+    values: Floats = np.empty((len(columns), len(batch.lines)), dtype)
     texts = dict[int, int]()
-    for i, j in enumerate(units):
+    for i, j in enumerate(columns):
         if not is_number_type((column := batch.column(j)).dtype):
             texts[i] = j
         else:
@@ -106,11 +107,13 @@ def _floats(
             if missing and column.dtype == pl.Float32:  # Its 99.9 is not that of a float64.
                 values[i, np.isin(values[i], numbers_among(missing).astype(np.float32))] = np.nan
     if own := list(texts.values()):
-        cells = stacked_text([batch.column(j) for j in own], [units[j] for j in own])
+        cells = stacked_text([batch.column(j) for j in own], [columns[j].unit for j in own])
         readings = read_cells(cells, missing, grid.stored_in(batch, own))
         point, comma = (part.reshape(len(own), -1) for part in (readings.point, readings.comma))
         read = np.where([[marks[j] == "."] for j in own], point, comma)
-        read[readings.kinds.reshape(read.shape) == Kind.WORD] = NO_NUMBER
+        kinds = readings.kinds.reshape(read.shape)
+        read[kinds == Kind.WORD] = NO_NUMBER
+        read[(kinds == Kind.NONE) & [[columns[j].none_is_zero] for j in own]] = 0
         values[list(texts)] = read
     return values
 

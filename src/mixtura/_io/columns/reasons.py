@@ -61,8 +61,8 @@ def _why_by_content(grid: Grid, j: int, profile: Profile) -> str | None:
     if _is_our_result(grid, j):
         return "the results of an earlier fit"
     if not profile.n_numbers and word is None:
-        return "text" if profile.counts[Kind.ANSWER] else "empty"
-    if word and profile.n_words + profile.counts[Kind.ANSWER] >= profile.n_numbers:
+        return "text" if profile.n_answers else "empty"
+    if word and profile.n_words + profile.n_answers >= profile.n_numbers:
         if pl.Series([word.text]).str.contains(_DATE_OR_TIME).item():
             return "dates or times"
         return "mostly text" if profile.n_numbers else "text"

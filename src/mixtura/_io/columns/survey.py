@@ -48,6 +48,11 @@ class Profile:
     def n_words(self) -> int:
         return int(self.counts[Kind.WORD])
 
+    @property
+    def n_answers(self) -> int:
+        """The words such as 'unknown' and 'none', which may stand among numbers."""
+        return int(self.counts[[Kind.ANSWER, Kind.NONE]].sum())
+
     def earliest(self, *kinds: Kind) -> Example | None:
         return min((self.first[kind] for kind in kinds if kind in self.first), default=None)
 

@@ -162,6 +162,7 @@ def _fitness(row: Row, shape: _Shape) -> tuple[int, ...]:
         len(cells) <= shape.width or _filled_width(cells) <= shape.width,
         not row.cells[0].startswith("#"),
         not all(_UNIT.fullmatch(cell) for cell in shape.cells(row)),
+        any(map(is_word, cells)),  # Below a name, 'NA' is a first row with a gap.
         len(set(filter(None, cells))),
         row.line,
     )
