@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from mixtura import GaussianMixture, Mixture
+from mixtura import GaussianMixture, GaussianMixtureSearch, Mixture
 from mixtura._model.mixture import density_of
 from mixtura._rows import Block
 from tests import textbook
@@ -165,3 +165,11 @@ def test_a_device_that_cannot_be_used_is_named(name):
 def test_infinity_is_refused_in_a_prediction():
     with pytest.raises(ValueError, match="infinity"):
         five_steps().fit(clean().X).predict(torch.full((1, 3), torch.inf))
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_wide_search_says_that_it_left_out_factors():
+    X = np.random.default_rng(0).normal(size=(60, 32))
+    search = GaussianMixtureSearch(1, device="cpu").fit(X)
+    assert "factor" not in search.results_["covariance_type"]
+    assert any("left out factors" in note and "device" in note for note in search.notes_)

@@ -24,6 +24,7 @@ from mixtura._fit.entry import fit, fit_each
 from mixtura._fit.result import Result
 from mixtura._fit.specification import Procedure, Specification
 from mixtura._inputs import as_floats, column_names, is_frame, library_of
+from mixtura._io.columns.bare import doubts
 from mixtura._model.error_columns import ErrorColumns
 from mixtura._model.mixture import Mixture, as_z
 from mixtura._refusals import Feature, refuse
@@ -274,11 +275,14 @@ class MixtureEstimator(DensityMixin, BaseEstimator):
             device=self.device,
             keep=reset,
         )
+        if reset and is_frame(X) and opened.columns and opened.rows:
+            rows = opened.rows
+            opened = opened._replace(notes=(*doubts(rows.X, rows.extent.extremes, opened.columns),))
         opened.warn()
         if reset:
             self._reading = opened.notes
         if not ready:
-            validate_data(self, _stand_in(opened), reset=reset, skip_check_array=True)
+            validate_data(self, _stand_in(opened, X), reset=reset, skip_check_array=True)
         return opened
 
     def _check_columns(self, X: Floats, reset: bool) -> None:
@@ -392,14 +396,16 @@ def is_array_like(X: Any) -> bool:
     return not (tabular or library_of(X) in ("dask", "torch") or isinstance(X, np.memmap))
 
 
-def _stand_in(opened: Opened) -> Any:
-    """Return an empty table with the same columns, for scikit-learn to check."""
+def _stand_in(opened: Opened, X: Any) -> Any:
+    """Return a table with the fitted columns, for scikit-learn to check."""
     if opened.columns is None:
         return np.empty((1, opened.n_columns))
-    import polars
-
     if len(set(opened.columns)) < len(opened.columns):
         raise ValueError("The data has columns of the same name; rename them.")
+    if column_names(X) == opened.columns:
+        return X
+    import polars
+
     return polars.DataFrame({name: [0.0] for name in opened.columns})
 
 

@@ -1,5 +1,6 @@
 """What the classifier, the outlier detector and the regressor share."""
 
+import warnings
 from collections.abc import Iterable
 from numbers import Integral
 from typing import Any, ClassVar
@@ -56,6 +57,8 @@ class Predictor(BaseEstimator):
         schema = Schema.of_numbers(names) if names else None
         data = Dataset.of(LocalSource.of(rows), schema, weight_type=self.weight_type)
         self.weight_type_ = data.weighting.type
+        if data.weighting.is_doubtful:
+            warnings.warn(data.weighting.note(data.n_weighted, data.weight), stacklevel=3)
         return data
 
     def _new_rows(self, X: Any) -> Floats:

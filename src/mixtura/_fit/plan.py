@@ -45,6 +45,8 @@ def plan_of(specification: Specification, data: Dataset) -> Plan:
         notes.append(
             f"The rows are too few, or the columns too many, for {listed(unsupported, 14)}."
         )
+    if refusal := specification.why_no_factors(n_columns):
+        notes.append(f"The search left out factors, which may suit {d:,} columns. {refusal}")
     if specification.covariance_types is None:
         possible = {
             cell: family

@@ -113,7 +113,14 @@ class Specification:
         d = len(self.gaussian_columns(n_columns))
         if self.covariance_types is not None:
             return FACTOR in self.covariance_types and d > 0
-        return d >= FEWEST_COLUMNS_FOR_FACTORS and not conflict(Feature.FACTORS, *self.features)
+        return d >= FEWEST_COLUMNS_FOR_FACTORS and not self.why_no_factors(n_columns)
+
+    def why_no_factors(self, n_columns: int) -> str | None:
+        """Return the refusal that keeps factors out of a wide search over all types, if any."""
+        is_wide = len(self.gaussian_columns(n_columns)) >= FEWEST_COLUMNS_FOR_FACTORS
+        if self.covariance_types is None and is_wide:
+            return conflict(Feature.FACTORS, *self.features)
+        return None
 
     def factor(self, n_columns: int) -> Factor:
         """Return the part of the factor analysers, whose rank must be known."""

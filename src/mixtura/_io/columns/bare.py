@@ -1,0 +1,58 @@
+"""What the reader would have changed in a frame whose numbers are fitted as they are.
+
+It needs no Polars, and passes over a column whose extremes show that it is a plain measurement.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from mixtura._arrays import Floats
+from mixtura._io.columns.codes import plain_codes
+from mixtura._io.columns.identifiers import WholeNumbers, why_no_measurement
+from mixtura._io.columns.sentinels import find_sentinels, looks_typed, spelled
+from mixtura._io.columns.tally import sampled_rows, tallies_of, with_extremes
+from mixtura._wording import listed, named_columns
+
+_MOST_ROWS = 50_000  # So many show whether a column counts the rows.
+_WIDEST_SCALE = 8  # Whole numbers that span no more are ratings or counts.
+_REMEDY = "or fit read_table(frame), which does that"
+
+
+def doubts(X: Floats, extremes: Floats, names: Sequence[str]) -> list[str]:
+    """Return a note on the columns that are no measurements, and one on codes for no answer."""
+    low, high = extremes
+    wide = np.flatnonzero((low % 1 == 0) & (high % 1 == 0) & (high - low > _WIDEST_SCALE))
+    reasons = dict[str, list[int]]()
+    for j in wide.tolist():
+        x = X[:_MOST_ROWS, j]
+        whole = WholeNumbers().extended(x[~np.isnan(x)])
+        if whole and whole.n and (why := why_no_measurement(names[j], whole, is_padded=False)):
+            reasons.setdefault(why, []).append(j)
+    notes = [
+        f"Fitted {named_columns(columns, names)}, which looks like no measurement: {why}. "
+        f"Leave it out, {_REMEDY}."
+        for why, columns in reasons.items()
+    ]
+    if codes := _codes(X, extremes, names):
+        values = listed(map(spelled, np.unique(np.concatenate([*codes.values()]))), most=12)
+        notes.append(
+            f"Fitted {values} as a number in {named_columns(codes, names)}, where it looks like a "
+            f"code for no answer. Replace it by NaN, {_REMEDY}."
+        )
+    return notes
+
+
+def _codes(X: Floats, extremes: Floats, names: Sequence[str]) -> dict[int, Floats]:
+    """Return the plain codes of each column. They lie beyond every other value."""
+    columns = [
+        j
+        for j, (low, high) in enumerate(extremes.T.astype(X.dtype))
+        if looks_typed(high) or looks_typed(low) or (low < 0 and low % 1 == 0)
+    ]
+    if not columns:
+        return {}
+    sample = with_extremes(X[sampled_rows(*X.shape)][:, columns], extremes[:, columns])
+    tallies = dict(zip(columns, tallies_of(sample), strict=True))
+    suspects = {j: found for j, own in tallies.items() if len(found := find_sentinels(own))}
+    return plain_codes(suspects, tallies, dict(enumerate(names)))
