@@ -1,8 +1,11 @@
 """Rows without a group keep their line, and no file holds a person's own row."""
 
+import re
+
 import numpy as np
 import pytest
 
+import mixtura
 from tests.cli.shell import OUTPUT, columns, fit, refusal, save, succeed
 from tests.support import blobs
 
@@ -63,3 +66,16 @@ def test_our_own_assignments_are_read_back():
     assert [*again.values()][-1] == written["log_density"]
     refit = fit(ASSIGNMENTS, "--types", "auto", "-k", 2, "-o", "again")
     assert (refit["columns"], refit["bic"]) == (first["columns"], pytest.approx(first["bic"]))
+
+
+def test_a_column_of_few_answers_gives_no_value_away():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(120, 4)) + 9 * (np.arange(120) >= 70)[:, None]
+    X[71:, 2], X[1:, 3], X[70, 2], X[0, 3] = np.nan, np.nan, 71.234, 88.765
+    said = succeed("fit", save("few.csv", "abcd", X), "-k", 2, "--bootstrap", 20)
+    assert "Left out column 'd'" in said.stderr
+    assert "Under three rows of component 1" in " ".join((said.stdout + said.stderr).split())
+    means = mixtura.load(OUTPUT / "model.json").means
+    assert means[:, 2] == pytest.approx(X[:70, 2].mean(), abs=0.01)
+    for name in ("model.json", "profiles.csv"):
+        assert not re.search(r"\b(71\.2|88\.7)", (OUTPUT / name).read_text())

@@ -9,9 +9,9 @@ from mixtura import _progress
 from mixtura._cli.reading import Input, rows_of
 from mixtura._cli.request import Request
 from mixtura._data.dataset import Dataset
+from mixtura._fit.borrowing import FEWEST_ROWS_OF_A_GROUP
 from mixtura._fit.calibration import calibrate
 from mixtura._fit.result import Result
-from mixtura._fit.strays import FEWEST_ROWS_OF_A_GROUP
 from mixtura._inference.covariates import relate_covariates
 from mixtura._inference.errors import standard_errors
 from mixtura._inference.likelihood_ratio import bootstrap_lrt
@@ -24,7 +24,7 @@ from mixtura._model.training import Training
 from mixtura._report.analysis import Analysis
 from mixtura._report.frames import Row, model_rows, profile_rows
 from mixtura._sources.fitted import as_in_the_fit
-from mixtura._wording import counted
+from mixtura._wording import counted, named_columns
 
 Warn: TypeAlias = Callable[[str], None]
 
@@ -91,6 +91,11 @@ def _refuse_lone_rows(result: Result) -> None:
     """Raise if the model's parameters would give single rows away."""
     if result.n_rows < FEWEST_ROWS_OF_A_GROUP:
         raise ValueError(f"A model of {counted(result.n_rows, 'row')} would be a copy of the data.")
+    if result.sparse:
+        raise ValueError(
+            f"No component has three values in {named_columns(result.sparse, result.columns)}, so "
+            "the files would give single rows away; leave it out with --exclude."
+        )
     if not result.lone:
         return
     if (k := result.lone[0]) < len(classes := result.classes or ()):

@@ -5,13 +5,18 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
+
 from mixtura._arrays import Integers
+from mixtura._batch import slices
 from mixtura._cli.request import Request
 from mixtura._cli.terminal import note
 from mixtura._data.dataset import recoded
+from mixtura._fit.borrowing import FEWEST_ROWS_OF_A_GROUP
 from mixtura._io.levels import rows_at
 from mixtura._io.options import Options, as_options
-from mixtura._io.table import Table, read_beside, read_with
+from mixtura._io.spool import batch_rows
+from mixtura._io.table import Table, conformed, read_beside, read_with
 from mixtura._model.variables import AUTO, LEVELLED, Variable, asked_variables
 from mixtura._rows import Block
 from mixtura._schema.schema import Schema
@@ -65,7 +70,7 @@ def read(request: Request) -> Input:
         types=(types := request.fitted_types),
         **request.reading,
     )
-    table = _fitted_columns(request, options)
+    table = _without_sparse_columns(_fitted_columns(request, options))
     related, notes = {}, [*table.notes]
     for role, names in {"covariates": request.covariates, "outcomes": request.outcomes}.items():
         if names:
@@ -94,6 +99,31 @@ def _fitted_columns(request: Request, options: Options) -> Table:
         if folded(name) not in map(folded, table.columns):
             raise ValueError(f"--types names {name!r}, but that column is not fitted.")
     return table
+
+
+def _without_sparse_columns(table: Table) -> Table:
+    """Leave out each column of numbers with one or two values, which its mean would give away."""
+    n_values, n_rows = np.zeros(len(table.columns), int), len(table.X)
+    for some in slices(n_rows, batch_rows(len(n_values))):
+        n_values += (~np.isnan(table.X[some])).sum(axis=0)
+        if n_values.min() >= FEWEST_ROWS_OF_A_GROUP:
+            return table
+    is_sparse = (n_values > 0) & (n_values < FEWEST_ROWS_OF_A_GROUP)
+    is_sparse &= [not column.levels for column in table._schema]
+    if not is_sparse.any() or is_sparse.all() or table.weights is not None:  # Rows may be counts.
+        return table
+    kept, where = (
+        np.flatnonzero(~is_sparse),
+        named_columns(np.flatnonzero(is_sparse), table.columns),
+    )
+    return replace(
+        conformed(table, table._schema.only(kept.tolist())),
+        errors=None if table.errors is None else table.errors[:, kept],
+        notes=(
+            *table.notes,
+            f"Left out {where}: a mean of under three values gives them away.",
+        ),
+    )
 
 
 def _related(table: Table, names: Sequence[str], request: Request) -> tuple[Related, list[str]]:

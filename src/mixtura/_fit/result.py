@@ -12,7 +12,7 @@ from mixtura._data.labels import Classes
 from mixtura._data.weights import Weighting
 from mixtura._fit.specification import Specification
 from mixtura._model.density import Density
-from mixtura._model.emissions import Emissions
+from mixtura._model.emissions import Emissions, Loan
 from mixtura._model.latent import Proportions
 from mixtura._model.mixture import Mixture, assembled, density_of, schema_of
 from mixtura._model.noise import Noise
@@ -20,7 +20,7 @@ from mixtura._parts.model import Model, Statistics
 from mixtura._schema.schema import Schema
 from mixtura._search.criteria import OK, Cell, Criteria, Entry, Selection
 from mixtura._types.variable import Variable
-from mixtura._wording import counted, listed
+from mixtura._wording import counted, listed, named_columns
 
 
 class Strays(NamedTuple):
@@ -82,6 +82,8 @@ class Result:
     n_empty: int = 0  # Rows with nothing observed, which took no part.
     strays: Strays = Strays.none(0)  # noqa: RUF009
     lone: tuple[int, ...] = ()  # Components of one or two rows that could not be set aside.
+    loans: tuple[Loan, ...] = ()  # For the columns that hardly any row of a component has answered.
+    sparse: tuple[int, ...] = ()  # Columns with so few answers in every component.
     penalised_log_likelihood: float = np.nan  # Of a rough fit: less what ties and suspects earned.
 
     @staticmethod
@@ -158,7 +160,20 @@ class Result:
     @property
     def notes(self) -> tuple[str, ...]:
         """What qualifies the choice of model."""
-        return (*(self.selection.notes if self.selection else ()), *self.strays.notes)
+        notes = [*(self.selection.notes if self.selection else ()), *self.strays.notes]
+        if self.loans:
+            components, columns, _ = (sorted({*own}) for own in zip(*self.loans, strict=True))
+            notes.append(
+                f"Under three rows of component{'s' * (len(components) > 1)} {listed(components)} "
+                f"have a value in {named_columns(columns, self.columns)}. There, the figures are "
+                "those of the component with the most values, so as to give no one's away."
+            )
+        if self.sparse:
+            notes.append(
+                f"No component has three values in {named_columns(self.sparse, self.columns)}, "
+                "so the means there give single rows away."
+            )
+        return tuple(notes)
 
     @property
     def remarks(self) -> list[str]:

@@ -12,13 +12,12 @@ import numpy as np
 
 from mixtura._arrays import Floats, Integers
 from mixtura._data.dataset import Dataset
+from mixtura._fit.borrowing import FEWEST_ROWS_OF_A_GROUP, LONE, with_borrowed_columns
 from mixtura._fit.result import Result, Strays
 from mixtura._fit.specification import Specification
 from mixtura._model.density import Density
 from mixtura._rows import Block
 
-FEWEST_ROWS_OF_A_GROUP = 3  # The mean and the spread of two give both away.
-_LONE = FEWEST_ROWS_OF_A_GROUP - 0.5
 _ROUNDS = 3  # A long tail has ever more strays. After so many rounds, a search bars their models.
 _MOST_SHARE = 0.1
 
@@ -41,7 +40,7 @@ def without_strays(
     while True:
         lone, found = _lone_components(data, result)
         if not lone:
-            return replace(result, strays=strays)
+            return with_borrowed_columns(data, replace(result, strays=strays))
         first, rounds = first or replace(result, lone=lone), rounds + 1
         if min(lone) < data.n_labelled:  # A known class keeps its component and its rows.
             return first
@@ -50,7 +49,7 @@ def without_strays(
             is_searched and rounds > _ROUNDS
         ):
             data, strays = data.without(found.places), strays.plus(found)
-        elif is_searched and specification.min_share < (share := _LONE * data.unit / data.weight):
+        elif is_searched and specification.min_share < (share := LONE * data.unit / data.weight):
             specification = replace(specification, min_share=share)
         else:
             return first
@@ -65,7 +64,7 @@ def _lone_components(data: Dataset, result: Result) -> tuple[tuple[int, ...], St
     assert result.statistics is not None
     K, variables = result.cell.n_components, result.specification.variables
     one_row = data.unit if data.weighting.are_counts else data.heaviest
-    small = np.flatnonzero(result.statistics.counts[0, :K] < _LONE * one_row)
+    small = np.flatnonzero(result.statistics.counts[0, :K] < LONE * one_row)
     if K == 1 or not len(small) or (variables and all(own.levels for own in variables)):
         return (), Strays.none(data.n_columns)
     unit = data.unit if data.weighting.are_counts else None
@@ -73,7 +72,7 @@ def _lone_components(data: Dataset, result: Result) -> tuple[tuple[int, ...], St
     sizes, places, owners, X = zip(*data.source.map(look), strict=True)
     index = np.concatenate([start + own for start, own in zip(data.starts, places, strict=True)])
     owner = np.concatenate(owners)
-    lone = np.intersect1d(small[np.sum(sizes, axis=0) < _LONE], owner)
+    lone = np.intersect1d(small[np.sum(sizes, axis=0) < LONE], owner)
     chosen = np.isin(owner, lone)
     return tuple(lone.tolist()), Strays(index[chosen], np.concatenate(X)[chosen])
 

@@ -10,12 +10,12 @@ import numpy as np
 from mixtura._arrays import Flags, Floats
 from mixtura._covariance.families import family_named
 from mixtura._data.dataset import Dataset
+from mixtura._fit.borrowing import FEWEST_ROWS_OF_A_GROUP
 from mixtura._fit.entry import fit
 from mixtura._fit.folds import Folds, rough_fits
 from mixtura._fit.result import Result, as_mixture
 from mixtura._fit.shrinking import first_shrinkage, tuned_shrinkage
 from mixtura._fit.specification import Procedure, Specification
-from mixtura._fit.strays import FEWEST_ROWS_OF_A_GROUP
 from mixtura._model.density import Density
 from mixtura._model.mixture import Mixture
 from mixtura._parts.gaussian import Gaussian

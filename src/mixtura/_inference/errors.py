@@ -101,6 +101,11 @@ def standard_errors(
         raise ValueError(f"{n_failed} of {n_boot} replicates collapsed; fit fewer components.")
     weights, means, summaries = (_spread(values, level) for values in draws[:3])
     covariances = _spread_of_matrices(draws.matrices, level)
+    names = _figures(result, model, refitter.original.estimate)[0]
+    for k, j, _ in result.loans:  # The refits are back at the single rows that the loan hides.
+        column = result.columns[j] if result.columns else j
+        means[:, k, j] = summaries[:, k, [name.column == column for name in names]] = np.nan
+        covariances[:, k, j] = covariances[:, k, :, j] = np.nan
     degrees = None if draws.degrees is None else _spread(draws.degrees, level)
     return StandardErrors(
         weights[0],
@@ -112,7 +117,7 @@ def standard_errors(
         level,
         n_boot,
         n_failed,
-        _figures(result, model, refitter.original.estimate)[0],
+        names,
         summaries[0],
         summaries[1:],
         None if degrees is None else float(degrees[0]),

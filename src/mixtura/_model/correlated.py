@@ -13,7 +13,7 @@ import numpy as np
 
 from mixtura._arrays import Floats, Integers
 from mixtura._batch import take
-from mixtura._covariance.forms import Matrices
+from mixtura._covariance.forms import Dense, Matrices
 from mixtura._covariance.low_rank import LowRank
 from mixtura._model.conditioning import conditioned
 from mixtura._model.parameters import checked_covariances, checked_means, covariance_arguments
@@ -99,6 +99,23 @@ class Correlated:
 
     def components(self, kept: Integers) -> "Correlated":
         return Correlated(*take((self.means, self.matrices, self.degrees), kept))
+
+    def with_loan(self, k: int, j: int, lender: int) -> "Correlated":
+        """Return it with the lender's mean and variance of column j in component k.
+
+        The column is then uncorrelated there. A shared or spherical covariance stays as it is.
+        """
+        means, values, variances = self.means.copy(), self.matrices.values, self.matrices.diagonal
+        means[k, j] = means[lender, j]
+        is_sphere = variances.shape[1] > 1 and not np.ptp(variances, axis=1).any()
+        if not is_sphere and not np.array_equal(values[k], values[lender]):
+            values = values.copy()
+            values[k, j] = 0
+            if isinstance(self.matrices, Dense):
+                values[k, :, j] = 0
+            place = {Dense: (k, j, j), LowRank: (k, j, -1)}.get(type(self.matrices), (k, j))
+            values[place] = variances[lender, j]
+        return Correlated(means, type(self.matrices)(values), self.degrees)
 
     def marginal(self, kept: Integers) -> "Correlated":
         return Correlated(self.means[:, kept], self.matrices.restricted(kept), self.degrees)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,6 +20,14 @@ from mixtura._parts.part import Part
 from mixtura._parts.univariate import Scale
 from mixtura._types.gaussian import GAUSSIAN, inflation
 from mixtura._types.variable import Parameters, Variable
+
+
+class Loan(NamedTuple):
+    """A component that takes one column's distribution from another."""
+
+    component: int
+    column: int
+    lender: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,6 +137,17 @@ class Emissions:
         }
         joint = self.correlated and self.correlated.components(kept)
         return Emissions(self.variables, joint, independent)
+
+    def with_loan(self, loan: Loan) -> "Emissions":
+        """Return them with one component's distribution of one column as the lender has it."""
+        k, j, lender = loan
+        if self.correlated and self.variables[j].is_joint:
+            place = int(np.searchsorted(self.joint_columns, j))
+            return replace(self, correlated=self.correlated.with_loan(k, place, lender))
+        own = {name: values.copy() for name, values in self.independent[j].items()}
+        for values in own.values():
+            values[k] = values[lender]
+        return replace(self, independent={**self.independent, j: own})
 
     def marginal(self, kept: Integers) -> "Emissions":
         """Return the emissions of these columns, in this order."""

@@ -1,5 +1,6 @@
 """The distribution itself."""
 
+import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property, partial
 from typing import Any, NoReturn, TypeAlias
@@ -16,7 +17,7 @@ from mixtura._model import document, entries, exchange, imputation
 from mixtura._model.denoising import denoised
 from mixtura._model.density import Density
 from mixtura._model.display import components_html
-from mixtura._model.emissions import Emissions, in_own_units
+from mixtura._model.emissions import Emissions, Loan, in_own_units
 from mixtura._model.error_columns import ErrorColumns
 from mixtura._model.latent import Proportions
 from mixtura._model.noise import Noise, restricted
@@ -349,6 +350,12 @@ def only(mixture: Mixture, components: Integers) -> Mixture:
     weights = mixture.weights[components] + np.finfo(float).tiny
     emissions = mixture._emissions.components(components)
     return assembled(mixture._schema, Proportions(weights / weights.sum()), emissions, None)
+
+
+def with_loans(mixture: Mixture, loans: Iterable[Loan]) -> Mixture:
+    """Return the mixture in which these components take a column's distribution from others."""
+    emissions = functools.reduce(Emissions.with_loan, loans, mixture._emissions)
+    return assembled(mixture._schema, mixture._latent, emissions, mixture.classes)
 
 
 def sample_rows(mixture: Mixture, n: int, rng: Seed = None) -> tuple[Floats, Integers]:
