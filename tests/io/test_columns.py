@@ -5,6 +5,7 @@ import polars as pl
 import pytest
 from numpy.testing import assert_array_equal
 
+from mixtura import read_table
 from mixtura._limits import MAX_COLUMNS
 from tests.io.files import NAMES, X, beside, lines, said, with_cell
 
@@ -164,3 +165,12 @@ def test_labels_follow_the_classes_of_a_model(read):
     assert table.labels_among(("c", "b", "a"))[0][:2].tolist() == [2, 0]
     with pytest.raises(ValueError, match="'c' is not among"):
         table.labels_among(("a", "b"))
+
+
+@pytest.mark.parametrize("cell", ["{}\u00a0mm", "{}\u202fkg", "CHF\u00a0{}", "₪\u00a0{}"])
+def test_a_unit_may_stand_behind_any_space(tmp_path, cell):
+    values = [39.1, 40.25, 7.5]
+    (path := tmp_path / "units.csv").write_text(
+        "\n".join(["a,b", *(f"{x},{cell.format(x)}" for x in values)]), "utf-8"
+    )
+    assert read_table(path).X.tolist() == [[x, x] for x in values]

@@ -23,8 +23,8 @@ _LOOSE = re.compile(
 _NUMERAL = r"[-+−]?\d[\d.,' ]*?"
 # Before a number, a plain letter makes a code, as in 'P12'. A wrongly decoded £ does not.
 _WITH_UNIT = re.compile(
-    rf"(?P<before>[^\x00-\x7f−]{{1,2}}|USD|EUR|GBP|CHF|R\$|US\$) ?{_NUMERAL}"
-    rf"|{_NUMERAL} ?(?P<after>[^\d\s.,:+)-][^\s,]{{0,9}})"
+    rf"(?P<before>[^\x00-\x7f\s−]{{1,2}}|USD|EUR|GBP|CHF|R\$|US\$)\s?{_NUMERAL}"
+    rf"|{_NUMERAL}\s?(?P<after>[^\d\s.,:+)-][^\s,]{{0,9}})"
 )
 _DOTTED = re.compile(r"\d+([.,])\d{1,2}[.,]\d+")  # A date, a version, or two numbers run together.
 
