@@ -42,6 +42,8 @@ def frame(ax: Axes, view: View, n_ticks: int = 6) -> None:
             ticks := feature.axis.ticks(*view.limits(place), n_ticks)
         ):
             names = [fitted(name, 9, 1) for name in ticks.values()]
+            if len({*names}) < len(names):  # 'Strongly…' would stand at both ends of a scale.
+                names = [fitted(name, 9, 2) for name in ticks.values()]
             axis.set_ticks([*ticks], names, **literal(*names))
 
 

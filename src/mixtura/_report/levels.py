@@ -108,6 +108,7 @@ def write_levels_report(
         "levels.html",
         title=title,
         headline=headline(by, rows),
+        most_detailed=MOST_DETAILED,
         grid=[[*map(Cell, line)] for line in overview(by, rows, _MOST_LEVELS)],
         n_levels=len(rows),
         remarks=remarks,
