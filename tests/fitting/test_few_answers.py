@@ -63,3 +63,13 @@ def test_a_borrowed_mean_has_no_interval():
     model = GaussianMixtureSearch(2, "EEI", random_state=0).fit(X := table(1))
     errors = standard_errors(model, X, 20, 0, progress=False)
     assert np.argwhere(np.isnan(errors.means_interval).all(axis=0)).tolist() == [[1, 2]]
+
+
+def test_a_single_amount_among_zeros_is_hidden_and_their_share_is_kept():
+    X = table(80)
+    X[121:, 2] = 0
+    model = MixtureModel(2, {2: "hurdle"}, "VVV", "normal", random_state=0).fit(X)
+    zero = model.mixture_.parameters[2]["zero"]
+    assert_allclose(zero, [0, 79 / 80], atol=1e-6)
+    assert_allclose(model.mixture_.means[:, 2] / (1 - zero), X[:120, 2].mean(), atol=0.05)
+    assert any("apart from zero" in note for note in model.notes_)

@@ -162,10 +162,11 @@ class Result:
         """What qualifies the choice of model."""
         notes = [*(self.selection.notes if self.selection else ()), *self.strays.notes]
         if self.loans:
-            components, columns, _ = (sorted({*own}) for own in zip(*self.loans, strict=True))
+            what = "a value" + " apart from zero" * any(own.keeps_piles for own in self.loans)
+            components, columns, *_ = (sorted({*own}) for own in zip(*self.loans, strict=True))
             notes.append(
                 f"Under three rows of component{'s' * (len(components) > 1)} {listed(components)} "
-                f"have a value in {named_columns(columns, self.columns)}. There, the figures are "
+                f"have {what} in {named_columns(columns, self.columns)}. There, the figures are "
                 "those of the component with the most values, so as to give no one's away."
             )
         if self.sparse:

@@ -102,7 +102,7 @@ def standard_errors(
     weights, means, summaries = (_spread(values, level) for values in draws[:3])
     covariances = _spread_of_matrices(draws.matrices, level)
     names = _figures(result, model, refitter.original.estimate)[0]
-    for k, j, _ in result.loans:  # The refits are back at the single rows that the loan hides.
+    for k, j, *_ in result.loans:  # The refits are back at the single rows that the loan hides.
         column = result.columns[j] if result.columns else j
         means[:, k, j] = summaries[:, k, [name.column == column for name in names]] = np.nan
         covariances[:, k, j] = covariances[:, k, :, j] = np.nan

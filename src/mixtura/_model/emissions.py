@@ -28,6 +28,7 @@ class Loan(NamedTuple):
     component: int
     column: int
     lender: int
+    keeps_piles: bool = False  # Whether its own share of zeros, or the like, stays.
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,13 +141,16 @@ class Emissions:
 
     def with_loan(self, loan: Loan) -> "Emissions":
         """Return them with one component's distribution of one column as the lender has it."""
-        k, j, lender = loan
+        k, j, lender, keeps_piles = loan
         if self.correlated and self.variables[j].is_joint:
             place = int(np.searchsorted(self.joint_columns, j))
             return replace(self, correlated=self.correlated.with_loan(k, place, lender))
-        own = {name: values.copy() for name, values in self.independent[j].items()}
-        for values in own.values():
-            values[k] = values[lender]
+        variable, own = self.variables[j], self.independent[j]
+        piles = np.array(variable.piles)[:, None]
+        for name, values in self.independent[j].items():
+            lent = {**own, name: np.where(np.arange(len(values)) == k, values[lender], values)}
+            if not keeps_piles or (variable.cdf(own, piles) == variable.cdf(lent, piles)).all():
+                own = lent
         return replace(self, independent={**self.independent, j: own})
 
     def marginal(self, kept: Integers) -> "Emissions":

@@ -9,22 +9,22 @@ import numpy as np
 
 from mixtura._arrays import Floats
 from mixtura._io.columns.codes import plain_codes
-from mixtura._io.columns.identifiers import WholeNumbers, why_no_measurement
+from mixtura._io.columns.identifiers import WholeNumbers, named_as_identifier, why_no_measurement
 from mixtura._io.columns.sentinels import find_sentinels, looks_typed, spelled
 from mixtura._io.columns.tally import sampled_rows, tallies_of, with_extremes
 from mixtura._wording import listed, named_columns
 
 _MOST_ROWS = 50_000  # So many show whether a column counts the rows.
-_WIDEST_SCALE = 8  # Whole numbers that span no more are ratings or counts.
 _REMEDY = "or fit read_table(frame), which does that"
 
 
 def doubts(X: Floats, extremes: Floats, names: Sequence[str]) -> list[str]:
     """Return a note on the columns that are no measurements, and one on codes for no answer."""
-    low, high = extremes
-    wide = np.flatnonzero((low % 1 == 0) & (high % 1 == 0) & (high - low > _WIDEST_SCALE))
     reasons = dict[str, list[int]]()
-    for j in wide.tolist():
+    for j, (low, high) in enumerate(extremes.T.tolist()):
+        may_count_rows = high - low >= len(X) / 2 or named_as_identifier(names[j])
+        if not (low.is_integer() and high.is_integer() and may_count_rows):
+            continue
         x = X[:_MOST_ROWS, j]
         whole = WholeNumbers().extended(x[~np.isnan(x)])
         if whole and whole.n and (why := why_no_measurement(names[j], whole, is_padded=False)):
@@ -48,7 +48,7 @@ def _codes(X: Floats, extremes: Floats, names: Sequence[str]) -> dict[int, Float
     columns = [
         j
         for j, (low, high) in enumerate(extremes.T.astype(X.dtype))
-        if looks_typed(high) or looks_typed(low) or (low < 0 and low % 1 == 0)
+        if looks_typed(high) or looks_typed(low) or (low < 0 and low.is_integer())
     ]
     if not columns:
         return {}
