@@ -31,7 +31,7 @@ def exchange(search: Search) -> Search:
     problem, pool = search.problem, search.pool
 
     def giving(pool: Pool) -> Integers:
-        if not problem.has_types:
+        if not problem.has_dear_steps:
             return pool.cells
         return np.sort(best_of_each(pool.size_keys, -scores_on_sample(problem, pool)))
 
@@ -50,8 +50,8 @@ def improve_leaders(search: Search) -> Search:
         leader = leading(scores, before.models, 1)
         pool = challenged(before, [factor_starts.regroup], leader, before.models.K - 1)
     else:
-        is_dear = problem.has_types and n_variants >= policy.MANY_VARIANTS
-        n_leaders = policy.N_IMPROVED_WITH_TYPES if is_dear else policy.N_CONTENDERS
+        is_dear = problem.has_dear_steps and n_variants >= policy.MANY_VARIANTS
+        n_leaders = policy.N_IMPROVED_WITH_DEAR_STEPS if is_dear else policy.N_CONTENDERS
         leaders = np.sort(leading(scores, before.models, n_leaders))
         pool = improved(before, leaders, 1 if n_variants >= policy.MANY_VARIANTS else None)
     return search.with_pool(challenged(pool, _EXCHANGES, pool.cells[pool.scores > before.scores]))

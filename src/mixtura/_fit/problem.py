@@ -158,9 +158,13 @@ class Problem:
         )
 
     @property
-    def has_types(self) -> bool:
-        """Whether anything but one Gaussian describes the columns, which makes steps dearer."""
-        return bool(self.specification.parts) or self.specification.tails == "student"
+    def has_dear_steps(self) -> bool:
+        """Whether the model has column types, tails, a prior or large matrices to decompose."""
+        asked, d = self.specification, self.tables[0].n_columns
+        if asked.parts or asked.tails == "student" or asked.prior:
+            return True
+        families = (asked.family(cell, d) for cell in self.cells if not self.has_factors)
+        return d > policy.MANY_CORRELATED_COLUMNS and not all(own.is_diagonal for own in families)
 
     @property
     def has_factors(self) -> bool:
@@ -171,7 +175,7 @@ class Problem:
         pool = Pool.of(self.sample, self._free_model, self.variants, (*seed, 0))
         if self.specification.criterion and self.variants.max() + 1 >= policy.MANY_VARIANTS:
             n_starts = policy.STARTS_OF_MANY_VARIANTS // (1 if pool.effort.n_more else 2)
-            n_starts = policy.STARTS_WITH_TYPES if self.has_types else n_starts
+            n_starts = policy.STARTS_WITH_DEAR_STEPS if self.has_dear_steps else n_starts
             return replace(pool, effort=pool.effort._replace(n_starts=n_starts))
         if not self.has_factors:
             return pool

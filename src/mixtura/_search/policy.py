@@ -202,16 +202,16 @@ STARVED_GAIN = 0.5
 MOST_COLUMNS_OF_ONE_BATCH = 12
 # So many families find much for each other. They share one start of each kind, if passes allow.
 MANY_VARIANTS, STARTS_OF_MANY_VARIANTS = 5, 6
-# With column types, a step takes several times as long, and the families share fewer starts. Only
-# each size's best family then passes its fit on.
-STARTS_WITH_TYPES = 2
+# With column types, a prior, or more than so many correlated columns, a step takes several times as
+# long. The families then share fewer starts, and only each size's best passes its fit on.
+MANY_CORRELATED_COLUMNS, STARTS_WITH_DEAR_STEPS = 20, 2
 # Rounds in which the cells of a search pass their fits to their neighbours.
 N_EXCHANGES = 4
 # Two fits are taken for the same partition if their sorted weights differ by less than this in all.
 ALIKE = 0.03
 # The best cells get the moves and the tolerance of a single fit.
 N_CONTENDERS, MOST_ITERATIONS_OF_LEADERS = 6, 1_000
-N_IMPROVED_WITH_TYPES = 2  # With many families and column types, fewer get the moves.
+N_IMPROVED_WITH_DEAR_STEPS = 2  # With many families and dear steps, fewer get the moves.
 # The others stop within this log-likelihood of their optimum, far below any gap that matters.
 TOLERANCE_OF_OTHERS, MOST_ITERATIONS_OF_OTHERS = 5e-3, 40
 # Differences of a criterion (Kass and Raftery 1995): hardly worth a mention, and very strong.
