@@ -96,6 +96,11 @@ def long(rng: Rng) -> tuple[Any, ...]:
     return _rows(rng, 40_000, d, K, rng.uniform(2, 5)), K, "VVV"
 
 
+def crossing(rng: Rng) -> tuple[Any, ...]:
+    """Clusters so close that mostly their correlations tell them apart."""
+    return _rows(rng, 40_000, 12, 8, 2), 8, "VVV"
+
+
 def faint(rng: Rng) -> tuple[Any, ...]:
     """A long table in which a cluster of half a percent lies among the others."""
     base = truth(8, 10, 1.2, int(rng.integers(2**31)))
@@ -124,6 +129,7 @@ SHAPES: dict[Callable[[Rng], tuple[Any, ...]], int] = {
     line: 30,
     many: 16,
     long: 12,
+    crossing: 12,
     faint: 6,
     wide: 12,
     classes: 30,

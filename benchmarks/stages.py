@@ -27,7 +27,7 @@ PARTS_OFF: dict[str, tuple[str, Any, Sequence[str]]] = {
     "split and merge": ("_search.proposals.split_and_merge", _nothing, (*_SMALL, "many", "long")),
     "other kinds of start": ("_search.starts._KINDS", np.array([[0, 1]]), (*_SMALL, "wide")),
     "shared covariance": ("_fit.exploring._with_shared_covariance", lambda *_: None, ["many"]),
-    "crossings": ("_search.proposals.part_crossings", _nothing, ["long", "faint"]),
+    "crossings": ("_search.proposals.part_crossings", _nothing, ["long", "crossing"]),
     "closer look": ("_fit.exploring.look_closer", lambda search: search, ["faint"]),
 }
 

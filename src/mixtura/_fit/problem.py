@@ -257,7 +257,8 @@ class Problem:
             first = first_shrinkage(model) * self.sample.unit[model.tables, None]
             pool = Pool.of(self.sample, with_shrinkage(model, first), self.variants, (0,))
             unit = np.array([data.unit for data in self.tables])[model.tables, None]
-            estimate = challenged(pool, [k_means(pool.effort.n_starts)]).best.step.estimate
+            n_starts = min(pool.effort.n_starts, policy.STARTS_OF_MANY_VARIANTS)
+            estimate = challenged(pool, [k_means(n_starts)]).best.step.estimate
             return with_shrinkage(
                 model, chosen_shrinkage(self.sample, pool.models, estimate) * unit
             )
