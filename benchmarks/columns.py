@@ -45,7 +45,7 @@ def stepmix(divisor: int) -> None:
 
     def row(title: str, X: pl.DataFrame, K: int) -> list[str]:
         mixtura.MixtureModel(K, random_state=1).fit(X[:300])  # Loads the code.
-        ours, model = timed(mixtura.MixtureModel(K, random_state=0).fit, X)
+        ours, model = timed(mixtura.MixtureModel(K, random_state=0, structure="plain").fit, X)
         theirs, log_likelihood = best_of_stepmix(X, K)
         times = milliseconds(ours), milliseconds(theirs), f"{theirs / ours:.0f}×"
         lead = f"{model.log_likelihood_ - log_likelihood:+.3f}"

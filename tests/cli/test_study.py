@@ -46,6 +46,16 @@ class TestTypes:
         )
         assert "Warning" not in result.stderr
 
+    def test_an_unrelated_column_is_listed_unless_the_structure_is_plain(self):
+        rng = np.random.default_rng(0)
+        items = rng.random((600, 6)) < 0.2 + 0.6 * rng.integers(2, size=(600, 1))
+        frame = pl.DataFrame(items.astype(int), [*"abcdef"])
+        frame.with_columns(age=rng.integers(18, 80, 600)).write_csv("x.csv")
+        words = "x.csv", "-k", 2, "--types", "auto"
+        assert "The groups do not differ in age." in " ".join(succeed("fit", *words).stdout.split())
+        assert fit(*words)["shared_columns"] == ["age"]
+        assert fit(*words, "--structure", "plain")["shared_columns"] == []
+
     def test_new_categories_and_impossible_values_are_named_and_stop_no_other_row(self, table):
         frame = table[0].head(5)
         frame.with_columns(town=pl.lit("Rye")).write_csv("new.csv")

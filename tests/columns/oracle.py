@@ -22,11 +22,26 @@ def column_log_density(entry, x):
     if "levels" in entry:
         named = isinstance(entry["levels"][0], str)
         places = x.astype(int) if named else np.searchsorted(entry["levels"], x)
-        found = np.log(entry["probabilities"])[:, places]
-    elif kind == ("count", "Poisson"):
-        found = stats.poisson.logpmf(x, p["mean"])
-    elif kind == ("count", "negative binomial"):
-        found = stats.nbinom.logpmf(x, p["shape"], p["shape"] / (p["shape"] + p["mean"]))
+        found = np.log(level_probabilities(entry))[:, places]
+    elif entry["type"] == "count":
+        counts = (
+            stats.nbinom(p["shape"], p["shape"] / (p["shape"] + p["mean"]))
+            if "shape" in p
+            else stats.poisson(p["mean"])
+        )
+        found = np.log1p(-p.get("zero", 0)) + counts.logpmf(x)
+        if "zero" in p:
+            found = np.where(x == 0, np.logaddexp(np.log(p["zero"]), found), found)
+    elif entry["type"] == "bounded":
+        low, high = entry["bounds"]
+        found = stats.beta.logpdf(x, p["alpha"], p["beta"], low, high - low)
+    elif entry["type"] == "histogram":
+        laws = (stats.rv_histogram((own, entry["edges"]), density=False) for own in entry["shares"])
+        found = np.log(0.999) + np.array([law.logpdf(x) for law in laws])
+    elif kind == ("gaussian", "normal"):
+        found = stats.norm.logpdf(x, p["mean"], np.sqrt(p["variance"]))
+    elif kind == ("lognormal", "lognormal"):
+        found = stats.lognorm.logpdf(x, np.sqrt(p["variance"]), scale=np.exp(p["mean"]))
     elif entry["type"] == "circular":
         turn = 2 * np.pi / entry["period"]
         found = stats.vonmises.logpdf(turn * x, p["concentration"], turn * p["mean"]) + np.log(turn)
@@ -51,6 +66,14 @@ def column_log_density(entry, x):
 
 
 PER_COMPONENT = ("mean", "variance", "shape", "zero", "log_mean", "log_variance", "concentration")
+PER_COMPONENT += ("alpha", "beta", "location", "spread")
+
+
+def level_probabilities(entry):
+    if "thresholds" not in entry:
+        return entry["probabilities"]
+    edges = np.array([-np.inf, *entry["thresholds"][0], np.inf])[:, None]
+    return np.diff(stats.norm.cdf(edges, entry["location"], entry["spread"]), axis=0).T + 1e-12
 
 
 def covariances(saved):
@@ -96,7 +119,8 @@ def log_joint(saved, X, errors=None):
     """(states, n)"""
     entries = saved.get("variables") or [{"type": "gaussian"}] * X.shape[1]
     types = np.array([entry["type"] for entry in entries])
-    logged, joint = types == "lognormal", np.isin(types, ["gaussian", "lognormal"])
+    joint = np.isin(types, ["gaussian", "lognormal"]) & ["shared" not in own for own in entries]
+    logged = joint & (types == "lognormal")
     given_z = sum(column_log_density(entries[j], X[:, j]) for j in np.flatnonzero(~joint))
     if joint.any():
         Y = X.copy()

@@ -78,7 +78,7 @@ def test_a_level_that_is_rare_in_a_component_is_not_lost_with_the_sample():
     """At a maximum, an EM step raises no probability by a large factor."""
     types = [simulated.gaussian] * 3 + [simulated.categorical] * 4 + [simulated.ordinal] * 2
     X, _ = simulated.Truth.of(types, 4, seed=100_000).sample(100_000)
-    model = MixtureModel(4, covariance_types="diag", random_state=0).fit(X)
+    model = MixtureModel(4, covariance_types="diag", structure="plain", random_state=0).fit(X)
     gamma = model.predict_proba(X)
     for name in X.columns[-2:]:
         shares = gamma.T @ (X[name].to_numpy()[:, None] == range(1, 6)) / gamma.sum(0)[:, None]

@@ -18,6 +18,14 @@ N = 400
 DRAWS = {
     "Poisson": ("count", lambda rng, z: rng.poisson(2 + 7 * z)),
     "negative binomial": ("count", lambda rng, z: rng.negative_binomial(1.5, 0.3 - 0.25 * z)),
+    "zero-inflated Poisson": ("count", lambda rng, z: rng.poisson(3 + 7 * z) * _coin(rng, z)),
+    "zero-inflated negative binomial": (
+        "count",
+        lambda rng, z: rng.negative_binomial(4, 0.2 - 0.1 * z) * _coin(rng, z),
+    ),
+    "ordered probit with one spread": ("ordinal", lambda rng, z: _rated(rng.normal(z))),
+    "ordered probit": ("ordinal", lambda rng, z: _rated(rng.normal(z, 0.6 + z))),
+    "beta": ("bounded:-1..3", lambda rng, z: 4 * rng.beta(0.6 + 5 * z, 3) - 1),
     "lognormal hurdle": ("hurdle", lambda rng, z: rng.lognormal(2 * z, 1.3) * _coin(rng, z)),
     "gamma hurdle": ("hurdle", lambda rng, z: rng.gamma(0.8, 1 + 9 * z) * _coin(rng, z)),
     "normal censored": ("censored", lambda rng, z: rng.normal(2 * z).clip(-0.5, 2.5)),
@@ -34,6 +42,10 @@ def _coin(rng, z):
     return rng.random(len(z)) < 0.5 + 0.3 * z
 
 
+def _rated(values):
+    return np.digitize(values, [-1, -0.6, 0, 0.2, 0.8, 1.2, 1.5])
+
+
 @functools.cache
 def fitted(name):
     """A column of this kind beside a Gaussian one, with gaps and weights."""
@@ -43,7 +55,7 @@ def fitted(name):
     X[rng.random(X.shape) < 0.08] = np.nan
     weights, tails = rng.uniform(0.5, 1.5, N), "student" if "student" in name else "normal"
     model = MixtureModel(2, {0: kind, 1: "gaussian"}, "full", tails, random_state=0)
-    model.set_params(weight_type="frequency")
+    model.set_params(weight_type="frequency", structure="plain" if "levels" in name else "auto")
     model.fit(X, sample_weight=weights)
     return X, weights, model, oracle.saved_form(model.mixture_)
 
@@ -71,11 +83,17 @@ def moved(saved, steps):
         saved["degrees_of_freedom"] *= np.exp(next(steps))
     entry = saved["variables"][0]
     for name, values in entry.items():
-        if name == "probabilities":
+        if name == "probabilities" and "thresholds" not in entry:
             entry[name] = shares(values)
+        elif name == "thresholds":  # The outer two fix the scale.
+            entry[name] = np.add(values, np.pad(step(values[0][1:-1]), 1))
+        elif name == "spread" and entry["distribution"].endswith("one spread"):
+            entry[name] = np.multiply(values, np.exp(next(steps)))
         elif name == "zero":
             entry[name] = special.expit(special.logit(values) + step(values))
-        elif name == "log_mean" or (name == "mean" and entry["type"] in ("censored", "circular")):
+        elif name in ("log_mean", "location") or (
+            name == "mean" and entry["type"] in ("censored", "circular")
+        ):
             entry[name] = values + step(values)
         elif name in oracle.PER_COMPONENT:
             entry[name] = values * np.exp(step(values))
@@ -85,7 +103,8 @@ def moved(saved, steps):
 @pytest.mark.parametrize("name", DRAWS)
 def test_the_density_is_scipy_s(name):
     X, weights, model, saved = fitted(name)
-    assert name.startswith(saved["variables"][0]["distribution"])
+    assert name.startswith(distribution := saved["variables"][0]["distribution"])
+    assert len(name.split()) <= len(distribution.split()) + 1
     expected = oracle.log_density(saved, X)
     assert_allclose(model.score_samples(X), expected, atol=1e-9)
     assert_allclose(model.mixture_.logpdf(X), expected, atol=1e-9)

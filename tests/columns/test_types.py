@@ -112,6 +112,16 @@ def test_penguins_give_their_species(shared):
 
 
 def test_the_law_school_items_have_two_classes(shared):
-    model = fitted(shared / "tables" / "lsat7.csv")
+    model = fitted(shared / "tables" / "lsat7.csv", structure="plain")
     assert (model.best_params_["n_components"], model.n_parameters_) == (2, 11)
     assert model.log_likelihood_ == pytest.approx(-2660.2968, abs=1e-3)  # StepMix's too.
+
+
+@pytest.mark.parametrize(
+    ("study", "K", "published"),
+    [("carcinoma", 3, -293.705), ("gss82", 3, -2754.545), ("cheating", 2, -440.027)],
+)
+def test_the_plain_structure_gives_polca_s_log_likelihoods(shared, study, K, published):
+    table = pl.read_csv(shared / "studies" / f"{study}.csv").drop("GPA", strict=False)
+    model = fitted(table, K, structure="plain")
+    assert model.log_likelihood_ == pytest.approx(published, abs=2e-3)

@@ -103,4 +103,5 @@ def _specification(request: Request, data: Input) -> Specification:
         variables=data.variables,
         on_device=request.device is not None,
         tails=request.tails or (AUTO if data.variables else "normal"),
+        structure=request.structure,
     )

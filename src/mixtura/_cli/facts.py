@@ -40,6 +40,7 @@ def as_json(
         "covariance_type": fit.cell.covariance_type,
         "n_factors": fit.specification.n_factors,
         "types": _types(fit),
+        "shared_columns": findings.shared_columns(fit.mixture),
         "tails": fit.specification.tails,
         "log_likelihood": fit.log_likelihood,
         **_criteria(analysis),

@@ -124,6 +124,13 @@ def main() -> None:
     help="Student's allow for stray rows.  [default: normal, or auto with --types]",
 )
 @click.option(
+    "--structure",
+    type=click.Choice(["auto", "plain"], case_sensitive=False),
+    default="auto",
+    help="With --types, plain is the textbook latent class model: every column separates the "
+    "groups, and every level has its own probability.  [default: auto]",
+)
+@click.option(
     "--prior",
     type=click.Choice(["conjugate", "auto"], case_sensitive=False),
     help="Steady the covariances where rows are few.",

@@ -57,6 +57,7 @@ class Request:
     outcomes: tuple[str, ...]
     types: tuple[str, ...]
     tails: str | None
+    structure: str
     prior: str | None
     factors: int | str | None
     calibrate: bool

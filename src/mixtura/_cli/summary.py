@@ -94,7 +94,7 @@ def _types(analysis: Analysis) -> list[str]:
     for title, variable in zip(column_titles(analysis.mixture), variables, strict=True):
         columns.setdefault(variable.type, []).append(title)
     kinds = (f"{kind} for {listed(titles, 8)}" for kind, titles in columns.items())
-    return paragraph(f"The types are {'; '.join(kinds)}.")
+    return paragraph(f"The types are {'; '.join(kinds)}.", *findings.sharing(analysis))
 
 
 def _clusters(analysis: Analysis) -> list[str]:

@@ -24,7 +24,7 @@ from mixtura._fit.result import Result
 from mixtura._fit.specification import Procedure, Specification, parameter_names
 from mixtura._inputs import column_names, library_of
 from mixtura._model.mixture import Mixture, sample_rows, schema_of
-from mixtura._model.variables import ASKED, TAILS, Types, asked_variables
+from mixtura._model.variables import ASKED, STRUCTURES, TAILS, Types, asked_variables
 from mixtura._parts.held import Known
 from mixtura._schema.cells import as_cells
 from mixtura._schema.schema import Schema
@@ -51,6 +51,9 @@ class MixtureModel(GaussianMixtureSearch):
         {types}.
     covariance_types : those of the Gaussian and lognormal columns.
     tails : "normal" or "student" for those columns, or "auto" to let the criterion choose.
+    structure : with "auto", the criterion may give ratings a location and a spread over thresholds,
+        and one distribution to a column that does not separate the groups. "plain" is the textbook
+        latent class model: every column separates them, and every level has its own probability.
     start : a `Mixture`. EM goes on from it, with its K, types, tails and noise, and with no search.
     fixed : what stays as in `start`: any of "weights", the "means" and "covariances" of the
         Gaussian and lognormal columns, and "independent" for all parameters of the others.
@@ -60,6 +63,7 @@ class MixtureModel(GaussianMixtureSearch):
     Attributes
     ----------
     types_, type_reasons_ : for each fitted column, its type and why it has it.
+    shared_columns_ : the columns that do not separate the groups, and so have one distribution.
     tails_, tails_reason_ : "normal" or "student", and why.
     degrees_of_freedom_ : of Student's tails, or None.
     weights_, noise_weight_, log_likelihood_, n_parameters_ : of the winner.
@@ -75,6 +79,7 @@ class MixtureModel(GaussianMixtureSearch):
         },
         "types": [str, Mapping],
         "tails": [StrOptions(set(TAILS))],
+        "structure": [StrOptions(set(STRUCTURES))],
         "start": [Mixture, None],
         "fixed": [Iterable],
         "forgetting_rate": [Interval(Real, 0, 1, closed="both")],
@@ -91,6 +96,7 @@ class MixtureModel(GaussianMixtureSearch):
         criterion: str = "bic",
         random_state: Any = None,
         *,
+        structure: str = "auto",
         noise: bool | float = False,
         prior: str | None = None,
         n_factors: int | str = "auto",
@@ -108,6 +114,7 @@ class MixtureModel(GaussianMixtureSearch):
         self.tails = tails
         self.criterion = criterion
         self.random_state = random_state
+        self.structure = structure
         self.noise = noise
         self.prior = prior
         self.n_factors = n_factors
@@ -209,7 +216,13 @@ class MixtureModel(GaussianMixtureSearch):
         if fixed and self.start is None:
             raise ValueError("fixed holds parameters at their start, so give a Mixture as start.")
         plain = super()._specification(n_columns)
-        return replace(plain, variables=self._variables, tails=self.tails, fixed=fixed)
+        return replace(
+            plain,
+            variables=self._variables,
+            tails=self.tails,
+            structure=self.structure,
+            fixed=fixed,
+        )
 
     def _fitted(self, data: Dataset, procedure: Procedure) -> Result:
         if self.start is None:
@@ -251,6 +264,7 @@ class MixtureModel(GaussianMixtureSearch):
         self._chosen = dict(zip(names, specification.variables or (), strict=True))
         self.types_ = {name: variable.type for name, variable in self._chosen.items()}
         self.type_reasons_ = {name: variable.reason for name, variable in self._chosen.items()}
+        self.shared_columns_ = [name for name, own in self._chosen.items() if own.is_shared]
         self.tails_, self.tails_reason_ = specification.tails, specification.tails_reason
         self.degrees_of_freedom_ = mixture.degrees_of_freedom
         self.weights_, self.converged_ = mixture.weights, result.converged
@@ -267,9 +281,14 @@ class MixtureModel(GaussianMixtureSearch):
         if not self._is_own_winner(result):
             return super()._winner(result)
         winner, (K, family) = object.__new__(type(self)), result.cell
-        types = {name: variable.request for name, variable in self._chosen.items()}
+        types = {  # A column whose type is named would have to separate the groups.
+            name: own.request if not own.is_shared or own.reason.startswith(ASKED) else AUTO
+            for name, own in self._chosen.items()
+        }
         winner.__dict__.update(vars(self), n_components=K, types=types, tails=self.tails_)
-        winner.covariance_types, winner.best_estimator_ = family, winner
+        if AUTO not in types.values():  # Else it may not suit the columns before they are shared.
+            winner.covariance_types = family
+        winner.best_estimator_ = winner
         winner._fitted_settings = winner._settings
         return winner
 

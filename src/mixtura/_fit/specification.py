@@ -68,6 +68,7 @@ class Specification:
     variables: tuple[Variable, ...] | None = None  # The columns' types. None: all are Gaussian.
     tails: str = "normal"  # One of `TAILS`.
     tails_reason: str = field(default="", compare=False)
+    structure: str = field(default=AUTO, compare=False)  # One of `STRUCTURES`, to settle the types.
     n_factors: int | None = None  # For the covariance type "factor". None: chosen from the rows.
     min_share: float = field(default=0.0, compare=False)  # No model with a smaller component wins.
     is_transformed: bool = False  # Whether some columns hold logarithms of the user's.
@@ -216,7 +217,7 @@ class Specification:
 
     @property
     def _has_other_types(self) -> bool:
-        return any(variable.type != GAUSSIAN.type for variable in self.variables or ())
+        return any(own.type != GAUSSIAN.type or own.is_shared for own in self.variables or ())
 
     def _checked_rank(self, data: Dataset) -> int:
         if (rank := self.n_factors or 1) >= (d := len(self.gaussian_columns(data.n_columns))):

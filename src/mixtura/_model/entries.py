@@ -24,6 +24,7 @@ def written(emissions: Emissions) -> dict[str, Any]:
         return arguments
     entries = [
         {"type": variable.type, "distribution": variable.distribution, **variable.settings()}
+        | ({"shared": True} if variable.is_shared else {})
         | {name: values.tolist() for name, values in emissions.independent.get(j, {}).items()}
         for j, variable in enumerate(emissions.variables)
     ]
@@ -53,8 +54,12 @@ def _column(j: int, entry: Mapping[str, Any], K: int) -> tuple[Variable, Paramet
         name, distribution = entry["type"], entry["distribution"]
         if name not in TYPES or distribution not in type_named(name).distributions:
             raise ValueError(f"there is no type {name!r} of {distribution!r}")
-        variable = type_named(name)(distribution).with_settings(entry)
-        return variable, {n: _checked(variable, n, entry[n], K) for n in variable.parameter_names}
+        if not isinstance(is_shared := entry.get("shared", False), bool):
+            raise ValueError("shared must be true or false")
+        variable = type_named(name)(distribution, is_shared=is_shared).with_settings(entry)
+        parameters = {n: _checked(variable, n, entry[n], K) for n in variable.parameter_names}
+        variable.check_together(parameters)
+        return variable, parameters
     except KeyError as error:
         raise ValueError(f"The entry of variable {j} lacks its {error}.") from None
     except (ValueError, TypeError) as error:
@@ -63,7 +68,7 @@ def _column(j: int, entry: Mapping[str, Any], K: int) -> tuple[Variable, Paramet
 
 def _checked(variable: Variable, name: str, given: Any, K: int) -> Floats:
     values = np.array(given, np.float64)
-    shape = (K, len(variable.levels)) if variable.levels else (K,)
+    shape = (K, *variable.shape_of(name))
     if values.shape != shape or not np.isfinite(values).all():
         raise ValueError(f"its {name} must be finite numbers of shape {shape}")
     variable.check(name, values)

@@ -8,6 +8,7 @@ import numpy as np
 
 from mixtura._limits import MAX_LEVELS
 from mixtura._parts.part import Part
+from mixtura._parts.shared import Shared
 from mixtura._schema.column import Column
 from mixtura._schema.schema import Schema
 from mixtura._types import AUTO as AUTO
@@ -16,6 +17,7 @@ from mixtura._types.variable import Variable as Variable
 from mixtura._wording import folded, listed
 
 TAILS = (AUTO, "normal", "student")
+STRUCTURES = (AUTO, "plain")
 ASKED = "it was asked for"  # The reason for a type that the user named.
 LEVELLED = tuple(name for name, entry in TYPES.items() if entry.takes_words)
 
@@ -41,16 +43,19 @@ def alike_columns(variables: Sequence[Variable]) -> list[tuple[int, ...]]:
     groups = dict[Hashable, list[int]]()
     for j, variable in enumerate(variables):
         if not variable.is_joint:
-            groups.setdefault(variable.kind, []).append(j)
+            groups.setdefault((variable.kind, variable.is_shared), []).append(j)
     return [*map(tuple, groups.values())]
 
 
 def separate_parts(variables: Sequence[Variable]) -> tuple[Part[Any, Any], ...]:
     """Return the part of each of those groups."""
-    return tuple(
-        variables[columns[0]].part(columns, [variables[j] for j in columns])
-        for columns in alike_columns(variables)
-    )
+
+    def part_of(columns: tuple[int, ...]) -> Part[Any, Any]:
+        alike = [variables[j] for j in columns]
+        part = alike[0].part(columns, alike)
+        return Shared(columns, part) if alike[0].is_shared else part
+
+    return tuple(map(part_of, alike_columns(variables)))
 
 
 def asked_variables(types: Types, schema: Schema) -> tuple[Variable, ...]:

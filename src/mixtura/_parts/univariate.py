@@ -14,6 +14,7 @@ class Scale(NamedTuple):
     unit: Any = 1.0  # A typical size. Statistics are kept in it, so the data's units do not matter.
     floor: Any = 0.0  # The least standard deviation, which keeps the likelihood bounded.
     step: Any = 0.0  # Of the grid that the column is recorded on, or 0.
+    centre: Any = 0.0  # A typical value, about which statistics keep their digits.
 
     @staticmethod
     def stacked(scales: Iterable["Scale"]) -> "Scale":

@@ -7,6 +7,7 @@ import numpy as np
 from mixtura._covariance.families import NO_COVARIANCE, describe
 from mixtura._inference.likelihood_ratio import LikelihoodRatioTest
 from mixtura._model.mixture import Mixture, variables_of
+from mixtura._plots.palette import column_titles
 from mixtura._plots.scene import SURE
 from mixtura._report import doubts
 from mixtura._report.analysis import Analysis, Rival
@@ -184,6 +185,19 @@ def model(analysis: Analysis) -> str:
     return f"{sentence} with {parameters}, and its BIC {analysis.criteria.bic:,.2f}."
 
 
+def shared_columns(mixture: Mixture) -> list[str]:
+    """Return the titles of the columns that have one distribution for all components."""
+    pairs = zip(column_titles(mixture), variables_of(mixture), strict=True)
+    return [title for title, variable in pairs if variable.is_shared]
+
+
+def sharing(analysis: Analysis) -> list[str]:
+    """A sentence on the columns that do not separate the groups, if there are both."""
+    if analysis.n_used < 2 or not (titles := shared_columns(analysis.mixture)):
+        return []
+    return [f"The groups do not differ in {listed(titles, 12)}."]
+
+
 def _dependence(mixture: Mixture, family: str) -> str:
     joint = [variable.is_joint for variable in variables_of(mixture)]
     if not any(joint):
@@ -191,7 +205,8 @@ def _dependence(mixture: Mixture, family: str) -> str:
     degrees = mixture.degrees_of_freedom
     tails = f", with Student's tails of {degrees:.3g} degrees of freedom" if degrees else ""
     others = ". The others are independent within a component" * (not all(joint))
-    return f". Its Gaussian and lognormal columns are of the family {family}{tails}{others}"
+    which = " that separate the groups" * bool(shared_columns(mixture))
+    return f". Its Gaussian and lognormal columns{which} are of the family {family}{tails}{others}"
 
 
 def rivalry(analysis: Analysis) -> list[str]:

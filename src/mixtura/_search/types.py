@@ -43,12 +43,25 @@ def _look(block: Block, whole: list[int], listed: list[int]) -> tuple[list[int],
     return [j for j in whole if not (tallies[j].values % 1).any()], {j: tallies[j] for j in listed}
 
 
-def candidates(asked: Variable, column: Profile) -> list[Variable]:
-    """Return the variables to try. The first is kept unless another type is decisively better."""
-    if asked.type == AUTO:
-        found = [own for kind in _proposed(column) for own in kind.candidates(column)]
+def candidates(
+    asked: Variable, column: Profile, is_plain: bool = False, is_unrelated: bool = False
+) -> list[Variable]:
+    """Return the variables to try. The first is kept unless another type is decisively better.
+
+    A column that is unrelated to all others may also have one distribution for all components.
+    """
+    if asked.distribution:
+        return [replace(asked, scale=asked.scale_for(column))]
+    kinds = _proposed(column) if asked.type == AUTO else [asked]
+    found = [own for kind in kinds for own in kind.candidates(column)]
+    separating = [own for own in found if not own.is_shared]
+    shared = [replace(own, is_shared=True) for own in found if not own.is_frugal]
+    if is_plain:
+        found = [own for own in separating if not own.is_frugal]
+    elif found[0].is_costly(column):
+        found = shared + separating
     else:
-        found = [asked] if asked.distribution else [*asked.candidates(column)]
+        found = separating + shared * is_unrelated
     return [replace(own, scale=own.scale_for(column)) for own in found]
 
 
@@ -57,6 +70,6 @@ def _proposed(column: Profile) -> list[Variable]:
     offers = [(kind, own) for kind in map(type_named, TYPES) if (own := kind.proposal(column))]
     offers.sort(key=lambda offer: not offer[1].goes_first)
     return [
-        kind(own.distribution, reason=own.reason * (place == 0))
+        kind(own.distribution, is_shared=own.only_shared, reason=own.reason * (place == 0))
         for place, (kind, own) in enumerate(offers)
     ]

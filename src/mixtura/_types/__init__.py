@@ -28,6 +28,8 @@ TYPES = {
     "ordinal": Registered("levels.Ordinal", "ratings", takes_words=True),
     "categorical": Registered("levels.Categorical", "categories", takes_words=True),
     "circular": Registered("circular.Circular", "angles and times of day"),
+    "bounded": Registered("bounded.Bounded", "proportions and percentages"),
+    "histogram": Registered("histogram.Histogram", "any shape, in steps"),
 }
 
 

@@ -1,13 +1,14 @@
-"""Counts: Poisson or negative binomial columns, independent given z."""
+"""Counts: Poisson or negative binomial, with or without extra zeros, independent given z."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from scipy.special import betainc, digamma, gammaincc, gammaln
 
 from mixtura._arrays import Flags, Floats, Integers
+from mixtura._batch import mapped
 from mixtura._parts.gamma import likeliest_shape, log_gap
 from mixtura._parts.linear import SOFTENING, TINY_SHARE, Indicators, as_terms, averaged, combined
 from mixtura._parts.part import Part
@@ -88,6 +89,11 @@ class Poisson(_OfCounts):
     def coordinates(self, X: Floats) -> Floats:
         return np.sqrt(X)  # Its spread is the same at every rate.
 
+    def at_zero(self, parameters: Rates) -> tuple[Floats, Totals]:
+        """Return p(0), and the statistics of a zero."""
+        mu = parameters.mean
+        return np.exp(-mu), Totals(np.ones_like(mu), np.zeros_like(mu))
+
 
 class SpreadRates(NamedTuple):
     mean: Floats
@@ -146,9 +152,7 @@ class NegativeBinomial(_OfCounts):
             return SpreadTotals(
                 totals, totals.observed * log_gap(mu / np.maximum(excess, _FIRST_EXCESS))
             )
-        # Given x, u is gamma with shape r + x and rate r + μ.
-        shape, rate = given.shape[..., j] + y, (given.shape + given.mean)[..., j]
-        return SpreadTotals(totals, average(shape / rate - digamma(shape) + np.log(rate) - 1))
+        return SpreadTotals(totals, average(_gap(given.mean[..., j], given.shape[..., j], y)))
 
     def maximise(
         self, averages: SpreadTotals, N: Floats, previous: SpreadRates | None
@@ -174,12 +178,108 @@ class NegativeBinomial(_OfCounts):
     def coordinates(self, X: Floats) -> Floats:
         return np.log1p(X)
 
+    def at_zero(self, parameters: SpreadRates) -> tuple[Floats, SpreadTotals]:
+        """Return p(0), and the statistics of a zero."""
+        mu, r = parameters
+        totals = Totals(np.ones_like(mu), np.zeros_like(mu))
+        return np.exp(-r * np.log1p(mu / r)), SpreadTotals(totals, _gap(mu, r, 0.0))
+
+
+def _gap(mu: Floats, r: Floats, x: Floats | float) -> Floats:
+    """Return E[u − log u − 1]. Given x, u is gamma with shape r + x and rate r + μ."""
+    return (r + x) / (r + mu) - digamma(r + x) + np.log(r + mu) - 1
+
+
+class InflatedRates(NamedTuple):
+    mean: Floats  # Of the counts that are no extra zeros.
+    zero: Floats  # The chance of an extra zero.
+
+
+class InflatedSpreadRates(NamedTuple):
+    mean: Floats
+    shape: Floats
+    zero: Floats
+
+
+class InflatedTotals(NamedTuple):
+    counts: Any  # The statistics of the rows that are no extra zeros.
+    extra: Floats  # The share of the rows that are.
+    observed: Floats
+
+
+class ZerosApart(NamedTuple):
+    positive: Any  # The counts, with gaps for zeros.
+    terms: Floats  # Whether each is zero, and whether it is positive.
+
+
+@dataclass(frozen=True, eq=False)
+class ZeroInflated(_OfCounts):
+    """p(x) = ω [x = 0] + (1 − ω) f(x), where f is the distribution of `counts` (Lambert 1992)."""
+
+    counts: Poisson | NegativeBinomial
+
+    def encode(self, rows: Block) -> ZerosApart:
+        X, positive = super().encode(rows), replace(rows, X=np.where(rows.X == 0, np.nan, rows.X))
+        return ZerosApart(self.counts.encode(positive), as_terms([X == 0, X > 0], X[:, :0]))
+
+    @property
+    def encoding(self) -> Hashable:
+        return ZeroInflated, self.counts.encoding
+
+    def log_density(self, parameters: Any, x: ZerosApart) -> Floats:
+        omega, f = parameters.zero, self._of_counts(parameters)
+        at_zero = omega + (1 - omega) * self.counts.at_zero(f)[0]
+        of_kind = combined([np.log(at_zero), np.log1p(-omega)], x.terms)
+        return of_kind + self.counts.log_density(f, x.positive)
+
+    def statistics(self, given: Any, x: ZerosApart, gamma: Floats, N: Floats) -> InflatedTotals:
+        """A zero counts as extra by its posterior chance. At the start, every zero does."""
+        zeros, positive = averaged(gamma, x.terms, N, 2)
+        if given is None:
+            counts = self.counts.statistics(None, x.positive, gamma, N)
+            extra = np.maximum(zeros, SOFTENING / 2)
+            return InflatedTotals(counts, extra, extra + np.maximum(positive, SOFTENING / 2))
+        omega, f = given.zero, self._of_counts(given)
+        at_zero, of_a_zero = self.counts.at_zero(f)
+        extra = zeros * omega / (omega + (1 - omega) * at_zero)
+        found = self.counts.statistics(f, x.positive, gamma, N)
+        counts = mapped(lambda own, each: own + (zeros - extra) * each, found, of_a_zero)
+        return InflatedTotals(counts, extra, zeros + positive)
+
+    def maximise(self, averages: InflatedTotals, N: Floats, previous: Any) -> Any:
+        omega = averages.extra / (averages.observed + TINY_SHARE)
+        f = self.counts.maximise(averages.counts, N, None)
+        kind = InflatedRates if isinstance(f, Rates) else InflatedSpreadRates
+        return kind._make([*f, omega.clip(TINY_SHARE, 1 - TINY_SHARE)])
+
+    def sample(self, parameters: Any, z: Integers, rng: np.random.Generator) -> Floats:
+        X = self.counts.sample(self._of_counts(parameters), z, rng)
+        return np.where(rng.random(X.shape) < parameters.zero[z], 0, X)
+
+    def n_parameters(self, K: Integers) -> Integers:
+        return self.counts.n_parameters(K) + K * len(self.columns)
+
+    def scales(self, averages: InflatedTotals) -> InflatedTotals:
+        return super().scales(averages)._replace(counts=self.counts.scales(averages.counts))
+
+    def work(self) -> int:
+        return self.counts.work() + super().work()
+
+    def coordinates(self, X: Floats) -> Floats:
+        """A zero says little about its group, so it guides a start no more than a gap does."""
+        return self.counts.coordinates(np.where(X == 0, np.nan, X))
+
+    def _of_counts(self, parameters: Any) -> Any:
+        return (Rates if isinstance(self.counts, Poisson) else SpreadRates)(*parameters[:-1])
+
 
 class Count(Variable):
     type, support = "count", "whole numbers from 0 up"
     distributions: ClassVar[Mapping[str, Any]] = {
         "Poisson": Rates,
         "negative binomial": SpreadRates,
+        "zero-inflated Poisson": InflatedRates,
+        "zero-inflated negative binomial": InflatedSpreadRates,
     }
 
     @classmethod
@@ -189,16 +289,26 @@ class Count(Variable):
         from_zero = column.holds_counts and column.low == 0 and column.n_ratings >= _FEWEST_VALUES
         return Proposal("it holds small whole numbers from 0") if from_zero else None
 
+    def candidates(self, column: Profile) -> Sequence[Variable]:
+        found = super().candidates(column)
+        return [own for own in found if column.low == 0 or "zero" not in own.parameter_names]
+
+    def is_far_fetched(self, column: Profile) -> bool:
+        return self._is_inflated
+
     @property
     def detail(self) -> str:
+        if self._is_inflated:
+            return f"{self.distribution}, since it has more zeros than such counts do"
         return self.distribution + ", since it spreads more than a Poisson" * (not self._is_poisson)
 
     def part(self, columns: tuple[int, ...], alike: Sequence[Any]) -> Part[Any, Any]:
-        return Poisson(columns) if self._is_poisson else NegativeBinomial(columns)
+        counts = Poisson(columns) if self._is_poisson else NegativeBinomial(columns)
+        return ZeroInflated(columns, counts) if self._is_inflated else counts
 
     @property
     def n_steps(self) -> int:
-        return 2 if self._is_poisson else 8
+        return 2 if self._is_poisson and not self._is_inflated else 8
 
     def cannot_hold(self, x: Floats) -> Flags:
         return (x < 0) | (np.floor(x) < x)
@@ -207,14 +317,23 @@ class Count(Variable):
     def grid(self) -> float:
         return 1.0
 
+    def check(self, name: str, values: Floats) -> None:
+        super().check(name, values)
+        if name == "zero" and values.max() >= 1:
+            raise ValueError("its chance of an extra zero must be below 1")
+
     def moments(self, p: Parameters) -> tuple[Floats, Floats]:
-        return p["mean"], p["mean"] + p["mean"] ** 2 / p.get("shape", np.inf)
+        mu, omega = p["mean"], p.get("zero", 0.0)
+        return (1 - omega) * mu, (1 - omega) * (mu + mu**2 * (1 / p.get("shape", np.inf) + omega))
 
     def cdf(self, p: Parameters, x: Floats) -> Floats:
-        beyond = np.maximum(np.floor(x), 0) + 1
-        if self._is_poisson:
-            return (x >= 0) * gammaincc(beyond, p["mean"])
-        return (x >= 0) * betainc(p["shape"], beyond, p["shape"] / (p["shape"] + p["mean"]))
+        beyond, omega = np.maximum(np.floor(x), 0) + 1, p.get("zero", 0.0)
+        counts = (
+            gammaincc(beyond, p["mean"])
+            if self._is_poisson
+            else betainc(p["shape"], beyond, p["shape"] / (p["shape"] + p["mean"]))
+        )
+        return (x >= 0) * (omega + (1 - omega) * counts)
 
     def summaries(self, p: Parameters) -> list[Summary]:
         return super().summaries({**p, "mean": np.where(p["mean"] < _NONE, 0, p["mean"])})
@@ -232,4 +351,8 @@ class Count(Variable):
 
     @property
     def _is_poisson(self) -> bool:
-        return self.distribution == "Poisson"
+        return "shape" not in self.parameter_names
+
+    @property
+    def _is_inflated(self) -> bool:
+        return "zero" in self.parameter_names

@@ -2,25 +2,99 @@
 
 They share one part, which is Gaussian, Student's t or a factor analyser. A column's parameters are
 its `mean` and `variance`, of the logarithm if lognormal, and `degrees` if its tails are Student's.
+A column that does not separate the groups leaves that part, and is normal on its own.
 """
 
-from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from mixtura._arrays import Flags, Floats
+from mixtura._arrays import Flags, Floats, Integers
+from mixtura._parts.linear import TINY_SHARE, as_terms, averaged
+from mixtura._parts.normal import FARTHEST
+from mixtura._parts.part import Part
+from mixtura._parts.univariate import Scale
+from mixtura._rows import Block
 from mixtura._types.axes import Axis, LogAxis
 from mixtura._types.profile import Profile
-from mixtura._types.variable import Parameters, Proposal, Summary, Variable, summaries_of
+from mixtura._types.variable import NARROWEST, Parameters, Proposal, Summary, Variable, summaries_of
 from mixtura._wording import to_precision
 
 _QUARTILES = {"median": 0.5, "lower quartile": 0.25, "upper quartile": 0.75}
 
 
+class Normals(NamedTuple):
+    mean: Floats
+    variance: Floats
+
+
+class Powers(NamedTuple):
+    """Averages over a component's rows of 1, y and y², where y = (x − centre) / unit."""
+
+    observed: Floats
+    first: Floats
+    second: Floats
+
+
+class Values(NamedTuple):
+    y: Floats  # The values or their logarithms, with NaN for a gap.
+    terms: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class IndependentNormals(Part[Normals, Powers]):
+    """Each column, or its logarithm, is normal."""
+
+    scale: Scale
+    in_logarithms: bool
+
+    @np.errstate(all="ignore")
+    def encode(self, rows: Block) -> Values:
+        X = np.log(super().encode(rows)) if self.in_logarithms else super().encode(rows)
+        y = np.nan_to_num((X - self.scale.centre[:, None]) / self.scale.unit[:, None])
+        jacobian = -np.nan_to_num(X) * self.in_logarithms
+        return Values(X, as_terms([~np.isnan(X), y, y**2], jacobian))
+
+    @property
+    def encoding(self) -> Hashable:
+        return type(self), self.columns, self.in_logarithms, np.array(self.scale).tobytes()
+
+    @np.errstate(over="ignore")
+    def log_density(self, parameters: Normals, x: Values) -> Floats:
+        mean, variance = (own[..., None] for own in parameters)
+        distances = np.minimum(np.square(x.y[:, None] - mean) / variance, FARTHEST)
+        return x.terms[:, -1:] - np.nansum(distances + np.log(2 * np.pi * variance), axis=2) / 2
+
+    def statistics(self, given: Any, x: Values, gamma: Floats, N: Floats) -> Powers:
+        return Powers(*averaged(gamma, x.terms, N, 3))
+
+    def maximise(self, averages: Powers, N: Floats, previous: Any) -> Normals:
+        first, second = (own / (averages.observed + TINY_SHARE) for own in averages[1:])
+        variance = np.maximum((second - first**2) * self.scale.unit**2, self.scale.floor**2)
+        return Normals(self.scale.centre + self.scale.unit * first, variance)
+
+    def sample(self, parameters: Normals, z: Integers, rng: np.random.Generator) -> Floats:
+        Y = rng.normal(parameters.mean[z], np.sqrt(parameters.variance[z]))
+        return np.exp(Y.clip(-700, 700)) if self.in_logarithms else Y
+
+    def n_parameters(self, K: Integers) -> Integers:
+        return 2 * K * len(self.columns)
+
+
 class Gaussian(Variable):
-    type, is_joint = "gaussian", True
-    distributions: ClassVar[Mapping[str, Any]] = {"normal": None}
+    type, signed = "gaussian", ("mean",)
+    distributions: ClassVar[Mapping[str, Any]] = {"normal": Normals}
+    in_logarithms: ClassVar[bool] = False
+
+    @property
+    def is_joint(self) -> bool:
+        return not self.is_shared
+
+    @property
+    def is_logged(self) -> bool:
+        return self.in_logarithms and self.is_joint
 
     @classmethod
     def proposal(cls, column: Profile) -> Proposal | None:
@@ -28,21 +102,32 @@ class Gaussian(Variable):
             return None
         return Proposal("it holds measurements of either sign" * (column.low < 0))
 
+    def scale_for(self, column: Profile) -> Scale:
+        if self.is_joint:
+            return Scale()
+        centre, spread = column.centre_and_spread(self.in_logarithms)
+        return Scale(spread, NARROWEST * spread, centre=centre)
+
+    def part(self, columns: tuple[int, ...], alike: Sequence[Any]) -> IndependentNormals:
+        scale = Scale.stacked(own.scale for own in alike)
+        return IndependentNormals(columns, scale, self.in_logarithms)
+
     @property
     def parameter_names(self) -> tuple[str, ...]:
-        return ()  # The file holds them with those of the other correlated columns.
+        # The file holds those of the correlated columns together.
+        return () if self.is_joint else super().parameter_names
 
     def moments(self, p: Parameters) -> tuple[Floats, Floats]:
         return p["mean"], p["variance"] * inflation(p.get("degrees"))
 
     def cdf(self, p: Parameters, x: Floats) -> Floats:
-        return latent_cdf(p, x, self.is_logged)
+        return latent_cdf(p, x, self.in_logarithms)
 
     def summaries(self, p: Parameters) -> list[Summary]:
         if self._has_plain_moments(p):
             return super().summaries(p)
         return summaries_of(
-            {n: latent_quantile(p, q, self.is_logged) for n, q in _QUARTILES.items()}
+            {n: latent_quantile(p, q, self.in_logarithms) for n, q in _QUARTILES.items()}
         )
 
     def caption(self, p: Parameters) -> str:
@@ -51,17 +136,17 @@ class Gaussian(Variable):
     def trait(self, p: Parameters, k: int) -> str:
         if self._has_plain_moments(p):
             return super().trait(p, k)
-        median = latent_quantile(p, 0.5, self.is_logged)[k]
-        spread = median if self.is_logged else np.sqrt(p["variance"][k])
+        median = latent_quantile(p, 0.5, self.in_logarithms)[k]
+        spread = median if self.in_logarithms else np.sqrt(p["variance"][k])
         return f"median {to_precision(median, spread)}"
 
     def _has_plain_moments(self, p: Parameters) -> bool:
-        return not self.is_logged and "degrees" not in p
+        return not self.in_logarithms and "degrees" not in p
 
 
 class Lognormal(Gaussian):
-    type, is_logged, support = "lognormal", True, "numbers above 0"
-    distributions: ClassVar[Mapping[str, Any]] = {"lognormal": None}
+    type, in_logarithms, support = "lognormal", True, "numbers above 0"
+    distributions: ClassVar[Mapping[str, Any]] = {"lognormal": Normals}
 
     @classmethod
     def proposal(cls, column: Profile) -> Proposal | None:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -16,6 +16,7 @@ from mixtura._rows import Block
 from mixtura._schema.spelling import text_of
 from mixtura._types.axes import Axis, Indicator, NamedAxis
 from mixtura._types.profile import Profile
+from mixtura._types.thresholds import Cuts, OrderedProbit, probabilities
 from mixtura._types.variable import Parameters, Proposal, Summary, Variable
 
 _MOST_COORDINATES = 12  # Of one column. Its rarer levels do not steer starts and moves.
@@ -23,7 +24,10 @@ _MOST_DRAWN = 8  # Levels of one column: those in which the components differ mo
 # With many levels and few rows for each, probabilities of its own may cost a component more than
 # all the other columns earn it. Many is over 20 on a short table, and over 200 on any.
 _MANY_LEVELS, _ROWS_PER_LEVEL = (20, 200), 100
-_OWN, _COMMON = "levels", "common levels"
+_OWN, _COMMON = "levels", "common levels"  # The second is what version 2 files call shared levels.
+_PROBIT, _PROBIT_OF_ONE_SPREAD = "ordered probit", "ordered probit with one spread"
+# With fewer levels, a location and a spread save nothing. More make the M step slow.
+_LEVELS_FOR_THRESHOLDS = range(4, 32)
 
 
 class Answers(NamedTuple):
@@ -128,99 +132,36 @@ class OwnLevels(Part[Floats, Floats]):
         return int(self._sizes.sum())
 
 
-@dataclass(frozen=True, eq=False)
-class CommonLevels(Part[Floats, Floats]):
-    """p(x_j = l | z) = θ_jl in every component, so θ is the levels' shares in the whole table.
-
-    EM has nothing to estimate, and a single zero for each component stands for the parameters.
-    """
-
-    each: OwnLevels
-    shares: Floats  # (L,): θ
-
-    def encode(self, rows: Block) -> Floats:
-        theta = np.tile(self.shares, (len(rows.X), 1, 1))
-        return self.each.log_density(theta, self.each.encode(rows))
-
-    def log_density(self, parameters: Floats, x: Floats) -> Floats:
-        return parameters + x
-
-    def noise(self, i: int, low: float, high: float) -> Uniform:
-        return self.each.noise(i, low, high)
-
-    def log_noise(self, X: Floats, log_widths: Floats) -> Floats:
-        return self.each.log_noise(X, log_widths)
-
-    def statistics(self, given: Floats | None, x: Floats, gamma: Floats, N: Floats) -> Floats:
-        return np.zeros((*N.shape, 1))
-
-    def maximise(self, averages: Floats, N: Floats, previous: Floats | None) -> Floats:
-        return averages
-
-    def sample(self, parameters: Floats, z: Integers, rng: np.random.Generator) -> Floats:
-        return self.each.sample(self.shares[None], np.zeros_like(z), rng)
-
-    def n_parameters(self, K: Integers) -> Integers:
-        return self.each.n_parameters(np.ones_like(K))
-
-    @property
-    def n_patterns(self) -> float:
-        return self.each.n_patterns
-
-    def coordinates(self, X: Floats) -> Floats:
-        return X[:, :0]
-
-
-@dataclass(frozen=True)
 class Levelled(Variable):
     """What ratings and categories share: a probability for each level."""
 
-    shares: tuple[float, ...] = field(default=(), compare=False)  # If all components have the same.
-
     def candidates(self, column: Profile) -> Sequence[Variable]:
         assert column.levels is not None
-        seen, weights = column.levels
-        levels = self.levels or tuple(int(v) if v % 1 == 0 else v for v in seen.tolist())
-        own = replace(self, distribution=_OWN, levels=levels)
-        many = np.clip(column.n_rows / _ROWS_PER_LEVEL, *_MANY_LEVELS)
-        if _COMMON not in self.distributions or len(levels) <= many:
-            return [own]
-        shares = np.bincount(np.searchsorted(own.values, seen), weights, len(levels))
-        shares = shares / shares.sum() + TINY_SHARE
-        return [replace(own, distribution=_COMMON, shares=tuple(shares.tolist())), own]
-
-    def handicap(self, column: Profile) -> float:
-        """Credit common shares, which come from all rows and so fit the sample less by chance."""
-        return -2 * len(self.shares)
-
-    @property
-    def detail(self) -> str:
-        return "its many levels say too little to differ between groups" * bool(self.shares)
+        seen = column.levels.values.tolist()
+        levels = self.levels or tuple(int(v) if v % 1 == 0 else v for v in seen)
+        return [replace(self, distribution=_OWN, levels=levels)]
 
     @property
     def kind(self) -> Hashable:
-        return Levelled, self.distribution
+        return Levelled
 
     def part(self, columns: tuple[int, ...], alike: Sequence[Any]) -> Part[Any, Any]:
         levels, ordered = zip(*((own.values, own.is_ordered) for own in alike), strict=True)
-        each = OwnLevels(columns, levels, ordered)
-        if not self.shares:
-            return each
-        return CommonLevels(columns, each, np.concatenate([own.shares for own in alike]))
+        return OwnLevels(columns, levels, ordered)
 
     def split(self, parameters: Any, alike: Sequence[Any]) -> list[Parameters]:
-        if self.shares:
-            return [{"probabilities": parameters + own.shares} for own in alike]
         ends = np.cumsum([len(own.levels) for own in alike])
         return [{"probabilities": theta} for theta in np.split(parameters, ends[:-1], axis=-1)]
 
-    def joined(self, each: Sequence[Parameters]) -> Floats:
-        theta = np.concatenate([own["probabilities"] for own in each], axis=-1)
-        return np.zeros((*theta.shape[:-1], 1)) if self.shares else theta
+    def joined(self, each: Sequence[Parameters]) -> Any:
+        return np.concatenate([own["probabilities"] for own in each], axis=-1)
 
     @property
     def parameter_names(self) -> tuple[str, ...]:
         return ("probabilities",)
+
+    def shape_of(self, name: str) -> tuple[int, ...]:
+        return (len(self.levels),)
 
     def settings(self) -> dict[str, Any]:
         return {"levels": list(self.levels)}
@@ -230,16 +171,13 @@ class Levelled(Variable):
         keys = set(map(text_of, own.levels)) - {""}
         if not 0 < len(keys) == len(own.levels) or not (np.diff(own.values) > 0).all():
             raise ValueError("its levels must be different names, or numbers that rise")
-        if self.distribution == _OWN:
-            return own
-        return replace(own, shares=tuple(map(float, next(iter(entry["probabilities"]), ()))))
+        is_common = self.distribution == _COMMON
+        return replace(own, distribution=_OWN, is_shared=True) if is_common else own
 
     def check(self, name: str, values: Floats) -> None:
         super().check(name, values)
-        if np.abs(values.sum(axis=1) - 1).max() > 1e-6:
+        if name == "probabilities" and np.abs(values.sum(axis=1) - 1).max() > 1e-6:
             raise ValueError("each component's probabilities must sum to 1")
-        if self.shares and (values != self.shares).any():
-            raise ValueError("common levels must have the same probabilities in every component")
 
     def moments(self, p: Parameters) -> tuple[Floats, Floats]:
         """Return the mean and the variance of the levels' values, or NaN for names."""
@@ -278,19 +216,86 @@ class Levelled(Variable):
         if len(self.levels) <= 2:  # The first of two says nothing more.
             return [len(self.levels) - 1]
         overall = np.average(p["probabilities"], axis=0, weights=weights)
-        if self.shares:
+        if self.is_shared:
             return [int(overall.argmax())]
         differences = weights @ np.abs(p["probabilities"] - overall) + 1e-6 * overall
         return sorted(np.argsort(-differences, kind="stable")[:_MOST_DRAWN].tolist())
 
 
 class Ordinal(Levelled):
-    type = "ordinal"
-    distributions: ClassVar[Mapping[str, Any]] = {_OWN: None}
+    """Its probabilities are free, or follow from a location and a spread over thresholds."""
+
+    type, signed = "ordinal", ("location", "thresholds")
+    distributions: ClassVar[Mapping[str, Any]] = dict.fromkeys(
+        [_OWN, _PROBIT_OF_ONE_SPREAD, _PROBIT]
+    )
 
     @classmethod
     def proposal(cls, column: Profile) -> Proposal | None:
         return Proposal(f"it has only {column.n_ratings} values") if column.n_ratings > 2 else None
+
+    def candidates(self, column: Profile) -> Sequence[Variable]:
+        (free,) = super().candidates(column)
+        names = self.distributions if len(free.levels) in _LEVELS_FOR_THRESHOLDS else [_OWN]
+        return [replace(free, distribution=name) for name in names]
+
+    @property
+    def is_frugal(self) -> bool:
+        return self.distribution != _OWN
+
+    @property
+    def detail(self) -> str:
+        spread = " and spread" * (self.distribution == _PROBIT)
+        return f"each group has its own location{spread} on the scale" * self.is_frugal
+
+    @property
+    def kind(self) -> Hashable:
+        return (OrderedProbit, len(self.levels)) if self.is_frugal else super().kind
+
+    def part(self, columns: tuple[int, ...], alike: Sequence[Any]) -> Part[Any, Any]:
+        free = super().part(columns, alike)
+        has_one_spread = np.array([own.distribution == _PROBIT_OF_ONE_SPREAD for own in alike])
+        return (
+            OrderedProbit(columns, free, len(self.levels), has_one_spread)
+            if self.is_frugal
+            else free
+        )
+
+    def split(self, parameters: Any, alike: Sequence[Any]) -> list[Parameters]:
+        if not self.is_frugal:
+            return super().split(parameters, alike)
+        axis = parameters.location.ndim - 1
+        each = (Cuts(*(own.take(i, axis) for own in parameters)) for i in range(len(alike)))
+        return [cuts._asdict() for cuts in each]
+
+    def joined(self, each: Sequence[Parameters]) -> Any:
+        if not self.is_frugal:
+            return super().joined(each)
+        axis = each[0]["location"].ndim
+        return Cuts(*(np.stack([own[name] for own in each], axis) for name in Cuts._fields))
+
+    @property
+    def n_steps(self) -> int:
+        return 5 if self.is_frugal else 2
+
+    @property
+    def parameter_names(self) -> tuple[str, ...]:
+        return Cuts._fields if self.is_frugal else super().parameter_names
+
+    def shape_of(self, name: str) -> tuple[int, ...]:
+        return {"probabilities": (L := len(self.levels),), "thresholds": (L - 1,)}.get(name, ())
+
+    def check_together(self, p: Parameters) -> None:
+        super().check_together(p)
+        if not self.is_frugal:
+            return
+        theta, mu, sigma, tau = (p[name].T for name in Cuts._fields)
+        if len(tau) < 2 or (np.diff(tau, axis=0) <= 0).any():
+            raise ValueError("it needs two thresholds or more, which must rise")
+        if np.abs(probabilities((tau - mu) / sigma) - theta).max() > 1e-6:
+            raise ValueError(
+                "its probabilities must be those of its location, spread and thresholds"
+            )
 
 
 class Categorical(Levelled):
@@ -301,3 +306,6 @@ class Categorical(Levelled):
     def proposal(cls, column: Profile) -> Proposal | None:
         reason = {1: "it has one value", 2: "it has two values"}.get(column.n_ratings)
         return Proposal(reason) if reason else None
+
+    def is_costly(self, column: Profile) -> bool:
+        return len(self.levels) > np.clip(column.n_rows / _ROWS_PER_LEVEL, *_MANY_LEVELS)

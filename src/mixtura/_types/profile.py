@@ -16,6 +16,8 @@ MOST_RATINGS, _ROWS_PER_RATING = 11, 4
 _PILE_ROWS, _PILE_EXCESS, _NEIGHBOURS, _SHARE_ON_A_GRID = 4, 4, 3, 0.02
 # A pile of this share rules out a plain density. A few tied rows may still be chance.
 _LARGE_PILE = 0.02
+# A valley is a bin with under this share of the density on either side. Smaller bins are too noisy.
+_VALLEY, _ROWS_PER_BIN, _MOST_BINS = 0.5, 40, 16
 
 
 class Tally(NamedTuple):
@@ -76,6 +78,27 @@ class Profile:
     def piles_in_words(self) -> str:
         shares = (f"{self.share_at(end):.0%} of its values are {end:g}" for end in self.large_piles)
         return " and ".join(shares)
+
+    @cached_property
+    def has_valley(self) -> bool:
+        """Whether its values lie in heaps, which may be groups whatever the other columns say."""
+        if self.n_ratings or len(self.values) < 3:
+            return False
+        n_bins = int(np.clip(self.counts.sum() / _ROWS_PER_BIN, 5, _MOST_BINS))
+        edges, counts = self.binned(np.linspace(0, 1, n_bins + 1)[1:-1])
+        density = counts / np.diff(edges)
+        left, right = np.maximum.accumulate(density), np.maximum.accumulate(density[::-1])[::-1]
+        return bool((density < _VALLEY * np.minimum(left, right)).any())
+
+    def binned(self, levels: Floats) -> tuple[Floats, Floats]:
+        """Return edges that lie between values, near these quantiles, and the rows of each bin."""
+        shares = self.counts.cumsum()[:-1] / self.counts.sum()
+        inner = (self.values[:-1] + self.values[1:]) / 2
+        if len(inner):
+            inner = inner[np.unique(np.abs(shares - levels[:, None]).argmin(axis=1))]
+        edges = np.array([self.low - self.width / 2, *inner, self.high + self.width / 2])
+        counts = np.bincount(np.searchsorted(inner, self.values), self.counts, len(inner) + 1)
+        return edges, counts.astype(np.float64)
 
     def rows_at(self, value: float) -> float:
         return float(self.counts[self.values == value].sum())

@@ -29,6 +29,7 @@ class Proposal(NamedTuple):
     reason: str = ""  # Why, should it be the default.
     goes_first: bool = False  # Whether it is the default even ahead of types registered earlier.
     distribution: str = ""  # The only one to try, if not all.
+    only_shared: bool = False  # Whether it is only for a column that does not separate the groups.
 
 
 class Summary(NamedTuple):
@@ -48,6 +49,7 @@ class Variable:
 
     distribution: str = ""
     levels: tuple[Level, ...] = ()  # Numbers, or names. In rows of floats, a name is its place.
+    is_shared: bool = False  # Whether all components have one distribution.
     reason: str = field(default="", compare=False)
     scale: Scale = field(default=Scale(), compare=False)  # For a fit. It is not saved.
 
@@ -56,11 +58,19 @@ class Variable:
     distributions: ClassVar[Mapping[str, Any]] = {}
     signed: ClassVar[tuple[str, ...]] = ()  # The parameters that may be negative.
     support: ClassVar[str] = ""  # The values that it can hold, in words, if not all.
-    is_joint: ClassVar[bool] = False  # Whether it is one of the correlated columns.
-    is_logged: ClassVar[bool] = False  # Whether it is so in its logarithm.
     is_ordered: ClassVar[bool] = True  # Whether "higher" means anything.
     # Whether it may join groups that other types must split, so that it needs a search of its own.
     joins_groups: ClassVar[bool] = False
+
+    @property
+    def is_joint(self) -> bool:
+        """Whether it is one of the correlated columns."""
+        return False
+
+    @property
+    def is_logged(self) -> bool:
+        """Whether it is so in its logarithm."""
+        return False
 
     # Choosing it.
 
@@ -92,6 +102,15 @@ class Variable:
 
     def is_far_fetched(self, column: Profile) -> bool:
         """Return whether it must win by twice the usual margin."""
+        return False
+
+    def is_costly(self, column: Profile) -> bool:
+        """Return whether a component's own parameters may cost more than all columns earn it."""
+        return False
+
+    @property
+    def is_frugal(self) -> bool:
+        """Whether it ties the components together, to save parameters on the textbook's model."""
         return False
 
     @property
@@ -164,6 +183,10 @@ class Variable:
     def parameter_names(self) -> tuple[str, ...]:
         return self.distributions[self.distribution]._fields
 
+    def shape_of(self, name: str) -> tuple[int, ...]:
+        """Return the shape of this parameter in one component."""
+        return ()
+
     def settings(self) -> dict[str, Any]:
         """Return what its entry holds beside the type, the distribution and the parameters."""
         return {}
@@ -176,6 +199,11 @@ class Variable:
         """Raise ValueError if a parameter is out of its range."""
         if name not in self.signed and values.min() <= 0:
             raise ValueError(f"its {name} must be above 0")
+
+    def check_together(self, p: Parameters) -> None:
+        """Raise ValueError if its parameters contradict each other."""
+        if self.is_shared and any((values != values[0]).any() for values in p.values()):
+            raise ValueError("a shared column must have the same parameters in every component")
 
     # Describing it, in the data's own units.
 
