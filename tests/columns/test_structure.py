@@ -224,9 +224,14 @@ def test_samples_have_the_moments_and_the_cdf_of_each_column():
         assert_allclose(marginal.cdf(at)[:, 0], (x[:, None] <= at).mean(axis=0), atol=0.015)
 
 
+@pytest.mark.filterwarnings("ignore:The fit never saw")
 def test_new_rows_beyond_a_histogram_keep_their_group_and_gaps_are_filled():
     model, X, _ = survey()
     assert_allclose(model.predict_proba(X.with_columns(age=105.0)), model.predict_proba(X))
+    odd = X.with_columns(age=1e30, height=-1e200, sex=7)
+    assert_allclose(model.predict_proba(odd), model.predict_proba(X), atol=1e-5)
+    unseen, gap = (X.with_columns(mark=pl.lit(own, pl.Float64)) for own in (11, None))
+    assert_allclose(model.predict_proba(unseen), model.predict_proba(gap), atol=1e-9)
     age = model.mixture_.marginal("age")
     total, _ = integrate.quad(lambda x: age.pdf([x]).item(), -50, 150, points=[17.5, 79.5])
     assert total == pytest.approx(1)

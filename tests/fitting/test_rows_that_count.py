@@ -34,7 +34,7 @@ def test_empty_rows_change_no_criterion_and_get_no_group():
 
 def test_mplus_s_figures_for_a_study_with_empty_rows(shared):
     study = pd.read_csv(shared / "studies" / "lsay_attitudes.csv").filter(like="ga33")
-    model = MixtureModel(range(2, 6), random_state=0).fit(study)
+    model = MixtureModel(range(2, 6), structure="plain", random_state=0).fit(study)
     table = models_table(model).sort("n_components")
     assert model.best_params_["n_components"] == 4
     assert_allclose(table["bic"][1:3], [12107.99, 12106.51], atol=0.02)
@@ -42,7 +42,7 @@ def test_mplus_s_figures_for_a_study_with_empty_rows(shared):
 
 
 def test_mplus_s_bic_under_sampling_weights(shared):
-    model = MixtureModel(range(3, 5), random_state=0)
+    model = MixtureModel(range(3, 5), structure="plain", random_state=0)
     model.fit(shared / "studies" / "els.csv", sample_weight="f3bytscwt")
     assert_allclose(model.results_["bic"], [94452.927, 91954.348], atol=0.05)
 

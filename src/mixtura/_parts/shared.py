@@ -9,13 +9,15 @@ from mixtura._batch import along, leaves, mapped, take
 from mixtura._parts.wrapper import Wrapper
 
 _FIRST = np.s_[:, :1]
+_LEAST = -1e9  # A lower log density would round away what the other columns say of a row's group.
 
 
 class Shared(Wrapper):
     """The inner part fits one component to the rows of all, and every component holds a copy."""
 
     def log_density(self, parameters: Any, x: Any) -> Floats:
-        return _copies(self.inner.log_density(take(parameters, _FIRST), x), leaves(parameters)[0])
+        found = np.maximum(self.inner.log_density(take(parameters, _FIRST), x), _LEAST)
+        return _copies(found, leaves(parameters)[0])
 
     def statistics(self, given: Any, x: Any, gamma: Floats, N: Floats) -> Any:
         together = gamma.sum(axis=1, keepdims=True), N.sum(axis=1, keepdims=True)
