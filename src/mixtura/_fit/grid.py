@@ -53,7 +53,9 @@ def improve_leaders(search: Search) -> Search:
         is_dear = problem.has_dear_steps and n_variants >= policy.MANY_VARIANTS
         n_leaders = policy.N_IMPROVED_WITH_DEAR_STEPS if is_dear else policy.N_CONTENDERS
         leaders = np.sort(leading(scores, before.models, n_leaders))
-        pool = improved(before, leaders, 1 if n_variants >= policy.MANY_VARIANTS else None)
+        # Among many families, or on a line, the exchanges have found most that moves could.
+        is_brief = n_variants >= policy.MANY_VARIANTS or problem.tables[0].n_columns == 1
+        pool = improved(before, leaders, 1 if is_brief else None)
     return search.with_pool(challenged(pool, _EXCHANGES, pool.cells[pool.scores > before.scores]))
 
 
