@@ -34,7 +34,7 @@ KINDS = {
     "length": lambda rng: rng.normal(size=n).round(3),
     "gappy": lambda rng: np.where(rng.random(n) < 0.2, np.nan, rng.normal(size=n).round(2)),
     "coded": lambda rng: drawn(rng, [1, 2, 3, 4, 5] * 3 + [-99]).astype(int),
-    "town": lambda rng: drawn(rng, ["Ely", "Hull", "Hull", "hull ", None]),
+    "town": lambda rng: drawn(rng, ["Ely", "Hull", "Hull", "hull ", "Hull.", None]),
     "genotype": lambda rng: drawn(rng, ["AA", "Aa", "aa"]),
     "sign": lambda rng: drawn(rng, ["+", "-"]),
     "rating": lambda rng: drawn(rng, [*AGREEMENT, "Don't know"]),
@@ -87,7 +87,7 @@ def test_each_kind_of_column_is_read_as_a_person_would():
     assert set(frame) - set(X) == {"email", "id"}
     assert "example.org" not in said(table)
     assert table.levels["town"] == ("Ely", "Hull")
-    assert "read 'hull' as 'Hull'" in said(table)
+    assert "read 'Hull.' and 'hull' as 'Hull'" in said(table)
     assert {*table.levels["genotype"]} == {"AA", "Aa", "aa"}
     assert {*table.levels["sign"]} == {"+", "-"}
     assert table.levels["rating"] == AGREEMENT

@@ -10,7 +10,15 @@ import numpy as np
 
 from mixtura._arrays import Floats
 from mixtura._schema.cells import distinct, stored_numbers
-from mixtura._schema.spelling import MISSING, MISSING_MARKS, NONE_WORDS, Level, key_of, text_of
+from mixtura._schema.spelling import (
+    MISSING,
+    MISSING_MARKS,
+    NONE_WORDS,
+    Level,
+    key_of,
+    loosely,
+    text_of,
+)
 from mixtura._wording import folded, listed
 
 # What stands in a row of floats for a level that the fit never saw, and for a word among numbers.
@@ -73,7 +81,9 @@ class Column:
         if (loose := folded(text)) in gaps:
             return np.nan
         exact, alike = self._places
-        if (place := exact.get(text, alike.get(key_of(text), alike.get(loose)))) is not None:
+        if (
+            place := exact.get(text, alike.get(key_of(text), alike.get(loosely(text))))
+        ) is not None:
             return place
         return np.nan if loose in MISSING_MARKS else UNSEEN
 
@@ -85,7 +95,7 @@ class Column:
         exact |= {text_of(level): place for place, level in enumerate(self.levels)}
         alike = dict[str, list[int]]()
         for place, level in enumerate(self.levels):
-            alike.setdefault(folded(text_of(level)), []).append(place)
+            alike.setdefault(loosely(text_of(level)), []).append(place)
         return exact, {key: places[0] for key, places in alike.items() if len(places) == 1}
 
     def _numbers(self, values: Sequence[Any], gaps: Collection[str]) -> Floats:

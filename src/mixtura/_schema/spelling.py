@@ -52,7 +52,12 @@ def text_of(value: object) -> str:
 def key_of(value: object) -> str:
     """Return what all spellings of one level have in common."""
     text = text_of(value)
-    return text if _CASE_MATTERS.fullmatch(key := folded(text)) else key
+    return text if _CASE_MATTERS.fullmatch(key := loosely(text)) else key
+
+
+def loosely(text: str) -> str:
+    """Return the text without its letter case, and without a full stop after a word."""
+    return re.sub(r"(?<=[^\W\d]{2})\.$", "", folded(text))
 
 
 def spellings_of(counts: Mapping[Any, int]) -> dict[str, list[str]]:
