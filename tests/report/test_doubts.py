@@ -88,3 +88,12 @@ def test_the_error_rate_says_when_it_takes_the_parameters_as_exact():
     (sentence, *_) = findings.confidence(one(X, 2))
     assert "At least 6." in sentence  # Φ(−1.5) = 6.7%
     assert "takes the fitted parameters as exact" in sentence
+
+
+def test_clear_groups_that_starts_often_miss_are_not_called_uncertain():
+    rng = np.random.default_rng(0)
+    z = rng.choice(9, 400, p=[0.3, 0.2, 0.2, *[0.05] * 6])
+    X = 9 * np.column_stack(np.divmod(z, 3)) + rng.normal(size=(400, 2))
+    true, _, reported = error_rates(X, z, "full")
+    assert true < 0.01
+    assert reported < 0.02

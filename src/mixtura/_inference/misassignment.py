@@ -26,7 +26,7 @@ from mixtura._search import policy
 _KEPT = 0.75  # Of the rows, in each refit. benchmarks/findings.py compares the result with truth.
 # The number of refits, by the most multiply-adds that a pass over the rows may take.
 _N_REFITS = {5e5: 12, 1e7: 4}
-_STARTS = 12  # Of each refit. Moves would lead all to one peak, which may be one of chance.
+_STARTS = 12  # Of each refit that gets no moves.
 _PLENTY = 500  # With so many rows for each parameter, the fit is as good as the truth.
 
 
@@ -40,13 +40,16 @@ def misassigned_share(result: Result, rows: Block, seed: int = 0) -> float | Non
     rng, weights = np.random.default_rng(seed), rows.row_weights
     drawn = (thinned(rows, result.weighting, rng, _KEPT) for _ in range(n_refits))
     parts = [replace(rows, weights=own) for own in drawn if own.any()]
+    gamma = posterior(rows, result.density)[0]
+    # Starts alone may miss one of many clear groups. Where groups overlap, moves would lead every
+    # refit to the same peak, which may be one of chance.
+    is_clear = np.average(gamma.max(axis=1), weights=weights) >= policy.CLEAR_PARTITION
+    procedure = Procedure(seed, rough_starts=0 if is_clear else _STARTS)
     in_numpy = not result.selection and (work < policy.TINY_FIT or not compiled.is_ready())
     with _progress.listening(None), compiled.avoided(in_numpy):
-        procedure = Procedure(seed, rough_starts=_STARTS)
         refits = [*filter(None, fit_blocks(parts, result.specification, procedure))]
     if not refits:
         return None
-    gamma = posterior(rows, result.density)[0]
     assigned = np.eye(gamma.shape[1])[gamma.argmax(axis=1)].T * (weights / weights.sum())
     shared = [assigned @ posterior(rows, own.density)[0] for own in refits]
     return float(1 - np.mean([table[:, best_pairing(table)].trace() for table in shared]))
