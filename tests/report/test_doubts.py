@@ -91,9 +91,11 @@ def test_the_error_rate_says_when_it_takes_the_parameters_as_exact():
 
 
 def test_clear_groups_that_starts_often_miss_are_not_called_uncertain():
-    rng = np.random.default_rng(0)
-    z = rng.choice(9, 400, p=[0.3, 0.2, 0.2, *[0.05] * 6])
-    X = 9 * np.column_stack(np.divmod(z, 3)) + rng.normal(size=(400, 2))
-    true, _, reported = error_rates(X, z, "full")
-    assert true < 0.01
-    assert reported < 0.02
+    def rates(rng):
+        z = rng.choice(16, 700, p=[0.22, 0.2, 0.19, *[0.03] * 13])
+        X = 8 * np.column_stack(np.divmod(z, 4)) + rng.normal(size=(700, 2))
+        return error_rates(X, z, "full")
+
+    true, _, reported = np.mean([rates(np.random.default_rng(seed)) for seed in range(4)], axis=0)
+    assert true < 0.005
+    assert reported < 0.008

@@ -27,6 +27,7 @@ _KEPT = 0.75  # Of the rows, in each refit. benchmarks/findings.py compares the 
 # The number of refits, by the most multiply-adds that a pass over the rows may take.
 _N_REFITS = {5e5: 12, 1e7: 4}
 _STARTS = 12  # Of each refit that gets no moves.
+_ENOUGH = 3  # With fewer rows for each parameter, chance alone makes groups look clear.
 _PLENTY = 500  # With so many rows for each parameter, the fit is as good as the truth.
 
 
@@ -37,14 +38,18 @@ def misassigned_share(result: Result, rows: Block, seed: int = 0) -> float | Non
     n_refits = next((n for most, n in _N_REFITS.items() if work <= most), 0)
     if not n_refits or len(rows) > max(_PLENTY * result.n_parameters, 10_000):
         return None
-    rng, weights = np.random.default_rng(seed), rows.row_weights
+    # Simulated rows may have come from the plain seed, and thinning would then drop whole groups.
+    rng, weights = np.random.default_rng([seed, 1]), rows.row_weights
+    gamma = posterior(rows, result.density)[0]
+    # Starts alone may miss one of many clear groups, so those get fewer refits with the whole
+    # search. Where groups overlap, that would lead every refit to one peak, perhaps of chance.
+    is_clear = np.average(gamma.max(axis=1), weights=weights) >= policy.CLEAR_PARTITION
+    if is_clear and len(rows) >= _ENOUGH * result.n_parameters:
+        n_refits, procedure = min(_N_REFITS.values()), Procedure(seed)
+    else:
+        procedure = Procedure(seed, rough_starts=_STARTS)
     drawn = (thinned(rows, result.weighting, rng, _KEPT) for _ in range(n_refits))
     parts = [replace(rows, weights=own) for own in drawn if own.any()]
-    gamma = posterior(rows, result.density)[0]
-    # Starts alone may miss one of many clear groups. Where groups overlap, moves would lead every
-    # refit to the same peak, which may be one of chance.
-    is_clear = np.average(gamma.max(axis=1), weights=weights) >= policy.CLEAR_PARTITION
-    procedure = Procedure(seed, rough_starts=0 if is_clear else _STARTS)
     in_numpy = not result.selection and (work < policy.TINY_FIT or not compiled.is_ready())
     with _progress.listening(None), compiled.avoided(in_numpy):
         refits = [*filter(None, fit_blocks(parts, result.specification, procedure))]
