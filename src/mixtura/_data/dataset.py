@@ -145,6 +145,11 @@ class Dataset:
         return np.cumsum([0, *(survey.n_rows for survey in self.surveys[:-1])]).tolist()
 
     @property
+    def weight_of_one(self) -> float:
+        """The most weight that a single person may have."""
+        return self.unit if self.weighting.are_counts else self.heaviest
+
+    @property
     def heaviest(self) -> float:
         """The highest weight of a row."""
         return max(survey.weights.highest if survey.weights else 1 for survey in self.surveys)

@@ -137,10 +137,12 @@ class MixtureEstimator(DensityMixin, BaseEstimator):
 
     def sample(self, n_samples: int = 1) -> tuple[Floats, Integers]:
         """Rows and their components, in random order."""
-        mixture = self.mixture_
+        return self.mixture_.sample(n_samples, self._seed_to_draw(n_samples))
+
+    def _seed_to_draw(self, n_samples: int) -> int:
         if n_samples < 1:
             raise ValueError(f"Invalid value for 'n_samples': {n_samples}; draw at least one row.")
-        return mixture.sample(n_samples, as_random_state(self.random_state).randint(2**31))
+        return as_random_state(self.random_state).randint(2**31)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_array
 from mixtura import _progress
 from mixtura._arrays import Integers
 from mixtura._data.dataset import Dataset
-from mixtura._estimators.base import as_random_state, is_array_like
+from mixtura._estimators.base import is_array_like
 from mixtura._estimators.gaussian import degeneracy_warnings
 from mixtura._estimators.search import GaussianMixtureSearch
 from mixtura._fit import online
@@ -164,10 +164,7 @@ class MixtureModel(GaussianMixtureSearch):
     def sample(self, n_samples: int = 1) -> tuple[Any, Integers]:
         """Rows and their components. Rows with named levels are a table like the fitted one."""
         result = self.__mixtura_result__()
-        if n_samples < 1:
-            raise ValueError(f"Invalid value for 'n_samples': {n_samples}; draw at least one row.")
-        rng = as_random_state(self.random_state).randint(2**31)
-        X, z = sample_rows(result.mixture, n_samples, rng)
+        X, z = sample_rows(result.mixture, n_samples, self._seed_to_draw(n_samples))
         return schema_of(result.mixture).decode(X, self._library), z
 
     def __sklearn_tags__(self) -> Any:

@@ -158,9 +158,10 @@ def _rising_with_size(problem: Problem, fit: Fit) -> Fit:
     A contender keeps its own, if all that the smaller one has more is unearned.
     """
     model = problem.model
-    scores = scores_of(problem, problem.diagnosis(model, fit.step))
+    diagnosis = problem.diagnosis(model, fit.step)
+    scores = scores_of(problem, diagnosis)
     likelihood, donors = np.nan_to_num(fit.step.log_likelihood, nan=-np.inf), np.arange(len(model))
-    merit = problem.diagnosis(model, fit.step).penalised_log_likelihood(in_search=True)
+    merit = diagnosis.penalised_log_likelihood(in_search=True)
     lowest = np.full(len(problem.tables), np.inf)
     np.minimum.at(lowest, model.tables, scores)
     contends = scores < lowest[model.tables] + policy.DECISIVE

@@ -179,17 +179,14 @@ class Problem:
             return replace(pool, effort=pool.effort._replace(n_starts=n_starts))
         if not self.has_factors:
             return pool
-        is_alone = len(self.cells) == 1
-        each = wide.RANKING_TOLERANCE if is_alone else wide.TOLERANCE_IN_A_SEARCH
+        each, effort = wide.RANKING_TOLERANCE, pool.effort
+        if len(self.cells) > 1:
+            each = wide.TOLERANCE_IN_A_SEARCH
+            effort = effort._replace(n_starts=wide.STARTS_IN_A_SEARCH)
+        by_size = each * pool.models.n_parameters() * self.sample.unit
+        points = cache(partial(coordinates, self.sample, pool.models.K, by_covariance=False))
         return replace(
-            pool,
-            tolerance=np.maximum(
-                pool.tolerance, each * pool.models.n_parameters() * self.sample.unit
-            ),
-            points=cache(partial(coordinates, self.sample, pool.models.K, by_covariance=False)),
-            effort=pool.effort
-            if is_alone
-            else pool.effort._replace(n_starts=wide.STARTS_IN_A_SEARCH),
+            pool, tolerance=np.maximum(pool.tolerance, by_size), points=points, effort=effort
         )
 
     def in_family(self, *names: str) -> "Problem":

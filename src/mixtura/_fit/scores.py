@@ -23,11 +23,11 @@ def scores_of(problem: Problem, diagnosis: Diagnosis) -> Floats:
     )
     n_parameters = n_parameters + problem.specification.n_noise_parameters
     criterion, n = str(problem.specification.criterion), step.statistics.counts.sum(axis=1)
-    effects = np.array([data.weighting.design_effect for data in problem.tables])
-    if effects.max() > 1:
+    effects: Floats | float = 1.0
+    if any(data.weighting.design_effect > 1 for data in problem.tables):
         pairs = zip(diagnosis.model.tables, n, strict=True)
         effects = np.array([design_effect_of_a_sample(problem.tables[t], own) for t, own in pairs])
-    penalty = n_parameters * charge(criterion, n, effects if effects.max() > 1 else 1.0)
+    penalty = n_parameters * charge(criterion, n, effects)
     scores = -2 * merit + penalty + (2 * step.entropy if criterion == "icl" else 0)
     scores = scores + _UNIDENTIFIED * (n_parameters > problem.n_free_cells)
     if problem.specification.min_share:

@@ -63,8 +63,7 @@ def _lone_components(data: Dataset, result: Result) -> tuple[tuple[int, ...], St
     """The components of one or two rows, and those rows. Answers from a few levels are no one's."""
     assert result.statistics is not None
     K, variables = result.cell.n_components, result.specification.variables
-    one_row = data.unit if data.weighting.are_counts else data.heaviest
-    small = np.flatnonzero(result.statistics.counts[0, :K] < LONE * one_row)
+    small = np.flatnonzero(result.statistics.counts[0, :K] < LONE * data.weight_of_one)
     if K == 1 or not len(small) or (variables and all(own.levels for own in variables)):
         return (), Strays.none(data.n_columns)
     unit = data.unit if data.weighting.are_counts else None

@@ -79,7 +79,7 @@ def fit_validated(
     else:  # Its scores are calibrated by those of the refits, so it must be no better than they.
         (whole,) = rough_fits([rows], K, family, seed)
     shrinkage = trial.shrinkage if trial else first_shrinkage(whole.fitted_model)
-    one_row = (data.unit if data.weighting.are_counts else data.heaviest) / data.weight
+    one_row = data.weight_of_one / data.weight
 
     def mixture(result: Result, rows: Block, unit: float = 1.0) -> Mixture:
         density = shrunk(*_for_targets(result, targets), unit * shrinkage)
