@@ -20,17 +20,20 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from mixtura._arrays import Floats, Integers
 from mixtura._data.dataset import Dataset, reweighted
 from mixtura._data.labels import classes_among
+from mixtura._fit import online
 from mixtura._fit.entry import fit, fit_each
 from mixtura._fit.result import Result
 from mixtura._fit.specification import Procedure, Specification
 from mixtura._inputs import as_floats, column_names, is_frame, library_of
 from mixtura._io.columns.bare import doubts
 from mixtura._model.error_columns import ErrorColumns
-from mixtura._model.mixture import Mixture, as_z
+from mixtura._model.mixture import NOISE, Mixture, as_z
+from mixtura._model.posterior import cluster_responsibilities, most_likely_cluster
 from mixtura._refusals import Feature, refuse
 from mixtura._schema.cells import columns_of, stored_numbers
 from mixtura._schema.schema import Schema
 from mixtura._search.criteria import Criteria
+from mixtura._search.degeneracy import DegenerateFitWarning
 from mixtura._sources.checkpoint import resumable
 from mixtura._sources.fitted import open_for_mixture
 from mixtura._sources.opening import Opened, is_lazy_frame, is_path, is_table, open_rows
@@ -46,6 +49,8 @@ class MixtureEstimator(DensityMixin, BaseEstimator):
     device: Any
     checkpoint: Any
     weight_type: str
+    _result: Any
+    _stream: online.Stream | None = None
     _variables: Any = None  # What the table that was last opened says about its columns' types.
     _reading: tuple[str, ...] = ()  # The reader's notes on that table.
 
@@ -107,21 +112,21 @@ class MixtureEstimator(DensityMixin, BaseEstimator):
         labels: Any = None,
         errors: Any = None,
     ) -> Any:
-        """Fit, and return each row's component. Labelled rows keep theirs."""
+        """Fit, and return each row's group. Labelled rows keep theirs."""
         opened, data = self._open_and_fit(X, sample_weight, labels, errors)
         result = self.__mixtura_result__()
         source = data.with_levels_in_use().without(result.strays.places).source
-        return as_z(result.mixture, _scores(opened._replace(source=source), result, "most_likely"))
+        return _likeliest(opened._replace(source=source), result)
 
     def predict(self, X: Any, *, errors: Any = None) -> Any:
-        """The most likely component of each row, or −1 for noise and for a row without a group."""
-        opened, result = self._open_fitted(X, errors=errors)
-        return as_z(result.mixture, _scores(opened, result, "most_likely"))
+        """The most likely group of each row, or −1 for noise and for a row without one."""
+        return _likeliest(*self._open_fitted(X, errors=errors))
 
     def predict_proba(self, X: Any, *, errors: Any = None) -> Any:
-        """The responsibilities p(z_k = 1 | x), with a last column for noise if there is any."""
+        """The probability of each group given x, with a last column for noise if there is any."""
         opened, result = self._open_fitted(X, errors=errors)
-        return _scores(opened, result, "responsibilities")
+        gamma = _scores(opened, result, "responsibilities")
+        return cluster_responsibilities(gamma, result.groups) if result.is_joined else gamma
 
     def score_samples(self, X: Any, *, errors: Any = None) -> Any:
         """log p(x) for each row."""
@@ -206,6 +211,15 @@ class MixtureEstimator(DensityMixin, BaseEstimator):
         self.notes_ = [*self._reading, *result.remarks, *result.notes]
         guesses = result.remarks[:1] if result.weighting.is_doubtful else []
         return [*map(UserWarning, guesses), *self._warnings(result)]
+
+    def _continued(self, known: Result, batch: Dataset, forgetting_rate: float) -> Result:
+        """Return the fit after a later batch of `partial_fit`, and keep the stream's state."""
+        with thread_pool():
+            stream = self._stream or online.Stream.after(self._result)
+            self._stream, result = online.update(stream, known, batch, forgetting_rate)
+        if result.causes.keys() - known.causes.keys():
+            warnings.warn(degeneracy_warnings(result)[0], stacklevel=3)
+        return result
 
     def _begin_stream(
         self, X: Any, sample_weight: Any, labels: Any, errors: Any, classes: Any
@@ -320,6 +334,11 @@ class WithCriteria(MixtureEstimator):
         return self._criteria(X, sample_weight, labels, errors).icl
 
 
+def degeneracy_warnings(result: Result) -> list[Warning]:
+    advice = "Try fewer components, a simpler covariance type, a prior, or noise for stray rows."
+    return [DegenerateFitWarning(f"{caution} {advice}") for caution in result.cautions]
+
+
 def fitted_clones(
     estimator: MixtureEstimator, jobs: Iterable[tuple[Any, Any, Any]]
 ) -> list[tuple[Any, list[Warning]]]:
@@ -373,6 +392,15 @@ def _is_read_by_schema(X: Any, schema: Schema | None) -> bool:
 
 def _scores(opened: Opened, result: Result, field: str) -> Any:
     return opened.source.scores(*result.density.for_errors(opened.has_errors), field)
+
+
+def _likeliest(opened: Opened, result: Result) -> Any:
+    """Return each row's likeliest group, in the source's kind of array."""
+    states = _scores(opened, result, "most_likely")
+    if not result.is_joined:
+        return as_z(result.mixture, states)
+    found = most_likely_cluster(_scores(opened, result, "responsibilities"), result.groups)
+    return found + (NOISE - found) * (states < 0)
 
 
 def as_random_state(seed: Any) -> np.random.RandomState:

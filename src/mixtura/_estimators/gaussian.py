@@ -1,6 +1,5 @@
 """The maximum-likelihood estimator."""
 
-import warnings
 from collections.abc import Iterable
 from dataclasses import replace
 from numbers import Integral, Real
@@ -16,7 +15,7 @@ from mixtura._covariance.low_rank import LowRank
 from mixtura._data.dataset import Dataset
 from mixtura._engine.arrays import statistics_of
 from mixtura._estimators import conventions
-from mixtura._estimators.base import WithCriteria
+from mixtura._estimators.base import WithCriteria, degeneracy_warnings
 from mixtura._estimators.iterative import AUTO, IterativeMixture
 from mixtura._fit import online
 from mixtura._fit.problem import Problem
@@ -28,8 +27,6 @@ from mixtura._model.mixture import Mixture
 from mixtura._model.parameters import covariance_arguments
 from mixtura._parts.held import Known
 from mixtura._rows import Block
-from mixtura._search.degeneracy import DegenerateFitWarning
-from mixtura._threads import thread_pool
 
 NOISE_CONSTRAINT = {"noise": ["boolean", Interval(Real, 0, None, closed="neither")]}
 FACTORS_CONSTRAINT = {"n_factors": [Interval(Integral, 1, None, closed="left"), AUTO]}
@@ -93,7 +90,6 @@ class GaussianMixture(IterativeMixture, WithCriteria):
         "forgetting_rate": [Interval(Real, 0, 1, closed="both")],
     }
     degenerate_: Flags
-    _stream: online.Stream | None = None
 
     def __init__(
         self,
@@ -171,14 +167,10 @@ class GaussianMixture(IterativeMixture, WithCriteria):
 
         batch, known = self._next_batch(X, sample_weight, labels, errors)
         online.check(known, self._specification(batch.n_columns), batch)
-        with thread_pool():
-            stream = self._stream or online.Stream.after(self._result)
-            self._stream, result = online.update(stream, known, batch, self.forgetting_rate)
+        result = self._continued(known, batch, self.forgetting_rate)
         self.n_iter_, self.lower_bound_ = self.n_iter_ + 1, result.log_likelihood / batch.weight
         self.lower_bounds_.append(self.lower_bound_)
         self._describe(result)
-        if result.causes.keys() - known.causes.keys():
-            warnings.warn(degeneracy_warnings(result)[0], stacklevel=2)
         return self
 
     def _specification(self, n_columns: int) -> Specification:
@@ -287,10 +279,5 @@ def estimator_of(result: Result, fitted_like: Any, **settings: Any) -> GaussianM
     for name in ("n_features_in_", "feature_names_in_", "_role_columns"):
         if hasattr(fitted_like, name):
             setattr(estimator, name, getattr(fitted_like, name))
-    estimator._adopt(result)
+    estimator._adopt(replace(result, clusters=None))
     return estimator
-
-
-def degeneracy_warnings(result: Result) -> list[Warning]:
-    advice = "Try fewer components, a simpler covariance type, a prior, or noise for stray rows."
-    return [DegenerateFitWarning(f"{caution} {advice}") for caution in result.cautions]

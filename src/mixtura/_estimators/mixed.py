@@ -1,7 +1,6 @@
 """The estimator for columns of any type."""
 
 import textwrap
-import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from numbers import Real
@@ -15,22 +14,20 @@ from mixtura import _progress
 from mixtura._arrays import Integers
 from mixtura._data.dataset import Dataset
 from mixtura._estimators.base import is_array_like
-from mixtura._estimators.gaussian import degeneracy_warnings
 from mixtura._estimators.search import GaussianMixtureSearch
 from mixtura._fit import online
 from mixtura._fit.entry import fit
 from mixtura._fit.given import starting_at
 from mixtura._fit.result import Result
-from mixtura._fit.specification import Procedure, Specification, parameter_names
+from mixtura._fit.specification import DEFAULT_SIZES, Procedure, Specification, parameter_names
 from mixtura._inputs import column_names, library_of
-from mixtura._model.mixture import Mixture, sample_rows, schema_of
+from mixtura._model.mixture import NOISE, Mixture, sample_rows, schema_of
 from mixtura._model.variables import ASKED, STRUCTURES, TAILS, Types, asked_variables
 from mixtura._parts.held import Known
 from mixtura._schema.cells import as_cells
 from mixtura._schema.schema import Schema
 from mixtura._sources.fitted import open_for_mixture, open_to_continue
 from mixtura._sources.opening import Opened, open_rows
-from mixtura._threads import thread_pool
 from mixtura._types import AUTO, described_types
 
 _NOT_TAKEN = ("device", "reg_covar")
@@ -45,7 +42,8 @@ class MixtureModel(GaussianMixtureSearch):
 
     Parameters
     ----------
-    n_components : the values of K to try, or one value.
+    n_components : the values of K to try, or one value. The default range goes on if its top wins.
+        There are never fewer groups than its least value.
     types : "auto", one type for all columns, or a dict from a column's name or position to its
         type, with the others automatic. The types are
         {types}.
@@ -53,7 +51,8 @@ class MixtureModel(GaussianMixtureSearch):
     tails : "normal" or "student" for those columns, or "auto" to let the criterion choose.
     structure : with "auto", the criterion may give ratings a location and a spread over thresholds,
         and one distribution to a column that does not separate the groups. "plain" is the textbook
-        latent class model: every column separates them, and every level has its own probability.
+        latent class model: every column separates them, every level has its own probability, and
+        each component is a group.
     start : a `Mixture`. EM goes on from it, with its K, types, tails and noise, and with no search.
     fixed : what stays as in `start`: any of "weights", the "means" and "covariances" of the
         Gaussian and lognormal columns, and "independent" for all parameters of the others.
@@ -62,6 +61,9 @@ class MixtureModel(GaussianMixtureSearch):
 
     Attributes
     ----------
+    n_clusters_, cluster_of_component_ : the number of groups, and each component's. Components
+        that together trace one shape are one group. `predict` and `predict_proba` speak of groups,
+        and `mixture_` and `weights_` of components.
     types_, type_reasons_ : for each fitted column, its type and why it has it.
     shared_columns_ : the columns that do not separate the groups, and so have one distribution.
     tails_, tails_reason_ : "normal" or "student", and why.
@@ -85,11 +87,10 @@ class MixtureModel(GaussianMixtureSearch):
         "forgetting_rate": [Interval(Real, 0, 1, closed="both")],
     }
     device, reg_covar = None, "auto"
-    _stream: online.Stream | None = None
 
     def __init__(
         self,
-        n_components: int | Iterable[int] = range(1, 10),
+        n_components: int | Iterable[int] = DEFAULT_SIZES,
         types: str | Mapping[Any, str] = "auto",
         covariance_types: str | Iterable[str] = "all",
         tails: str = "auto",
@@ -152,20 +153,18 @@ class MixtureModel(GaussianMixtureSearch):
                 "with fit."
             )
         online.check(known, known.specification, batch)
-        with thread_pool():
-            stream = self._stream or online.Stream.after(known)
-            stream, result = online.update(stream, known, batch, self.forgetting_rate)
+        result, stream = self._continued(known, batch, self.forgetting_rate), self._stream
         self._adopt(result)
         self._stream = stream
-        if result.causes.keys() - known.causes.keys():
-            warnings.warn(degeneracy_warnings(result)[0], stacklevel=2)
         return self
 
     def sample(self, n_samples: int = 1) -> tuple[Any, Integers]:
-        """Rows and their components. Rows with named levels are a table like the fitted one."""
+        """Rows and their groups. Rows with named levels are a table like the fitted one."""
         result = self.__mixtura_result__()
         X, z = sample_rows(result.mixture, n_samples, self._seed_to_draw(n_samples))
-        return schema_of(result.mixture).decode(X, self._library), z
+        return schema_of(result.mixture).decode(X, self._library), np.append(result.groups, NOISE)[
+            z
+        ]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -219,7 +218,11 @@ class MixtureModel(GaussianMixtureSearch):
             tails=self.tails,
             structure=self.structure,
             fixed=fixed,
+            is_open_ended=plain.sizes == tuple(DEFAULT_SIZES),
         )
+
+    def _procedure(self, n_columns: int, random_state: Any) -> Procedure:
+        return replace(super()._procedure(n_columns, random_state), joins_components=True)
 
     def _fitted(self, data: Dataset, procedure: Procedure) -> Result:
         if self.start is None:
@@ -264,6 +267,7 @@ class MixtureModel(GaussianMixtureSearch):
         self.shared_columns_ = [name for name, own in self._chosen.items() if own.is_shared]
         self.tails_, self.tails_reason_ = specification.tails, specification.tails_reason
         self.degrees_of_freedom_ = mixture.degrees_of_freedom
+        self.cluster_of_component_, self.n_clusters_ = result.groups, int(result.groups.max()) + 1
         self.weights_, self.converged_ = mixture.weights, result.converged
         self.noise_weight_ = mixture.noise.weight if mixture.noise else 0.0
         self.log_likelihood_, self.n_parameters_ = result.log_likelihood, result.n_parameters

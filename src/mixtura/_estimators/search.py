@@ -10,12 +10,11 @@ from sklearn.utils._param_validation import Interval, StrOptions
 
 from mixtura import _progress
 from mixtura._data.dataset import Dataset
-from mixtura._estimators.base import WithCriteria
+from mixtura._estimators.base import WithCriteria, degeneracy_warnings
 from mixtura._estimators.gaussian import (
     FACTORS_CONSTRAINT,
     NOISE_CONSTRAINT,
     PRIOR_CONSTRAINT,
-    degeneracy_warnings,
     estimator_of,
 )
 from mixtura._estimators.iterative import SHARED_CONSTRAINTS
@@ -95,7 +94,8 @@ class GaussianMixtureSearch(WithCriteria):
 
     def _current_result(self) -> Result:
         best = self.best_estimator_.__mixtura_result__()
-        return replace(best, selection=self._selection).with_mixture(best.mixture, best.density)
+        whole = replace(best, selection=self._selection, clusters=self._clusters)
+        return whole.with_mixture(best.mixture, best.density)
 
     def _specification(self, n_columns: int) -> Specification:
         ridge = None if self.reg_covar == "auto" else float(self.reg_covar)
@@ -121,7 +121,7 @@ class GaussianMixtureSearch(WithCriteria):
     def _adopt(self, result: Result) -> None:
         assert result.selection is not None
         self.best_params_, self._selection = result.cell._asdict(), result.selection
-        self.results_ = result.selection.columns()
+        self.results_, self._clusters = result.selection.columns(), result.clusters
         self.best_estimator_ = self._winner(replace(result, selection=None))
 
     def _winner(self, result: Result) -> Any:

@@ -9,6 +9,7 @@ from mixtura import _progress
 from mixtura._batch import slices
 from mixtura._data.dataset import Dataset
 from mixtura._em import compiled
+from mixtura._fit.groups import with_groups
 from mixtura._fit.held import fit_held
 from mixtura._fit.plan import plan_of
 from mixtura._fit.result import Result
@@ -28,9 +29,11 @@ def fit(data: Dataset, specification: Specification, procedure: Procedure = Proc
 def _finished(
     data: Dataset, specification: Specification, procedure: Procedure, result: Result
 ) -> Result:
-    if not procedure.sets_strays_aside:
-        return result
-    return without_strays(data, specification, result, partial(_fit, procedure=procedure))
+    if procedure.sets_strays_aside:
+        result = without_strays(data, specification, result, partial(_fit, procedure=procedure))
+    if procedure.joins_components and specification.structure != "plain":
+        result = with_groups(data, result, min(specification.sizes))
+    return result
 
 
 def _fit(data: Dataset, specification: Specification, procedure: Procedure) -> Result:

@@ -84,6 +84,7 @@ class Result:
     lone: tuple[int, ...] = ()  # Components of one or two rows that could not be set aside.
     loans: tuple[Loan, ...] = ()  # For the columns that hardly any row of a component has answered.
     sparse: tuple[int, ...] = ()  # Columns with so few answers in every component.
+    clusters: tuple[int, ...] | None = None  # Each component's group. None: each is its own.
     penalised_log_likelihood: float = np.nan  # Of a rough fit: less what ties and suspects earned.
 
     @staticmethod
@@ -124,6 +125,16 @@ class Result:
         if self.is_bayesian and (origin := self.density.estimate.origin) is not None:
             return np.flatnonzero(origin.counts[0] >= min(0.5, 0.01 * origin.counts.max()))
         return self.density.used
+
+    @property
+    def groups(self) -> Integers:
+        """The group of each component."""
+        return np.array(self.clusters or range(self.density.model.K))
+
+    @property
+    def is_joined(self) -> bool:
+        """Whether any group has several components."""
+        return self.clusters is not None and len({*self.clusters}) < len(self.clusters)
 
     @property
     def n_parameters(self) -> int:

@@ -39,6 +39,7 @@ from mixtura._types.variable import Variable
 from mixtura._wording import counted, listed
 
 PRIORS = ("conjugate", "auto")
+DEFAULT_SIZES = range(1, 10)
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,6 +76,9 @@ class Specification:
     has_errors: bool = field(default=False, compare=False)  # A fit sets it, so that refits know.
     fixed: tuple[str, ...] = ()  # The names of the parameters that are held.
     known: Known = field(default=Known(), compare=False)  # Their values.
+    # Whether only the best model of each K matters, so that the others need not be fitted.
+    skips_laggards: bool = field(default=False, compare=False)
+    is_open_ended: bool = field(default=False, compare=False)  # Whether K may pass its sizes.
     on_device: bool = field(default=False, compare=False)  # Whether PyTorch was asked for.
 
     @property
@@ -100,7 +104,9 @@ class Specification:
         if self.variables is None:
             return self
         parts, logged = separate_parts(self.variables), bool(logged_columns(self.variables))
-        return replace(self, parts=parts, variables=None, is_transformed=logged)
+        return replace(
+            self, parts=parts, variables=None, is_transformed=logged, skips_laggards=True
+        )
 
     def cells(self, n_columns: int) -> list[Cell]:
         d = len(self.gaussian_columns(n_columns))
@@ -267,6 +273,7 @@ class Procedure:
     n_init: int = 1
     rough_starts: int = 0  # At most so many starts and no moves, for a fit that is only compared.
     sets_strays_aside: bool = False  # Rows that would each be a component of their own.
+    joins_components: bool = False  # Into groups, where several trace one shape.
     start: Start | None = None  # EM stays with the optimum that it leads to.
     # In the place of the first partition by k-means. It gets a stack of one table without gaps.
     partition: Callable[[Block, Model], Statistics] | None = None

@@ -22,10 +22,11 @@ def cluster_responsibilities(gamma: Floats, clusters: Integers) -> Floats:
     """The sums over each cluster's components. A last column for noise stays as it is."""
     n_noise = gamma.shape[1] - len(clusters)
     targets = np.append(clusters, np.full(n_noise, clusters.max() + 1))
-    return gamma @ np.eye(targets.max() + 1)[targets]
+    like_gamma = getattr(gamma, "new_tensor", np.asarray)  # It may be a tensor, or lazy.
+    return gamma @ like_gamma(np.eye(targets.max() + 1)[targets])
 
 
 def most_likely_cluster(gamma: Floats, clusters: Integers) -> Integers:
     """It need not be the cluster of the most likely component."""
     found = cluster_responsibilities(gamma, clusters).argmax(axis=1)
-    return np.where(found > clusters.max(), NOISE, found)
+    return found + (NOISE - found) * (found > int(clusters.max()))

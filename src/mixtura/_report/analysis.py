@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from mixtura._arrays import Floats, Integers
+from mixtura._data.dataset import Dataset
 from mixtura._data.source import LocalSource
+from mixtura._fit.groups import groups_of, sample_for_groups
 from mixtura._fit.result import Result
 from mixtura._inference.errors import StandardErrors
 from mixtura._inference.likelihood_ratio import LikelihoodRatioTest
@@ -172,9 +174,12 @@ class Analysis:
         if self.n_clusters is None:
             return None
         clusters = np.zeros(self.mixture.n_components, int)
-        if levels := self.levels:
-            n = levels.suggested_n_clusters if self.n_clusters == "auto" else int(self.n_clusters)
-            clusters[self.scene.used] = levels.at(min(n, self.n_used)).cluster_of_component
+        if self.n_clusters == "auto":
+            rows = sample_for_groups(Dataset.in_memory(self.rows), self.n_used)
+            clusters[self.scene.used] = groups_of(only(self.mixture, self.scene.used), rows)
+        elif levels := self.levels:
+            n = min(int(self.n_clusters), self.n_used)
+            clusters[self.scene.used] = levels.at(n).cluster_of_component
         return tuple(clusters.tolist())
 
     @cached_property
