@@ -85,6 +85,7 @@ class Entry(NamedTuple):
     doubt: str = ""  # What its unearned credit is owed to.
     is_barred: bool = False  # It has a component below the least share that the user allows.
     is_identified: bool = True  # Whether the table has a free cell for each of its parameters.
+    n_replicated: int = 0  # How many starts reached its likelihood.
 
 
 class Selection(NamedTuple):
