@@ -1,9 +1,9 @@
 """Groups of components: those that together trace one shape are one group.
 
-Two components that overlap are joined if the density has no valley between them (Ray and Lindsay
-2005). But slices of a flat or bent shape leave ripples in the fitted density, as deep as the valley
-between real groups that overlap. So across a shallow valley they are joined only if they misfit
-their rows, and the rows themselves show no valley there.
+Two components that are close are joined if the density has no valley between them (Ray and Lindsay
+2005). But the slices of one shape leave valleys in the fitted density too, as deep as those between
+real groups that overlap. The rows tell the two apart. Slices of a skewed cloud are skewed, and the
+ripples along a flat or bent shape are far deeper in the model than in the rows.
 """
 
 import math
@@ -13,20 +13,24 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mixtura._arrays import Flags, Floats, Integers
+from mixtura._arrays import Floats, Integers
 from mixtura._data.dataset import Dataset
 from mixtura._fit.result import Result
 from mixtura._model.correlated import Correlated
 from mixtura._model.mixture import Mixture, density_of, emissions_of
 from mixtura._rows import Block
 
-# The density in a valley, over that at the lower peak. Two equal Gaussians have the first when they
-# are 2.4 standard deviations apart, and the second at 4.3.
-_NO_VALLEY, _SHALLOW_VALLEY = 0.9, 0.2
-_LEAST_OVERLAP = 0.1  # Bhattacharyya's coefficient, which those have at 4.3 too.
-_SIGNIFICANT = 2.5  # In standard errors.
+# The density in a valley, over that at the lower peak. Two equal Gaussians have these when they are
+# 2.3, 2.9 and 4.3 standard deviations apart.
+_NO_VALLEY, _DIP, _SHALLOW_VALLEY = 0.95, 0.7, 0.2
+_CLOSE = 2.8  # In standard deviations. Farther out, a small group may lie on a large one's slope.
+# Bhattacharyya's coefficient. A tight group within a broad one has no valley, but little overlap.
+_LEAST_OVERLAP, _MUCH_OVERLAP = 0.05, 0.1
+_SIGNIFICANT, _SIGNIFICANT_RIPPLES = 3.0, 2.0  # In standard errors. The fit hides some of the last.
 _MOST_ROWS, _MOST_CELLS = 5_000, 1 << 22
 _POINTS_ON_A_RIDGE = 33
+# Rows are counted in windows at one mean, midway and at the other. The contrast is the depth.
+_WINDOWS, _HALF_WIDTH, _DEPTH = np.array([0, 0.5, 1]), 1 / 6, np.array([0.5, -1, 0.5])
 
 
 def with_groups(data: Dataset, result: Result, fewest: int) -> Result:
@@ -53,22 +57,33 @@ def groups_of(mixture: Mixture, rows: Block, fewest: int = 1) -> Integers:
     landscape, groups = _Landscape(mixture, joint, rows), np.arange(K)
     is_known = np.array([own is not None for own in mixture.classes or (None,) * K])
     is_known[: int(rows.row_labels.max()) + 1] = True
-    for a, b, saddle in sorted(landscape.passes, key=lambda own: -own.saddle):
-        sides = groups == groups[a], groups == groups[b]
-        if groups[a] == groups[b] or all(is_known[side].any() for side in sides):
+    for link in sorted(landscape.links, key=lambda own: -own.saddle):
+        sides = groups == groups[link.a], groups == groups[link.b]
+        if sides[0][link.b] or all(is_known[side].any() for side in sides):
             continue
-        ratio = math.exp(min(saddle - min(landscape.peaks[side].max() for side in sides), 0))
-        ratio *= landscape.likeness_elsewhere[a, b]
-        is_ripple = ratio > _SHALLOW_VALLEY and landscape.is_ripple(a, b)
-        if (ratio > _NO_VALLEY or is_ripple) and len(set(groups)) > fewest:
-            groups = np.where(sides[0] | sides[1], min(groups[a], groups[b]), groups)
+        peak = min(landscape.peaks[side].max() for side in sides)
+        if len(set(groups)) > fewest and landscape.is_one_shape(link, peak):
+            groups = np.where(sides[0] | sides[1], groups[[link.a, link.b]].min(), groups)
     return np.unique(groups, return_inverse=True)[1]
 
 
-class _Pass(NamedTuple):
+class _Link(NamedTuple):
+    """The way between two components that overlap."""
+
     a: int
     b: int
-    saddle: float  # The lowest log density on the ridgeline between the two components.
+    overlap: float
+    distance: float  # Mahalanobis's, under the mean of their covariances.
+    saddle: float  # The lowest log density on the ridgeline.
+    observed: Floats  # Their rows in each of the windows, along Fisher's discriminant.
+    expected: Floats
+
+    @property
+    def shows_a_valley(self) -> bool:
+        """Whether the rows are significantly fewer midway than at either mean."""
+        at_a, midway, at_b = self.observed
+        lower = min(at_a, at_b)
+        return bool(lower - midway > _SIGNIFICANT * math.sqrt(lower + midway))
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,99 +95,109 @@ class _Landscape:
     rows: Block
 
     @cached_property
-    def passes(self) -> list[_Pass]:
-        """Those between components that overlap."""
-        touching = np.triu(_overlap(self._gamma, self.rows.row_weights) > _LEAST_OVERLAP, 1)
-        pairs = np.argwhere(touching).tolist()
-        return [_Pass(a, b, float(self._height(self._ridgeline(a, b)).min())) for a, b in pairs]
+    def links(self) -> list[_Link]:
+        overlap = _overlap(self._gamma, self.rows.row_weights)
+        pairs = np.argwhere(np.triu(overlap, 1) > _LEAST_OVERLAP)
+        return [self._link(a, b, overlap[a, b]) for a, b in pairs]
 
     @cached_property
     def peaks(self) -> Floats:
-        return self._height(self.joint.means)
+        """The log density at each mean."""
+        return self._gaussians.logpdf(self.joint.means)
+
+    def is_one_shape(self, link: _Link, peak: float) -> bool:
+        """Return whether a link joins two groups, of which the lower has this peak."""
+        ratio, overlaps = self._valley(link, peak), link.overlap > _MUCH_OVERLAP
+        if ratio > _NO_VALLEY and overlaps and link.distance < _CLOSE:
+            return True
+        return not link.shows_a_valley and (
+            (ratio > _SHALLOW_VALLEY and self._has_ripples)
+            or (ratio > _DIP and overlaps and self._is_skewed)
+        )
+
+    def _valley(self, link: _Link, peak: float) -> float:
+        """Return the density at the saddle over that at a peak. Other columns may deepen it."""
+        return math.exp(min(link.saddle - peak, 0)) * self._overlap_elsewhere[link.a, link.b]
 
     @cached_property
-    def likeness_elsewhere(self) -> Floats:
-        """(K, K): the overlap in the other columns, whose differences deepen a valley."""
-        X = self.rows.X.copy()
-        X[:, emissions_of(self.mixture).joint_columns] = np.nan
-        return _overlap(self._responsibilities(Block(X)), self.rows.row_weights)
-
-    def is_ripple(self, a: int, b: int) -> bool:
-        """Return whether the valley between two components is only in the model."""
-        return self._misfits(self._neighbourhood(a)) and not self._rows_show_a_valley(a, b)
-
-    def _ridgeline(self, a: int, b: int) -> Floats:
-        """x(α) = [(1 − α) Σ_a⁻¹ + α Σ_b⁻¹]⁻¹ [(1 − α) Σ_a⁻¹ μ_a + α Σ_b⁻¹ μ_b]"""
-        mu, L = self.joint.means, np.linalg.cholesky(self._covariances[a])
-        ratios, U = np.linalg.eigh(np.linalg.solve(L, np.linalg.solve(L, self._covariances[b]).T))
-        alpha = np.linspace(0, 1, _POINTS_ON_A_RIDGE)[:, None]
-        way = alpha / (alpha + (1 - alpha) * ratios) * (U.T @ np.linalg.solve(L, mu[b] - mu[a]))
-        return mu[a] + way @ (L @ U).T
-
-    def _neighbourhood(self, k: int) -> Flags:
-        """Flag the components that a chain of overlaps connects to this one."""
-        found = np.arange(self.mixture.n_components) == k
-        for a, b, _ in self.passes * len(found):
-            found[[a, b]] = found[a] | found[b]
-        return found
-
-    def _misfits(self, components: Flags) -> bool:
-        """Return whether the rows are significantly skewed or flat within these components."""
-        statistic, df = self._misfit[components].sum(), self._misfit[components].size
-        root, variance = np.cbrt(statistic / df), 2 / (9 * df)  # Wilson and Hilferty's χ².
-        return bool(root - 1 + variance > _SIGNIFICANT * math.sqrt(variance))
+    def _has_ripples(self) -> bool:
+        """Whether the model's shallow valleys are significantly deeper than the rows'."""
+        shallow = [
+            own
+            for own in self.links
+            if _SHALLOW_VALLEY < self._valley(own, self.peaks[[own.a, own.b]].min()) < _NO_VALLEY
+        ]
+        excess = sum(_DEPTH @ (own.expected - own.observed) for own in shallow)
+        variance = sum(_DEPTH**2 @ own.expected for own in shallow)
+        return bool(excess > _SIGNIFICANT_RIPPLES * math.sqrt(variance))
 
     @cached_property
-    def _misfit(self) -> Floats:
-        """(K, d + 1): squared scores for skewness and kurtosis, each χ² with one degree."""
-        (Y, gamma, weights), found = self._complete, []
-        for k, (mu, Sigma) in enumerate(zip(self.joint.means, self._covariances, strict=True)):
-            u = np.linalg.solve(np.linalg.cholesky(Sigma), (Y - mu).T)
-            d, r = len(u), np.square(u).sum(axis=0)
-            terms = gamma[:, k] * np.vstack([(r - d - 2) * u, r**2 - (d + 2) * (2 * r - d)])
-            found.append(np.square(terms @ weights) / (np.square(terms) @ weights + 1e-300))
-        return np.array(found)
+    def _is_skewed(self) -> bool:
+        """Whether the components' rows are skewed, by the scores E[(Δ² − d − 2) u] of each."""
+        complete, scores = np.isfinite(self._points).all(axis=1), []
+        Y, weights = self._points[complete], self.rows.row_weights[complete]
+        for k, Sigma in enumerate(self._gaussians.covariances):
+            u = np.linalg.solve(np.linalg.cholesky(Sigma), (Y - self.joint.means[k]).T)
+            terms = self._gamma[complete, k] * (np.square(u).sum(axis=0) - len(u) - 2) * u
+            scores += [*np.square(terms @ weights) / (np.square(terms) @ weights + 1e-300)]
+        variance = 2 / (9 * len(scores))  # Of the cube root of χ² / df (Wilson and Hilferty).
+        return bool(np.cbrt(np.mean(scores)) - 1 + variance > _SIGNIFICANT * math.sqrt(variance))
 
-    def _rows_show_a_valley(self, a: int, b: int) -> bool:
-        """Compare the rows midway between two means with those at either, on Fisher's axis."""
-        (Y, gamma, weights), mu = self._complete, self.joint.means
-        axis = np.linalg.solve(self._covariances[a] + self._covariances[b], mu[b] - mu[a])
-        t = (Y - mu[a]) @ axis / ((mu[b] - mu[a]) @ axis + 1e-300)
-        near = np.abs(t - np.array([[0], [0.5], [1]])) < 1 / 6
-        at_a, midway, at_b = near @ (weights * (gamma[:, a] + gamma[:, b]))
-        lower = min(at_a, at_b)
-        return bool(lower - midway > _SIGNIFICANT * math.sqrt(lower + midway))
-
-    def _height(self, Y: Floats) -> Floats:
-        return self._gaussians.logpdf(Y)
+    def _link(self, a: int, b: int, overlap: float) -> _Link:
+        mu, Sigma = self.joint.means[[a, b]], self._gaussians.covariances[[a, b]]
+        saddle = self._gaussians.logpdf(_ridgeline(mu, Sigma)).min()
+        axis = np.linalg.solve(Sigma.mean(axis=0), mu[1] - mu[0])
+        squared_distance = float((mu[1] - mu[0]) @ axis) + 1e-12
+        t = (self._points - mu[0]) @ axis / squared_distance  # 0 at one mean, 1 at the other.
+        weights = self._gamma[:, [a, b]] * (self.rows.row_weights * np.isfinite(t))[:, None]
+        observed = (np.abs(t - _WINDOWS[:, None]) < _HALF_WIDTH) @ weights.sum(axis=1)
+        spreads = np.sqrt(Sigma @ axis @ axis + 1e-12) / squared_distance
+        low, high = (
+            (_WINDOWS[:, None] + side * _HALF_WIDTH - [0, 1]) / spreads for side in (-1, 1)
+        )
+        expected = (_normal_cdf(high) - _normal_cdf(low)) @ weights.sum(axis=0)
+        return _Link(a, b, overlap, math.sqrt(squared_distance), saddle, observed, expected)
 
     def _responsibilities(self, rows: Block) -> Floats:
-        gamma = density_of(self.mixture).scores(rows.unweighted, "responsibilities")
-        return np.nan_to_num(gamma.responsibilities[:, : self.mixture.n_components])
+        scores = density_of(self.mixture).scores(rows.unweighted, "responsibilities")
+        return np.nan_to_num(scores.responsibilities[:, : self.mixture.n_components])
 
     @cached_property
     def _gamma(self) -> Floats:
         return self._responsibilities(self.rows)
 
     @cached_property
-    def _complete(self) -> tuple[Floats, Floats, Floats]:
-        """The rows with all their correlated columns, their responsibilities and their weights."""
-        emissions = emissions_of(self.mixture)
-        Y = emissions.in_logarithms(self.rows.X)[:, emissions.joint_columns]
-        kept = np.isfinite(Y).all(axis=1)
-        return Y[kept], self._gamma[kept], self.rows.row_weights[kept]
+    def _overlap_elsewhere(self) -> Floats:
+        """(K, K): that of the components in the columns that are not correlated."""
+        X = self.rows.X.copy()
+        X[:, emissions_of(self.mixture).joint_columns] = np.nan
+        return _overlap(self._responsibilities(Block(X)), self.rows.row_weights)
 
     @cached_property
-    def _covariances(self) -> Floats:
-        return self.joint.matrices.dense
+    def _points(self) -> Floats:
+        emissions = emissions_of(self.mixture)
+        return emissions.in_logarithms(self.rows.X)[:, emissions.joint_columns]
 
     @cached_property
     def _gaussians(self) -> Mixture:
         weights = self.mixture.weights
-        return Mixture(weights / weights.sum(), self.joint.means, self._covariances)
+        return Mixture(weights / weights.sum(), self.joint.means, self.joint.matrices.dense)
+
+
+def _ridgeline(mu: Floats, Sigma: Floats) -> Floats:
+    """x(α) = [(1 − α) Σ₀⁻¹ + α Σ₁⁻¹]⁻¹ [(1 − α) Σ₀⁻¹ μ₀ + α Σ₁⁻¹ μ₁], on which all modes lie."""
+    L = np.linalg.cholesky(Sigma[0])
+    ratios, U = np.linalg.eigh(np.linalg.solve(L, np.linalg.solve(L, Sigma[1]).T))
+    alpha = np.linspace(0, 1, _POINTS_ON_A_RIDGE)[:, None]
+    way = alpha / (alpha + (1 - alpha) * ratios) * (U.T @ np.linalg.solve(L, mu[1] - mu[0]))
+    return mu[0] + way @ (L @ U).T
 
 
 def _overlap(gamma: Floats, weights: Floats) -> Floats:
     """(K, K): Bhattacharyya's ∫ √(p_a p_b), which is Σ_n √(γ_na γ_nb) / √(N_a N_b)."""
     roots = np.sqrt(gamma * weights[:, None] / (weights @ gamma + 1e-300))
     return roots.T @ roots
+
+
+def _normal_cdf(z: Floats) -> Floats:
+    return np.vectorize(math.erfc)(-z / math.sqrt(2)) / 2  # SciPy is slow to load.
