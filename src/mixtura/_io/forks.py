@@ -1,4 +1,4 @@
-"""Work that needs Polars, in a forked process that lacks its threads."""
+"""Run a function in a new process, for a forked worker that lacks the threads of Polars."""
 
 import os
 import pickle
@@ -11,15 +11,13 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from mixtura._forks import refuse_fork as refuse_fork
-
 Result = TypeVar("Result")
 
 
 def in_new_interpreter(function: Callable[..., Result], *arguments: Any) -> Result:
-    """What the function returns or raises. Its memory maps come back as memory maps.
+    """Call the function in a new Python process. Its memory maps come back as memory maps.
 
-    A pool's workers may not start processes through `multiprocessing`.
+    It uses `subprocess`, since a pool's workers may not start processes through `multiprocessing`.
     """
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "call").write_bytes(pickle.dumps((function, arguments)))
@@ -34,6 +32,7 @@ def in_new_interpreter(function: Callable[..., Result], *arguments: Any) -> Resu
 
 
 def answer(folder: str) -> None:
+    """Run the call that is saved in the folder, and save its result or its error there."""
     function, arguments = pickle.loads(Path(folder, "call").read_bytes())
     try:
         outcome = function(*arguments)

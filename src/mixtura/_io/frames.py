@@ -16,7 +16,7 @@ from mixtura._schema.spelling import text_of
 
 
 class Columns(NamedTuple):
-    """Series or flat arrays of one length."""
+    """The columns of a table in memory: series or flat arrays of one length."""
 
     cells: Sequence[Any]
     names: Sequence[str] | None

@@ -2,7 +2,7 @@
 
 import io
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
@@ -11,7 +11,7 @@ import polars as pl
 
 from mixtura import _progress
 from mixtura._arrays import Flags, Integers
-from mixtura._io.forks import refuse_fork
+from mixtura._forks import refuse_fork
 from mixtura._io.spool import Spool
 from mixtura._schema.spelling import text_of
 
@@ -70,7 +70,7 @@ class Grid:
 
     def labels_of(self, column: int) -> ValueLabels:
         """Return the value labels that tell the column's codes apart."""
-        return telling_labels((self.value_labels or {}).get(column, {}))
+        return distinct_labels((self.value_labels or {}).get(column, {}))
 
     @property
     def has_header(self) -> bool:
@@ -78,21 +78,22 @@ class Grid:
 
     @property
     def point_is_usual(self) -> bool:
-        """Whether 1.234, with nothing else to go by, raises no doubt."""
+        """Whether 1.234 may be read with a decimal point, and no note, if nothing else tells."""
         return self.separator != ";"
 
     def stored_in(self, batch: Batch, columns: Sequence[int]) -> Flags | None:
-        """One column after another."""
+        """Flag the cells that a sheet holds as numbers, one column after another."""
         if self.stored is None:
             return None
         return self.stored[batch.lines - 1][:, list(columns)].ravel("F")
 
-    def in_words(self, cells: pl.Series, column: int) -> pl.Series:
-        """Each code as its label, and as it is if it has none."""
+    def in_words(self, cells: pl.Series, column: int, missing: Sequence[str] = ()) -> pl.Series:
+        """Replace the column's codes by their value labels, and those in `missing` by null."""
         if not (labels := self.labels_of(column)):
             return cells
         codes = cells.drop_nulls().unique()
-        words = [labels.get(c, t) for c, t in zip(codes, as_text(codes), strict=True)]
+        pairs = zip(codes, as_text(codes), strict=True)
+        words = [None if text in missing else labels.get(code, text) for code, text in pairs]
         return cells.replace_strict(codes, words, default=None, return_dtype=pl.String)
 
     def place(self, line: int, column: int) -> str:
@@ -100,7 +101,7 @@ class Grid:
 
 
 class Replay:
-    """Batches that are parsed once, and kept compressed for those who come later."""
+    """Parses batches once, and keeps them compressed for later passes."""
 
     def __init__(self, batches: Iterator[Batch]) -> None:
         self._unread = batches
@@ -120,7 +121,7 @@ class Replay:
             yield Batch(lines, cells[:, list(columns)])
 
 
-def telling_labels(given: ValueLabels) -> ValueLabels:
+def distinct_labels(given: ValueLabels) -> ValueLabels:
     """Return the value labels without blank ones. A repeated one gets its code."""
     labels = {code: text_of(label) for code, label in given.items()}
     uses = Counter(labels.values())
@@ -131,18 +132,7 @@ def telling_labels(given: ValueLabels) -> ValueLabels:
     }
 
 
-def by_position(frame: pl.DataFrame, columns: Iterable[int]) -> pl.DataFrame:
-    renamed = frame.clone()
-    renamed.columns = [str(j) for j in columns]
-    return renamed
-
-
 def as_text(codes: pl.Series) -> pl.Series:
-    """SPSS and SAS store the code 1 as 1.0."""
+    """Return codes as text, without the '.0' that SPSS and SAS give whole numbers."""
     text = codes.cast(pl.String)
     return text.str.strip_suffix(".0") if codes.dtype.is_float() else text
-
-
-def quoted(text: str, most: int = 40) -> str:
-    """A user's cell, fit for a message."""
-    return repr(text if len(text) <= most else text[: most - 1] + "…")

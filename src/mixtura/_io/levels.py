@@ -1,4 +1,4 @@
-"""The rows of a table, sorted by what one of its columns says."""
+"""Divide the rows of a table by the levels of one of its columns."""
 
 from dataclasses import replace
 

@@ -1,4 +1,4 @@
-"""What the user says about a file."""
+"""The options of the reader."""
 
 import codecs
 from collections.abc import Iterable, Mapping, Sequence
@@ -16,22 +16,14 @@ _SEPARATORS = {"tab": "\t", "\\t": "\t", "space": SPACES, "comma": ",", "semicol
 
 
 @dataclass(frozen=True)
-class Options:
-    """The keywords of `read_table`, checked, and what to follow where the file leaves a choice."""
+class Options(ReadOptions):
+    """The checked keywords of `read_table`, and what a fitted model knows of its own file."""
 
     columns: tuple[str, ...] | None = None
     exclude: tuple[str, ...] = ()
     weights: str | None = None
     labels: str | None = None
     errors: ErrorColumns | None = None
-    sheet: str | int | None = None
-    encoding: str | None = None
-    separator: str | None = None
-    decimal: str | None = None
-    header_row: int | None = None
-    missing: tuple[str, ...] = ()
-    keep_rows: bool = False
-    keep_codes: bool = False
     types: Types | None = None  # As `MixtureModel` takes them. With None, only numbers are read.
     schema: Schema | None = None  # That of a fitted model, for new rows.
     saved: ReadOptions = ReadOptions()  # Those of a fitted model's file.  # noqa: RUF009
@@ -39,12 +31,9 @@ class Options:
     @property
     def has_categories(self) -> bool:
         """Whether columns of words are read too."""
-        types = self.types
-        return (
-            checked_type(types) in (AUTO, *LEVELLED)
-            if isinstance(types, str)
-            else types is not None
-        )
+        if isinstance(self.types, str):
+            return checked_type(self.types) in (AUTO, *LEVELLED)
+        return self.types is not None
 
     def types_by_position(self, names: Sequence[str]) -> dict[int, str]:
         """Return the types that were asked for by name, under their columns' positions."""
@@ -82,6 +71,7 @@ def as_options(
     errors: Mapping[str, str] | None = None,
     **others: Any,
 ) -> Options:
+    """Return the options for the keywords of `read_table`."""
     return Options(
         columns=None if columns is None else _as_texts(columns),
         exclude=_as_texts(exclude),
@@ -93,5 +83,5 @@ def as_options(
 
 
 def _as_texts(values: str | Iterable[object]) -> tuple[str, ...]:
-    """One text stands for itself, not for its letters."""
+    """Return the values as a tuple of texts. A single text is one value."""
     return (values,) if isinstance(values, str) else tuple(map(str, values))

@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass, fields
 from typing import Any
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class ReadOptions:
     """The options that a fit was given, and a decimal mark that its cells showed."""
 
@@ -13,7 +13,7 @@ class ReadOptions:
     separator: str | None = None
     encoding: str | None = None
     header_row: int | None = None
-    sheet: str | None = None
+    sheet: str | int | None = None  # A model file has its name.
     keep_rows: bool = False
     keep_codes: bool = False
 
@@ -34,7 +34,7 @@ class ReadOptions:
         for name, value in known.items():
             if not _is_valid(name, value):
                 raise ValueError(f'its "reading" cannot have {value!r} as "{name}".')
-        return ReadOptions(tuple(known.pop("missing", ())), **known)
+        return ReadOptions(missing=tuple(known.pop("missing", ())), **known)
 
 
 def _is_valid(name: str, value: object) -> bool:

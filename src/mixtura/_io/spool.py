@@ -18,7 +18,7 @@ _MOST_BYTES_IN_MEMORY = 1 << 23
 
 
 class Spool:
-    """Rows of one type and shape. The file has no name, so not even a kill leaves it behind."""
+    """A growing array. Its file has no name, so not even a kill leaves it behind."""
 
     def __init__(self, dtype: DTypeLike, *row_shape: int, in_memory: bool = False) -> None:
         self._room = math.inf if in_memory else _MOST_BYTES_IN_MEMORY
@@ -45,7 +45,7 @@ class Spool:
             ) from None
 
     def array(self) -> NDArray[Any]:
-        """The rows so far, read-only."""
+        """Return the rows so far, read-only."""
         shape = (self._n_rows, *self._row_shape)
         if isinstance(self._store, io.BytesIO):
             return np.frombuffer(self._store.getvalue(), self._dtype).reshape(shape)

@@ -1,6 +1,6 @@
 """A user's table, read into the matrix that is fitted. docs/reading.md gives the rules.
 
-Every format becomes a `Grid` of batches. One pass surveys the columns, and a second converts those
+Every format becomes a `Grid` of batches. One pass scans the columns, and a second converts those
 that were chosen, so a decision never rests on the top of a file alone.
 """
 
@@ -13,12 +13,12 @@ import polars as pl
 from mixtura._arrays import Floats, Integers
 from mixtura._batch import slices
 from mixtura._data.labels import Classes
-from mixtura._forks import lacks_polars_threads
+from mixtura._forks import lacks_polars_threads, refuse_fork
 from mixtura._inputs import is_frame, require_columns
 from mixtura._io.columns.choice import choose
 from mixtura._io.columns.classes import Labels
 from mixtura._io.columns.matrix import read_matrix
-from mixtura._io.forks import in_new_interpreter, refuse_fork
+from mixtura._io.forks import in_new_interpreter
 from mixtura._io.formats.detection import open_grid
 from mixtura._io.formats.typed import lazy_grid
 from mixtura._io.frames import Columns, frame_grid
@@ -34,7 +34,7 @@ from mixtura._schema.spelling import Level
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Table:
-    """What `read_table` returns. An estimator takes it as X, with its weights and labels.
+    """The result of `read_table`. An estimator takes it as X, with its weights and labels.
 
     Attributes
     ----------
@@ -69,14 +69,14 @@ class Table:
         return f"Table(columns={self.columns!r}, notes={self.notes!r})"
 
     def labels_among(self, classes: Classes = None) -> tuple[Integers | None, Classes]:
-        """Each row's component (−1 if unknown) or None, and the class names if there are any.
+        """Return each row's component (−1 if unknown) and the class names. Either may be None.
 
         `classes` fixes the order of the names; by default it is sorted.
         """
         return (None, classes) if self._labels is None else self._labels.among(classes)
 
     def cells(self) -> Iterator[pl.DataFrame]:
-        """All of the source's columns for exactly the rows of X, in order and in batches.
+        """Yield all of the source's columns for exactly the rows of X, in order and in batches.
 
         A code of SPSS, Stata or SAS comes as its value label.
         """
@@ -191,7 +191,7 @@ def conformed(table: Table, schema: Schema) -> Table:
 
 
 def _read_without_cells(source: Any, options: Options) -> Table:
-    """The cells stay behind, since only Polars could give them."""
+    """Read a table for a process that cannot run Polars, and so cannot use the cells."""
     table = read_with(source, options)
     return replace(table, _grid=Grid(table._grid.names, table._grid.types, refuse_fork))
 
@@ -200,18 +200,19 @@ def _table(grid: Grid, options: Options) -> Table:
     if options.errors:
         return _with_errors(grid, replace(options, errors=None), options.errors)
     choice = choose(grid, options)
-    matrix = read_matrix(grid, choice, options)
-    return Table(
-        matrix.X,
-        matrix.schema,
-        matrix.weights,
-        (*grid.notes(), *choice.notes, *matrix.notes),
-        matrix.labels,
-        grid,
-        choice.declined,
-        choice.positions,
-        _read_options(grid, options, choice.decimal),
+    X, schema, weights, labels, remarks = read_matrix(grid, choice, options)
+    notes = (*grid.notes(), *choice.notes, *remarks)
+    used = ReadOptions(
+        missing=options.missing,
+        decimal=choice.decimal,
+        separator=grid.separator if choice.decimal else options.separator,
+        encoding=options.encoding,
+        header_row=options.header_row,
+        sheet=None if options.sheet is None else grid.sheet,
+        keep_rows=options.keep_rows,
+        keep_codes=options.keep_codes,
     )
+    return Table(X, schema, weights, notes, labels, grid, choice.declined, choice.positions, used)
 
 
 def read_beside(table: Table, columns: Sequence[str], types: Types | None = None) -> Table:
@@ -229,6 +230,7 @@ def read_beside(table: Table, columns: Sequence[str], types: Types | None = None
 
 
 def _with_errors(grid: Grid, options: Options, own: ErrorColumns) -> Table:
+    """Read a table with the standard deviations that stand in some of its columns."""
     table = _table(grid, replace(options, exclude=(*options.exclude, *own.names)))
     beside = read_beside(table, own.names)
     values, errors = beside.X, Spool(beside.X.dtype, len(table.columns))
@@ -238,21 +240,8 @@ def _with_errors(grid: Grid, options: Options, own: ErrorColumns) -> Table:
     return replace(table, errors=errors.array(), notes=notes)
 
 
-def _read_options(grid: Grid, options: Options, decimal: str | None) -> ReadOptions:
-    return ReadOptions(
-        missing=options.missing,
-        decimal=decimal,
-        separator=grid.separator if decimal else options.separator,
-        encoding=options.encoding,
-        header_row=options.header_row,
-        sheet=None if options.sheet is None else grid.sheet,
-        keep_rows=options.keep_rows,
-        keep_codes=options.keep_codes,
-    )
-
-
 def _writable(column: pl.Series) -> pl.Series:
-    """Empty text as null, and as text what a CSV has no form for."""
+    """Return the column fit for a CSV: empty text as null, and lists or the like as text."""
     if column.dtype == pl.String:
         return column.replace("", None)
     if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Object, pl.Duration):

@@ -1,4 +1,4 @@
-"""The cells of a column, whether it is a series of pandas or Polars or a flat array."""
+"""Take the cells out of a column: a series of pandas or Polars, or a flat array."""
 
 from collections import Counter
 from typing import Any

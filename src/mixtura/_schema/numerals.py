@@ -45,7 +45,7 @@ class Kind(IntEnum):
 
 
 class Readings(NamedTuple):
-    """For each cell. A value is NaN where the cell is no number under that mark."""
+    """Each cell's kind, and its value under each mark, which is NaN where it is no number."""
 
     kinds: NDArray[np.uint8]
     point: Floats
@@ -53,7 +53,7 @@ class Readings(NamedTuple):
 
 
 def looks_numeric(cell: str) -> bool:
-    """A quick and lenient test, for finding the layout."""
+    """Whether the cell looks like a number. The test is quick and lenient, to find the layout."""
     cell = cell if cell.isascii() else cell.translate(str.maketrans(_TYPESET))
     return bool(_LOOSE.fullmatch(cell)) and not _DOTTED.match(cell)
 
@@ -67,14 +67,14 @@ def is_word(cell: str) -> bool:
 
 
 def units_of(cells: pl.Series) -> pl.Series:
-    """The currency or per cent sign of each cell, or ''."""
+    """Return the currency or per cent sign of each cell, or ''."""
     return cells.str.extract(f"({_UNIT})").fill_null("")
 
 
 def read_cells(cells: pl.Series, missing: Sequence[str], stored: Flags | None = None) -> Readings:
-    """`cells` are stripped text. `missing` adds to the usual spellings.
+    """Read stripped text under both marks. `missing` adds to the usual spellings of a gap.
 
-    The `stored` ones were numbers before we spelled them, so no decimal mark applies to them.
+    The `stored` cells were numbers in their sheet, so no decimal mark applies to them.
     """
     point = cells.cast(pl.Float64, strict=False).to_numpy(writable=True)
     dotted = cells.str.contains(".", literal=True).fill_null(False).to_numpy()

@@ -1,8 +1,7 @@
 """The order of answers that are written in words, such as 'never', 'sometimes' and 'often'."""
 
 import re
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 
 from mixtura._wording import folded
 
@@ -56,20 +55,11 @@ _BELOW = ("<", "<=", "≤", "under", "below", "less than")
 def in_order(levels: Sequence[str]) -> list[str] | None:
     """Sort the levels from low to high, or return None if their words give no order."""
     words = [folded(re.sub("_|(?<=[a-z])-(?=[a-z])", " ", level)) for level in levels]
-    rankings: list[Callable[[], list[float | None]]] = [
-        *(partial(_on_scale, words, ranks) for ranks in _RANKS),
-        partial(_by_strength, words),
-        lambda: [*map(_leading_number, words)],
-    ]
-    for ranking in rankings:
-        ranks = ranking()
+    on_scales: list[list[float | None]] = [[*map(ranks.get, words)] for ranks in _RANKS]
+    for ranks in [*on_scales, _by_strength(words), [*map(_leading_number, words)]]:
         if None not in ranks and len(set(ranks)) == len(levels):
             return [level for _, level in sorted(zip(ranks, levels, strict=True))]
     return None
-
-
-def _on_scale(words: Sequence[str], ranks: dict[str, int]) -> list[float | None]:
-    return [ranks.get(word) for word in words]
 
 
 def _by_strength(words: Sequence[str]) -> list[float | None]:

@@ -1,4 +1,4 @@
-"""What the reader would have changed in a frame whose numbers are fitted as they are.
+"""Warn of identifiers and codes for no answer in a frame whose numbers are fitted as they are.
 
 It needs no Polars, and passes over a column whose extremes show that it is a plain measurement.
 """
@@ -8,9 +8,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from mixtura._arrays import Floats
-from mixtura._io.columns.codes import plain_codes
+from mixtura._io.columns.codes import find_suspects, looks_typed, plain_codes, spelled_codes
 from mixtura._io.columns.identifiers import WholeNumbers, named_as_identifier, why_no_measurement
-from mixtura._io.columns.sentinels import find_sentinels, looks_typed, spelled
 from mixtura._io.columns.tally import sampled_rows, tallies_of, with_extremes
 from mixtura._wording import listed, named_columns
 
@@ -35,7 +34,7 @@ def doubts(X: Floats, extremes: Floats, names: Sequence[str]) -> list[str]:
         for why, columns in reasons.items()
     ]
     if codes := _codes(X, extremes, names):
-        values = listed(map(spelled, np.unique(np.concatenate([*codes.values()]))), most=12)
+        values = listed(spelled_codes(codes), most=12)
         notes.append(
             f"Fitted {values} as a number in {named_columns(codes, names)}, where it looks like a "
             f"code for no answer. Replace it by NaN, {_REMEDY}."
@@ -54,5 +53,4 @@ def _codes(X: Floats, extremes: Floats, names: Sequence[str]) -> dict[int, Float
         return {}
     sample = with_extremes(X[sampled_rows(*X.shape)][:, columns], extremes[:, columns])
     tallies = dict(zip(columns, tallies_of(sample), strict=True))
-    suspects = {j: found for j, own in tallies.items() if len(found := find_sentinels(own))}
-    return plain_codes(suspects, tallies, dict(enumerate(names)))
+    return plain_codes(find_suspects(tallies), tallies, names)

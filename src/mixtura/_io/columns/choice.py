@@ -6,11 +6,10 @@ from typing import NamedTuple
 
 from mixtura._io.columns.codes import labelled_as_no_answer
 from mixtura._io.columns.identifiers import why_no_categories
-from mixtura._io.columns.levels import Counts, levelled, tallies
-from mixtura._io.columns.marks import notes_on_words, settled_marks
+from mixtura._io.columns.levels import Counts, column_of_levels, count_words
+from mixtura._io.columns.marks import columns_of_zeros, notes_on_words, settle_marks
 from mixtura._io.columns.reasons import WORDS, left_out_notes, require_readable, why_left_out
-from mixtura._io.columns.survey import Profile, is_readable, survey_with_units
-from mixtura._io.columns.zeros import columns_of_zeros
+from mixtura._io.columns.scan import Profile, is_readable, scan_with_units
 from mixtura._io.grid import Grid
 from mixtura._io.names import find_columns
 from mixtura._io.options import Options
@@ -46,8 +45,9 @@ def choose(grid: Grid, options: Options) -> Choice:
         raise ValueError("--weights and --labels name the same column; give each its own.")
     taken = {weights, labels, *find_columns(options.exclude, grid.names)}
     roles, wanted = [] if weights is None else [weights], options.columns
-    if by_name := wanted is not None and (grid.has_header or _any_present(wanted, grid)):
-        names = _named(grid, wanted or (), taken, (weights, labels))
+    has_names = grid.has_header or any(folded(name) in grid.names for name in wanted or ())
+    if by_name := wanted is not None and has_names:
+        names = _find_wanted(grid, wanted or (), taken, (weights, labels))
     else:
         names = {j: name for j, name in enumerate(grid.names) if j not in taken}
     require_readable(grid, [*roles, *(names if by_name else ())])
@@ -59,21 +59,21 @@ def choose(grid: Grid, options: Options) -> Choice:
         given = names.values() if by_name else wanted or ()
         columns = {j: fitted[name] for j, name in zip(readable, given, strict=True)}
         units = {j: own.unit for j, own in columns.items() if not own.levels}
-        profiles, notes = survey_with_units(grid, [*units, *roles], options, units), list[str]()
+        profiles, notes = scan_with_units(grid, [*units, *roles], options, units), list[str]()
     else:
-        profiles = survey_with_units(grid, [*readable, *roles], options)
+        profiles = scan_with_units(grid, [*readable, *roles], options)
         asked = set(readable) if by_name or in_order_given else set()
-        columns, notes = _described(grid, [*names], profiles, asked, options)
+        columns, notes = _describe_columns(grid, [*names], profiles, asked, options)
     if not columns:
         raise ValueError(_nothing_to_fit(grid, notes))
     check_size(1, len(columns))
     if wanted is not None and not by_name:
-        names, note = _in_their_order(columns, wanted)
+        names, note = _name_in_order(columns, wanted)
         notes.append(note)
 
     numbers = [j for j, own in columns.items() if not own.levels]
     profiles = {j: profiles[j] for j in numbers + roles}
-    marks, decimal, remarks = settled_marks(grid, profiles, options)
+    marks, decimal, remarks = settle_marks(grid, profiles, options)
     if not options.schema:
         zeros = columns_of_zeros({j: profiles[j] for j in numbers})
         columns |= {
@@ -97,17 +97,17 @@ def choose(grid: Grid, options: Options) -> Choice:
     )
 
 
-def _described(
+def _describe_columns(
     grid: Grid,
     candidates: Sequence[int],
     profiles: Mapping[int, Profile],
     asked: set[int],
     options: Options,
 ) -> tuple[dict[int, Column], list[str]]:
-    """The columns that are kept, and notes. One that is `asked` for or given a type is kept."""
+    """Return the columns that are kept, and notes. One that is `asked` for or typed is kept."""
     types = {j: own for j, own in options.types_by_position(grid.names).items() if j in candidates}
     require_readable(grid, [*types])
-    profiles = {**profiles, **survey_with_units(grid, [*types.keys() - profiles.keys()], options)}
+    profiles = {**profiles, **scan_with_units(grid, [*types.keys() - profiles.keys()], options)}
     reasons = {j: why_left_out(grid, j, profiles.get(j)) for j in candidates}
     asked = asked | types.keys()
 
@@ -120,14 +120,14 @@ def _described(
         is_labelled = bool(grid.labels_of(j)) and (j in asked or not reasons[j])
         return options.has_categories and (is_wordy or is_labelled or reasons[j] in WORDS)
 
-    counts = tallies(grid, [*filter(may_have_levels, candidates)], options.missing)
+    counts = count_words(grid, [*filter(may_have_levels, candidates)], options.missing)
     columns, notes = dict[int, Column](), list[str]()
     for j in candidates:
         is_levelled = types.get(j, options.types) in LEVELLED
         if j in counts and (is_levelled or _are_levels(grid, j, counts[j], reasons[j])):
             reasons[j] = None if j in asked else why_no_categories(grid.names[j], counts[j])
             if not reasons[j]:
-                columns[j], remarks = levelled(grid, j, counts[j], options)
+                columns[j], remarks = column_of_levels(grid, j, counts[j], options)
                 notes += remarks
         elif j in asked or not reasons[j]:
             gaps = {} if options.keep_codes else labelled_as_no_answer(grid.labels_of(j))
@@ -143,7 +143,7 @@ def _described(
 
 
 def _are_levels(grid: Grid, j: int, counts: Counts, reason: str | None) -> bool:
-    """Not a scale with labels at its ends alone, nor numbers with a stray word among them."""
+    """Whether it holds categories, and no scale with labelled ends or numbers with a stray word."""
     texts = {text_of(value) for value in counts} - {""}
     if labels := grid.labels_of(j):
         answers = texts - {*labelled_as_no_answer(labels).values()}
@@ -151,14 +151,10 @@ def _are_levels(grid: Grid, j: int, counts: Counts, reason: str | None) -> bool:
     return reason in WORDS or (len(texts) <= _MOST_MIXED_LEVELS and in_order([*texts]) is not None)
 
 
-def _any_present(wanted: Sequence[str], grid: Grid) -> bool:
-    return not set(map(folded, wanted)).isdisjoint(grid.names)
-
-
-def _named(
+def _find_wanted(
     grid: Grid, wanted: Sequence[str], taken: set[int | None], roles: Sequence[int | None]
 ) -> dict[int, str]:
-    """The names stay as they were asked for, since a model knows its columns by them."""
+    """Return the wanted columns by position, under the names by which a model knows them."""
     check_size(1, len(wanted))
     chosen = dict[int, str]()
     for j, name in zip(find_columns(wanted, grid.names), wanted, strict=True):
@@ -171,7 +167,7 @@ def _named(
     return chosen
 
 
-def _in_their_order(
+def _name_in_order(
     columns: Mapping[int, Column], wanted: Sequence[str]
 ) -> tuple[dict[int, str], str]:
     """Give the wanted names to the columns of a table that has no header."""

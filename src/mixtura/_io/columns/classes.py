@@ -38,6 +38,8 @@ class Labels:
 
 
 class LabelReader:
+    """Reads the column of labels, a batch at a time."""
+
     def __init__(self, grid: Grid, position: int, missing: Sequence[str]) -> None:
         self._grid, self._position, self._missing = grid, position, missing
         self._name = grid.names[position]
@@ -47,7 +49,7 @@ class LabelReader:
     def add(self, batch: Batch) -> None:
         column = batch.column(self._position)
         if self._grid.value_labels is not None:
-            column = self._in_words(column)
+            column = as_text(self._grid.in_words(column, self._position, self._missing))
         if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Object):
             raise ValueError(f"Column {self._name!r} holds no labels: give whole numbers or text.")
         if column.dtype.is_float():
@@ -64,7 +66,7 @@ class LabelReader:
         self._codes.append(column.replace_strict(distinct, codes, return_dtype=pl.Int32).to_numpy())
 
     def finish(self, n_rows: int) -> tuple[Labels, list[str]]:
-        """Of the first so many rows."""
+        """Return the labels of the first `n_rows` rows, and notes on their reading."""
         codes = self._codes.array()[:n_rows]
         seen = list(self._seen)[: int(codes.max()) + 1]  # Codes are given in order of appearance.
         gaps = self._gaps_among(seen)
@@ -80,11 +82,6 @@ class LabelReader:
             notes.append(f"In column {self._name!r}, read {listed(spelled)} as an unknown class.")
         return Labels(codes, tuple(values)), notes
 
-    def _in_words(self, codes: pl.Series) -> pl.Series:
-        """--missing may name a code as well as its label."""
-        is_gap = as_text(codes).is_in(self._missing).fill_null(False)
-        return as_text(self._grid.in_words(codes.set(is_gap, None), self._position))
-
     def _gaps_among(self, values: Sequence[Any]) -> list[Any]:
         given = {"", *map(folded, self._missing), *[str(UNKNOWN)] * self._by_hand}
         usual = gaps_among([v for v in values if v and isinstance(v, str)], not self._grid.by_hand)
@@ -98,7 +95,7 @@ class LabelReader:
 
 
 def _as_indices(texts: Sequence[str]) -> dict[str, int] | None:
-    """Whole numbers from 0 are component indices. Others, such as 1, 2 and 3, name classes."""
+    """Return the texts as component indices if they are whole numbers from 0, and else None."""
     numbers = pl.Series(texts, dtype=pl.String).cast(pl.Float64, strict=False).to_numpy()
     if 0 not in numbers or not all(x.is_integer() and x >= UNKNOWN for x in numbers):
         return None

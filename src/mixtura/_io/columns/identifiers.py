@@ -60,6 +60,7 @@ class WholeNumbers(NamedTuple):
     are_dates: bool = True  # Such as 20240131.
 
     def extended(self, values: Floats) -> "WholeNumbers | None":
+        """Return the summary with these values too, or None if one of them is not whole."""
         if not len(values):
             return self
         if not (np.abs(values) < 2.0**63).all() or (values % 1).any():
@@ -89,7 +90,7 @@ class WholeNumbers(NamedTuple):
 
     @property
     def is_a_range(self) -> bool:
-        """Each number from the lowest to the highest once, in any order."""
+        """Whether each number from the lowest to the highest occurs once, in any order."""
         if self.repeats or self.span != self.n:
             return False
         low, n = int(self.lowest), self.n
@@ -99,7 +100,7 @@ class WholeNumbers(NamedTuple):
 
     @property
     def n_digits(self) -> int:
-        """Or 0, if the numbers differ in length."""
+        """The number of digits that all values have, or 0 if they differ in length."""
         low, high = (len(str(int(end))) for end in (self.lowest, self.highest))
         return low if low == high and self.lowest >= 0 else 0
 
@@ -113,7 +114,7 @@ def named_as_date(name: str) -> bool:
 
 
 def why_no_measurement(name: str | None, values: WholeNumbers, is_padded: bool) -> str | None:
-    """`name` is None for a first column that the header leaves blank."""
+    """Return why whole numbers are no measurements, or None. Row names have None as `name`."""
     words = words_of(name or "")
     is_counter = values.n > 1 and (not values.repeats or not values.falls)
     if values.is_a_range and values.n >= _LEAST_RUN:
@@ -158,14 +159,14 @@ def why_no_categories(name: str, counts: Mapping[Any, int]) -> str | None:
 
 
 def is_doubtful(values: WholeNumbers) -> bool:
-    """It may be an identifier, but so may a measurement look."""
+    """Whether the values may be an identifier, though a measurement could look the same."""
     if values.n < _LEAST_PATTERN or values.repeats:
         return False
     return values.is_monotone or values.n_digits >= 6
 
 
 def words_of(name: str) -> str:
-    """'sampleID' and 'Sample_Id' both give 'sample id'."""
+    """Split a name into words: 'sampleID' and 'Sample_Id' both give 'sample id'."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
     return " ".join(re.findall(r"[^\W_]+|^#$", spaced)).lower()
 

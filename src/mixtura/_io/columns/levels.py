@@ -1,15 +1,14 @@
 """Columns of categories: words, true and false, declared ones, and codes with value labels."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import polars as pl
 
 from mixtura._io.columns.codes import is_code, labelled_as_no_answer
-from mixtura._io.grid import Batch, Grid, as_text
+from mixtura._io.grid import Batch, Grid
 from mixtura._io.options import Options
 from mixtura._limits import MAX_LEVELS
 from mixtura._schema.cells import tally
@@ -27,35 +26,26 @@ from mixtura._schema.spelling import (
 )
 from mixtura._wording import folded, listed
 
-Counts = Mapping[Any, int]
+Counts = Counter[Any]
 
 _BLANK = "(blank)"  # The level of a box that is not ticked.
 
 
-def tallies(grid: Grid, columns: Sequence[int], missing: Sequence[str]) -> dict[int, Counter[Any]]:
-    """Count the rows of each value, with gaps under None."""
-    found = {j: Counter[Any]() for j in columns}
-    return grid.fold(partial(_counted, missing), found, columns) if columns else found
+def count_words(grid: Grid, columns: Sequence[int], missing: Sequence[str]) -> dict[int, Counts]:
+    """Count the rows of each value in these columns, with gaps under None."""
+
+    def add(found: dict[int, Counts], grid: Grid, batch: Batch) -> dict[int, Counts]:
+        for j, counts in found.items():
+            if len(counts) <= MAX_LEVELS:  # So that free text takes no more memory than that.
+                counts.update(tally(grid.in_words(batch.column(j), j, missing)))
+        return found
+
+    return grid.fold(add, {j: Counts() for j in columns}, columns) if columns else {}
 
 
-def _counted(
-    missing: Sequence[str], found: dict[int, Counter[Any]], grid: Grid, batch: Batch
-) -> dict[int, Counter[Any]]:
-    for j, counts in found.items():
-        if len(counts) <= MAX_LEVELS:  # So that free text takes no more memory than that.
-            counts.update(tally(words_in(grid, batch, j, missing)))
-    return found
-
-
-def words_in(grid: Grid, batch: Batch, j: int, missing: Sequence[str]) -> pl.Series:
-    """Return a column's cells, with each code as its label. --missing may name either."""
-    cells = batch.column(j)
-    if not grid.labels_of(j):
-        return cells
-    return grid.in_words(cells.set(as_text(cells).is_in(missing).fill_null(False), None), j)
-
-
-def levelled(grid: Grid, j: int, counts: Counts, options: Options) -> tuple[Column, list[str]]:
+def column_of_levels(
+    grid: Grid, j: int, counts: Counts, options: Options
+) -> tuple[Column, list[str]]:
     """Return the column that has these words, and notes on what was decided."""
     if grid.labels_of(j):
         return _of_value_labels(grid, j, counts, options), []
@@ -98,7 +88,7 @@ def _are_numbers(texts: Sequence[str], order: Sequence[str]) -> bool:
 
 
 def _of_value_labels(grid: Grid, j: int, counts: Counts, options: Options) -> Column:
-    """Every code is a level of its own, whatever its label."""
+    """Return the column of a file's labelled codes. Each code is a level, whatever its label."""
     labels, given = grid.labels_of(j), {*map(folded, options.missing)}
     gaps = {} if options.keep_codes else labelled_as_no_answer(labels)
     codes = {word: text_of(code) for code, word in sorted(labels.items(), key=_by_code)}

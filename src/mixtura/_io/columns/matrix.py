@@ -1,7 +1,6 @@
 """The chosen columns as floats, with the weights and labels beside them."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -10,8 +9,7 @@ from mixtura import _progress
 from mixtura._arrays import Flags, Floats
 from mixtura._io.columns.choice import Choice
 from mixtura._io.columns.classes import LabelReader, Labels
-from mixtura._io.columns.levels import words_in
-from mixtura._io.columns.survey import is_number_type, stacked_text
+from mixtura._io.columns.scan import is_number_type, stacked_text
 from mixtura._io.columns.tally import sampled_rows, with_extremes
 from mixtura._io.columns.values import refined
 from mixtura._io.grid import NO_ROWS, Batch, Grid
@@ -28,16 +26,10 @@ _LEAST_SUMMED = 5
 _SUM_TOLERANCE = 1e-3  # Totals are often of the figures before rounding.
 
 
-class Matrix(NamedTuple):
-    X: Floats
-    schema: Schema
-    weights: Floats | None
-    labels: Labels | None
-    notes: tuple[str, ...]
-
-
-def read_matrix(grid: Grid, choice: Choice, options: Options) -> Matrix:
-    """Convert the chosen columns, and settle what only their values can show."""
+def read_matrix(
+    grid: Grid, choice: Choice, options: Options
+) -> tuple[Floats, Schema, Floats | None, Labels | None, list[str]]:
+    """Return X, its schema with what only the values show, the weights, the labels and notes."""
     schema, positions, marks = choice.schema, choice.positions, choice.marks
     d, single = len(schema), all(grid.types[j] == pl.Float32 for j in positions)
     dtype = np.float32 if single else np.float64
@@ -53,7 +45,7 @@ def read_matrix(grid: Grid, choice: Choice, options: Options) -> Matrix:
         rows = np.empty((d, len(batch.lines)), dtype)
         rows[is_number] = _floats(grid, batch, numbers, marks, options.missing, dtype)
         for i in np.flatnonzero(~is_number):
-            words = words_in(grid, batch, positions[i], options.missing)
+            words = grid.in_words(batch.column(positions[i]), positions[i], options.missing)
             rows[i] = schema.columns[i].encode(words, options.missing)
         if not options.schema:
             _refuse(grid, batch, positions, np.isinf(rows), _INFINITE)
@@ -66,7 +58,9 @@ def read_matrix(grid: Grid, choice: Choice, options: Options) -> Matrix:
             _refuse(grid, batch, [choice.weights], ~((w >= 0) & (w < np.inf)), _BAD_WEIGHT)
         if labels:
             labels.add(batch)
-        last_line, extremes = batch.lines[-1], _widened(extremes, rows)
+        last_line = batch.lines[-1]
+        extremes[0] = np.fmin(extremes[0], np.fmin.reduce(rows, axis=1))
+        extremes[1] = np.fmax(extremes[1], np.fmax.reduce(rows, axis=1))
         _progress.report("Reading rows", len(X), grid.n_rows)
     if not len(X):
         raise ValueError(NO_ROWS)
@@ -85,7 +79,7 @@ def read_matrix(grid: Grid, choice: Choice, options: Options) -> Matrix:
         array = converted(array, lambda rows: schema.recode(rows, choice.schema))
     known, remarks = labels.finish(len(array)) if labels else (None, [])
     given = None if choice.weights is None else weights.array()[: len(array)]
-    return Matrix(array, schema, given, known, (*notes, *remarks))
+    return array, schema, given, known, notes + remarks
 
 
 def _floats(
@@ -118,11 +112,6 @@ def _floats(
     return values
 
 
-def _widened(extremes: Floats, rows: Floats) -> Floats:
-    low, high = np.fmin.reduce(rows, axis=1), np.fmax.reduce(rows, axis=1)
-    return np.array([np.fmin(extremes[0], low), np.fmax(extremes[1], high)])
-
-
 def _refuse(grid: Grid, batch: Batch, columns: Sequence[int], wrong: Flags, fault: str) -> None:
     if wrong.any():
         row, column = np.argwhere(wrong.T)[0]
@@ -130,7 +119,7 @@ def _refuse(grid: Grid, batch: Batch, columns: Sequence[int], wrong: Flags, faul
 
 
 def _ends_in_sums(X: Floats) -> bool:
-    """A totals row with no label, or with one in a language that we do not know."""
+    """Whether the last row holds the sums of the others, though no label says so."""
     last, size = X[-1], batch_rows(X.shape[1])
     filled = ~np.isnan(last)
     if len(X) <= _LEAST_SUMMED or not filled.any():

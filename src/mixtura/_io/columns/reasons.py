@@ -11,7 +11,7 @@ from mixtura._io.columns.identifiers import (
     named_as_identifier,
     why_no_measurement,
 )
-from mixtura._io.columns.survey import Profile, is_number_type, is_readable
+from mixtura._io.columns.scan import Profile, is_number_type, is_readable
 from mixtura._io.grid import Grid
 from mixtura._schema.numerals import Kind
 from mixtura._wording import listed, named_columns
@@ -83,11 +83,9 @@ def _is_our_result(grid: Grid, j: int) -> bool:
     if not re.match(_RESULTS, grid.names[j]):
         return False
     ours = [name.replace("mixtura_", "") for name in grid.names[j:]]
-    is_last = ours[0] not in ours[1:] and {"p_0", "uncertainty", "log_density"} <= {
-        *ours,
-        *grid.names,
-    }
-    return is_last and all(re.match(_RESULTS, name) or name == "class" for name in ours)
+    if ours[0] in ours[1:] or {"p_0", "uncertainty", "log_density"} - {*ours, *grid.names}:
+        return False
+    return all(re.match(_RESULTS, name) or name == "class" for name in ours)
 
 
 def left_out_notes(

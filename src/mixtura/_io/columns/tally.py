@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from mixtura._arrays import Flags, Floats, Integers
 
@@ -17,8 +18,11 @@ class Tally(NamedTuple):
     def part(self, chosen: slice | Flags) -> "Tally":
         return Tally(self.values[chosen], self.counts[chosen])
 
+    def without(self, values: ArrayLike) -> "Tally":
+        return self.part(~np.isin(self.values, values))
+
     def mirrored(self) -> "Tally":
-        """About zero, so that what is written for the high end serves the low end too."""
+        """Negate the values, so that code for the high end serves the low end too."""
         return Tally(-self.values[::-1], self.counts[::-1])
 
 

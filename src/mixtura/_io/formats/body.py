@@ -1,20 +1,25 @@
-"""Keep the rows of data, and account for every other row."""
+"""Keep the rows of data in a text or a sheet, and write a note on every other row."""
 
 import itertools
 import re
-from collections.abc import Container, Iterator, Sequence
+from collections import Counter
+from collections.abc import Container, Iterable, Iterator, Sequence
 
 import polars as pl
 
-from mixtura._io.formats.foot import TOTAL, without_foot
 from mixtura._io.formats.header import HEAD_ROWS, Layout, find_layout
-from mixtura._io.formats.ledger import Ledger
-from mixtura._io.formats.questionnaires import bookkeeping, is_export
+from mixtura._io.formats.questionnaires import (
+    is_qualtrics,
+    may_be_ticked,
+    qualtrics_columns,
+    ticked_columns,
+)
 from mixtura._io.formats.records import Row, rows_of
-from mixtura._io.formats.ticks import may_be_ticked, ticked_columns
 from mixtura._io.grid import Batch, Grid, Replay
 from mixtura._io.names import distinct_names
 from mixtura._io.options import Options
+from mixtura._schema.numerals import is_word, looks_numeric
+from mixtura._wording import listed
 
 _HEAD_CELLS = 1 << 15
 _LEAST_HEAD_ROWS = 50
@@ -23,6 +28,55 @@ _MOST_SPACINGS = 2  # Different distances between the empty rows that merely par
 _MOST_TOTALS = 0.4  # Of the rows. If more are called 'total', that is a category.
 
 _cells, _line = pl.col("cells"), pl.col("line")
+_HELD_ROWS = 60  # The last half may be the foot, and the first half shows what data looks like.
+
+TOTAL = (
+    r"(?i)^((grand|sub|overall)[ -]?)?(totals?|totale|totaal|sum|summe|suma|gesamt|insgesamt|итого"
+    r"|합 ?계|총 ?계|소 ?계|총 ?합계?|合計|合计|总计)( ?\(.*\))? ?:?$"
+)
+# These may also be a row's category, so they count only at the foot.
+_SUMMARY = re.compile(
+    r"(mean|average|avg|median|min(imum)?|max(imum)?|range|count|n|all|overall|var(iance)?"
+    r"|s\.?[de]|std?\.? ?(dev|err)?|standard (deviation|error)|mittelwert|moyenne"
+    r"|평균|표준편차|계|전체)\.? ?:?|(grand |sub ?)?totals?\b.*|.*\btotal",
+    re.I,
+)
+_FOOTNOTE = re.compile(r"(sources?|notes?|quelle|출처|자료|주) ?[:)].*|[*※†©].*|\(\d+ rows.*", re.I)
+_MOST_SHOWN = 5
+_NOTES = {
+    "above": "Left out {rows} above the data, as titles or units; --header-row places the header.",
+    "empty": "Left out {rows}: empty.",
+    "rule": "Left out {rows}: ruled lines.",
+    "header": "Left out {rows}: the header again.",
+    "comment": "Left out {rows}: comments; --keep-rows keeps them.",
+    "total": "Left out {rows}: totals or other summaries; --keep-rows keeps them.",
+    "footnote": "Left out {rows}: notes below the data; --keep-rows keeps them.",
+    "short": "Found too few cells in {rows}; the last columns are read as missing there.",
+    "spanning": "A cell in quotation marks runs on from {rows} into the next.",
+}
+
+
+class Ledger:
+    """Counts the rows that were left out or read with a doubt, and names the first few."""
+
+    def __init__(self, unit: str, notes: Iterable[str]) -> None:
+        self.unit, self.remarks = unit, list(notes)
+        self._counts, self._first = Counter[str](), dict[str, list[int]]()
+
+    def add(self, kind: str, lines: pl.Series | Sequence[int]) -> None:
+        if len(lines):
+            self._counts[kind] += len(lines)
+            first = [*self._first.get(kind, ()), *lines[:_MOST_SHOWN]]
+            self._first[kind] = sorted(first)[:_MOST_SHOWN]
+
+    def notes(self) -> list[str]:
+        kinds = filter(self._counts.__contains__, _NOTES)
+        return [*self.remarks, *(_NOTES[kind].format(rows=self._rows(kind)) for kind in kinds)]
+
+    def _rows(self, kind: str) -> str:
+        count, shown = self._counts[kind], [str(line) for line in self._first[kind]]
+        more = [f"{count - len(shown):,} more"] if count > len(shown) else []
+        return f"{self.unit}{'s' if count > 1 else ''} {listed([*shown, *more])}"
 
 
 def body_grid(
@@ -32,7 +86,7 @@ def body_grid(
     options: Options,
     comments: Container[int] = (),
 ) -> Grid:
-    """`separator` is None for a sheet, which has no lines of `comments` either."""
+    """Return the grid of a text's or a sheet's records. A sheet has no `separator`."""
     first = next(records, None)
     if first is None:
         raise ValueError("The file holds no rows.")
@@ -44,8 +98,8 @@ def body_grid(
 
     fault = _why_no_data(layout, head, options.keep_rows)
     parts = (_data_rows(part, layout, fault, ledger) for part in itertools.chain([first], records))
-    kept = parts if options.keep_rows else without_foot(parts, layout, ledger)
-    batches = (_widened(part, layout, separator, ledger) for part in kept if len(part))
+    kept = parts if options.keep_rows else _without_foot(parts, layout, ledger)
+    batches = (_as_batch(part, layout, separator, ledger) for part in kept if len(part))
     replay = Replay(batches)
     return Grid(
         names,
@@ -54,20 +108,20 @@ def body_grid(
         ledger.notes,
         ledger.unit,
         unnamed=frozenset(j for j, cell in enumerate(written) if not cell),
-        aside=_no_answers(names, layout, head, replay),
+        aside=_columns_to_set_aside(names, layout, head, replay),
         by_hand=True,
         separator=separator,
     )
 
 
-def _no_answers(
+def _columns_to_set_aside(
     names: Sequence[str], layout: Layout, head: Sequence[Row], replay: Replay
 ) -> dict[int, str]:
     """Find a survey tool's own columns, and those that list several choices."""
     top = layout.header.line if layout.header else layout.start
     below = [row.cells for row in head if top < row.line < layout.start]
-    if any(map(is_export, [names, *below])):
-        return ticked_columns(replay, range(len(names)), True) | bookkeeping(names, *below)
+    if any(map(is_qualtrics, [names, *below])):
+        return ticked_columns(replay, range(len(names)), True) | qualtrics_columns(names, *below)
     # Other tables are spared a pass over their rows, unless the first of them give a reason.
     rows = (row.cells[: len(names)] for row in head if row.line >= layout.start)
     columns = itertools.zip_longest(*rows, fillvalue="")
@@ -81,7 +135,7 @@ def _head(records: pl.DataFrame) -> list[Row]:
 
 
 def _why_no_data(layout: Layout, head: Sequence[Row], keep_rows: bool) -> pl.Expr:
-    """A kind of the ledger's for the rows that are no data wherever they stand, else null."""
+    """Return an expression for why a row is no data: a key of `_NOTES`, or null for data."""
     filled = _cells.list.filter(pl.element() != "")
     label = filled.list.first()
     is_record = (_cells.list.len() >= layout.width) & _has_blank_records(layout, head)
@@ -103,9 +157,9 @@ def _why_no_data(layout: Layout, head: Sequence[Row], keep_rows: bool) -> pl.Exp
 
 
 def _has_blank_records(layout: Layout, head: Sequence[Row]) -> bool:
-    """Whether rows of empty cells are people who answered nothing, and no spacing.
+    """Whether rows of empty cells are people who answered nothing, rather than spacing.
 
-    They are among boxes to tick, and where they lie at random among rows with some empty cells.
+    They are in a table of boxes to tick, and where they lie at random in a table with other gaps.
     """
     rows = [row for row in head if row.line >= layout.start and len(row.cells) >= layout.width > 1]
     filled = [row.cells[: layout.width] for row in rows if any(row.cells)]
@@ -130,7 +184,10 @@ def _data_rows(
     return records.filter(~_line.is_in(dropped["line"].implode())) if len(dropped) else records
 
 
-def _widened(records: pl.DataFrame, layout: Layout, separator: str | None, ledger: Ledger) -> Batch:
+def _as_batch(
+    records: pl.DataFrame, layout: Layout, separator: str | None, ledger: Ledger
+) -> Batch:
+    """Turn records into columns. Too many cells are an error, and too few get a note."""
     width, length = layout.width, _cells.list.len()
     wrong = uneven = records.filter(length != width)
     # Between spaces nothing shows which cell is absent.
@@ -148,3 +205,58 @@ def _widened(records: pl.DataFrame, layout: Layout, separator: str | None, ledge
     ledger.add("short", uneven.filter(length < width)["line"])
     columns = records["cells"].list.to_struct(fields=list(map(str, range(width)))).struct.unnest()
     return Batch(records["line"].to_numpy(), columns)
+
+
+def _without_foot(
+    parts: Iterator[pl.DataFrame], layout: Layout, ledger: Ledger
+) -> Iterator[pl.DataFrame]:
+    """Yield the records without the summaries and notes below the data."""
+    held = next(parts)
+    for part in parts:
+        records = pl.concat([held, part])
+        yield records[:-_HELD_ROWS]
+        held = records[-_HELD_ROWS:]
+    rows = [row for row in rows_of(held[-_HELD_ROWS:]) if any(row.cells)]
+    for _ in range(min(_HELD_ROWS // 2, len(rows) - 1)):
+        last = rows.pop()
+        if _is_summary(last, rows):
+            ledger.add("total", [last.line])
+        elif _is_footnote(last, rows[-1], layout):
+            ledger.add("footnote", [last.line])
+        else:
+            break
+        held = held.filter(pl.col("line") < last.line)
+    yield held
+
+
+def _is_summary(row: Row, before: Sequence[Row]) -> bool:
+    position, label = _label(row)
+    if not _SUMMARY.fullmatch(label):
+        return False
+    above = [other.cells[position] for other in before if position < len(other.cells)]
+    words = list(filter(is_word, above))
+    if words and (row.line == before[-1].line + 1):
+        # Among categories or initials, 'N' and 'All' are as likely one more of them.
+        is_short = len(label) < 4 and label.isascii()
+        if is_short and (len(set(words)) < len(words) or len(words[0]) < 4):
+            return False
+    return label not in words
+
+
+def _is_footnote(row: Row, previous: Row, layout: Layout) -> bool:
+    position, label = _label(row)
+    n_numbers = sum(looks_numeric(row.cells[j]) for j in layout.numeric if j < len(row.cells))
+    if not any(map(is_word, row.cells)):  # A lone '*' is a gap.
+        return False
+    if _FOOTNOTE.fullmatch(label) and 2 * n_numbers <= len(layout.numeric):
+        return True
+    if n_numbers or not is_word(label):
+        return False
+    is_lone = sum(map(bool, row.cells)) == 1
+    is_apart = row.line > previous.line + 1 or len(row.cells) < layout.width
+    is_misplaced = position in layout.numeric and layout.width > 1
+    return (is_apart and is_lone) or (" " in label and (is_apart or is_misplaced))
+
+
+def _label(row: Row) -> tuple[int, str]:
+    return next((j, cell) for j, cell in enumerate(row.cells) if cell)

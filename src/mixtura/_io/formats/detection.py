@@ -14,8 +14,7 @@ from typing import IO
 
 from mixtura._files import PathLike
 from mixtura._io.formats import typed
-from mixtura._io.formats.parquet import PARQUET, parquet_file
-from mixtura._io.formats.parts import folder_grid
+from mixtura._io.formats.parquet import PARQUET, folder_grid, parquet_file
 from mixtura._io.formats.text import text_grid
 from mixtura._io.grid import Grid
 from mixtura._io.options import Options
@@ -33,7 +32,7 @@ _LABELLED = {
 
 @contextmanager
 def open_grid(source: PathLike, options: Options) -> Iterator[Grid]:
-    """The batches must all be read once before the block ends."""
+    """Open a file, a folder or '-' as a grid. Read all its batches once before the block ends."""
     path = None if source == "-" else Path(source).expanduser()
     if path and path.is_dir():
         yield folder_grid(path)

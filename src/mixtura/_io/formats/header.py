@@ -45,27 +45,27 @@ class _Shape(NamedTuple):
         return _Shape(width, frozenset(j for j in lead if j < width), numeric)
 
     def cells(self, row: Row) -> list[str]:
-        """What the row has where numbers belong."""
+        """Return the row's filled cells in the columns of numbers."""
         return [row.cells[j] for j in self.numeric if j < len(row.cells) and row.cells[j]]
 
 
 def find_layout(
     head: Sequence[Row], header_row: int | None, unit: str, comments: Container[int]
 ) -> Layout:
-    """`comments` are the lines of text that start with a '#' outside quotes."""
+    """Find the header and the data in the top rows. `comments` are lines that start with '#'."""
     rows = [row for row in head if any(row.cells) and row.line >= (header_row or 0)]
     if header_row and (not rows or rows[0].line != header_row):
         raise ValueError(f"--header-row is {header_row}, but that {unit} is empty or past the end.")
     if not rows:
         raise ValueError("The file holds no rows.")
     shape, notes = _Shape.of(rows[bool(header_row) :] or rows), []
+    header: Row | None
     heading = find_heading(rows, shape.numeric)
-    if heading and header_row in (None, heading.names.line):
-        header: Row | None = heading.names
-        start = heading.last.line + 1
+    if heading and header_row in (None, heading[0].line):
+        header, start = heading[0], heading[1].line + 1
     elif header_row is None:
-        header, start = _guess(rows, shape)
-        notes += _doubts(header, unit)
+        header, start = _guess_header(rows, shape)
+        notes += _notes_on_header(header, unit)
     else:
         header, start = rows[0] if header_row else None, header_row + 1
     if header is None:
@@ -85,28 +85,29 @@ def find_layout(
     return Layout(Row(header.line, cells[:width]), start, width, shape.numeric, tuple(notes))
 
 
-def _guess(rows: Sequence[Row], shape: _Shape) -> tuple[Row | None, int]:
+def _guess_header(rows: Sequence[Row], shape: _Shape) -> tuple[Row | None, int]:
+    """Return the header, if there is one, and the first line of data."""
     first = next((i for i, row in enumerate(rows) if _is_data(row, shape)), 1)
     lines = {row.line for row in rows}
     candidates = [
         row
         for row in rows[:first]
-        if _could_head(row, rows[first:], shape)
+        if _could_be_header(row, rows[first:], shape)
         and (row.line + 1 in lines or not row.cells[0].startswith("#"))  # Else a mere remark.
     ]
     if candidates:
-        header = max(candidates, key=lambda row: _fitness(row, shape))
+        header = max(candidates, key=lambda row: _rank_as_header(row, shape))
         return header, header.line + 1
     if first >= len(rows):
         return None, 1
-    if _is_numbered(rows[first : first + 4], shape):
+    if _has_numbers_as_names(rows[first : first + 4], shape):
         return rows[first], rows[first].line + 1
     while first and not any(map(is_word, rows[first - 1].cells)):  # Data, but mostly gaps.
         first -= 1
     return None, rows[first].line
 
 
-def _doubts(header: Row | None, unit: str) -> list[str]:
+def _notes_on_header(header: Row | None, unit: str) -> list[str]:
     if header is None:
         return [
             "Found no header, so the columns are called x1, x2 and so on; "
@@ -131,8 +132,8 @@ def _is_data(row: Row, shape: _Shape) -> bool:
     return is_whole and any(map(looks_numeric, cells)) and not any(map(is_word, cells))
 
 
-def _could_head(row: Row, data: Sequence[Row], shape: _Shape) -> bool:
-    """A title has too few cells."""
+def _could_be_header(row: Row, data: Sequence[Row], shape: _Shape) -> bool:
+    """Whether the row could name the columns. A title has too few cells."""
     cells = _uncommented(row.cells, shape)
     n_filled, n_columns = sum(map(bool, cells)), len(shape.filled)
     others = [cell for cell in cells if cell and not looks_numeric(cell)]
@@ -147,12 +148,12 @@ def _could_head(row: Row, data: Sequence[Row], shape: _Shape) -> bool:
 
 
 def _are_gaps(cells: Sequence[str]) -> bool:
-    """A column may be called 'missing' or 'None', but not twice, and hardly '*'."""
+    """Whether the cells spell gaps. A column may be called 'None', but not twice, nor '*'."""
     is_name = len(set(cells)) == len(cells) and any(map(str.isalpha, "".join(cells)))
     return not is_name and not any(map(is_word, cells))
 
 
-def _fitness(row: Row, shape: _Shape) -> tuple[int, ...]:
+def _rank_as_header(row: Row, shape: _Shape) -> tuple[int, ...]:
     cells = _uncommented(row.cells, shape)
     named = {j for j, cell in enumerate(cells) if cell}
     n_numbers = sum(map(looks_numeric, shape.cells(row)))
@@ -169,7 +170,7 @@ def _fitness(row: Row, shape: _Shape) -> tuple[int, ...]:
 
 
 def _is_subheader(row: Row, shape: _Shape) -> bool:
-    """Units, or a second row of names."""
+    """Whether the row holds units, or a second row of names."""
     cells = shape.cells(row)
     if shape.width > 1 and set(filter(None, row.cells)) == {"-"}:  # No column has a unit.
         return True
@@ -179,8 +180,8 @@ def _is_subheader(row: Row, shape: _Shape) -> bool:
     return len(words) > 1 or bool(_UNIT.fullmatch(words[0]))
 
 
-def _is_numbered(rows: Sequence[Row], shape: _Shape) -> bool:
-    """Names such as 0, 1, 2 or 2019, 2020, over rows that hold no such run."""
+def _has_numbers_as_names(rows: Sequence[Row], shape: _Shape) -> bool:
+    """Whether the first row is a run such as 0, 1, 2 or 2019, 2020, unlike those below it."""
 
     def is_run(row: Row) -> bool:
         cells = shape.cells(row)
@@ -191,7 +192,7 @@ def _is_numbered(rows: Sequence[Row], shape: _Shape) -> bool:
         return len(steps) == 1 and (are_years or (steps == {1} and cells[0] == "0"))
 
     def is_alike(row: Row) -> bool:
-        """Whole numbers of the same length: then the run may be chance."""
+        """Whether the row has whole numbers as long as the first, whose run may then be chance."""
         pairs = list(zip(shape.cells(row), shape.cells(rows[0]), strict=False))
         return all(cell.isdecimal() and len(cell) == len(name) for cell, name in pairs)
 
@@ -199,7 +200,7 @@ def _is_numbered(rows: Sequence[Row], shape: _Shape) -> bool:
 
 
 def _uncommented(cells: list[str], shape: _Shape) -> list[str]:
-    """NumPy writes its header as a comment. A lone '#' may also name the row numbers."""
+    """Remove the '#' with which NumPy starts a header. A lone '#' may name the row numbers."""
     if cells[0] == "#" and _filled_width(cells) > shape.width:
         return cells[1:]
     if cells[0].lower().startswith("# of ") or any(cell.startswith("# ") for cell in cells[1:]):
@@ -208,7 +209,7 @@ def _uncommented(cells: list[str], shape: _Shape) -> list[str]:
 
 
 def _lacks_row_names(header: list[str], data: Sequence[Row], shape: _Shape) -> bool:
-    """R writes no name over them."""
+    """Whether the header has no name over a first column of row names, as R writes it."""
     if len(header) != shape.width - 1 or len(header) not in shape.filled or not data:
         return False
     names = [row.cells[0] for row in data]

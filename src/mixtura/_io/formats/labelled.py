@@ -12,11 +12,9 @@ import polars as pl
 import pyreadstat
 
 from mixtura._io.formats.dates import Clock, clocks_of
-from mixtura._io.formats.questionnaires import bookkeeping, is_export
-from mixtura._io.formats.spss import por_weight, sav_weight
-from mixtura._io.formats.ticks import ticked_columns
-from mixtura._io.formats.transport import transport_extent
-from mixtura._io.grid import NO_ROWS, Batch, Grid, Replay, ValueLabels, telling_labels
+from mixtura._io.formats.metadata import first_data_set, weight_variable
+from mixtura._io.formats.questionnaires import is_qualtrics, qualtrics_columns, ticked_columns
+from mixtura._io.grid import NO_ROWS, Batch, Grid, Replay, ValueLabels, distinct_labels
 from mixtura._io.spool import batch_rows
 from mixtura._wording import named_columns
 
@@ -24,17 +22,16 @@ _BATCHES_PER_READING = 8  # Each reading of a compressed file passes over the ro
 # Where Python's name for an encoding differs from iconv's by more than its hyphens.
 _ICONV_NAMES = {"utf-8-sig": "utf-8", "mac-roman": "macintosh", "mac-latin2": "mac-centraleurope"}
 
-Columns = dict[str, list[Any]]
-Reader = Callable[..., tuple[Columns, Any]]
+Reader = Callable[..., tuple[dict[str, list[Any]], Any]]
 
 
 def labelled_grid(kind: str, path: Path | None, stream: IO[bytes], encoding: str | None) -> Grid:
-    """`kind` is the format, as pyreadstat names its readers."""
+    """Return the grid of a file of this `kind`, as pyreadstat names its readers."""
     encoding = encoding and _iconv_name(encoding)
 
-    def read(**options: Any) -> tuple[Columns, Any]:
+    def read(**options: Any) -> Any:
         stream.seek(0)
-        reader: Reader = getattr(pyreadstat, f"read_{kind}")
+        reader = getattr(pyreadstat, f"read_{kind}")
         options |= {} if kind == "por" else {"encoding": encoding}  # It holds its own alphabet.
         return reader(
             path or stream, output_format="dict", disable_datetime_conversion=True, **options
@@ -44,9 +41,9 @@ def labelled_grid(kind: str, path: Path | None, stream: IO[bytes], encoding: str
         # Only then does SPSS's header list what it declares missing.
         header = read(metadataonly=True, **({"user_missing": True} if kind == "sav" else {}))[1]
         labels = header.variable_value_labels or _catalog_labels(kind, path, header, encoding)
-        most_rows, notes = _first_data_set(stream, header) if kind == "xport" else (sys.maxsize, [])
+        most_rows, notes = first_data_set(stream, header) if kind == "xport" else (sys.maxsize, [])
         replay = Replay(_batches(read, header, most_rows))
-        telling = [telling_labels(labels.get(name, {})) for name in header.column_names]
+        telling = [distinct_labels(labels.get(name, {})) for name in header.column_names]
         types, unlabelled, n_rows = _scan(replay, telling)
     except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError) as error:
         letters = "" if kind == "por" else "if its letters are the cause, give --encoding, or else "
@@ -76,7 +73,7 @@ def labelled_grid(kind: str, path: Path | None, stream: IO[bytes], encoding: str
         )
     texts = [j for j, dtype in enumerate(types) if dtype == pl.String]
     wordings = [label or "" for label in header.column_labels]
-    is_survey = is_export(names) or is_export(wordings)
+    is_survey = is_qualtrics(names) or is_qualtrics(wordings)
     return Grid(
         names,
         types,
@@ -86,8 +83,8 @@ def labelled_grid(kind: str, path: Path | None, stream: IO[bytes], encoding: str
         aside=_categories(header, by_place, unlabelled)
         | {j: "dates or times" for j in dated if j not in clocks}
         | ticked_columns(batches, texts, is_survey)
-        | (bookkeeping(names, wordings) if is_survey else {})
-        | _weight_variable(kind, stream, numeric),
+        | (qualtrics_columns(names, wordings) if is_survey else {})
+        | weight_variable(kind, stream, numeric),
         value_labels=by_place,
         ordered=frozenset(j for j in by_place if header.variable_measure[names[j]] == "ordinal"),
     )
@@ -99,18 +96,8 @@ def _iconv_name(encoding: str) -> str:
     return _ICONV_NAMES.get(name, name).replace("_", "-").replace("iso8859", "iso-8859").upper()
 
 
-def _first_data_set(stream: IO[bytes], header: Any) -> tuple[int, list[str]]:
-    """Count the rows of a transport file's first data set, with a note if there are others."""
-    n_rows, n_data_sets = transport_extent(stream, sum(header.variable_storage_width.values()))
-    note = (
-        f"Read only {header.table_name!r}, the first of the file's {n_data_sets:,} data sets; "
-        "to read another, save it in a file of its own."
-    )
-    return n_rows, [note] if n_data_sets > 1 else []
-
-
 def _batches(read: Reader, header: Any, most_rows: int) -> Iterator[Batch]:
-    """Whatever is declared missing comes as None."""
+    """Yield the rows in batches, with null for whatever the file declares missing."""
     size = batch_rows(header.number_columns)
     step = size * _BATCHES_PER_READING
     for start in range(0, most_rows, step):
@@ -127,7 +114,7 @@ def _batches(read: Reader, header: Any, most_rows: int) -> Iterator[Batch]:
 
 
 def _is_single(header: Any, name: str, values: list[Any]) -> bool:
-    """Stata's usual type, in which 5.1 would otherwise be shown as 5.099999904632568."""
+    """Whether the column is Stata's float32, whose 5.1 would be shown as 5.099999904632568."""
     first = next((value for value in values if value is not None), None)
     return header.readstat_variable_types[name] == "float" and isinstance(first, float)
 
@@ -135,7 +122,7 @@ def _is_single(header: Any, name: str, values: list[Any]) -> bool:
 def _scan(
     replay: Replay, labels: Sequence[ValueLabels]
 ) -> tuple[tuple[pl.DataType, ...], set[int], int]:
-    """The columns' types, those that hold a value with no label, and the number of rows."""
+    """Return the columns' types, those that hold a value with no label, and the number of rows."""
     types: list[pl.DataType] = [pl.Null()] * len(labels)
     unlabelled, n_rows = {j for j, own in enumerate(labels) if not own}, 0
     for batch in replay(range(len(labels))):
@@ -163,19 +150,10 @@ def _fitted_clocks(
     return fitted, sorted(wild)
 
 
-def _weight_variable(kind: str, stream: IO[bytes], numeric: Mapping[int, str]) -> dict[int, str]:
-    """Give the reason to set aside the column that SPSS weights by, if there is one."""
-    if kind not in ("sav", "por"):
-        return {}
-    weight = sav_weight(stream, list(numeric.values())) if kind == "sav" else por_weight(stream)
-    reason = f"the file's weight variable, which --weights {weight} applies"
-    return {j: reason for j, name in numeric.items() if name == weight}
-
-
 def _categories(
     header: Any, labels: dict[int, ValueLabels], unlabelled: set[int]
 ) -> dict[int, str]:
-    """A label on every value makes a category, unless it is an item among others on one scale."""
+    """Find the columns with a label on every value, unless they are items on a shared scale."""
     n_users = Counter(frozenset(own.items()) for own in labels.values())
     return {
         j: "categories"
@@ -189,7 +167,7 @@ def _categories(
 def _catalog_labels(
     kind: str, path: Path | None, header: Any, encoding: str | None
 ) -> dict[str, ValueLabels]:
-    """SAS keeps them in a second file."""
+    """Return the value labels that SAS keeps in a second file."""
     if kind != "sas7bdat" or path is None:
         return {}
     for catalog in (path.with_suffix(".sas7bcat"), path.with_name("formats.sas7bcat")):

@@ -10,11 +10,9 @@ from typing import IO
 import charset_normalizer
 import polars as pl
 
-from mixtura._io.formats.body import body_grid
+from mixtura._io.formats.body import Ledger, body_grid
 from mixtura._io.formats.header import HEAD_ROWS
-from mixtura._io.formats.ledger import Ledger
-from mixtura._io.formats.records import split_lines
-from mixtura._io.formats.separators import find_separator
+from mixtura._io.formats.records import find_separator, split_lines
 from mixtura._io.grid import Grid
 from mixtura._io.options import Options
 
@@ -81,7 +79,7 @@ def _sample(stream: IO[bytes]) -> bytes:
 
 
 def _lines(stream: IO[bytes], encoding: str) -> Iterator[str]:
-    """Every kind of line ending becomes a newline."""
+    """Yield the lines as text, each ending in a plain newline."""
     with io.TextIOWrapper(stream, encoding) as text:
         done = 0
         try:

@@ -11,8 +11,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from mixtura._io.forks import refuse_fork
-from mixtura._io.grid import Batch, Grid, by_position
+from mixtura._forks import refuse_fork
+from mixtura._io.grid import Batch, Grid
 from mixtura._io.names import made_up_name
 from mixtura._io.spool import batch_rows
 from mixtura._limits import check_size
@@ -22,7 +22,7 @@ _BATCHES_PER_SLICE = 8  # Each slice of a Parquet file has its row group looked 
 
 
 def lazy_grid(frame: pl.LazyFrame) -> Grid:
-    """Only a bare scan is cheap to start again, and so to read slice by slice."""
+    """Return the grid of a lazy frame. Only a bare scan is cheap to read slice by slice."""
     if _BARE_SCAN.fullmatch(frame.explain()):
         return scans_grid([frame])
 
@@ -65,7 +65,7 @@ def array_grid(array: NDArray[Any]) -> Grid:
 
 
 def scans_grid(scans: Sequence[pl.LazyFrame]) -> Grid:
-    """One after another, in slices, because the streaming engine reads far ahead."""
+    """Read the scans one after another, in slices, since the streaming engine reads far ahead."""
     heights = [scan.select(pl.len()).collect().item() for scan in scans]
 
     def frames(columns: Sequence[int]) -> Iterable[pl.DataFrame]:
@@ -87,7 +87,9 @@ def _grid(
     def batches(columns: Sequence[int]) -> Iterator[Batch]:
         done = 0
         for frame in filter(len, frames(columns)):
-            yield Batch(np.arange(done, done + len(frame)) + 1, by_position(frame, columns))
+            cells = frame.clone()
+            cells.columns = [str(j) for j in columns]
+            yield Batch(np.arange(done, done + len(frame)) + 1, cells)
             done += len(frame)
 
     types = tuple(schema.dtypes())
@@ -97,6 +99,7 @@ def _grid(
 
 @contextmanager
 def explained(what: str) -> Iterator[None]:
+    """Turn an error of Polars into a ValueError that names what was being read."""
     try:
         yield
     except pl.exceptions.PolarsError as error:

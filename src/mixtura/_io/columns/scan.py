@@ -1,4 +1,4 @@
-"""What each column holds, from all of its rows, in constant memory."""
+"""Count what kinds of cells each column holds, over all of its rows, in constant memory."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -25,7 +25,7 @@ class Example(NamedTuple):
 
 @dataclass
 class Profile:
-    """Of one column. For a typed column, only `whole` is exact."""
+    """The counts of one column's kinds of cells. For stored numbers, only `whole` is exact."""
 
     counts: Integers = field(default_factory=lambda: np.zeros(len(Kind), np.int64))
     first: dict[int, Example] = field(default_factory=dict)  # By kind.
@@ -50,7 +50,7 @@ class Profile:
 
     @property
     def n_answers(self) -> int:
-        """The words such as 'unknown' and 'none', which may stand among numbers."""
+        """The number of words such as 'unknown' and 'none', which may stand among numbers."""
         return int(self.counts[[Kind.ANSWER, Kind.NONE]].sum())
 
     def earliest(self, *kinds: Kind) -> Example | None:
@@ -58,7 +58,7 @@ class Profile:
 
 
 def stacked_text(columns: Sequence[pl.Series], units: Sequence[str]) -> pl.Series:
-    """One column after another, so that a wide table costs no more calls than a narrow one."""
+    """Join the columns end to end as bare text, so that a wide table costs no more calls."""
     texts = map(without_unit, (column.cast(pl.String) for column in columns), units)
     return pl.concat(texts, rechunk=True).str.strip_chars()
 
@@ -71,13 +71,13 @@ def is_readable(dtype: pl.DataType) -> bool:
     return is_number_type(dtype) or dtype in (pl.String, pl.Categorical, pl.Enum)
 
 
-def survey_with_units(
+def scan_with_units(
     grid: Grid, columns: Sequence[int], options: Options, units: Mapping[int, str] | None = None
 ) -> dict[int, Profile]:
-    """Survey the columns without their units: these, or any that stands in all of their cells."""
+    """Profile the columns without their units: these, or any that stands in all of their cells."""
     choosing = units is None and (options.columns is None or options.has_categories)
     choosing |= units is None and not grid.has_header
-    profiles = survey(grid, columns, options.missing, units or {}, choosing)
+    profiles = scan(grid, columns, options.missing, units or {}, choosing)
     if units is not None:
         return profiles
     found = {
@@ -85,11 +85,11 @@ def survey_with_units(
         for j, own in profiles.items()
         if own.n_words and not own.n_numbers and (unit := unit_in(own.first[Kind.WORD].text))
     }
-    bare = survey(grid, [*found], options.missing, found)
+    bare = scan(grid, [*found], options.missing, found)
     return profiles | {j: own for j, own in bare.items() if not own.n_words and own.has_its_unit}
 
 
-def survey(
+def scan(
     grid: Grid,
     columns: Sequence[int],
     missing: Sequence[str],
@@ -106,10 +106,10 @@ def survey(
 
     if not texts and not typed:
         return profiles
-    return grid.fold(partial(_added, texts, typed, missing), profiles, texts + typed, is_known)
+    return grid.fold(partial(_add_batch, texts, typed, missing), profiles, texts + typed, is_known)
 
 
-def _added(
+def _add_batch(
     texts: Sequence[int],
     typed: Sequence[int],
     missing: Sequence[str],
@@ -135,7 +135,7 @@ def _added(
 
 
 def _refuse_too_many(profiles: dict[int, Profile]) -> None:
-    """At once, unless leaving out a few identifiers might yet bring them within the limit."""
+    """Refuse too many columns at once, unless leaving out a few identifiers might yet do."""
     n_numeric = sum(profile.n_numbers > profile.n_words for profile in profiles.values())
     if n_numeric > MAX_COLUMNS + 16:
         check_size(1, n_numeric)
@@ -166,8 +166,8 @@ def _add_text(
             values = np.where(np.isnan(point), comma, point)[kinds >= Kind.PLAIN]
             profile.whole = profile.whole.extended(values)
 
-    dressed = cells.str.contains(_UNIT_OR_PADDING).fill_null(False).to_numpy()
-    if len(indices := np.flatnonzero(dressed & (readings.kinds >= Kind.PLAIN))):
+    decorated = cells.str.contains(_UNIT_OR_PADDING).fill_null(False).to_numpy()
+    if len(indices := np.flatnonzero(decorated & (readings.kinds >= Kind.PLAIN))):
         found = cells.gather(indices)
         is_padded = found.str.contains("^0[0-9]+$")
         marks = pl.DataFrame({"index": indices, "unit": units_of(found), "padded": is_padded})
