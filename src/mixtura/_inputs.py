@@ -1,5 +1,6 @@
 """Turn what users pass into arrays, or say what is wrong with it."""
 
+import functools
 import numbers
 from collections.abc import Sequence
 from typing import Any
@@ -17,13 +18,20 @@ _ROUNDING = 1e-5  # Of a correlation between errors, which may have been compute
 
 
 def library_of(value: object) -> str:
-    """'pandas', 'polars', 'dask', 'torch' and so on, without importing any of them.
+    """Return 'pandas', 'polars', 'dask', 'torch' and so on, without importing any of them.
 
     Every input comes by here, so this is where Polars data is refused if using it would hang.
     """
-    roots = [kind.__module__.partition(".")[0] for kind in type(value).__mro__]
-    if "polars" in roots and not hasattr(value, "collect"):  # A new process reads a lazy frame.
+    kind: type = type(value)
+    library = _library_of_type(kind)
+    if library == "polars" and not hasattr(value, "collect"):  # A new process reads a lazy frame.
         refuse_fork()
+    return library
+
+
+@functools.lru_cache
+def _library_of_type(kind: type) -> str:
+    roots = [parent.__module__.partition(".")[0] for parent in kind.__mro__]
     return next((root for root in roots if root in ("pandas", "polars", "dask", "torch")), roots[0])
 
 
@@ -34,10 +42,11 @@ def is_frame(X: object) -> bool:
 
 
 def column_names(X: Any) -> tuple[str, ...] | None:
-    """A data frame's column names, if they are all text."""
-    if is_frame(X) and all(isinstance(name, str) for name in X.columns):
-        return tuple(X.columns)
-    return None
+    """Return a data frame's column names, if they are all text."""
+    if not is_frame(X):
+        return None
+    names = tuple(X.columns.tolist() if library_of(X) == "pandas" else X.columns)
+    return names if all(isinstance(name, str) for name in names) else None
 
 
 def require_columns(wanted: Sequence[str], present: Sequence[str]) -> None:

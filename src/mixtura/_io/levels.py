@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 
 from mixtura._arrays import Integers
-from mixtura._io.names import find_columns
 from mixtura._io.table import Table
+from mixtura._schema.names import find_columns
 
 
 def rows_by_level(table: Table, column: str) -> tuple[str, dict[str, Integers]]:

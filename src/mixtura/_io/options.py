@@ -5,10 +5,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from mixtura._io.names import find_columns
 from mixtura._io.read_options import ReadOptions
 from mixtura._model.error_columns import ErrorColumns
 from mixtura._model.variables import AUTO, LEVELLED, Types, checked_type
+from mixtura._schema.names import expand_keys, find_columns
 from mixtura._schema.schema import Schema
 
 SPACES = " "  # As a separator: any run of white space.
@@ -37,7 +37,7 @@ class Options(ReadOptions):
 
     def types_by_position(self, names: Sequence[str]) -> dict[int, str]:
         """Return the types that were asked for by name, under their columns' positions."""
-        given = self.types if isinstance(self.types, Mapping) else {}
+        given = expand_keys(self.types, names) if isinstance(self.types, Mapping) else {}
         named = {name: checked_type(kind) for name, kind in given.items() if isinstance(name, str)}
         return dict(zip(find_columns([*named], names), named.values(), strict=True))
 

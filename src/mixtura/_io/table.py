@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from mixtura._arrays import Floats, Integers
@@ -53,7 +54,7 @@ class Table:
     _labels: Labels | None
     _grid: Grid
     _declined: tuple[str, ...]
-    _positions: tuple[int, ...]  # Of the columns, in the grid.
+    _positions: tuple[int, ...]  # Of the columns in the grid, or -1 for one that it lacks.
     _read_options: ReadOptions
     errors: Floats | None = None
 
@@ -113,6 +114,7 @@ def read_table(
     ----------
     source : a file, a folder of Parquet files, "-" for standard input, or a data frame.
     columns : the columns to fit, in this order. By default, all that hold measurements.
+        Here and in `exclude`, "q1:q20" stands for those two and every column between them.
     exclude : columns to leave out.
     weights, labels : the columns that hold each row's weight and known class.
     errors : for each column with measurement errors, the column of their standard deviations.
@@ -159,15 +161,33 @@ def read_with(source: Any, options: Options) -> Table:
 
 
 def read_for(schema: Schema, source: Any, options: Options) -> Table:
-    """Read new rows as a fitted model's were read. Without names, it takes columns in order."""
-    missing = options.missing or schema.missing
+    """Read new rows as a fitted model's were read. A column that they lack becomes gaps."""
+    return completed(read_present(schema, source, options), schema)
+
+
+def read_present(schema: Schema, source: Any, options: Options) -> Table:
+    """Read those of the schema's columns that the source has. Without names, they go in order."""
+    options = replace(options, missing=options.missing or schema.missing)
     if schema.names:
-        return read_with(
-            source, replace(options, columns=schema.names, schema=schema, missing=missing)
-        )
+        return read_with(source, replace(options, columns=schema.names, schema=schema))
     types = AUTO if schema.has_levels else None
-    table = read_with(source, replace(options, types=types, missing=missing, keep_codes=True))
+    table = read_with(source, replace(options, types=types, keep_codes=True))
     return conformed(table, schema) if len(table.columns) == len(schema) else table
+
+
+def completed(table: Table, schema: Schema) -> Table:
+    """Add a column of gaps, with a warning, for each of the schema's that the table lacks."""
+    if not schema.names or len(table.columns) == len(schema):
+        return table
+    places, errors = schema.warn_of_absent(table.columns), table.errors
+    positions = dict(zip(places, table._positions, strict=True))
+    return replace(
+        table,
+        X=converted(table.X, lambda rows: schema.spread(rows, places, np.nan)),
+        errors=None if errors is None else converted(errors, lambda e: schema.spread(e, places, 0)),
+        _schema=replace(schema, missing=table._schema.missing),
+        _positions=tuple(positions.get(j, -1) for j in range(len(schema))),
+    )
 
 
 def conformed(table: Table, schema: Schema) -> Table:

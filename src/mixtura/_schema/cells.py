@@ -50,6 +50,13 @@ def columns_of(X: Any) -> list[Any]:
     return list(X.T)
 
 
+def lists_of(X: Any) -> list[list[Any]]:
+    """Return the same columns as lists. For a few rows, that is quicker than making series."""
+    if library_of(X) == "polars":
+        return [column.to_list() for column in X.get_columns()]
+    return (X if isinstance(X, np.ndarray) else X.to_numpy(object)).T.tolist()
+
+
 def as_cells(X: Any) -> Any:
     """Return X as a frame or a two-dimensional array if it may hold words, and otherwise None."""
     if is_frame(X):

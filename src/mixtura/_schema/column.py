@@ -3,7 +3,8 @@
 import warnings
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from decimal import Decimal
+from functools import cached_property, lru_cache
 from typing import Any, Literal
 
 import numpy as np
@@ -57,14 +58,14 @@ class Column:
         return self.encode_values(values, missing)[places]
 
     def encode_values(self, values: Sequence[Any], missing: Collection[str] = ()) -> Floats:
-        """The same for a few distinct values."""
-        gaps = {"", *map(folded, (*missing, *self.missing))}
+        """Return a short list of cells as floats, one at a time."""
+        gaps = _spellings_of_gaps(*missing, *self.missing)
         if not self.levels:
             return self._numbers(values, gaps)
         texts = [*map(text_of, values)]
-        places = np.array([self._place(text, gaps) for text in texts], float)
-        warn_of_unseen(sorted(repr(texts[i]) for i in np.flatnonzero(places == UNSEEN)), self.name)
-        return places
+        places = {text: self._place(text, gaps) for text in texts}
+        warn_of_unseen(sorted(repr(text) for text in places if places[text] == UNSEEN), self.name)
+        return np.array([places[text] for text in texts], float)
 
     def decode(self, x: Floats) -> Any:
         """Return each level by its name, with None for a gap. Numbers stay as they are."""
@@ -81,11 +82,10 @@ class Column:
         if (loose := folded(text)) in gaps:
             return np.nan
         exact, alike = self._places
-        if (
-            place := exact.get(text, alike.get(key_of(text), alike.get(loosely(text))))
-        ) is not None:
-            return place
-        return np.nan if loose in MISSING_MARKS else UNSEEN
+        if text in exact:
+            return exact[text]
+        unknown = np.nan if loose in MISSING_MARKS else UNSEEN
+        return alike.get(key_of(text), alike.get(loosely(text), unknown))
 
     @cached_property
     def _places(self) -> tuple[dict[str, int], dict[str, int]]:
@@ -101,7 +101,7 @@ class Column:
     def _numbers(self, values: Sequence[Any], gaps: Collection[str]) -> Floats:
         x, texts = np.full(len(values), np.nan), dict[int, str]()
         for i, value in enumerate(values):
-            if isinstance(value, int | float):
+            if isinstance(value, (int, float, Decimal)):
                 x[i] = value
             elif (loose := folded(text := text_of(value))) in gaps:
                 continue
@@ -115,6 +115,11 @@ class Column:
             found = numbers_in([*texts.values()], self.unit, self.decimal)
             x[[*texts]] = np.where(np.isnan(found), NO_NUMBER, found)
         return x
+
+
+@lru_cache
+def _spellings_of_gaps(*missing: str) -> frozenset[str]:
+    return frozenset(["", *map(folded, missing)])
 
 
 def warn_of_unseen(values: Sequence[str], name: str | int) -> None:

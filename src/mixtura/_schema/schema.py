@@ -1,6 +1,7 @@
 """A table's columns: found once from all its rows, saved with the model, applied to new rows."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import warnings
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -9,11 +10,13 @@ import numpy as np
 
 from mixtura._arrays import Floats
 from mixtura._inputs import column_names, require_columns
-from mixtura._schema.cells import columns_of
+from mixtura._schema.cells import columns_of, lists_of
 from mixtura._schema.column import UNSEEN, Column
+from mixtura._schema.names import present_columns
 from mixtura._schema.spelling import numbers_among
-from mixtura._wording import counted
+from mixtura._wording import counted, named_columns
 
+_FEW_ROWS = 32  # Up to here, Python's lists are quicker than a library's calls for each column.
 _SAVED: dict[str, type] = {
     "codes": list,
     "missing": list,
@@ -26,6 +29,8 @@ _SAVED: dict[str, type] = {
 
 @dataclass(frozen=True)
 class Schema:
+    """The columns of a table, with how each one's cells become floats."""
+
     columns: tuple[Column, ...]
     missing: tuple[str, ...] = ()  # The user's spellings of a gap, which hold in every column.
 
@@ -59,13 +64,41 @@ class Schema:
         return replace(self, columns=tuple(replace(own, name=name) for own, name in pairs))
 
     def encode(self, cells: Any) -> Floats:
-        """Return the schema's columns of a frame or of an array of objects, as rows of floats."""
-        series = self._chosen(cells)
-        single = all(str(own.dtype).lower() == "float32" for own in series)
-        X = np.empty((len(cells), len(self)), np.float32 if single else np.float64)
-        for j, (column, own) in enumerate(zip(self, series, strict=True)):
-            X[:, j] = column.encode(own, self.missing)
+        """Return the schema's columns of a frame or of an array of objects, as rows of floats.
+
+        A named column that the frame lacks becomes gaps, with a warning.
+        """
+        given = column_names(cells)
+        if self.names and given and not set(self.names) <= set(given):
+            require_columns(present := present_columns(self.names, given), given)
+            kept = self.warn_of_absent(present)
+            return self.spread(self.only(kept).encode(cells), kept, np.nan)
+        n_rows, width = cells.shape
+        places, is_short = self._places_among(given, width), n_rows <= _FEW_ROWS
+        types = [] if self.has_levels else [*getattr(cells, "dtypes", ())]
+        single = bool(types) and all(str(types[j]).lower() == "float32" for j in places)
+        X: Floats = np.empty((n_rows, len(self)), np.float32 if single else np.float64)
+        columns = lists_of(cells) if is_short else columns_of(cells)
+        for j, column in enumerate(self):
+            encode = column.encode_values if is_short else column.encode
+            X[:, j] = encode(columns[places[j]], self.missing)
         return self.cleaned(X)
+
+    def warn_of_absent(self, present: Container[str]) -> list[int]:
+        """Warn of the columns that new rows lack, and return the places of the others."""
+        absent = [j for j, column in enumerate(self) if column.name not in present]
+        warnings.warn(
+            f"The data has no {named_columns(absent, self.names)}, so each row has a gap there "
+            "and gets its group from its other columns.",
+            stacklevel=5,
+        )
+        return [j for j, column in enumerate(self) if column.name in present]
+
+    def spread(self, X: Floats, places: Sequence[int], fill: float) -> Floats:
+        """Return rows as wide as the schema, with X's columns at these places."""
+        wide = np.full((len(X), len(self)), fill, X.dtype)
+        wide[:, places] = X
+        return wide
 
     def recode(self, X: Floats, source: "Schema") -> Floats:
         """Return rows that another schema of the same columns encoded, as this one would have."""
@@ -75,23 +108,26 @@ class Schema:
                 values, places = np.unique(X[:, j], return_inverse=True)
                 found = mine.encode_values(theirs.decode(values).tolist(), self.missing)
                 X[:, j] = np.where(bool(theirs.levels) & (values == UNSEEN), UNSEEN, found)[places]
-        return self.cleaned(X)
+        return self.cleaned(X, settled=source._boxes)
 
-    def cleaned(self, X: Floats) -> Floats:
-        """Turn codes for no answer into gaps and blank boxes into zeros, in place."""
+    def cleaned(self, X: Floats, settled: Container[int] = ()) -> Floats:
+        """Turn codes for no answer into gaps and blank boxes into zeros, in place.
+
+        The boxes in `settled` have had that done, so a gap in them is a real one.
+        """
         for j, codes in self._codes.items():
             X[np.isin(X[:, j], codes.astype(X.dtype)), j] = np.nan
-        if boxes := [j for j, column in enumerate(self) if column.is_box]:
+        if boxes := [j for j in self._boxes if j not in settled]:
             gaps = np.isnan(X)
             # One who left every other question out has not said no to the boxes either.
-            answered = ~gaps.all(axis=1, keepdims=True) | (len(boxes) == len(self))
+            answered = ~gaps.all(axis=1, keepdims=True) | (len(self._boxes) == len(self))
             X[:, boxes] = np.where(gaps[:, boxes] & answered, 0, X[:, boxes])
         return X
 
-    @cached_property
+    @property
     def changes_numbers(self) -> bool:
         """Whether `cleaned` has anything to do."""
-        return bool(self._codes) or any(column.is_box for column in self)
+        return bool(self._codes or self._boxes)
 
     def decode(self, X: Floats, library: str | None = None) -> Any:
         """Return X with its levels by name: as a frame of that library, or an array of objects."""
@@ -124,7 +160,7 @@ class Schema:
         return {name: value for name, value in fields.items() if value}
 
     def with_json(self, fields: Any) -> "Schema":
-        """Return the schema with what `as_json` gave, which anyone may have edited."""
+        """Return the schema with the fields that `as_json` gave. Refuse any that are damaged."""
 
         def column(own: Column, entry: Any) -> Column:
             if any(type(entry[name]) is not kind for name, kind in _SAVED.items() if name in entry):
@@ -146,21 +182,24 @@ class Schema:
         except (AttributeError, TypeError, ValueError):
             raise ValueError('its "schema" is damaged; fit again.') from None
 
-    def _chosen(self, cells: Any) -> list[Any]:
-        series, present = columns_of(cells), column_names(cells)
-        if self.names and present:
-            require_columns(self.names, present)
-            by_name = dict(zip(present, series, strict=True))
+    def _places_among(self, given: Sequence[str] | None, width: int) -> Sequence[int]:
+        """Return where the schema's columns are in a table with these names, or with none."""
+        if self.names and given:
+            by_name = {name: j for j, name in enumerate(given)}
             return [by_name[name] for name in self.names]
+        if width == len(self):
+            return range(width)
         places = [column.name for column in self if isinstance(column.name, int)]
-        if len(series) == len(self):
-            return series
-        if places and len(self) <= max(places) < len(series):  # The fit left some columns out.
-            return [series[j] for j in places]
+        if places and len(self) <= max(places) < width:  # The fit left some columns out.
+            return places
         raise ValueError(
-            f"X has {len(series)} features, but Mixture is expecting {len(self)} features as "
+            f"X has {width} features, but Mixture is expecting {len(self)} features as "
             f"input; pass the {counted(len(self), 'column')} that were fitted."
         )
+
+    @cached_property
+    def _boxes(self) -> list[int]:
+        return [j for j, column in enumerate(self) if column.is_box]
 
     @cached_property
     def _codes(self) -> dict[int, Floats]:

@@ -11,11 +11,11 @@ from mixtura._io.columns.marks import columns_of_zeros, notes_on_words, settle_m
 from mixtura._io.columns.reasons import WORDS, left_out_notes, require_readable, why_left_out
 from mixtura._io.columns.scan import Profile, is_readable, scan_with_units
 from mixtura._io.grid import Grid
-from mixtura._io.names import find_columns
 from mixtura._io.options import Options
 from mixtura._limits import check_size
 from mixtura._model.variables import AUTO, LEVELLED
 from mixtura._schema.column import Column
+from mixtura._schema.names import expand_ranges, find_columns, present_columns
 from mixtura._schema.order import in_order
 from mixtura._schema.schema import Schema
 from mixtura._schema.spelling import text_of
@@ -43,8 +43,8 @@ def choose(grid: Grid, options: Options) -> Choice:
     )
     if weights is not None and weights == labels:
         raise ValueError("--weights and --labels name the same column; give each its own.")
-    taken = {weights, labels, *find_columns(options.exclude, grid.names)}
-    roles, wanted = [] if weights is None else [weights], options.columns
+    taken = {weights, labels, *find_columns(expand_ranges(options.exclude, grid.names), grid.names)}
+    roles, wanted = [] if weights is None else [weights], _wanted(grid, options, taken)
     has_names = grid.has_header or any(folded(name) in grid.names for name in wanted or ())
     if by_name := wanted is not None and has_names:
         names = _find_wanted(grid, wanted or (), taken, (weights, labels))
@@ -94,6 +94,18 @@ def choose(grid: Grid, options: Options) -> Choice:
         decimal,
         (*notes, *remarks),
         tuple(grid.names[j] for j in declined if j not in (weights, labels)),
+    )
+
+
+def _wanted(grid: Grid, options: Options, taken: set[int | None]) -> Sequence[str] | None:
+    """Return the names that the user asks for, or those of a model's columns that the grid has."""
+    if options.columns is None:
+        return None
+    if not options.schema:
+        return expand_ranges(options.columns, grid.names)
+    # Without a header, nothing shows which column is absent.
+    return (
+        present_columns(options.columns, grid.names, taken) if grid.has_header else options.columns
     )
 
 
