@@ -392,3 +392,8 @@ def test_whatever_the_csv_module_writes_comes_back(tmp_path_factory, texts, sepa
     table = read_table(path)
     assert_array_equal(table.X, values)
     assert pl.concat(table.cells())["note"].to_list() == texts
+
+
+def test_a_currency_sign_makes_a_row_of_units(read):
+    header, *rows = lines()
+    assert_array_equal(read([header, "-,$,", *rows]).X, X)

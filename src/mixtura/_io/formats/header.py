@@ -12,7 +12,8 @@ from mixtura._schema.numerals import is_word, looks_numeric
 
 HEAD_ROWS = 1000
 _UNIT = re.compile(
-    r"\(.*\)|\[.*\]|[%‰°].*|[kcmµμnd]?(m|g|l|s|mol|Pa|Hz)[23²³]?(/.+)?|years?|days?|min|USD|EUR"
+    r"\(.*\)|\[.*\]|[%‰°].*|[kcmµμnd]?(m|g|l|s|mol|Pa|Hz)[23²³]?(/.+)?|years?|days?|min"
+    r"|USD|EUR|[$€£¥]"
 )
 
 
