@@ -1,4 +1,4 @@
-"""The rows of a table, sorted by what one of its columns says."""
+"""Divide the rows of a table by the levels of one of its columns."""
 
 from dataclasses import replace
 
@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 
 from mixtura._arrays import Integers
-from mixtura._io.names import find_columns
 from mixtura._io.table import Table
+from mixtura._schema.names import find_columns
 
 
 def rows_by_level(table: Table, column: str) -> tuple[str, dict[str, Integers]]:

@@ -1,4 +1,4 @@
-"""The cells of a column, whether it is a series of pandas or Polars or a flat array."""
+"""Take the cells out of a column: a series of pandas or Polars, or a flat array."""
 
 from collections import Counter
 from typing import Any
@@ -48,6 +48,13 @@ def columns_of(X: Any) -> list[Any]:
     if is_frame(X):
         return X.get_columns() if library_of(X) == "polars" else [c for _, c in X.items()]
     return list(X.T)
+
+
+def lists_of(X: Any) -> list[list[Any]]:
+    """Return the same columns as lists. For a few rows, that is quicker than making series."""
+    if library_of(X) == "polars":
+        return [column.to_list() for column in X.get_columns()]
+    return (X if isinstance(X, np.ndarray) else X.to_numpy(object)).T.tolist()
 
 
 def as_cells(X: Any) -> Any:
