@@ -24,7 +24,8 @@ def reports(monkeypatch):
 
     monkeypatch.setattr("mixtura._cli.fit.write_report", record)
     monkeypatch.setattr("mixtura._cli.fit.Subject.of", lambda _: None)
-    monkeypatch.setattr("mixtura._cli.drawing._figures", lambda _: Figures(None, b"figure", True))
+    figures = Figures(None, {"figure": b"panels", "profile_figure": b"profiles"}, True)
+    monkeypatch.setattr("mixtura._cli.drawing._figures", lambda _: figures)
     return calls
 
 

@@ -14,6 +14,7 @@ from mixtura._cli.main import main
 
 MIXTURA = [sys.executable, "-m", "mixtura"]
 OUTPUT = Path("mixtura-output")
+GAUSSIAN = ("--covariance", "full")  # It names the model, which spares the choice of types.
 RECORD = ".mixtura.sha256"
 FILES = [
     RECORD,
@@ -21,6 +22,7 @@ FILES = [
     "model.json",
     "models.csv",
     "profiles.csv",
+    "profiles.png",
     "report.html",
     "three-panels.png",
 ]
@@ -39,6 +41,12 @@ def succeed(*words, stdin=None):
 def fit(*words, stdin=None):
     """What --json prints."""
     return json.loads(succeed("fit", *words, "--json", stdin=stdin).stdout)
+
+
+def fit_gaussian(*words, stdin=None):
+    """The same for full Gaussian components, unless the words name another family."""
+    is_named = {"--covariance", "--factors"} & {*map(str, words)}
+    return fit(*words, *(() if is_named else GAUSSIAN), stdin=stdin)
 
 
 def refusal(*words):

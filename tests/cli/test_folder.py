@@ -13,15 +13,15 @@ import numpy as np
 import pytest
 
 from mixtura._cli import fit as driver
-from tests.cli.shell import FILES, OUTPUT, RECORD, fit, refusal, run, save, succeed
+from tests.cli.shell import FILES, GAUSSIAN, OUTPUT, RECORD, fit, refusal, run, save, succeed
 from tests.support import blobs
 
 pytestmark = pytest.mark.usefixtures("reports")
 
-PLAIN = ("x.csv", "--columns", "a,b", "-k", "2")
+PLAIN = ("x.csv", "--columns", "a,b", "-k", "2", *GAUSSIAN)
 RELATED = (*PLAIN, "--covariates", "age", "--outcomes", "grade")
 BY_SITE, BY_SHIFT = ((*PLAIN, "--by", name) for name in ("site", "shift"))
-OF_LEVELS = sorted({*FILES, "summary.csv"} - {"three-panels.png"})
+OF_LEVELS = sorted({*FILES, "summary.csv"} - {"three-panels.png", "profiles.png"})
 KILLED_BETWEEN_RENAMES = """
 import os, pathlib, signal
 from mixtura._cli import main
@@ -113,7 +113,7 @@ def test_a_file_that_is_edited_during_the_fit_is_not_lost(monkeypatch):
 
 def test_an_earlier_result_that_is_the_input_stays():
     fit(*BY_SITE)
-    fit(OUTPUT / "summary.csv", "--columns", "bic", "-k", 1)
+    fit(OUTPUT / "summary.csv", "--columns", "bic", "-k", 1, *GAUSSIAN)
     assert listing() == sorted([*FILES, "summary.csv"])
 
 

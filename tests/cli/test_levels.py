@@ -7,7 +7,17 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import mixtura
-from tests.cli.shell import OUTPUT, columns, fit, joint, numbers, refusal, save, succeed
+from tests.cli.shell import (
+    GAUSSIAN,
+    OUTPUT,
+    columns,
+    fit_gaussian,
+    joint,
+    numbers,
+    refusal,
+    save,
+    succeed,
+)
 from tests.report.support import Page
 from tests.support import agreement
 
@@ -29,13 +39,28 @@ def test_each_level_gets_its_own_number_of_groups_and_its_own_assignments():
     sizes = {"one": 1, "two": 2, "three": 3}
     rows = readings(sizes)
     result = succeed(
-        "fit", save("x.csv", HEADER, [r[:2] for r in rows]), "--by", "Sensor", "-k", "1:4"
+        "fit",
+        save("x.csv", HEADER, [r[:2] for r in rows]),
+        "--by",
+        "Sensor",
+        "-k",
+        "1:4",
+        "--covariance",
+        "all",
     )
     summary, table = columns(OUTPUT / "summary.csv"), columns(OUTPUT / "assignments.csv")
     assert dict(zip(summary["sensor"], map(int, summary["n_components"]), strict=True)) == sizes
     assert "1 has 1 group, 1 has 2 groups" in result.stdout
     assert table["sensor"] == [row[0] for row in rows]
-    assert [*table][2:] == ["component", "p_0", "p_1", "p_2", "uncertainty", "log_density"]
+    assert [*table][2:] == [
+        "component",
+        "cluster",
+        "p_0",
+        "p_1",
+        "p_2",
+        "uncertainty",
+        "log_density",
+    ]
 
     for name, path, bic in zip(summary["sensor"], summary["model"], summary["bic"], strict=True):
         own = np.array(table["sensor"]) == name
@@ -70,9 +95,11 @@ def test_each_level_gets_the_bootstraps_and_relations_of_its_own_rows(reports):
         "--id",
         "who",
     ]
-    found = fit(save("x.csv", header, rows), "--by", "sensor", *flags)
+    found = fit_gaussian(save("x.csv", header, rows), "--by", "sensor", *flags)
     levels = {level["level"]: level for level in found["levels"]}
-    alone = fit(save("b.csv", header, [row for row in rows if row[0] == "b"]), *flags, "-o", "b")
+    alone = fit_gaussian(
+        save("b.csv", header, [row for row in rows if row[0] == "b"]), *flags, "-o", "b"
+    )
 
     for name in ("standard_errors", "tests", "stability", "covariates", "outcomes"):
         assert levels["b"][name]
@@ -88,7 +115,7 @@ def test_each_level_gets_the_bootstraps_and_relations_of_its_own_rows(reports):
     assert "sensor: <i>a" in section.text
     assert "The groups differ in pay (p < 0.001)" in section.text
     headings = [table[0][0] for table in section.tables]
-    assert headings == ["component", "test", "component", "covariate", "outcome"]
+    assert headings == ["group", "test", "group", "covariate", "outcome"]
     density = numbers(columns(OUTPUT / "assignments.csv"), "log_density")[:, 0]
     worst = min((i for i, row in enumerate(rows) if row[0] == "<i>a"), key=density.__getitem__)
     assert f"from 1: {worst + 1} (p{worst})" in " ".join(section.text.split())
@@ -113,7 +140,9 @@ def test_an_index_of_the_first_release_still_assigns_rows():
 def test_a_level_that_fails_does_not_lose_the_others():
     rows = [["tiny", 1.5], ["blank", ""], ["blank", ""], ["", 2.5]]
     rows += [row[:2] for row in readings({"fine": 2})]
-    result = succeed("fit", save("x.csv", HEADER, rows), "--by", "sensor", "-k", 2, "--json")
+    result = succeed(
+        "fit", save("x.csv", HEADER, rows), "--by", "sensor", "-k", 2, "--json", *GAUSSIAN
+    )
     tiny, blank, fine = json.loads(result.stdout)["levels"]
     assert (tiny["n_rows"], tiny["n_components"], fine["n_components"]) == (1, None, 2)
     assert "2 components cannot be fitted to 1 row" in tiny["status"]
@@ -133,7 +162,7 @@ def test_a_level_that_fails_does_not_lose_the_others():
 def test_any_level_gets_a_file_of_its_own_inside_the_folder_and_stays_text():
     names = ["../up", "A", "a", "=1+1", "<b>x</b>", "NUL", "꽃"]
     rows = [row[:2] for row in readings(dict.fromkeys(names, 1), n=12)]
-    found = fit(save("x.csv", HEADER, rows), "--by", "sensor", "-k", 1)
+    found = fit_gaussian(save("x.csv", HEADER, rows), "--by", "sensor", "-k", 1)
     paths = [OUTPUT / level["model"] for level in found["levels"]]
     assert sorted(paths) == sorted((OUTPUT / "models").iterdir())
     assert len({path.name.casefold() for path in paths} - {"nul.json"}) == len(names)
@@ -145,13 +174,15 @@ def test_any_level_gets_a_file_of_its_own_inside_the_folder_and_stays_text():
 def test_spacing_and_the_form_of_accents_make_no_new_level():
     names = ["S\u00fcd ost", "Su\u0308d\u00a0ost", " S\u00fcd  ost", "none"]
     data = save("x.csv", HEADER, [[name, 0.5 + place] for place, name in enumerate(names)])
-    (level,) = fit(data, "--by", "sensor", "-k", 1, "--missing", "none")["levels"]
+    (level,) = fit_gaussian(data, "--by", "sensor", "-k", 1, "--missing", "none")["levels"]
     assert (level["level"], level["n_rows"]) == (names[0], 3)
 
 
 def test_numbers_may_be_the_levels_and_weights_follow_their_rows():
     rows = [[1.0, 0, 3], [2.0, 10.5, 1], [1.0, 4.5, 1], [2.0, 20, 1], [1.0, 3, 1], [2.0, 5.5, 1]]
-    found = fit(save("x.csv", ["run", "x", "n"], rows), "--by", "run", "--weights", "n", "-k", 1)
+    found = fit_gaussian(
+        save("x.csv", ["run", "x", "n"], rows), "--by", "run", "--weights", "n", "-k", 1
+    )
     assert (found["columns"], [own["level"] for own in found["levels"]]) == (["x"], ["1", "2"])
     assert numbers(columns(OUTPUT / "profiles.csv"), "mean")[:, 0] == pytest.approx([1.5, 12])
 
@@ -176,7 +207,7 @@ def test_an_identifier_is_refused_before_any_fit(names, monkeypatch):
 def test_a_tail_of_rare_levels_is_no_identifier_and_no_single_row_becomes_a_model():
     rows = [row[:2] for row in readings({"a": 1, "b": 1}, n=40)]
     rows += [[f"rare {i}", 0.5 + i] for i in range(8)]
-    levels = fit(save("x.csv", HEADER, rows), "--by", "sensor", "-k", 1)["levels"]
+    levels = fit_gaussian(save("x.csv", HEADER, rows), "--by", "sensor", "-k", 1)["levels"]
     assert ["a copy of the data" in own["status"] for own in levels] == [False] * 2 + [True] * 8
     assert {*columns(OUTPUT / "profiles.csv")["sensor"]} == {"a", "b"}
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from mixtura._cli.main import main
-from tests.cli.shell import MIXTURA, OUTPUT, columns, snapshot, succeed
+from tests.cli.shell import GAUSSIAN, MIXTURA, OUTPUT, columns, snapshot, succeed
 from tests.support import FAITHFUL
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs POSIX pipes and signals")
@@ -39,7 +39,7 @@ def test_a_job_with_closed_streams_writes_its_file(monkeypatch):
 @pytest.mark.usefixtures("model")
 def test_a_reader_that_leaves_early_ends_the_command_quietly():
     with subprocess.Popen(ENDLESS, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
-        assert process.stdout.readline() == b"a,b,component\n"
+        assert process.stdout.readline() == b"a,b,component,cluster\n"
         process.stdout.close()
         assert (process.stderr.read(), process.wait()) == (b"", 0)
 
@@ -73,7 +73,7 @@ def _read_until(screen, text):
 
 def test_a_process_of_its_own_writes_the_same_files_and_imports_nothing_of_the_users():
     Path("pickle.py").write_text("raise SystemExit('the module in the working folder was run')")
-    words = ["fit", str(FAITHFUL), "-k", "2"]
+    words = ["fit", str(FAITHFUL), "-k", "2", *GAUSSIAN]
     succeed(*words)
     here = snapshot()
     shutil.rmtree(OUTPUT)
@@ -84,7 +84,7 @@ def test_a_process_of_its_own_writes_the_same_files_and_imports_nothing_of_the_u
 
 
 def test_a_search_loads_its_compiled_code_without_the_compilers_libraries():
-    words = ["fit", "x.csv", "-k", "1:2", "--by", "kind"]
+    words = ["fit", "x.csv", "-k", "1:2", "--by", "kind", "--covariance", "all"]
     Path("x.csv").write_text(FAITHFUL.read_text().replace("\n", ",kind\n"))
     expected = succeed(*words).stdout  # This fills the cache, if there can be one.
     command = [sys.executable, "-X", "importtime", "-m", "mixtura", *words]

@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from mixtura import load
-from tests.cli.shell import OUTPUT, columns, refusal, succeed
+from tests.cli.shell import GAUSSIAN, OUTPUT, columns, refusal, succeed
 from tests.io.files import NAMES, X, european, lines, save_workbook, with_cell
 
 pytestmark = pytest.mark.usefixtures("reports")
@@ -21,7 +21,7 @@ def write(name, rows, encoding="utf-8"):
 
 
 def fit(rows, *flags):
-    succeed("fit", write("old.csv", rows), "-k", 1, *flags)
+    succeed("fit", write("old.csv", rows), "-k", 1, *GAUSSIAN, *flags)
 
 
 def assert_read_as(expected, data, *flags):
@@ -86,7 +86,7 @@ def test_rows_that_were_kept_are_kept_again():
 def test_the_layout_is_the_second_try():
     names = ("ύψος", "μάζα", "ηλικία")
     old = write("old.csv", lines(":", names=names), "cp1253")
-    succeed("fit", old, "-k", 1, "--separator", ":", "--encoding", "cp1253")
+    succeed("fit", old, "-k", 1, *GAUSSIAN, "--separator", ":", "--encoding", "cp1253")
     assert "--encoding 'cp1253' and --separator ':'" in assert_read_as(X, old)
     assert_read_as(X, write("new.csv", lines(names=names)))
     assert "no columns" in refusal("predict", MODEL, write("other.csv", lines()))
@@ -94,7 +94,9 @@ def test_the_layout_is_the_second_try():
 
 def test_the_sheet_is_remembered_by_its_name():
     decoy, wanted = [NAMES, *(X + 1).tolist()], [NAMES, *X.tolist()]
-    succeed("fit", save_workbook("old.xlsx", raw=decoy, clean=wanted), "-k", 1, "--sheet", 2)
+    succeed(
+        "fit", save_workbook("old.xlsx", raw=decoy, clean=wanted), "-k", 1, *GAUSSIAN, "--sheet", 2
+    )
     assert_read_as(X, save_workbook("new.xlsx", raw=decoy, more=decoy, clean=wanted))
     assert_read_as(X + 1, "new.xlsx", "--sheet", "raw")
     assert_read_as(X, save_workbook("other.xlsx", data=wanted))

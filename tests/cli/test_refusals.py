@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.cli.shell import OUTPUT, fit, refusal, save
+from tests.cli.shell import GAUSSIAN, OUTPUT, fit_gaussian, refusal, save
 from tests.support import blobs
 
 X = blobs(30, 2, 2)[0]
@@ -44,7 +44,7 @@ def data(here, model):
         ("fit x.csv --seed -1", "--seed"),
         ("fit x.csv --covariance round", "spherical"),
         ("fit x.csv -k 2 --covariance V", "one column"),
-        ("fit x.csv --columns a,kind", "'kind'"),
+        ("fit x.csv --columns a,kind --covariance full", "'kind'"),
         ("fit x.csv --columns a,nope", "'nope'"),
         ("fit x.csv --columns ,", "at least one name"),
         ("fit x.csv --exclude nope", "'nope'"),
@@ -82,7 +82,7 @@ def test_no_link_hides_the_input(link):
 
 
 def test_fit_does_not_overwrite_the_assignments_that_it_reads():
-    fit("x.csv", "-k", 1, "--columns", "a,b")
+    fit_gaussian("x.csv", "-k", 1, "--columns", "a,b")
     assert "overwrite the input" in refusal("fit", OUTPUT / "assignments.csv", "-k", 1)
 
 
@@ -90,9 +90,9 @@ def test_a_full_disk_at_the_last_file_leaves_all_the_earlier_results(monkeypatch
     def fail(*_):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
-    fit("x.csv", "-k", 1, "--columns", "a,b")
+    fit_gaussian("x.csv", "-k", 1, "--columns", "a,b")
     monkeypatch.setattr("mixtura._cli.drawing._figures", fail)
-    assert "No space left" in refusal("fit", "x.csv", "-k", 2, "--columns", "a,b")
+    assert "No space left" in refusal("fit", "x.csv", "-k", 2, "--columns", "a,b", *GAUSSIAN)
 
 
 def test_assignments_that_a_spreadsheet_has_locked_stop_the_whole_set(monkeypatch):
@@ -101,9 +101,9 @@ def test_assignments_that_a_spreadsheet_has_locked_stop_the_whole_set(monkeypatc
             raise PermissionError(errno.EACCES, "Access is denied", str(draft), None, str(target))
         return usual(draft, target)
 
-    fit("x.csv", "-k", 1, "--columns", "a,b")
+    fit_gaussian("x.csv", "-k", 1, "--columns", "a,b")
     monkeypatch.setattr(Path, "replace", replace)
-    assert "assignments.csv" in refusal("fit", "x.csv", "-k", 2, "--columns", "a,b")
+    assert "assignments.csv" in refusal("fit", "x.csv", "-k", 2, "--columns", "a,b", *GAUSSIAN)
 
 
 @pytest.mark.parametrize(

@@ -11,13 +11,13 @@ import pytest
 
 import mixtura
 from mixtura._data.source import LocalSource
-from tests.cli.shell import FILES, OUTPUT, fit, refusal, run, save, succeed
+from tests.cli.shell import FILES, GAUSSIAN, OUTPUT, fit, refusal, run, save, succeed
 from tests.support import blobs
 
 pytestmark = pytest.mark.usefixtures("reports")
 
 N_ROWS = 60_000
-LONG_FIT = ("long.npy", "-k", "3")
+LONG_FIT = ("long.npy", "-k", "3", *GAUSSIAN)
 CHECKPOINT = OUTPUT / "checkpoint.sqlite"
 KILLED_WHILE_WRITING = """
 import os, signal
@@ -88,7 +88,7 @@ def test_ctrl_c_between_two_renames_lets_the_set_finish(monkeypatch):
         return usual(draft, target)
 
     monkeypatch.setattr(Path, "replace", replace)
-    fit(save("x.csv", ["a", "b"], blobs(30, 2, 1)[0]), "-k", 1)
+    fit(save("x.csv", ["a", "b"], blobs(30, 2, 1)[0]), "-k", 1, *GAUSSIAN)
     assert all(contents(OUTPUT))
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import mixtura
-from tests.cli.shell import OUTPUT, columns, fit, refusal, save, succeed
+from tests.cli.shell import GAUSSIAN, OUTPUT, columns, fit, refusal, save, succeed
 from tests.support import blobs
 
 pytestmark = pytest.mark.usefixtures("reports")
@@ -30,7 +30,7 @@ def test_those_who_answered_nothing_keep_their_line(named):
 
 def test_a_stray_is_named_by_its_number_and_stays_out_of_the_files():
     data = save("x.csv", ["a", "b"], np.insert(X, 7, [63.4, 2345678.91], axis=0))
-    result = succeed("fit", data, "-k", "1:4")
+    result = succeed("fit", data, "-k", "1:4", "--covariance", "all")
     assert "Row 8 is a stray" in result.stdout + result.stderr
     assert not columns(ASSIGNMENTS)["component"][7]
     assert "23456" not in MODEL.read_text() + (OUTPUT / "profiles.csv").read_text()
@@ -39,7 +39,9 @@ def test_a_stray_is_named_by_its_number_and_stays_out_of_the_files():
 def test_a_known_class_of_one_row_is_refused():
     rows = [[*x, "common"] for x in X] + [[500, 900, "rare"]]
     data = save("x.csv", ["a", "b", "kind"], rows)
-    assert "'rare' holds only a row or two" in refusal("fit", data, "--labels", "kind", "-k", 2)
+    assert "'rare' holds only a row or two" in refusal(
+        "fit", data, "--labels", "kind", "-k", 2, *GAUSSIAN
+    )
 
 
 def test_addresses_never_become_levels():
@@ -52,7 +54,7 @@ def test_addresses_never_become_levels():
 def test_missing_takes_a_list():
     rows = X.copy()
     rows[:2, 0] = -0.125, -0.375
-    fit(save("x.csv", ["a", "b"], rows), "--missing=-0.125,-0.375", "-k", 1)
+    fit(save("x.csv", ["a", "b"], rows), "--missing=-0.125,-0.375", "-k", 1, *GAUSSIAN)
     mean = float(columns(OUTPUT / "profiles.csv")["mean"][0])
     assert mean == pytest.approx(X[2:, 0].mean(), abs=0.05)
     assert '["-0.125", "-0.375"]' in MODEL.read_text()
@@ -72,7 +74,7 @@ def test_a_column_of_few_answers_gives_no_value_away():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(120, 4)) + 9 * (np.arange(120) >= 70)[:, None]
     X[71:, 2], X[1:, 3], X[70, 2], X[0, 3] = np.nan, np.nan, 71.234, 88.765
-    said = succeed("fit", save("few.csv", "abcd", X), "-k", 2, "--bootstrap", 20)
+    said = succeed("fit", save("few.csv", "abcd", X), "-k", 2, "--bootstrap", 20, *GAUSSIAN)
     assert "Left out column 'd'" in said.stderr
     assert "Under three rows of component 1" in " ".join((said.stdout + said.stderr).split())
     means = mixtura.load(OUTPUT / "model.json").means

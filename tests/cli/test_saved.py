@@ -6,7 +6,16 @@ import pyreadstat
 import pytest
 
 from mixtura import Mixture, Noise, read_table
-from tests.cli.shell import OUTPUT, columns, fit, joint, numbers, refusal, save, succeed
+from tests.cli.shell import (
+    OUTPUT,
+    columns,
+    fit_gaussian,
+    joint,
+    numbers,
+    refusal,
+    save,
+    succeed,
+)
 
 X = np.random.default_rng(0).normal(1, 2, (50, 2))
 
@@ -106,7 +115,7 @@ def test_a_seed_repeats_a_sample_and_its_batches_differ():
 
 @pytest.mark.usefixtures("model")
 def test_no_rows_still_have_a_header():
-    assert succeed("sample", "model.json", "-n", 0).stdout == "a,b,component\n"
+    assert succeed("sample", "model.json", "-n", 0).stdout == "a,b,component,cluster\n"
 
 
 def test_sample_names_classes_and_noise():
@@ -124,9 +133,9 @@ def test_a_name_comes_through_fit_sample_and_predict(name, kind):
     frame = pl.DataFrame({name: X[:, 0], "b": X[:, 1]})
     frame.write_csv("old.csv", quote_style="non_numeric")
     frame.write_parquet("old.parquet")
-    assert fit(f"old.{kind}", "-k", 2)["columns"] == [name, "b"]
+    assert fit_gaussian(f"old.{kind}", "-k", 2)["columns"] == [name, "b"]
     succeed("sample", OUTPUT / "model.json", "-n", 30, "-o", "drawn.csv")
-    assert read_table("drawn.csv", exclude=["component"]).columns == (name, "b")
+    assert read_table("drawn.csv", exclude=["component", "cluster"]).columns == (name, "b")
     again = columns(succeed("predict", OUTPUT / "model.json", OUTPUT / "assignments.csv").stdout)
     assert again["mixtura_component"] == again["component"]
 
@@ -142,7 +151,7 @@ def test_assignments_of_an_spss_file_have_numbers_where_fitted_and_labels_elsewh
     frame = pl.DataFrame({"a": X[:, 0], "q": np.arange(50) % 3 + 1.0, "town": [1.0, 2.0] * 25})
     labels = {"q": {1: "least", 3: "most"}, "town": {1: "Ely", 2: "=Hull"}}
     pyreadstat.write_sav(frame, "old.sav", variable_value_labels=labels)
-    fit("old.sav", "-k", 1)
+    fit_gaussian("old.sav", "-k", 1)
     table = columns(OUTPUT / "assignments.csv")
     assert numbers(table, "q")[:3, 0].tolist() == [1, 2, 3]
     assert table["town"][:2] == ["Ely", "'=Hull"]

@@ -9,7 +9,17 @@ from polars.testing import assert_frame_equal
 from scipy.stats import norm
 
 import mixtura
-from tests.cli.shell import OUTPUT, columns, fit, numbers, refusal, save, succeed
+from tests.cli.shell import (
+    GAUSSIAN,
+    OUTPUT,
+    columns,
+    fit,
+    fit_gaussian,
+    numbers,
+    refusal,
+    save,
+    succeed,
+)
 from tests.report.support import Page
 from tests.report.support import numbers as numbers_in
 from tests.support import FAITHFUL, agreement, blobs, mixed_table
@@ -76,27 +86,15 @@ class TestTypes:
         zeros = (numbers(drawn, "spend") == 0).mean()
         assert zeros == pytest.approx((table[0]["spend"] == 0).mean(), abs=0.03)
 
-    def test_skewed_columns_name_the_flag_that_mends_them(self):
-        data = save("x.csv", ["a", "b"], np.random.default_rng(0).lognormal(size=(200, 2)))
-        flags = "fit", data, "-k", "1:4", "--covariance", "VVI"
-        assert "Try --types auto" in " ".join(succeed(*flags).stdout.split("\n\n")[0].split())
-        assert "'a' and 'b' are skewed" in succeed(*flags, "--json").stderr
-        found = fit(*flags[1:], "--types", "auto")
-        assert (found["n_components"], found["types"]["a"], found["warnings"]) == (
-            1,
-            "lognormal",
-            [],
-        )
-
-    def test_a_table_of_words_names_the_flag_that_fits_it(self):
+    def test_a_gaussian_model_of_words_names_the_flag_that_fits_them(self):
         data = save("x.csv", ["a", "b"], np.random.default_rng(0).choice(["yes", "no"], (40, 2)))
-        assert refusal("fit", data).endswith("add --types auto.")
-        assert refusal("fit", data, "--columns", "a").endswith("add --types auto.")
-        assert fit(data, "-k", 1, "--types", "auto")["means"] == [[None, None]]
+        assert refusal("fit", data, *GAUSSIAN).endswith("add --types auto.")
+        assert refusal("fit", data, "--columns", "a", "--noise").endswith("add --types auto.")
+        assert fit(data, "-k", 1, "--types", "auto", *GAUSSIAN)["means"] == [[None, None]]
 
-    def test_tails_alone_leave_the_columns_gaussian(self):
+    def test_tails_leave_the_columns_of_a_named_model_gaussian(self):
         rows = np.random.default_rng(0).standard_t(3, (400, 2)) + 30
-        found = fit(save("x.csv", ["a", "b"], rows), "-k", 1, "--tails", "student")
+        found = fit_gaussian(save("x.csv", ["a", "b"], rows), "-k", 1, "--tails", "student")
         assert (found["tails"], set(found["types"].values())) == ("student", {"gaussian"})
         assert 2 < mixtura.load(MODEL).degrees_of_freedom < 6
 
@@ -128,7 +126,7 @@ def test_covariates_outcomes_and_stability_reach_the_files_and_the_report():
     )
     text = frame.write_csv(separator=";", decimal_comma=True, quote_style="never")
     flags = "-k", 2, "--covariates", "sex,age", "--outcomes", "pay,job", "--bootstrap", 8
-    found = fit("-", *flags, stdin=text)
+    found = fit_gaussian("-", *flags, stdin=text)
     assert (found["columns"], min(found["stability"]["jaccard"]) > 0.9) == (["a", "b"], True)
 
     model = mixtura.GaussianMixture(2, random_state=0).fit(X)
@@ -154,14 +152,16 @@ class TestFlags:
     def test_types_may_say_how_a_covariate_is_read_and_the_fit_stays_plain(self):
         X, z = blobs(200, 2, 2)
         data = save("x.csv", ["a", "b", "dose"], np.c_[X, np.arange(200) % 3 + z])
-        found = fit(data, "-k", 2, "--covariates", "dose", "--types", "dose=categorical")
+        found = fit_gaussian(data, "-k", 2, "--covariates", "dose", "--types", "dose=categorical")
         assert [row["term"] for row in found["covariates"]][1:] == ["dose=1", "dose=2", "dose=3"]
         assert "variables" not in json.loads(MODEL.read_text())
 
     def test_the_fit_is_kept_when_nothing_can_be_related(self):
         data = save("x.csv", ["a", "b", "c"], np.c_[blobs(80, 2, 2)[0], np.ones(80)])
         assert "has one group" in succeed("fit", data, "-k", 1, "--outcomes", "c").stderr
-        assert "only one value" in succeed("fit", data, "-k", 2, "--covariates", "c").stderr
+        assert (
+            "only one value" in succeed("fit", data, "-k", 2, "--covariates", "c", *GAUSSIAN).stderr
+        )
         assert MODEL.exists()
 
     def test_a_prior_gives_the_fit_of_python(self):
@@ -207,11 +207,13 @@ class TestFlags:
         same = mixtura.GaussianMixtureSearch(range(1, 5), "VVV", random_state=0, min_share=0.05)
         with pytest.warns(mixtura.SelectionWarning, match="would have won"):
             assert same.fit(X).bic(X) == pytest.approx(found["bic"])
-        assert "below the least share" in refusal("fit", "x.csv", "-k", 3, "--min-share", 0.4)
+        assert "below the least share" in refusal(
+            "fit", "x.csv", "-k", 3, "--min-share", 0.4, *GAUSSIAN
+        )
 
     def test_calibrated_p_values_are_uniform_on_new_rows(self):
         X = blobs(4400, 6, 2)[0]
-        fit(save("x.csv", list("abcdef"), X[:400]), "-k", 2, "--calibrate")
+        fit_gaussian(save("x.csv", list("abcdef"), X[:400]), "-k", 2, "--calibrate")
         new = save("new.csv", list("abcdef"), [*X[400:], X[0] + [40, 0, 0, 0, 0, 0]])
         *p, stray = numbers(columns(succeed("predict", MODEL, new).stdout), "p_value")[:, 0]
         assert np.mean(np.less_equal(p, 0.05)) == pytest.approx(0.05, abs=0.025)

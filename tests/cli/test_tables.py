@@ -10,7 +10,16 @@ from polars.testing import assert_frame_equal
 from scipy.special import entr
 
 import mixtura
-from tests.cli.shell import OUTPUT, columns, fit, joint, numbers, refusal, save, succeed
+from tests.cli.shell import (
+    OUTPUT,
+    columns,
+    fit_gaussian,
+    joint,
+    numbers,
+    refusal,
+    save,
+    succeed,
+)
 from tests.support import FAITHFUL, blobs, faithful
 
 pytestmark = pytest.mark.usefixtures("reports")
@@ -19,7 +28,7 @@ MODEL = OUTPUT / "model.json"
 
 
 def test_models_have_the_figures_of_a_paper():
-    found = fit(FAITHFUL, "-k", "1:4", "--covariance", "EEE,VVV", "--bootstrap", 19)
+    found = fit_gaussian(FAITHFUL, "-k", "1:4", "--covariance", "EEE,VVV", "--bootstrap", 19)
     models = pl.read_csv(OUTPUT / "models.csv")
     (chosen,) = models.filter("chosen").to_dicts()
     density = joint(mixtura.load(MODEL), faithful())
@@ -40,7 +49,7 @@ def test_models_have_the_figures_of_a_paper():
 
 
 def test_python_gives_the_same_tables():
-    fit(FAITHFUL, "-k", "1:3", "--covariance", "VVV")
+    fit_gaussian(FAITHFUL, "-k", "1:3", "--covariance", "VVV")
     search = mixtura.GaussianMixtureSearch(range(1, 4), "VVV", random_state=0).fit(FAITHFUL)
     models, profiles = mixtura.models_table(search), mixtura.profiles_table(search)
     assert set(search.results_) <= set(models.columns)
@@ -51,7 +60,7 @@ def test_python_gives_the_same_tables():
 
 
 def test_one_model_has_one_row():
-    found = fit(FAITHFUL, "-k", 2)
+    found = fit_gaussian(FAITHFUL, "-k", 2)
     (row,) = pl.read_csv(OUTPUT / "models.csv").to_dicts()
     assert [row[name] for name in ("bic", "icl")] == pytest.approx([found["bic"], found["icl"]])
     assert (row["status"], row["chosen"]) == ("ok", True)
@@ -61,7 +70,7 @@ def test_one_model_has_one_row():
 
 
 def test_clusters_reach_the_assignments_the_model_predict_and_sample():
-    found = fit(FAITHFUL, "-k", 3, "--covariance", "EEE", "--clusters", "auto")
+    found = fit_gaussian(FAITHFUL, "-k", 3, "--covariance", "EEE", "--clusters", "auto")
     table = columns(OUTPUT / "assignments.csv")
     assert found["clusters"] == json.loads(MODEL.read_text())["clusters"] == [0, 1, 0]
     assert table["cluster"] == [str(int(x < 3)) for x in faithful()[:, 0]]
@@ -97,7 +106,7 @@ class TestNewRows:
         """Like the fitted ones, whose first two columns rise together."""
         X = blobs(1500, 3, 2)[0] + 50
         X[:, 1] = 1000 * (X[:, 0] + 0.05 * X[:, 1])
-        fit(save("old.csv", self.HEADER, X[:300]), "-k", 2)
+        fit_gaussian(save("old.csv", self.HEADER, X[:300]), "-k", 2)
         return X[300:]
 
     def warning(self, X):

@@ -11,7 +11,7 @@ from click.testing import CliRunner
 
 from mixtura._cli.main import main
 from mixtura._io.results import write_csv
-from tests.cli.shell import OUTPUT, columns, refusal, save, succeed
+from tests.cli.shell import GAUSSIAN, OUTPUT, columns, refusal, save, succeed
 from tests.support import blobs
 
 X = blobs(40, 3, 1)[0]
@@ -50,7 +50,7 @@ def test_files_are_marked_for_excel_and_pipes_are_not():
 
 def test_odd_names_reach_the_terminal_the_files_and_the_figure_literally():
     names = ["[bold red]키[/]", "=$\\frac$:smile:", "\x1b[2J<b>"]
-    result = succeed("fit", save("x.csv", names, X), "-k", 1)
+    result = succeed("fit", save("x.csv", names, X), "-k", 1, *GAUSSIAN)
     assert all(name in result.stdout for name in [*names[:2], "\\x1b[2J<b>"])
     assert "\x1b" not in result.output
     assert "Glyph" not in result.stderr

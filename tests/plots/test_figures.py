@@ -10,7 +10,7 @@ from scipy.stats import chi2, norm
 
 import mixtura
 from mixtura import GaussianMixture, GaussianMixtureSearch, Mixture
-from tests.plots.support import circle, key_colours, lines, places
+from tests.plots.support import circle, key_colours, lines, places, points, scipy_responsibilities
 from tests.support import blobs, faithful
 
 ONE_PANEL = [mixtura.plot_density, mixtura.plot_projection, mixtura.plot_profiles]
@@ -205,3 +205,36 @@ def test_odds_ratios_and_outcomes_are_drawn_at_their_values():
         np.testing.assert_allclose(whiskers.T, outcomes.means_interval[..., j])
     with pytest.raises(TypeError, match="relate_covariates"):
         mixtura.plot_covariates(outcomes)
+
+
+def test_figures_of_a_model_draw_its_groups():
+    X = faithful()
+    model = mixtura.MixtureModel(range(1, 4), "gaussian", "EEE", "normal", random_state=0).fit(X)
+    mixture, members = model.mixture_, np.eye(2)[model.cluster_of_component_]
+    assert mixture.n_components == 3
+
+    figure = mixtura.plot_three_panels(model, X)
+    gamma = scipy_responsibilities(mixture, places(figure.axes[2])) @ members
+    faces = points(figure.axes[2]).get_facecolors()[:, :3]
+    np.testing.assert_allclose(faces, gamma @ key_colours(figure), atol=1e-9)
+    sampled = points(mixtura.plot_three_panels(model).axes[0]).get_facecolors()
+    assert len(np.unique(sampled, axis=0)) == 2
+
+    curves = lines(mixtura.plot_density(model, X).axes[0]).get_segments()
+    for (at, height), own in zip(map(np.transpose, curves), members.T, strict=True):
+        each = norm.pdf(at[:, None], mixture.means[:, 0], np.sqrt(mixture.covariances[:, 0, 0]))
+        np.testing.assert_allclose(height, each @ (own * mixture.weights))
+
+    ellipses = lines(mixtura.plot_pairs(model).axes[0]).get_segments()
+    centres = [X[model.predict(X) == g].mean(axis=0) for g in range(2)]
+    np.testing.assert_allclose([own[:-1].mean(axis=0) for own in ellipses], centres, rtol=0.01)
+
+
+def test_ratings_on_one_scale_are_profiled_on_that_scale():
+    shares = np.array([[0.7, 0.2, 0.1], [0.1, 0.1, 0.8]])
+    item = {"type": "ordinal", "distribution": "levels", "levels": [1, 2, 3]}
+    items = [item | {"probabilities": own} for own in (shares, shares[::-1])]
+    ax = mixtura.plot_profiles(Mixture([0.5, 0.5], variables=items)).axes[0]
+    dots = [line.get_xdata()[0] for line in ax.lines if line.get_marker() == "o"]
+    labels = [float(label.get_text()) for label in ax.get_xticklabels()]
+    np.testing.assert_allclose(np.interp(dots, ax.get_xticks(), labels), shares @ [1, 2, 3])

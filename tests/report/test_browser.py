@@ -65,8 +65,8 @@ def test_users_text_stays_text(shown):
     page, names, _ = shown
     assert page.title() == page.locator("h1").text_content() == TITLE
     assert page.locator("script, img, th b").count() == 0
-    assert set(names) <= set(page.locator("#components tbody th").all_text_contents())
-    for section in ("#components", "#fit"):
+    assert set(names) <= set(page.locator("#groups tbody th").all_text_contents())
+    for section in ("#groups", "#fit"):
         assert set(names) - {LONG_NAME} <= set(page.locator(f"{section} text").all_text_contents())
 
 
@@ -102,7 +102,7 @@ def test_a_whole_study_of_typed_columns_fits_a_phone(browser, tmp_path):
 def test_a_components_colour_is_the_same_in_text_and_figures(shown):
     page, *_ = shown
     style = "(nodes, name) => nodes.map(node => getComputedStyle(node)[name])"
-    swatches = page.locator("#components thead .swatch").evaluate_all(style, "color")
+    swatches = page.locator("#groups thead .swatch").evaluate_all(style, "color")
     strokes = page.locator("#fit .marginals svg:first-child path").evaluate_all(style, "stroke")
     assert swatches
     assert [stroke for stroke in strokes if stroke in swatches] == swatches

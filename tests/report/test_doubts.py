@@ -1,11 +1,18 @@
 """The report claims only what it knows."""
 
+from dataclasses import replace
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
 from benchmarks.findings import analysis_of, error_rates, groups
-from mixtura import GaussianMixture, GaussianMixtureSearch, MixtureModel
-from mixtura._report import doubts, findings
+from mixtura import GaussianMixture, GaussianMixtureSearch, MixtureModel, read_table
+from mixtura._fit.result import result_of
+from mixtura._report import findings
+from mixtura._report.analysis import Analysis, Rival
+from mixtura._report.doubts import doubts
+from mixtura._rows import Block
 from tests.support import faithful
 
 
@@ -13,66 +20,77 @@ def one(X, K=1):
     return analysis_of(GaussianMixture(K, random_state=0), X)
 
 
-def test_one_lognormal_cloud_is_not_strong_evidence_for_many_groups():
-    X = np.random.default_rng(0).lognormal(size=(800, 2))
-    analysis = analysis_of(GaussianMixtureSearch(range(1, 7), "VVI", random_state=0), X)
-    headline = findings.headline(analysis)
-    assert headline.startswith("Take care: the groups are not Gaussian, no more than 6 groups")
-    assert "Try MixtureModel" in headline
-    assert "more n_components" not in headline
-    assert "strong" not in findings.margin(analysis)[0]
-    assert analysis.faults.skewed.tolist() == [0, 1]
+def searched(sizes, family, X):
+    return analysis_of(GaussianMixtureSearch(sizes, family, random_state=0), X)
+
+
+def test_gaussians_that_trace_one_skewed_cloud_are_no_evidence_for_many_groups():
+    analysis = searched(range(1, 7), "VVI", np.random.default_rng(0).lognormal(size=(800, 2)))
+    edge, gaps = doubts(analysis)
+    assert edge.endswith("no more than 6 were tried; widen n_components.")
+    assert gaps.startswith("No gap divides groups")
+    assert "evidence" not in " ".join(findings.confidence(analysis))
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_gaussian_groups_get_a_plain_headline(seed):
+def test_gaussian_groups_get_no_doubt(seed):
     X, _ = groups(90 * (1 + seed) ** 2, 4, 3, 9, np.random.default_rng(seed), 0.2)
     X[::7, 0] = np.nan
-    assert (
-        findings.headline(one(X + 20, 3)) == f"The model divides the {len(X):,} rows into 3 groups."
-    )
+    analysis = one(X + 20, 3)
+    assert findings.headline(analysis) == f"The {len(X):,} rows fall into 3 groups."
+    assert not doubts(analysis)
 
 
-def test_mammals_are_skewed_although_each_small_group_fits(shared):
-    X = np.loadtxt(shared / "tables" / "mammals.csv", delimiter=",", skiprows=1)
-    analysis = analysis_of(GaussianMixtureSearch(random_state=0), X)
-    assert analysis.faults.skewed.tolist() == [0, 1]
+def test_the_edges_of_a_range_and_the_lack_of_a_gap_are_doubts():
+    def doubted(sizes, family="EEE"):
+        return [own.split(",")[0] for own in doubts(searched(sizes, family, faithful()))]
+
+    assert doubted([1, 2], "VVV") == ["There may be more groups"]
+    assert doubted([2, 3, 4]) == ["No gap divides groups 0 and 2"]
+    assert doubted([3, 4]) == ["There may be fewer groups", "No gap divides groups 0 and 2"]
 
 
-def test_each_fault_names_its_column():
-    rng = np.random.default_rng(0)
-    normal = rng.normal(size=(4, 2000))
-    heavy = normal[3] * rng.choice([1, 4], 2000, p=[0.9, 0.1])
-    X = np.c_[
-        normal[0],
-        normal[1] > 0,
-        normal[2].clip(0),
-        rng.exponential(size=2000),
-        heavy,
-        np.ones(2000),
-    ]
-    analysis = one(X)
-    assert [own.tolist() for own in analysis.faults] == [[1], [2], [3], [4], []]
-    assert "column 2 piles up at one end; column 3 is skewed" in doubts.shape_details(analysis)[0]
-    assert 'tails="student"' in findings.headline(one(X[:, [0, 4]]))
+@pytest.mark.parametrize(("lag", "words"), [(1, "uncertain"), (4, "moderate"), (30, "very strong")])
+def test_the_number_is_as_sure_as_its_lead_over_another_number(lag, words):
+    analysis = searched(range(1, 5), "VVV", faithful())
+    vars(analysis)["rivals"] = [Rival(2, "EEE", 0.1), Rival(3, "VVV", lag)]
+    (sentence,) = [*doubts(analysis), *findings.confidence(analysis)[:-2]]
+    assert words in sentence
 
 
-def test_a_type_that_does_not_suit_its_column_is_found():
-    rng = np.random.default_rng(0)
-    X = np.c_[rng.poisson(4, 500), rng.poisson(rng.choice([1, 20], 500))] * 1.0
-    analysis = analysis_of(MixtureModel(1, "count", random_state=0), X)
-    assert analysis.faults.unlike_type.tolist() == [1]
-    assert not analysis_of(MixtureModel(2, "count", random_state=0), X).faults
+def test_a_bootstrap_test_that_disagrees_takes_the_place_of_the_evidence():
+    def told(K, p):
+        test = SimpleNamespace(n_components=K, p_value=p, n_boot=99, n_failed=0)
+        analysis = replace(plain, tests=[test])
+        vars(analysis)["misassigned"] = 0
+        return " ".join([*doubts(analysis), *findings.confidence(analysis)])
+
+    plain = searched(range(1, 5), "VVV", faithful())
+    for text in (told(2, 0.01), told(1, 0.3)):
+        assert text.startswith("There may be")
+        assert "evidence" not in text
+    assert "tests agree" in told(2, 0.3)
 
 
-def test_the_edges_and_merging_come_first():
-    def headline(sizes, family="EEE"):
-        search = GaussianMixtureSearch(sizes, family, random_state=0)
-        return findings.headline(analysis_of(search, faithful()))
+@pytest.mark.parametrize(
+    ("share", "words"),
+    [
+        (0.001, "are well separated: under 1%"),
+        (0.1, "overlap in part: about 10%"),
+        (0.37, "overlap a good deal: about 37%"),
+    ],
+)
+def test_the_verdict_follows_from_the_figure(share, words):
+    vars(analysis := one(faithful(), 2))["misassigned"] = share
+    assert words in findings.confidence(analysis)[-1]
 
-    assert headline([1, 2], "VVV").startswith("Take care: no more than 2 groups were tried.")
-    assert headline([2, 3, 4]).startswith("Take care: overlap suggests only 2 clusters.")
-    assert headline([3, 4]).endswith("Try fewer n_components, or merge_components.")
+
+@pytest.mark.parametrize("name", ["carcinoma", "cheating", "gss82", "crdc"])
+def test_published_latent_classes_get_no_doubt(shared, name):
+    path, left_out = shared / "studies" / f"{name}.csv", ["GPA"] * (name == "cheating")
+    table = read_table(path, categories=True, exclude=left_out)
+    model = MixtureModel(random_state=0).fit(table)
+    assert not doubts(Analysis(result_of(model), Block(table.X)))
 
 
 @pytest.mark.parametrize(("gap", "slack"), [(2.5, 0.12), (7, 0.02)])
@@ -83,11 +101,9 @@ def test_the_error_rate_is_near_the_truth(gap, slack):
     assert gap == 7 or exact < true / 3
 
 
-def test_the_error_rate_says_when_it_takes_the_parameters_as_exact():
+def test_the_error_rate_without_refits_is_a_lower_limit():
     X, _ = groups(30_000, 1, 2, 3, np.random.default_rng(0))
-    (sentence, *_) = findings.confidence(one(X, 2))
-    assert "At least 6." in sentence  # Φ(−1.5) = 6.7%
-    assert "takes the fitted parameters as exact" in sentence
+    assert "at least 7%" in findings.confidence(one(X, 2))[-1]  # Φ(−1.5) = 6.7%
 
 
 def test_clear_groups_that_starts_often_miss_are_not_called_uncertain():

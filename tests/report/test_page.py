@@ -1,3 +1,4 @@
+import re
 import tracemalloc
 
 import numpy as np
@@ -32,26 +33,25 @@ def geyser(tmp_path_factory):
 
 
 def test_the_sections_come_in_order(geyser):
-    order = ["finding", "components", "rows", "choice", "separation", "fit", "provenance"]
+    order = ["finding", "groups", "rows", "separation", "fit", "choice", "provenance"]
     assert list(geyser[0].sections) == order
     assert f"Seed 4 · mixtura {mixtura.__version__}" in geyser[0]["provenance"].text
 
 
 def test_the_finding_is_in_plain_sentences(geyser):
     text = geyser[0]["finding"].text
-    assert "divides the 272 rows into 3 groups" in text
+    assert "The 272 rows fall into 3 groups" in text
     assert "35.6% of the rows, and has the lowest eruptions (mean 2.038)" in text
-    assert "4 groups, is 5.8 behind, so the evidence for 3 groups is moderate" in text
-    assert "suggests 2 clusters, fewer than the 3 components" in text
-    assert "components 0 and 2." in text
-    assert "favours 3 groups over 2 (p = 0.05)" in text
-    assert "3 against 4 has too few replicates" in text
-    assert "Warning" not in text
+    assert "No gap divides groups 0 and 2, so there may be fewer real groups" in text
+    assert not re.search("Warning|evidence|component|bootstrap", text)
+    assert "EEE with 4 components (5.8 behind)" in geyser[0]["choice"].text
+    tests = geyser[0]["choice"].tables[-1]
+    assert (tests[1][0], tests[1][2]) == ("K = 2 against 3", "0.05")
 
 
-def test_components_are_in_the_datas_units_with_intervals(geyser):
+def test_groups_are_in_the_datas_units_with_intervals(geyser):
     page, search, errors = geyser
-    mixture, (_, shares, counts, *columns) = search.mixture_, page["components"].tables[0]
+    mixture, (_, shares, counts, *columns) = search.mixture_, page["groups"].tables[0]
     for k in range(3):
         share = [mixture.weights[k], *errors.weights_interval[:, k]]
         assert numbers(shares[k + 1]) == pytest.approx(100 * np.array(share), abs=0.051)
@@ -77,7 +77,7 @@ def test_separation_matches_scipy(geyser):
     means, uncertain, unlikely = (table[1:] for table in page["separation"].tables)
     expected = [gamma[gamma.argmax(axis=1) == k].mean(axis=0) for k in range(3)]
     np.testing.assert_allclose(np.array(means, float)[:, 1:], expected, atol=0.0051)
-    assert f"assignments is {entr(gamma).sum():.1f}." in page["separation"].text
+    assert f"to groups is {entr(gamma).sum():.1f}," in page["choice"].text
     for table, score in ((uncertain, gamma.max(axis=1)), (unlikely, mixture.logpdf(X))):
         rows = [int(line[0]) - 1 for line in table]
         np.testing.assert_allclose(score[rows], np.sort(score)[:8])
@@ -97,8 +97,8 @@ def test_emptied_bayesian_components_are_left_out(tmp_path):
     X = blobs(900, 2, 3)[0]
     page = report(tmp_path, BayesianGaussianMixture(n_components=8, random_state=0).fit(X), X)
     assert "into 3 groups" in page["finding"].text
-    assert "allowed 8 components and emptied 5" in page["finding"].text
-    assert page["components"].tables[0][0] == ["component", "0", "1", "2"]
+    assert "allowed up to 8 groups, and kept 3" in page["finding"].text
+    assert page["groups"].tables[0][0] == ["group", "0", "1", "2"]
     assert "Warning" not in page["finding"].text
 
 
@@ -112,8 +112,8 @@ def test_gaps_weights_labels_noise_and_a_constant_column(tmp_path):
     assigned = fit.fit_predict(X, **known)
     page = report(tmp_path, fit, X, **known)
 
-    header, _, counts, *_, constant = page["components"].tables[0]
-    assert header == ["component", "0 (<cat>)", "1 (dog)", "noise"]
+    header, _, counts, *_, constant = page["groups"].tables[0]
+    assert header == ["group", "0 (<cat>)", "1 (dog)", "noise"]
     assert counts[1:] == [str((assigned == k).sum()) for k in (0, 1, -1)]
     assert constant[:3] == ["column 2", "always 7", "always 7"]
     for fact in ("count as 300", "count: 100", "keep: 40", "values: 30", "same value in column 2"):
@@ -127,7 +127,7 @@ def test_a_degenerate_fit_is_flagged_and_an_outlier_sets_no_scale(tmp_path):
     X = np.vstack([blobs(200, 2, 2)[0], [[1e6, 1e6]]])
     page = report(tmp_path, fitted(3, X), X)
     assert "Warning. The fit is degenerate" in page["finding"].text
-    assert "an arrow marks a mean beyond ±10" in page["components"].text
+    assert "an arrow marks a mean beyond ±10" in page["groups"].text
     assert "1 row off the scale" in page["rows"].text
 
 
@@ -154,7 +154,7 @@ def test_odd_tables_get_a_report_of_real_numbers(tmp_path, K, X):
     page = report(tmp_path, fitted(K, X), X)
     words = " ".join(section.text for section in page.sections.values()).split()
     assert not {"nan", "inf", "-inf"} & {word.strip(".,%()") for word in words}
-    assert sum(map(int, page["components"].tables[0][2][1:])) == len(X)
+    assert sum(map(int, page["groups"].tables[0][2][1:])) == len(X)
 
 
 def test_a_table_brings_its_notes_weights_and_ids(tmp_path):
@@ -196,7 +196,7 @@ def test_a_large_memory_map_needs_no_table_of_responsibilities(tmp_path):
         tracemalloc.stop()
     assert peak < 8 * n * K / 2
     assert len(page.source.encode()) < 5e6
-    counts = [cell for table in page["components"].tables for cell in table[2][1:]]
+    counts = [cell for table in page["groups"].tables for cell in table[2][1:]]
     assert numbers(" ".join(counts)) == np.bincount(fit.predict(X)).tolist()
     assert page["separation"].tables[-1][1][0] == "987,654"
     assert "random sample of 4,000 rows" in page["rows"].text
@@ -236,7 +236,7 @@ def test_a_wide_table_shows_the_columns_that_separate_the_groups(tmp_path):
     fit = fitted(2, X, covariance_type="diag", means_init=[X[:80].mean(0), X[80:].mean(0)])
     page = report(tmp_path, fit, X)
     names = {f"column {j}" for j in telling}
-    shown = [line[0] for line in page["components"].tables[0][3:]]
+    shown = [line[0] for line in page["groups"].tables[0][3:]]
     assert (len(shown), names <= set(shown)) == (30, True)
     assert len(page["provenance"].text) < 2000
     labels = mixtura.plot_profiles(fit, ax=Figure().add_subplot()).axes[0].get_yticklabels()

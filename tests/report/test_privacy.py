@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 import mixtura
-from tests.cli.shell import refusal, succeed
+from tests.cli.shell import GAUSSIAN, refusal, succeed
 from tests.report.support import Page, report
 from tests.support import blobs
 
@@ -50,7 +50,7 @@ def listed_rows(page):
 
 @pytest.mark.parametrize("flags", [[], ["--exclude", "mail,phone"], ["--by", "ward"]])
 def test_no_cell_of_a_column_that_is_not_fitted_is_shown(path, tmp_path, flags):
-    printed = succeed("fit", path, "-k", 2, "--json", "-o", "out", *flags).stdout
+    printed = succeed("fit", path, "-k", 2, "--json", "-o", "out", *flags, *GAUSSIAN).stdout
     files = (file for file in (tmp_path / "out").rglob("*.*") if file.name != "assignments.csv")
     for text in (printed.encode(), *(file.read_bytes() for file in files)):
         assert not re.search(rb"example\.org|\b77,?00\d,?\d{3}\b", text)
@@ -59,9 +59,7 @@ def test_no_cell_of_a_column_that_is_not_fitted_is_shown(path, tmp_path, flags):
 def test_rows_have_numbers_and_no_values(path, tmp_path, model):
     page = report(tmp_path, model, mixtura.read_table(path))
     assert "example.org" not in page.source
-    assert {tuple(row) for row in listed_rows(page)} == {
-        ("row", "component", "or else", "log density")
-    }
+    assert {tuple(row) for row in listed_rows(page)} == {("row", "group", "or else", "log density")}
     figures = page.source.partition('<section id="rows">')[2].partition("</section>")[0]
     assert figures.count("<use ") < N_ROWS  # Points as shapes would have exact coordinates.
     assert "<image " in figures
@@ -70,7 +68,7 @@ def test_rows_have_numbers_and_no_values(path, tmp_path, model):
 def test_the_command_names_rows_by_the_id_and_does_not_fit_it(people, tmp_path, path):
     people.assign(ticket=np.random.default_rng(0).random(N_ROWS).round(4)).to_csv(path, index=False)
     tickets = pd.read_csv(path, dtype=str).ticket
-    succeed("fit", path, "-k", 2, "--id", "Ticket", "-o", "out")
+    succeed("fit", path, "-k", 2, "--id", "Ticket", "-o", "out", *GAUSSIAN)
     page = Page((tmp_path / "out/report.html").read_text("utf-8"))
     assert all(row["ticket"] == tickets[int(row["row"]) - 1] for row in listed_rows(page))
     assert mixtura.load("out/model.json").columns == tuple(FITTED)

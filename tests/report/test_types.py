@@ -25,8 +25,8 @@ def fitted():
 
 def test_the_report_shows_each_type_in_its_own_terms(fitted, tmp_path):
     model, X, errors = fitted
-    page = report(tmp_path, model, X, errors=errors, clusters=1)
-    lines = {line[0]: line[1:] for line in page["components"].tables[0]}
+    page = report(tmp_path, model, X, errors=errors)
+    lines = {line[0]: line[1:] for line in page["groups"].tables[0]}
     for k, own in enumerate(X.filter(model.predict(X) == k) for k in range(2)):
         share, low, high = numbers(lines["town = <b>Ely"][k])
         assert share == pytest.approx(100 * (own["town"] == "<b>Ely").mean(), abs=1)
@@ -39,8 +39,26 @@ def test_the_report_shows_each_type_in_its_own_terms(fitted, tmp_path):
         assert numbers(lines["visits"][k])[0] == pytest.approx(own["visits"].mean(), rel=0.03)
     assert {line[0]: line[1] for line in page["choice"].tables[-1][1:]} == model.types_
     assert "income (log scale)" in page["fit"].text
-    assert "merged into 1 cluster" in page["finding"].text
-    assert "Take care" not in page["finding"].text
+    assert 'class="caution"' not in page.source
+
+
+def test_merged_components_are_described_as_one_group_in_the_same_terms(fitted, tmp_path):
+    model, X, errors = fitted
+    page = report(tmp_path, model, X, errors=errors, clusters=1)
+    assert "form one group" in page["finding"].text
+    lines = {line[0]: numbers(line[1]) for line in page["groups"].tables[0]}
+    drawn = model.mixture_.sample(100_000, 0)[0]
+    spend = drawn["spend"]
+    for name, expected in {
+        "height": [drawn["height"].mean(), drawn["height"].std()],
+        "income, median": np.quantile(drawn["income"], [0.5, 0.25, 0.75]),
+        "spend, share of zeros": [100 * (spend == 0).mean()],
+        "spend, median of the rest": [spend.filter(spend > 0).median()],
+        "score, median": [drawn["score"].median()],
+        "town = =Hull": [100 * (drawn["town"] == "=Hull").mean()],
+    }.items():
+        assert lines[name] == pytest.approx(expected, rel=0.02), name
+    assert page["choice"].tables[0][:2] == [["component", "0", "1"], ["group", "0", "0"]]
 
 
 def test_the_table_of_profiles_has_a_row_for_each_category(fitted):

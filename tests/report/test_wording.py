@@ -6,7 +6,7 @@ from mixtura import GaussianMixtureSearch, Mixture, Noise
 from mixtura._plots.scene import Scene
 from mixtura._report.findings import percent
 from mixtura._report.identities import identities
-from mixtura._report.traits import distinction
+from mixtura._report.traits import alike_columns, distinction
 from mixtura._wording import to_precision
 from tests.report.support import AWKWARD_NAMES, Page
 from tests.support import faithful
@@ -77,3 +77,8 @@ def test_ids_are_found_across_batches(monkeypatch):
     monkeypatch.setattr("mixtura._report.identities._batches", lambda *_: frame.iter_slices(3))
     found = identities(frame, "ID", ["x"], [7, 0, 3, 5])
     assert found == ("id", {0: "", 3: "d", 5: "f", 7: "h" * 200 + "…"})
+
+
+def test_columns_in_which_the_groups_are_alike():
+    means, spreads = [[0, 5, 1], [4, 5.1, 1]], [np.eye(3), np.diag([1, 1, 4])]
+    assert alike_columns(Scene.of(Mixture([0.5, 0.5], means, spreads))) == [1]

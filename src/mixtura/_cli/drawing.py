@@ -23,7 +23,7 @@ OBJECTS_PER_COLLECTION = 50_000
 
 class Figures(NamedTuple):
     pictures: "Pictures"
-    three_panels: bytes
+    images: dict[str, bytes]  # By their names among the files.
     has_all_letters: bool
 
 
@@ -73,4 +73,4 @@ def _ask(process: "subprocess.Popen[bytes]", subject: bytes) -> Figures:
 def _figures(subject: "Subject") -> Figures:
     from mixtura._report import pictures
 
-    return Figures(pictures.draw(subject), *pictures.three_panels_png(subject.scene))
+    return Figures(pictures.draw(subject), *pictures.pngs(subject))

@@ -13,7 +13,7 @@ from mixtura._data.dataset import Dataset
 from mixtura._em import compiled
 from mixtura._fit.entry import fit, fit_each
 from mixtura._fit.result import Result
-from mixtura._fit.specification import Priors, Procedure, Specification
+from mixtura._fit.specification import DEFAULT_SIZES, Priors, Procedure, Specification
 from mixtura._model.variables import AUTO
 from mixtura._rows import UNKNOWN
 from mixtura._search import policy
@@ -21,7 +21,6 @@ from mixtura._sources.checkpoint import resumable
 from mixtura._sources.opening import Opened, open_rows
 from mixtura._wording import counted
 
-_MOST_COMPONENTS = 9  # Unless -k says otherwise.
 _NEW_CLASSES = 3  # A search may find so many beyond those that are labelled.
 
 
@@ -31,7 +30,9 @@ def fitted(
 ) -> Iterator[list[Result | Exception]]:
     """Yield each part's result, or why it has none. A checkpoint lasts until the block ends."""
     specification, weight_type = _specification(request, whole), request.weight_type
-    procedure = Procedure(request.seed, sets_strays_aside=True)
+    procedure = Procedure(
+        request.seed, sets_strays_aside=True, joins_components=not request.names_model
+    )
     if len(parts) > 1 and whole.table.weights is not None:  # They mean the same in every level.
         everything = Dataset.of(open_rows(whole.table).source, partial=True)
         weight_type = everything.weighted(weight_type).weighting.type or weight_type
@@ -69,7 +70,7 @@ def _sizes(request: Request, data: Input) -> range:
         raise ValueError("No row has a weight above zero; check the column of --weights.")
     if request.sizes is None:
         all_labelled = labels is not None and labels.min() != UNKNOWN
-        most = n_known if all_labelled else max(_MOST_COMPONENTS, n_known + _NEW_CLASSES)
+        most = n_known if all_labelled else max(DEFAULT_SIZES[-1], n_known + _NEW_CLASSES)
         return range(max(n_known, 1), max(min(most, n_rows), n_known) + 1)
 
     least, most = request.sizes[0], request.sizes[-1]
@@ -104,4 +105,5 @@ def _specification(request: Request, data: Input) -> Specification:
         on_device=request.device is not None,
         tails=request.tails or (AUTO if data.variables else "normal"),
         structure=request.structure,
+        is_open_ended=request.sizes is None and len(sizes) > 1 and not request.names_model,
     )

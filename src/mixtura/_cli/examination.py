@@ -21,7 +21,7 @@ from mixtura._io.saved import SavedModel
 from mixtura._model.mixture import only, variables_of
 from mixtura._model.support import marked
 from mixtura._model.training import Training
-from mixtura._report.analysis import Analysis
+from mixtura._report.analysis import Analysis, regrouped
 from mixtura._report.frames import Row, model_rows, profile_rows
 from mixtura._sources.fitted import as_in_the_fit
 from mixtura._wording import counted, named_columns
@@ -47,7 +47,7 @@ class Outcome:
         mixture = only(result.mixture, result.used) if result.is_bayesian else result.mixture
         sample = analysis.scene.head(_MOST_ROWS_MEASURED).table_rows
         training = Training.of(mixture, sample, result.n_parameters / result.n_rows)
-        clusters = analysis.clusters and analysis.clusters[: mixture.n_components]
+        clusters = result.clusters and result.clusters[: mixture.n_components]
         calibration = None
         if request.calibrate:
             _progress.report("Calibrating", 0)
@@ -71,15 +71,17 @@ def examine(result: Result | Exception, data: Input, request: Request, warn: War
     if isinstance(result, Exception):
         raise result
     _refuse_lone_rows(result)
-    advice = "Try fewer components, a simpler covariance type, or noise for stray rows."
+    advice = " Try fewer components, a simpler --covariance, or --noise." * request.names_model
     for caution in result.cautions:
-        warn(f"{caution} {advice}")
+        warn(f"{caution}{advice}")
     if not result.converged:
-        warn("The fit did not converge; try fewer components or a simpler --covariance.")
+        warn(f"The fit did not converge.{advice}")
 
     result = replace(result, strays=result.strays._replace(numbers=data.places))
     rows = marked(rows_of(data.table, result.schema), variables_of(result.mixture))
-    analysis = Analysis(*as_in_the_fit(result, rows), n_clusters=request.clusters, by_command=True)
+    result, rows = as_in_the_fit(result, rows)
+    result = regrouped(result, rows, request.clusters)
+    analysis = Analysis(result, rows, n_clusters=request.clusters, by_command=True)
     analysis = _with_relations(_with_bootstraps(analysis, data, request, warn), data, request, warn)
     if isinstance(request.clusters, int) and request.clusters > analysis.n_used:
         found = counted(analysis.n_used, "component")
@@ -111,16 +113,16 @@ def _refuse_lone_rows(result: Result) -> None:
 
 def _with_bootstraps(analysis: Analysis, data: Input, request: Request, warn: Warn) -> Analysis:
     """Add standard errors, the tests of K − 1 against K and of K against K + 1, and stability."""
-    result, K, n_boot, seed = analysis.result, analysis.n_used, request.bootstrap, request.seed
+    result, n_boot, seed = analysis.result, request.bootstrap, request.seed
     if n_boot is None:
         return analysis
-    table, attempt = data.table, partial(_attempt, warn)
+    K, table, attempt = len(result.used), data.table, partial(_attempt, warn)
     errors = attempt("There are no intervals.", standard_errors, result, table, n_boot, seed)
     test = partial(bootstrap_lrt, table, n_boot=n_boot, random_state=seed, model=result)
     nulls = range(max(K - 1, data.n_classes, 1), K + 1)
     tests = [attempt(f"K = {k} is not tested against {k + 1}.", test, k) for k in nulls]
     refit = partial(stability, result, table, min(n_boot, _MOST_FRESH_FITS), seed)
-    stable = attempt("Stability is not measured.", refit) if K > 1 else None
+    stable = attempt("Stability is not measured.", refit) if analysis.n_used > 1 else None
     return replace(analysis, errors=errors, tests=(*filter(None, tests),), stability=stable)
 
 

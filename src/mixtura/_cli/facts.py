@@ -16,7 +16,7 @@ from mixtura._io.table import Table
 from mixtura._plots.palette import column_titles
 from mixtura._report import findings
 from mixtura._report.analysis import Analysis
-from mixtura._report.doubts import shape_warning
+from mixtura._report.doubts import doubts
 from mixtura._report.frames import filled
 from mixtura._search.criteria import CRITERIA, Criteria
 from mixtura._version import __version__
@@ -36,6 +36,7 @@ def as_json(
     facts = {
         "n_rows": len(analysis.rows),
         "columns": saved.columns,
+        "n_clusters": analysis.n_used,
         "n_components": K,
         "covariance_type": fit.cell.covariance_type,
         "n_factors": fit.specification.n_factors,
@@ -57,7 +58,11 @@ def as_json(
         "misassigned": analysis.misassigned,
         "headline": findings.headline(analysis),
         "notes": notes,
-        "warnings": [*findings.cautions(analysis), *shape_warning(analysis)],
+        "warnings": [
+            *findings.cautions(analysis),
+            *doubts(analysis),
+            *findings.set_aside(analysis),
+        ],
     }
     return _signed(facts, request, files)
 
@@ -104,7 +109,7 @@ def _types(fit: Result) -> dict[str, str]:
 
 
 def _criteria(analysis: Analysis) -> dict[str, float]:
-    fit, survey = analysis.result, analysis.survey
+    fit, survey = analysis.result, analysis.components.survey
     criteria = Criteria(fit.log_likelihood, survey.entropy, fit.n_parameters, survey.weight)
     return {name: getattr(criteria, name) for name in ("n_parameters", *CRITERIA)}
 

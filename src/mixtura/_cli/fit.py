@@ -19,7 +19,8 @@ from mixtura._cli.request import Request
 from mixtura._cli.terminal import note, progress, show, warn
 from mixtura._io.results import assignments, save_csv
 from mixtura._io.table import Table
-from mixtura._report.doubts import shape_warning
+from mixtura._report import findings
+from mixtura._report.doubts import doubts
 from mixtura._report.frames import as_frame
 from mixtura._report.gallery import Subject
 from mixtura._report.page import write_report
@@ -68,9 +69,10 @@ def _conclude(outcome: Outcome, table: Table, request: Request, draw: Draw) -> l
         write_report(
             analysis, table, lambda: figures().pictures, drafts["report"], *origin, id=request.id
         )
-        drafts["figure"].write_bytes(figures().three_panels)
+        for name, image in figures().images.items():
+            drafts[name].write_bytes(image)
     if not figures().has_all_letters:
-        note("No installed font has all the letters for three-panels.png; report.html shows them.")
+        note("No installed font has all the letters for the PNG files; report.html shows them.")
     return lines
 
 
@@ -79,11 +81,11 @@ def _lines(
 ) -> list[str]:
     """Return the summary or the JSON. With JSON, the summary's doubts go to standard error."""
     analysis, result = outcome.analysis, outcome.analysis.result
-    if not request.as_json:
-        return summary.lines(analysis, [*files.values()])
-    for sentence in result.remarks:
+    for sentence in (*findings.rows_read(analysis), *findings.set_aside(analysis)):
         note(sentence)
-    for sentence in filter(None, [" ".join(result.notes), *shape_warning(analysis)]):
+    if not request.as_json:
+        return summary.lines(analysis, files, request.names_model)
+    for sentence in doubts(analysis):
         warn(sentence)
     return [facts.as_json(analysis, outcome.saved, request, [*table.notes, *result.remarks], files)]
 

@@ -12,9 +12,11 @@ _WIDEST = 100
 _GAP = "  "
 
 
-def paragraph(*sentences: str) -> list[str]:
+def paragraph(*sentences: str, indent: str = "") -> list[str]:
     text = printable(" ".join(sentences))
-    return textwrap.wrap(text, _width(), break_long_words=False, break_on_hyphens=False)
+    return textwrap.wrap(
+        text, _width(), subsequent_indent=indent, break_long_words=False, break_on_hyphens=False
+    )
 
 
 def aligned(rows: Sequence[Sequence[str]]) -> Iterator[str]:

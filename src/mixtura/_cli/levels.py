@@ -22,13 +22,13 @@ from mixtura._io.levels import rows_by_level
 from mixtura._io.results import assignments_by_level, save_csv, verdicts, with_level
 from mixtura._io.saved import Index, SavedModel
 from mixtura._io.table import Table
-from mixtura._report.doubts import shape_warning
+from mixtura._report.doubts import doubts
+from mixtura._report.findings import set_aside
 from mixtura._report.frames import Row, as_frame
 from mixtura._report.levels import MOST_DETAILED, Detail, level_row, write_levels_report
 from mixtura._wording import counted, folded, listed
 
 _MODELS = "models"
-_MOST_CHECKED = 500  # Checking a small table's shape takes several times as long as its fit.
 _MOST_LETTERS = 60  # Of a file's name.
 _FEW_ROWS = 3  # A level with no more has no groups to find, and its model would repeat its rows.
 _FEW_LEVELS = 5  # So few are no identifier, however small they are.
@@ -100,7 +100,7 @@ def conclude(
             name: row | levels[name].facts if name in levels else row for name, row in rows.items()
         }
         return [facts.levels_as_json(by, found, table, request, files)]
-    return summary.levels_lines(by, rows, details, [*files.values(), request.folder / _MODELS])
+    return summary.levels_lines(by, rows, details, files | {"levels": request.folder / _MODELS})
 
 
 def _examine_each(
@@ -108,8 +108,6 @@ def _examine_each(
 ) -> tuple[dict[str, _Level], dict[str, Detail], dict[str, str]]:
     """Return the fitted levels, the first few of them in detail, and why the others failed."""
     levels, details, failures = dict[str, _Level](), dict[str, Detail](), dict[str, str]()
-    if not (checks_shapes := len(parts) <= _MOST_CHECKED):
-        note(f"With more than {_MOST_CHECKED} levels, the shapes of their groups are not checked.")
     each = zip(parts.items(), results, strict=True)
     for (name, part), result in _progress.tracked("Examining the models", each, len(parts)):
         try:
@@ -119,8 +117,8 @@ def _examine_each(
         except ValueError as error:
             failures[name] = str(error)
             continue
-        doubts = [*(shape_warning(analysis) if checks_shapes else ()), *analysis.result.notes]
-        row = level_row(analysis, [*doubts, *dict.fromkeys(str(own.message) for own in caught)])
+        complaints = dict.fromkeys(str(own.message) for own in caught)
+        row = level_row(analysis, [*doubts(analysis), *set_aside(analysis), *complaints])
         found = facts.of_level(analysis, saved) if request.as_json else {}
         levels[name] = _Level(saved, verdicts(saved, analysis.rows), row, outcome.tables, found)
         if len(details) < MOST_DETAILED:

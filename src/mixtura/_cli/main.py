@@ -72,13 +72,13 @@ def main() -> None:
     "sizes",
     metavar="K|LOW:HIGH",
     type=component_range,
-    help="The number of components, or a range to search.  [default: 1:9]",
+    help="The number of groups, or a range to search.  [default: chosen from the data]",
 )
 @names_option(
     "--covariance",
     "NAME",
-    "full, tied, diag, spherical, factor, or EII to VVV; several, or all, to search among them."
-    "  [default: full for one K, all for a range]",
+    "full, tied, diag, spherical, factor, or EII to VVV; several, or all, to search among them. "
+    "Without --types, it asks for a plain Gaussian mixture.  [default: all]",
 )
 @click.option(
     "--criterion",
@@ -109,26 +109,26 @@ def main() -> None:
     "--clusters",
     metavar="N|auto",
     type=number_or_auto,
-    help="Merge the components into clusters, and add a cluster column.",
+    help="Merge the components into so many groups, or into those that gaps divide.",
 )
 @names_option("--covariates", "A,B", "Columns that may predict the group. They are not fitted.")
 @names_option("--outcomes", "A,B", "Columns to compare the groups on. They are not fitted.")
 @names_option(
     "--types",
     "auto|COLUMN=TYPE",
-    f"Model columns as {described_types()}.  [default: the numeric columns are Gaussian]",
+    f"Model columns as {described_types()}.  [default: auto]",
 )
 @click.option(
     "--tails",
     type=click.Choice(["normal", "student", "auto"], case_sensitive=False),
-    help="Student's allow for stray rows.  [default: normal, or auto with --types]",
+    help="Student's allow for stray rows.  [default: auto]",
 )
 @click.option(
     "--structure",
     type=click.Choice(["auto", "plain"], case_sensitive=False),
     default="auto",
-    help="With --types, plain is the textbook latent class model: every column separates the "
-    "groups, and every level has its own probability.  [default: auto]",
+    help="plain is the textbook latent class model: every column separates the "
+    "groups, every level has its own probability, and each component is a group.  [default: auto]",
 )
 @click.option(
     "--prior",
@@ -166,11 +166,11 @@ def main() -> None:
 @click.option("--scheduler", metavar="ADDRESS", help="Fit on a running Dask cluster.")
 @click.pass_context
 def fit(context: click.Context, /, **options: Any) -> None:
-    """Fit a mixture to a table, and write a report.
+    """Find the groups in a table, and write a report.
 
     DATA is CSV or other delimited text, Excel, Parquet, .npy, a file of SPSS, Stata or SAS,
     or - for standard input.
-    Writes report.html, three-panels.png, model.json, assignments.csv, models.csv and profiles.csv.
+    Writes report.html, assignments.csv, profiles.csv, models.csv, model.json and two figures.
     """
     reading = {name: options.pop(name) for name in READING}
     options |= {"words": context.meta[_WORDS], "reading": reading}
@@ -191,7 +191,7 @@ def fit(context: click.Context, /, **options: Any) -> None:
 def predict(
     model: str, data: str, output: str | None, columns: tuple[str, ...], **reading: Any
 ) -> None:
-    """Assign rows to the components of a saved model.
+    """Assign rows to the groups of a saved model.
 
     MODEL is a model.json. Its columns are found in DATA by name, in any order.
     DATA is read as the fitted file was, unless flags or its own cells say otherwise.
@@ -211,7 +211,7 @@ def predict(
 def sample(model: str, rows: int, seed: int | None, output: str | None) -> None:
     """Draw rows from a saved model.
 
-    MODEL is a model.json. Each row comes with the component that produced it.
+    MODEL is a model.json. Each row comes with the component and the group that produced it.
     """
     from mixtura._cli.saved import sample
 

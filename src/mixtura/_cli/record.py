@@ -27,6 +27,7 @@ _MARKS = {
     "outcomes.csv": rb"component,outcome,mean,",
     "report.html": rb"<pre><code>mixtura fit ",
     "three-panels.png": rb"Software\0Matplotlib",
+    "profiles.png": rb"Software\0Matplotlib",
 }
 
 

@@ -3,7 +3,7 @@
 import itertools
 import shlex
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from mixtura._cli.terminal import printable
 from mixtura._covariance.families import COVARIANCE_TYPES, FACTOR, SCIKIT_LEARN_NAMES
 from mixtura._limits import check_size
 from mixtura._model.variables import AUTO, checked_type
+from mixtura._refusals import REFUSALS, Feature
 from mixtura._sources.extras import require
 from mixtura._wording import folded
 
@@ -19,19 +20,29 @@ ALL = "all"
 
 _SPELLINGS = {name.casefold(): name for name in (ALL, *COVARIANCE_TYPES)}
 
-# Each flag, those with which it has no meaning, and the reason. All other pairs combine.
-_CONFLICTS = (
-    ("bayesian", "criterion min_share", "its own bound chooses the number of components"),
-    ("bayesian", "prior", "it has priors of its own"),
-    ("bayesian", "types tails factors noise labels errors", "its priors are for plain Gaussians"),
-    ("factors", "prior", "the prior is one on whole covariances"),
-    ("factors", "tails", "factors and their residuals are Gaussian"),
-    ("errors", "types tails", "only a Gaussian can be freed of its errors"),
-    ("errors", "calibrate", "p-values are for rows without errors"),
-    ("device", "types tails factors errors", "such a model is fitted on the CPU"),
-    ("device", "scheduler", "a Dask cluster fits on its CPUs"),
-)
-REFUSED = {(flag, other): why for flag, others, why in _CONFLICTS for other in others.split()}
+# Without --types, each of these flags names a Gaussian mixture.
+_GAUSSIAN_FLAGS = ("covariance", "factors", "bayesian", "errors", "prior", "noise", "device")
+_FLAGS = {
+    Feature.TYPES: "types",
+    Feature.STUDENT: "tails",
+    Feature.NOISE: "noise",
+    Feature.FACTORS: "factors",
+    Feature.PRIOR: "prior",
+    Feature.ERRORS: "errors",
+    Feature.LABELS: "labels",
+    Feature.VARIATIONAL: "bayesian",
+    Feature.DEVICE: "device",
+}
+_OWN_BOUND = "Its own bound chooses the number of components."
+# The library's refusals, and those of flags that are no features of a model. Other pairs combine.
+REFUSED = {
+    (_FLAGS[a], _FLAGS[b]): why for (a, b), why in REFUSALS.items() if {a, b} <= _FLAGS.keys()
+} | {
+    ("bayesian", "criterion"): _OWN_BOUND,
+    ("bayesian", "min_share"): _OWN_BOUND,
+    ("errors", "calibrate"): "The p-values are for rows without errors.",
+    ("device", "scheduler"): "A Dask cluster fits on its CPUs.",
+}
 
 
 @dataclass(frozen=True)
@@ -84,7 +95,8 @@ class Request:
         """Return the files to write, by name. Given the tables in hand, it omits the others."""
         related = [own for own in ("covariates", "outcomes") if getattr(self, own)]
         related = [own for own in related if tables is None or own in tables]
-        first, last = ([], {"figure": "three-panels.png"}) if self.by is None else (["summary"], {})
+        figures = {"figure": "three-panels.png", "profile_figure": "profiles.png"}
+        first, last = ([], figures) if self.by is None else (["summary"], {})
         # Tables come first, as the likeliest to be locked by a spreadsheet that has them open.
         stems = *first, *related, "assignments", "models", "profiles"
         names = {stem: f"{stem}.csv" for stem in stems}
@@ -116,8 +128,22 @@ class Request:
         return {name: flag for flag, names in roles.items() for name in names if name is not None}
 
     @property
+    def names_model(self) -> bool:
+        """Whether the flags ask for just one kind of model, in which each component is a group."""
+        if types := self._asked_types:
+            return isinstance(types, str) and types != AUTO
+        return any(getattr(self, flag) for flag in _GAUSSIAN_FLAGS)
+
+    @property
     def fitted_types(self) -> str | dict[str, str] | None:
         """The fitted columns' types, as `MixtureModel` takes them, or None if all are Gaussian."""
+        if self._asked_types or not self.names_model:
+            return self._asked_types or AUTO
+        return "gaussian" if self.tails in (AUTO, "student") else None
+
+    @property
+    def _asked_types(self) -> str | dict[str, str] | None:
+        """What --types says of the fitted columns. It may name only covariates and outcomes."""
         aside = {*map(folded, self.set_aside)}
         named = {
             name: kind for name, kind in self._types.items() if name and folded(name) not in aside
@@ -125,7 +151,7 @@ class Request:
         default = self._types.get("")
         if named and default not in (None, AUTO):
             raise ValueError("--types takes one type for all columns, or COLUMN=TYPE for some.")
-        return named or default or ("gaussian" if self.tails in (AUTO, "student") else None)
+        return named or default
 
     def type_of(self, column: str) -> str:
         return next(
@@ -146,7 +172,7 @@ class Request:
         for (first, second), reason in REFUSED.items():
             if self._uses(first) and self._uses(second):
                 flags = f"--{first} does not work with --{second}".replace("_", "-")
-                raise ValueError(f"{flags}, since {reason}; leave one out.")
+                raise ValueError(f"{flags}; leave one out. {reason}")
         if self.bayesian:
             self._check_bayesian(families)
         self._check_roles()
@@ -161,8 +187,8 @@ class Request:
 
     def _uses(self, flag: str) -> bool:
         """Whether the flag was given, and changes the fit."""
-        if flag == "types":  # It may name only covariates and outcomes.
-            return bool(replace(self, tails=None).fitted_types)
+        if flag == "types":
+            return bool(self._asked_types)
         if flag == "factors":
             return bool(self.factors) or self.families == (FACTOR,)
         return self.tails not in (None, "normal") if flag == "tails" else bool(getattr(self, flag))

@@ -13,13 +13,14 @@ from dataclasses import replace
 import numpy as np
 
 from mixtura import _progress
+from mixtura._arrays import Floats
 from mixtura._em import compiled
 from mixtura._fit.folds import fit_blocks
 from mixtura._fit.pairing import best_pairing
 from mixtura._fit.result import Result
 from mixtura._fit.specification import Procedure
 from mixtura._inference.refits import thinned
-from mixtura._model.posterior import posterior
+from mixtura._model.posterior import cluster_responsibilities, posterior
 from mixtura._rows import Block
 from mixtura._search import policy
 
@@ -55,6 +56,17 @@ def misassigned_share(result: Result, rows: Block, seed: int = 0) -> float | Non
         refits = [*filter(None, fit_blocks(parts, result.specification, procedure))]
     if not refits:
         return None
+    gamma = cluster_responsibilities(gamma, result.groups)
     assigned = np.eye(gamma.shape[1])[gamma.argmax(axis=1)].T * (weights / weights.sum())
     shared = [assigned @ posterior(rows, own.density)[0] for own in refits]
-    return float(1 - np.mean([table[:, best_pairing(table)].trace() for table in shared]))
+    return float(1 - np.mean([*map(_agreement, shared)]))
+
+
+def _agreement(shared: Floats) -> float:
+    """Return the share of the rows on which the groups and a refit's components agree.
+
+    Each group gets a component of its own, and any others go to the group that they overlap most.
+    """
+    n_spare = shared.shape[1] - len(shared)
+    table = np.vstack([shared, *[shared.max(axis=0)] * n_spare])
+    return float(table[:, best_pairing(table)].trace())

@@ -15,12 +15,16 @@ from mixtura._arrays import Flags, Floats, Integers
 from mixtura._io.saved import SavedModel
 from mixtura._io.table import Table
 from mixtura._model.mixture import NOISE, Mixture, as_z, density_of, sample_rows, variables_of
-from mixtura._model.posterior import most_likely_cluster, posterior
+from mixtura._model.posterior import cluster_responsibilities, posterior
 from mixtura._rows import Block
 from mixtura._schema.spelling import FORMULA
 
 _BATCH_CELLS = 1 << 19
 _PREFIX = "mixtura_"
+_VERDICTS = (
+    *("component", "class", "cluster", "p_", "p_noise", "p_cluster_"),
+    *("uncertainty", "log_density", "p_value"),
+)
 _BYTE_ORDER_MARK = "\ufeff"  # Without it, Excel reads UTF-8 in the system's old code page.
 _SMALLEST_IN_EXCEL = 1e-307  # It takes a smaller number for text.
 _SIGNED_NUMBER = r"^ *[+-][.,]?[0-9][0-9.,' \u00a0\u202f]*([eE][+-]?[0-9]+)?%? *$"
@@ -41,11 +45,22 @@ def assignments_by_level(
     table: Table, each: Iterable[tuple[Integers, pl.DataFrame]]
 ) -> Iterator[pl.DataFrame]:
     """Yield the user's cells beside each level's verdicts. Rows of no model get empty cells."""
-    places, frames = zip(*sorted(each, key=lambda pair: -pair[1].width), strict=True)
+    places, frames = zip(*each, strict=True)
+    if any("p_cluster_0" in own.columns for own in frames):  # Then every level has such columns.
+        as_groups = pl.col(r"^p_\d+$").name.map(lambda name: name.replace("p_", "p_cluster_"))
+        frames = tuple(
+            own if "p_cluster_0" in own.columns else own.with_columns(as_groups) for own in frames
+        )
     ours = pl.concat([*frames, frames[0].clear(1)], how="diagonal", rechunk=True)
+    ours = ours.select(sorted(ours.columns, key=_place_among_verdicts))
     order = np.full(len(table.X), len(ours) - 1)
     order[np.concatenate(places)] = np.arange(len(ours) - 1)
     return _with_cells(table, ours.width, lambda some: ours[order[some]])
+
+
+def _place_among_verdicts(name: str) -> tuple[int, int]:
+    stem = name.rstrip("0123456789")
+    return _VERDICTS.index(stem), int(name[len(stem) :] or 0)
 
 
 def verdicts(saved: SavedModel, rows: Block, watch: Watch | None = None) -> pl.DataFrame:
@@ -55,12 +70,15 @@ def verdicts(saved: SavedModel, rows: Block, watch: Watch | None = None) -> pl.D
     gamma[gamma < _SMALLEST_IN_EXCEL] = 0
     if watch:
         watch(rows, log_density)
-    ours = _states(mixture, as_z(mixture, gamma.argmax(axis=1)))
-    if saved.clusters:
-        ours["cluster"] = pl.Series(most_likely_cluster(gamma, np.array(saved.clusters)))
-    states = [*range(mixture.n_components), *(["noise"] if mixture.noise else [])]
+    groups, K = saved.groups, mixture.n_components
+    is_joined = not np.array_equal(groups, range(K))
+    summed = cluster_responsibilities(gamma, groups) if is_joined else gamma
+    clusters = np.append(range(n_groups := groups.max() + 1), NOISE)[summed.argmax(axis=1)]
+    ours = _states(saved, as_z(mixture, gamma.argmax(axis=1)), clusters)
+    states = [*range(K), *(["noise"] if mixture.noise else [])]
     ours |= {f"p_{state}": pl.Series(p) for state, p in zip(states, gamma.T, strict=True)}
-    ours["uncertainty"] = pl.Series(np.maximum(1 - gamma.max(axis=1), 0))
+    ours |= {f"p_cluster_{g}": pl.Series(summed[:, g]) for g in range(n_groups * is_joined)}
+    ours["uncertainty"] = pl.Series(np.maximum(1 - summed.max(axis=1), 0))
     scores = {"log_density": pl.Series(log_density)}
     if saved.calibration:
         scores["p_value"] = pl.Series(saved.calibration.p_values(mixture, rows.X))
@@ -77,13 +95,11 @@ def _blanked(columns: dict[str, pl.Series], rows: Flags) -> dict[str, pl.Series]
 def draws(
     saved: SavedModel, names: Sequence[str], n_rows: int, seed: int | None
 ) -> Iterator[pl.DataFrame]:
-    """Rows drawn from the mixture, each with its z."""
+    """Rows drawn from the mixture, each with its component and its group."""
     rng, size = np.random.default_rng(seed), _batch_rows(len(names))
     for done in range(0, max(n_rows, 1), size):  # Even no rows have a header.
         X, z = sample_rows(saved.mixture, min(size, n_rows - done), rng)
-        ours = _states(saved.mixture, z)
-        if saved.clusters:
-            ours["cluster"] = pl.Series(np.append(saved.clusters, NOISE)[z])
+        ours = _states(saved, z, np.append(saved.groups, NOISE)[z])
         yield _beside(
             pl.DataFrame(dict(zip(names, _own_values(saved.mixture, X), strict=True))),
             pl.DataFrame(ours),
@@ -153,13 +169,16 @@ def _own_values(mixture: Mixture, X: Floats) -> Iterator[pl.Series]:
             yield column
 
 
-def _states(mixture: Mixture, z: Integers) -> dict[str, pl.Series]:
+def _states(saved: SavedModel, z: Integers, clusters: Integers) -> dict[str, pl.Series]:
+    """Name each row's component and group. A component without a class takes its group's."""
     columns = {"component": pl.Series(z)}
-    if mixture.classes:
-        names = [None if name is None else str(name) for name in (*mixture.classes, None)]
-        places = np.where(z == NOISE, mixture.n_components, z)
-        columns["class"] = pl.Series(names, dtype=pl.String).gather(places)
-    return columns
+    if classes := saved.mixture.classes:
+        pairs = [*zip(saved.groups.tolist(), classes, strict=True)]
+        known = {g: str(name) for g, name in reversed(pairs) if name is not None}
+        names = [known.get(g) if name is None else str(name) for g, name in pairs]
+        places = np.where(z == NOISE, len(names), z)
+        columns["class"] = pl.Series([*names, None], dtype=pl.String).gather(places)
+    return columns | {"cluster": pl.Series(clusters)}
 
 
 def _beside(own: pl.DataFrame, ours: pl.DataFrame) -> pl.DataFrame:

@@ -6,6 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
+from mixtura._arrays import Integers
 from mixtura._files import PathLike
 from mixtura._io.read_options import ReadOptions
 from mixtura._model import document
@@ -22,10 +25,14 @@ _SECTIONS = ("clusters", "training", "calibration")
 class SavedModel:
     mixture: Mixture
     reading: ReadOptions = ReadOptions()  # noqa: RUF009
-    clusters: tuple[int, ...] | None = None  # That of each component.
+    clusters: tuple[int, ...] | None = None  # Each component's group. None: each is its own.
     training: Training | None = None
     calibration: Calibration | None = None
     error_columns: Mapping[str, str] | None = None  # For each column that had measurement errors.
+
+    @property
+    def groups(self) -> Integers:
+        return np.array(self.clusters or range(self.mixture.n_components))
 
     @staticmethod
     def read(path: PathLike) -> "SavedModel":

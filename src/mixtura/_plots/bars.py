@@ -97,7 +97,7 @@ def _observed(view: View, feature: Feature) -> tuple[Floats, Floats]:
 
 def _draw_stacks(ax: Axes, view: View, places: Floats, joint: Floats, width: float) -> None:
     """Draw, at each place, the states' heights on top of each other."""
-    K = view.scene.model.n_components
+    K = view.scene.mixture.n_components
     colours = [*map(colour, range(K)), NOISE_COLOUR][: joint.shape[1]]
     if K > _MOST_STACKED:
         joint, colours = joint.sum(axis=1, keepdims=True), [INK]

@@ -14,7 +14,7 @@ from matplotlib.font_manager import get_font_names
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from mixtura._plots.palette import FAINT, MUTED, NOISE_COLOUR, colour, component_name
+from mixtura._plots.palette import FAINT, MUTED, NOISE_COLOUR, colour, group_name
 from mixtura._plots.scene import Scene
 
 PANEL = (5.6, 4.2)  # Inches.
@@ -63,7 +63,8 @@ def fitted(text: str, room: int, most_lines: int = 3) -> str:
     if width <= room and text.isprintable():
         return text
     letters = max(room * len(text) // width, 4)
-    return textwrap.fill(text, letters, max_lines=most_lines, placeholder="…")
+    lines = textwrap.fill(text, letters, max_lines=most_lines, placeholder="…")
+    return text.split()[0][: letters - 1] + lines if lines == "…" else lines
 
 
 def _is_wide(character: str) -> bool:
@@ -87,13 +88,13 @@ def name_rows(ax: Axes, names: Sequence[str]) -> None:
 
 
 def add_key(holder: Axes | Figure, scene: Scene, noise: bool = True) -> None:
-    """A legend of the components, to the right of a panel or a figure."""
-    entries = [(component_name(scene.mixture, k), colour(k)) for k in scene.used]
+    """A legend of the groups, to the right of a panel or a figure."""
+    entries = [(group_name(scene.mixture, k), colour(k)) for k in scene.used]
     if scene.mixture.noise and noise:
         entries.append(("noise", NOISE_COLOUR))
     if 1 < len(entries) <= _MOST_LEGEND_ENTRIES:
         handles = [Line2D([], [], color=shade, marker="o", linestyle="") for _, shade in entries]
-        add_legend(holder, handles, [name for name, _ in entries], "component")
+        add_legend(holder, handles, [name for name, _ in entries], "group")
 
 
 def add_legend(

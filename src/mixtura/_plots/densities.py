@@ -25,7 +25,7 @@ def plot_density(
     sample_weight: Any = None,
     ax: Axes | None = None,
 ) -> Figure:
-    """One column: its histogram, each component's weighted curve, and their sum."""
+    """One column: its histogram, each group's weighted curve, and their sum."""
     scene = Scene.of(mixture, X, sample_weight)
     j, *others = scene.axes(1, column)
     if others:
@@ -44,7 +44,7 @@ def plot_marginals(
     sample_weight: Any = None,
     figure: Figure | None = None,
 ) -> Figure:
-    """`plot_density` for each column, or for the 60 in which the components differ most."""
+    """`plot_density` for each column, or for the 60 in which the groups differ most."""
     scene = Scene.of(mixture, X, sample_weight)
     chosen = scene.axes(MOST_MARGINALS, columns)
     across = min(math.ceil(math.sqrt(len(chosen))), 5) if len(chosen) > 3 else len(chosen)
@@ -72,7 +72,7 @@ def draw_density(ax: Axes, scene: Scene, column: int, small: bool = False) -> No
         if not feature.variable.is_joint:  # Its first bar may be wide.
             ax.set_xlim(left=min(ax.get_xlim()[0], edges[(heights > 0).argmax()]))
     if not small or len(scene.used) <= MOST_SMALL_CURVES:
-        marks.draw_component_curves(ax, view, x, joint)
+        marks.draw_group_curves(ax, view, x, joint)
     ax.plot(x, joint.sum(axis=1), color=INK, linewidth=1, linestyle=(0, (4, 1.5)))
     ax.set_ylim(0, 1.08 * top)
     bars.draw_piles(ax, view, feature, top)

@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator, NullLocator, StrMethodFormatter
 
+from mixtura._covariance.families import NO_COVARIANCE
 from mixtura._fit.result import result_of
 from mixtura._plots.canvas import add_legend, one_panel, tidy
 from mixtura._plots.palette import FAINT, INK, MUTED
@@ -17,7 +18,7 @@ from mixtura._search.criteria import OK
 if TYPE_CHECKING:
     from mixtura._inference.merging import MergedClusters
 
-# Colour stands for components throughout, so families differ by marker and dash.
+# Colour stands for groups throughout, so families differ by marker and dash.
 _LEADERS = (("o", "-"), ("s", "--"), ("^", "-."), ("D", ":"))
 _EXCLUDED: dict[str, Any] = {"marker": "x", "color": "#b3261e", "markersize": 5, "linestyle": ""}
 _CHOSEN: dict[str, Any] = {"marker": "o", "ms": 13, "mfc": "none", "color": INK, "linestyle": ""}
@@ -57,7 +58,8 @@ def plot_criteria(search: Any, *, ax: Axes | None = None) -> Figure:
     ax.yaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
     ax.yaxis.set_minor_locator(NullLocator())
     ax.set_ylabel(f"{selection.title} above the chosen model")
-    add_legend(ax, list(key.values()), list(key), "family")
+    has_families = key.pop(NO_COVARIANCE, None) is None
+    add_legend(ax, list(key.values()), list(key), "family" * has_families)
     return figure
 
 

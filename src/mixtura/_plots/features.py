@@ -18,9 +18,10 @@ from mixtura._model.marginals import Marginal
 from mixtura._model.mixture import Mixture, density_of, emissions_of, is_gaussian
 from mixtura._model.noise import Noise
 from mixtura._parts.uniform import Uniform
+from mixtura._plots.grouping import Grouping
 from mixtura._plots.palette import column_titles
 from mixtura._types.axes import Axis, Indicator
-from mixtura._types.variable import Variable
+from mixtura._types.variable import Summary, Variable
 
 _N_DRAWS = 4_000  # From the model, to find each independent column's range.
 _JITTER_VARIANCE = 0.03  # In squared steps. No component of a coarse column is drawn thinner.
@@ -29,13 +30,14 @@ _OUTSIDE_ELLIPSE = 0.05
 
 @dataclass(frozen=True, eq=False)
 class Feature:
-    """A column on one of its axes."""
+    """A column on one of its axes. Its marginal is by component, and its methods by group."""
 
     column: int
     name: str
     marginal: Marginal
     axis: Axis
     noise: Uniform | None
+    grouping: Grouping
 
     @property
     def variable(self) -> Variable:
@@ -57,19 +59,23 @@ class Feature:
 
     def cdf(self, x: Floats) -> Floats:
         """Return the (n, states) probabilities of a value up to each of the x."""
-        return np.column_stack([self.marginal.cdf(x), *([self.noise.cdf(x)] if self.noise else [])])
+        of_groups = self.grouping.averaged(self.marginal.cdf(x))
+        return np.column_stack([of_groups, *([self.noise.cdf(x)] if self.noise else [])])
+
+    def summaries(self) -> list[Summary]:
+        return self.grouping.summaries(self.marginal)
 
     def masses_at(self, value: float) -> Floats:
         """Return each state's probability of just this value."""
         return np.diff(self.cdf(np.array([np.nextafter(value, -np.inf), value])), axis=0)[0]
 
 
-def features_of(mixture: Mixture) -> tuple[Feature, ...]:
+def features_of(mixture: Mixture, grouping: Grouping) -> tuple[Feature, ...]:
     """Return the axes of all columns, in the columns' order."""
     draws, marginals = _draws(mixture), emissions_of(mixture).marginals
     uniforms = density_of(mixture).uniforms(mixture.noise)
     return tuple(
-        Feature(j, name, own, axis, uniforms[j] if uniforms else None)
+        Feature(j, name, own, axis, uniforms[j] if uniforms else None, grouping)
         for j, (name, own) in enumerate(zip(column_titles(mixture), marginals, strict=True))
         for axis in own.variable.axes(own.parameters, mixture.weights, draws[:, j])
     )
@@ -77,8 +83,10 @@ def features_of(mixture: Mixture) -> tuple[Feature, ...]:
 
 def for_model(features: Sequence[Feature], mixture: Mixture) -> tuple[Feature, ...]:
     """Return the same axes for another mixture of the same types."""
-    marginals = emissions_of(mixture).marginals
-    return tuple(replace(own, marginal=marginals[own.column]) for own in features)
+    marginals, grouping = emissions_of(mixture).marginals, Grouping.of(mixture)
+    return tuple(
+        replace(own, marginal=marginals[own.column], grouping=grouping) for own in features
+    )
 
 
 def on_axes(features: Sequence[Feature], X: Floats) -> Floats:

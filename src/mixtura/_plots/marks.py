@@ -86,7 +86,7 @@ def draw_points(
 
 
 def draw_ellipses(ax: Axes, view: View, linewidth: float = 1.2) -> None:
-    """Draw the ellipse that holds 95% of each component."""
+    """Draw the ellipse that holds 95% of each group."""
     # Through the correlation, since the axes may differ in scale by many orders.
     sigma = np.sqrt(view.covariances.diagonal(axis1=1, axis2=2))
     phase = np.arccos(np.clip(view.covariances[:, 0, 1] / sigma.prod(axis=1), -1, 1))
@@ -95,7 +95,7 @@ def draw_ellipses(ax: Axes, view: View, linewidth: float = 1.2) -> None:
 
 
 def _draw_lines(ax: Axes, view: View, lines: Sequence[Floats], linewidth: float) -> None:
-    """Draw a line for each component in use."""
+    """Draw a line for each group in use."""
     colours, crowded = [*map(colour, view.scene.used)], len(lines) > _MOST_VECTOR_LINES
     ax.add_collection(
         LineCollection(lines, colors=colours, linewidths=linewidth, rasterized=crowded, zorder=2),
@@ -104,7 +104,7 @@ def _draw_lines(ax: Axes, view: View, lines: Sequence[Floats], linewidth: float)
 
 
 def draw_numbers(ax: Axes, view: View, heights: Floats | None = None) -> None:
-    """Each component's number at its mean, so that no reader depends on colour alone."""
+    """Each group's number at its mean, so that no reader depends on colour alone."""
     if not 1 < len(view.means) <= _MOST_NUMBERED:
         return
     y = view.means[:, 1] if heights is None else heights
@@ -117,14 +117,14 @@ def draw_numbers(ax: Axes, view: View, heights: Floats | None = None) -> None:
 
 def joint_densities(view: View, x: Floats) -> Floats:
     """Return the (n, states) p(x, z_k = 1) in a view of one column, without its piles."""
-    mixture, feature = view.scene.mixture, view.scene.features[view.columns[0]]
+    scene, feature = view.scene, view.scene.features[view.columns[0]]
     if feature.is_normal or feature.level is not None:
-        return np.exp(mixture.marginal(view.columns).joint_logpdf(x))
+        return scene.grouping.summed(np.exp(scene.gaussians.marginal(view.columns).joint_logpdf(x)))
     edges = cell_edges(view, feature, _MOST_CELLS)
     below = feature.axis.mass_below(edges, feature.cdf)
     for value in feature.variable.piles:
         below -= np.outer(feature.axis.in_units(edges) >= value, feature.masses_at(value))
-    densities = np.diff(below, axis=0).clip(0) * view.scene.prior / np.diff(edges)[:, None]
+    densities = np.diff(below, axis=0).clip(0) * scene.prior / np.diff(edges)[:, None]
     middles = (edges[:-1] + edges[1:]) / 2
     return np.column_stack([np.interp(x, middles, own) for own in densities.T])
 
@@ -149,7 +149,7 @@ def cell_edges(view: View, feature: Feature, n_cells: float) -> Floats:
 
 
 def curve_grid(view: View) -> Floats:
-    """Even steps across the view, and finer ones through any component that they would miss."""
+    """Even steps across the view, and finer ones through any group that they would miss."""
     low, high = view.limits(0)
     sigma = np.sqrt(view.covariances[:, 0])
     by_size = np.argsort(-view.scene.core.weights, kind="stable")
@@ -158,7 +158,7 @@ def curve_grid(view: View) -> Floats:
     return np.unique(np.append(np.linspace(low, high, 160), fine).clip(low, high))
 
 
-def draw_component_curves(ax: Axes, view: View, x: Floats, joint: Floats) -> None:
+def draw_group_curves(ax: Axes, view: View, x: Floats, joint: Floats) -> None:
     curves = [np.column_stack([x, y])[y >= 1e-3 * y.max()] for y in joint.T[view.scene.used]]
     _draw_lines(ax, view, curves, 1.5)
     if view.scene.mixture.noise:

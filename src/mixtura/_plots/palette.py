@@ -1,4 +1,4 @@
-"""A component's colour and name, which depend on its number alone."""
+"""A group's colour and name, which depend on its number alone."""
 
 import colorsys
 
@@ -40,7 +40,7 @@ def blend(mixture: Mixture, responsibilities: Floats) -> Floats:
     return np.clip(responsibilities @ state_colours(mixture), 0, 1)
 
 
-def component_name(mixture: Mixture, k: int) -> str:
+def group_name(mixture: Mixture, k: int) -> str:
     """'2', or '2 (virginica)'."""
     known = mixture.classes[k] if mixture.classes else None
     return str(k) if known is None else f"{k} ({known})"

@@ -18,10 +18,17 @@ from mixtura._plots.views import View, best_view
 
 SIZE = (11.5, 4.0)  # Inches.
 
-_JOINT = "(a) Joint p(x, z)\ncoloured by the true z"
-_MOST_LIKELY = "(a) Most likely component\nthe true z is unknown"
-_MARGINAL = "(b) Marginal p(x)\nwhat is observed"
-_RESPONSIBILITIES = "(c) Responsibilities p(z | x)\nblended, and ringed where in doubt"
+# Where z is known, the figure explains the model. Otherwise it is for any reader.
+_WITH_Z = (
+    "(a) Joint p(x, z)\ncoloured by the true z",
+    "(b) Marginal p(x)\nwhat is observed",
+    "(c) Responsibilities p(z | x)\nblended, and ringed where in doubt",
+)
+_WITHOUT_Z = (
+    "(a) Most likely group\nthe true one is unknown",
+    "(b) The data alone\nwhat is observed",
+    "(c) Probability of each group\nblended, and ringed where in doubt",
+)
 
 
 def plot_three_panels(
@@ -44,21 +51,23 @@ def plot_three_panels(
     ----------
     mixture : a `Mixture` or a fitted estimator.
     X : the rows. Without them, `n` points are sampled with `rng`, and their z is known.
-    z : each row's true component, −1 for noise. Without it, the first panel shows the most likely.
+    z : each row's true group, −1 for noise. Without it, the first panel shows the most likely.
     columns : one or two to draw. With more than two, the default is the projection that best
-        separates the components. Responsibilities always come from whole rows.
+        separates the groups. Responsibilities always come from whole rows.
     figure : an empty figure to draw in.
     """
-    model, mixture = mixture, mixture_of(mixture)
+    model, mixture, drawn = mixture, mixture_of(mixture), None
     if X is None:
         if z is not None:
             raise ValueError("z belongs to rows; pass X too.")
         if sample_weight is not None:
             raise ValueError("sample_weight belongs to rows; pass X too.")
-        X, z = sample_rows(mixture, n, rng)
+        X, drawn = sample_rows(mixture, n, rng)
     rows = rows_of(mixture, X, sample_weight)
     scene = Scene.over(model, rows).head(MOST_POINTS)
-    states = None if z is None else _checked(z, len(rows), mixture)[scene.index]
+    if drawn is not None:
+        z = np.append(scene.grouping.groups, NOISE)[drawn]
+    states = None if z is None else _checked(z, len(rows), scene.mixture)[scene.index]
     view = best_view(scene, columns)
 
     figure = new_figure(SIZE, figure)
@@ -95,12 +104,12 @@ def draw_panel(ax: Axes, view: View, place: int, z: Integers | None = None) -> N
     else:
         in_doubt = gamma.max(axis=1) < SURE
         marks.draw_points(ax, view, blend(mixture, gamma), heights=heights, ringed=in_doubt)
-    title = (_MOST_LIKELY if z is None else _JOINT, _MARGINAL, _RESPONSIBILITIES)[place]
+    title = (_WITHOUT_Z if z is None else _WITH_Z)[place]
     ax.set_title(title, loc="center", size="medium", linespacing=1.4)
 
 
-def _under_the_curve(ax: Axes, view: View, with_components: bool) -> tuple[Floats, Floats]:
-    """Draw one column's curves. Returns heights for the points and for the components' numbers.
+def _under_the_curve(ax: Axes, view: View, with_groups: bool) -> tuple[Floats, Floats]:
+    """Draw one column's curves. Returns heights for the points and for the groups' numbers.
 
     Points at uniform heights under p(x) fill that area evenly, so they hide each other least.
     """
@@ -108,8 +117,8 @@ def _under_the_curve(ax: Axes, view: View, with_components: bool) -> tuple[Float
     joint = marks.joint_densities(view, x)
     density = joint.sum(axis=1)
     top = marks.ceiling(x, density)
-    if with_components:
-        marks.draw_component_curves(ax, view, x, joint)
+    if with_groups:
+        marks.draw_group_curves(ax, view, x, joint)
     ax.plot(x, density, color=MUTED, linewidth=1, zorder=1.5)
     ax.set_ylim(-0.02 * top, 1.12 * top)
     room = np.interp(view.points[:, 0], x, density).clip(max=top)
@@ -123,7 +132,7 @@ def _checked(z: ArrayLike, n_rows: int, mixture: Mixture) -> Integers:
     z, lowest = np.asarray(z), NOISE if mixture.noise else 0
     if z.shape != (n_rows,) or not np.isin(z, range(lowest, mixture.n_components)).all():
         raise ValueError(
-            f"z must hold a component from {lowest} to {mixture.n_components - 1} "
+            f"z must hold a group from {lowest} to {mixture.n_components - 1} "
             f"for each of the {n_rows:,} rows."
         )
     return z.astype(int, copy=False)

@@ -1,4 +1,4 @@
-"""Each component's means across the columns, on one scale."""
+"""Each group's means across the columns, on one scale."""
 
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from mixtura._arrays import Floats, Integers
-from mixtura._plots.canvas import add_key, name_rows, one_panel, tidy
+from mixtura._plots.canvas import add_key, fitted, literal, name_rows, one_panel, tidy
 from mixtura._plots.palette import INK, MUTED, colour, column_titles
 from mixtura._plots.scene import Columns, Scene, check_errors, mixture_of, summary_intervals
 from mixtura._plots.separation import overall, spreads
@@ -21,11 +21,17 @@ MOST_PROFILES = 24
 
 _MOST_BANDS = 40
 _MOST_JOINED = 6
+_MOST_TICKS = 11
 _EDGE = 10.0  # Standard deviations. An arrow stands for a mean that lies farther out.
 
 
+class _Scale(NamedTuple):
+    title: str
+    ticks: dict[float, str]
+
+
 class _Profile(NamedTuple):
-    """One component over the columns, in overall standard deviations from the overall mean."""
+    """One group over the columns, in overall standard deviations from the overall mean."""
 
     k: int
     means: Floats
@@ -40,17 +46,17 @@ def plot_profiles(
     columns: Columns = None,
     ax: Axes | None = None,
 ) -> Figure:
-    """Each component's means, in overall standard deviations from the overall mean.
+    """Each group's means, in overall standard deviations from the overall mean.
 
     A few profiles share one axis, with bands of one standard deviation each way. Many are drawn
-    side by side as bars, for the 24 largest components. With `errors` from `standard_errors`,
+    side by side as bars, for the 24 largest groups. With `errors` from `standard_errors`,
     whiskers show the interval of each mean. Of more than 40 columns, the default is the 40 in
-    which the components differ most. A skewed column counts in logarithms, and a category by its
-    share.
+    which the groups differ most. A skewed column counts in logarithms, and a category by its
+    share. Shares alone, or ratings on one scale, are drawn as they are.
     """
     scene = Scene.of(mixture)
     check_errors(errors, mixture_of(mixture))
-    chosen = scene.columns(MOST_PROFILED_COLUMNS, columns)
+    chosen = profiled(scene) if columns is None else scene.columns(MOST_PROFILED_COLUMNS, columns)
     figure, ax = one_panel(ax, (7.0, max(profile_height(scene, chosen), 3.4)))
     draw_profiles(ax, scene, chosen, errors)
     if has_bands(scene, chosen):
@@ -58,17 +64,38 @@ def plot_profiles(
     return figure
 
 
+def profiled(scene: Scene) -> Integers:
+    """Return the columns that differ most, without those that have one distribution for all."""
+    columns = scene.columns(MOST_PROFILED_COLUMNS)
+    is_shared = np.array([scene.features[j].variable.is_shared for j in columns])
+    return columns if is_shared.all() else columns[~is_shared]
+
+
 def has_bands(scene: Scene, columns: Integers) -> bool:
     """Whether the profiles are few enough to share one axis."""
     K = len(scene.used)
-    few = K * len(columns) <= _MOST_BANDS or has_only_shares(scene, columns)
+    few = K * len(columns) <= _MOST_BANDS or common_scale(scene, columns) is not None
     return K <= 2 or (K <= MOST_PROFILES and few)
 
 
-def has_only_shares(scene: Scene, columns: Integers) -> bool:
-    """Whether all the columns are categories, which are drawn as shares on their own scale."""
-    is_category = (scene.features[j].level is not None for j in columns)
-    return all(is_category) and len(scene.used) <= _MOST_JOINED
+def common_scale(scene: Scene, columns: Integers) -> _Scale | None:
+    """Return the scale of the columns' own, if all are shares or all are ratings on one scale."""
+    features = [scene.features[j] for j in columns]
+    if len(scene.used) > _MOST_JOINED:
+        return None
+    if all(own.level is not None for own in features):
+        return _Scale("share of the group", {i / 4: f"{25 * i}%" for i in range(5)})
+    if not all(own.level is None and own.variable.levels for own in features):
+        return None
+    ticks = {
+        pair
+        for f in features
+        for pair in zip(f.variable.values, f.variable.level_names, strict=True)
+    }
+    longest = max(len(own.variable.levels) for own in features)
+    return (
+        _Scale("mean answer", dict(sorted(ticks))) if len(ticks) == longest <= _MOST_TICKS else None
+    )
 
 
 def profile_height(scene: Scene, columns: Integers) -> float:
@@ -83,8 +110,9 @@ def draw_profiles(
 ) -> None:
     centre, scale = (part[columns] for part in overall(scene.bulk))
     means, sigma = scene.mixture.means[:, columns], spreads(scene.mixture)[:, columns]
-    if as_shares := has_only_shares(scene, columns):
-        centre, scale, sigma = 0 * centre, scale / scale, 0 * sigma
+    if common := common_scale(scene, columns):  # It is drawn from 0 to 1.
+        low, high = min(common.ticks), max(common.ticks)
+        centre, scale, sigma = 0 * centre + low, 0 * scale + high - low, 0 * sigma
     ends = None if errors is None else _intervals(scene, errors)[..., columns]
     profiles = [
         _Profile(
@@ -97,9 +125,10 @@ def draw_profiles(
     ]
     tidy(ax)
     (_draw_bands if has_bands(scene, columns) else _draw_bars)(ax, profiles)
-    if as_shares:
-        ax.set(xlim=(-0.06, 1.04), xlabel="share of the component")
-        ax.set_xticks(np.linspace(0, 1, 5), [f"{25 * i}%" for i in range(5)])
+    if common:
+        ax.set(xlim=(-0.06, 1.04), xlabel=common.title)
+        names = [fitted(name, 45 // len(common.ticks), 2) for name in common.ticks.values()]
+        ax.set_xticks([(x - low) / (high - low) for x in common.ticks], names, **literal(*names))
     if any((np.abs(profile.means) > _EDGE).any() for profile in profiles):
         ax.set_xlabel(f"{ax.get_xlabel()}\nan arrow marks a mean beyond ±{_EDGE:g}")
 
@@ -107,9 +136,9 @@ def draw_profiles(
 
 
 def _intervals(scene: Scene, errors: "StandardErrors") -> Floats:
-    """Return the (2, K, features) intervals. A mean such as that of log(x + 1) has NaN."""
+    """Return the (2, groups, features) intervals. A mean such as that of log(x + 1) has NaN."""
     found, known = (
-        np.full((2, *scene.mixture.means.shape), np.nan),
+        np.full((2, *scene.gaussians.means.shape), np.nan),
         summary_intervals(scene.model, errors),
     )
     for place, own in enumerate(scene.features):
@@ -119,7 +148,7 @@ def _intervals(scene: Scene, errors: "StandardErrors") -> Floats:
             found[..., place] = own.axis.drawn(known[own.column, "median", None])
         elif not isinstance(own.axis, LogAxis):
             found[..., place] = own.axis.drawn(errors.means_interval[..., own.column])
-    return found
+    return scene.grouping.unjoined(found.mT).mT
 
 
 def _draw_bands(ax: Axes, profiles: list[_Profile]) -> None:
@@ -144,7 +173,7 @@ def _draw_bands(ax: Axes, profiles: list[_Profile]) -> None:
 
 
 def _draw_bars(ax: Axes, profiles: list[_Profile]) -> None:
-    """Each component has a lane one unit wide, whose middle is the overall mean."""
+    """Each group has a lane one unit wide, whose middle is the overall mean."""
     ends = [p.means for p in profiles] + [p.intervals for p in profiles if p.intervals is not None]
     reach = max(np.ceil(2 * np.nanmax(np.abs(_in_sight(np.vstack(ends))))) / 2, 0.5)
     unit, lanes = 0.47 / reach, np.arange(len(profiles))
@@ -158,7 +187,7 @@ def _draw_bars(ax: Axes, profiles: list[_Profile]) -> None:
     ax.set_xticks(lanes, [str(profile.k) for profile in profiles])
     ax.tick_params(axis="x", labeltop=len(profiles[0].means) > 12)
     ax.set_xlim(-0.5, len(lanes) - 0.5)
-    ax.set_xlabel(f"component\nbars reach up to ±{reach:g} standard deviations from the mean")
+    ax.set_xlabel(f"group\nbars reach up to ±{reach:g} standard deviations from the mean")
 
 
 def _in_sight(values: Floats) -> Floats:

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 MOST_TERMS = 30
 MOST_OUTCOMES = 24
 
-_MOST_COMPONENTS = 20
+_MOST_GROUPS = 20
 _FARTHEST = 100.0  # An odds ratio beyond this, either way, is drawn at the edge.
 
 
@@ -52,7 +52,7 @@ def covariates_height(effects: "CovariateEffects") -> float:
 
 
 def outcome_height(outcomes: "OutcomeMeans") -> float:
-    return 1.0 + 0.2 * min(len(outcomes.means), _MOST_COMPONENTS)
+    return 1.0 + 0.2 * min(len(outcomes.means), _MOST_GROUPS)
 
 
 def draw_covariates(ax: Axes, effects: "CovariateEffects") -> None:
@@ -73,23 +73,23 @@ def draw_covariates(ax: Axes, effects: "CovariateEffects") -> None:
     ticks = [x for power in range(-6, 7) if low <= (x := float(f"{step**power:.2g}")) <= high]
     ax.set_xticks(ticks, [f"{x:g}" for x in ticks])
     ax.xaxis.set_minor_locator(NullLocator())
-    ax.set_xlabel(f"odds ratio against component {effects.reference}")
+    ax.set_xlabel(f"odds ratio against group {effects.reference}")
     name_rows(ax, effects.names[terms])
     handles = [Line2D([], [], color=colour(k), marker="o", linestyle="") for k in compared]
-    add_legend(ax, handles, [*map(str, compared)], "component")
+    add_legend(ax, handles, [*map(str, compared)], "group")
 
 
 def draw_outcome(ax: Axes, outcomes: "OutcomeMeans", j: int) -> None:
-    shown = np.flatnonzero(~np.isnan(outcomes.means).all(axis=1))[:_MOST_COMPONENTS]
+    shown = np.flatnonzero(~np.isnan(outcomes.means).all(axis=1))[:_MOST_GROUPS]
     y, colours = np.arange(len(shown)), [*map(colour, shown)]
     low, high = outcomes.means_interval[:, shown, j]
     ax.hlines(y, low, high, colors=colours, linewidth=1.4)
     ax.scatter(outcomes.means[shown, j], y, s=22, c=colours, zorder=3)
     tidy(ax, 4)
     name_rows(ax, [*map(str, shown)])
-    name_axes(ax, [outcomes.names[j], "component"], room=30, lines=2)
+    name_axes(ax, [outcomes.names[j], "group"], room=30, lines=2)
 
 
 def _compared(effects: "CovariateEffects") -> Integers:
     known = ~np.isnan(effects.coefficients[:, 0])
-    return np.setdiff1d(np.flatnonzero(known), effects.reference)[:_MOST_COMPONENTS]
+    return np.setdiff1d(np.flatnonzero(known), effects.reference)[:_MOST_GROUPS]

@@ -25,9 +25,9 @@ def plot_pairs(
     sample_weight: Any = None,
     figure: Figure | None = None,
 ) -> Figure:
-    """Each pair of columns, with the ellipse that holds 95% of each component.
+    """Each pair of columns, with the ellipse that holds 95% of each group.
 
-    Of more than five columns, the default is the five in which the components differ most.
+    Of more than five columns, the default is the five in which the groups differ most.
     """
     scene = Scene.of(mixture, X, sample_weight)
     chosen = scene.paired(MOST_PAIRED_COLUMNS)
@@ -44,7 +44,7 @@ def plot_pairs(
 def plot_projection(
     mixture: Any, X: Any = None, *, sample_weight: Any = None, ax: Axes | None = None
 ) -> Figure:
-    """The plane that best separates the components, with the ellipse that holds 95% of each."""
+    """The plane that best separates the groups, with the ellipse that holds 95% of each."""
     scene = Scene.of(mixture, X, sample_weight).head(MOST_POINTS)
     _require_two(scene.mixture.n_columns)
     figure, ax = one_panel(ax)

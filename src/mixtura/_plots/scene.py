@@ -1,4 +1,4 @@
-"""What a figure shows: a mixture, its components in use, and a bounded sample of rows."""
+"""What a figure shows: a mixture's groups, and a bounded sample of rows."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -12,6 +12,7 @@ from mixtura._fit.result import result_of
 from mixtura._model.density import Density
 from mixtura._model.mixture import Column, Mixture, density_of, indices_of, is_gaussian, only
 from mixtura._plots.features import Feature, features_of, for_model, on_axes, stand_in
+from mixtura._plots.grouping import Grouping
 from mixtura._plots.separation import differences
 from mixtura._rows import Block
 from mixtura._sources.fitted import rows_for
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 Columns: TypeAlias = Column | Iterable[Column] | None
 
 MOST_POINTS = 4_000
-SURE = 0.9  # The responsibility from which a row counts as clearly assigned.
+SURE = 0.9  # The probability from which a row counts as clearly assigned.
 
 _SUBSTANTIAL_ROWS = 5
 _MOST_ROWS = 100_000
@@ -34,14 +35,16 @@ _BATCH_ROWS = 1 << 20
 class Scene:
     """The columns of `mixture` and `rows` are the model's features, and not the table's.
 
-    The rows are in random order, so that no group is drawn on top and any head is a sample.
+    The states are the groups, and then any noise. Only `model`, `gaussians` and `density` know of
+    components. The rows are in random order, so that no group is drawn on top and any head is a
+    sample.
     """
 
     model: Mixture
     features: tuple[Feature, ...]
-    mixture: Mixture  # The Gaussian stand-in, or the model itself if it is Gaussian.
+    gaussians: Mixture  # The stand-in, or the model itself if it is Gaussian.
     density: Density  # That by which the model predicts.
-    used: Integers
+    used: Integers  # The groups that have any weight.
     rows: Block
     cells: Floats  # The same rows, as the table has them.
     index: Integers  # Where each of them is in the data.
@@ -63,19 +66,38 @@ class Scene:
         mixture, result = mixture_of(model), result_of(model)
         most = min(_MOST_ROWS, _MOST_CELLS // max(mixture.n_columns, mixture.n_components))
         index, n_rows = _sample_index(rows, most)
-        density, features = result.density if result else density_of(mixture), features_of(mixture)
-        used, rows = result.used if result else density.used, rows[index]
-        gaussian, drawn = stand_in(mixture, features), replace(rows, X=on_axes(features, rows.X))
-        return Scene(mixture, features, gaussian, density, used, drawn, rows.X, index, n_rows)
+        density, rows = result.density if result else density_of(mixture), rows[index]
+        grouping = Grouping.of(mixture, result.groups if result else None)
+        used = np.unique(grouping.groups[result.used if result else density.used])
+        features = features_of(mixture, grouping)
+        gaussians, drawn = stand_in(mixture, features), replace(rows, X=on_axes(features, rows.X))
+        return Scene(mixture, features, gaussians, density, used, drawn, rows.X, index, n_rows)
 
     def of_model(self, model: Mixture) -> "Scene":
         """Return the same rows and axes under another mixture of the same types."""
         features = for_model(self.features, model)
-        mixture, density = stand_in(model, features), density_of(model)
-        return replace(self, model=model, features=features, mixture=mixture, density=density)
+        gaussians, density = stand_in(model, features), density_of(model)
+        return replace(self, model=model, features=features, gaussians=gaussians, density=density)
 
     def head(self, n: int) -> "Scene":
         return replace(self, rows=self.rows[:n], cells=self.cells[:n], index=self.index[:n])
+
+    @property
+    def grouping(self) -> Grouping:
+        return self.features[0].grouping
+
+    @cached_property
+    def mixture(self) -> Mixture:
+        """One Gaussian for each group, with its weight, mean and covariance on the axes."""
+        return self.grouping.pooled(self.gaussians)
+
+    @property
+    def is_of_items(self) -> bool:
+        """Whether the groups differ mostly in answers from a few levels, which make no cloud."""
+        telling = [self.features[j].variable for j in self.axes(len(self.features))]
+        telling = [own for own in telling if not own.is_shared] or telling
+        n_measured = sum(not own.levels for own in telling)
+        return n_measured < min(2, len(telling) / 2)
 
     @property
     def unlabelled(self) -> "Scene":
@@ -89,19 +111,19 @@ class Scene:
     @property
     def prior(self) -> Floats:
         """p(z), with the noise last."""
-        return density_of(self.model).estimate.weights[0]
+        return self.grouping.summed(density_of(self.model).estimate.weights[0])
 
     @property
     def table_rows(self) -> Block:
         return replace(self.rows, X=self.cells)
 
     def largest(self, most: int) -> Integers:
-        """Up to so many components in use, in their own order."""
+        """Up to so many groups in use, in their own order."""
         by_size = np.argsort(-self.mixture.weights[self.used], kind="stable")
         return np.sort(self.used[by_size[:most]])
 
     def columns(self, most: int, chosen: Columns = None) -> Integers:
-        """The chosen columns, or up to so many that vary and in which the components differ."""
+        """The chosen columns, or up to so many that vary and in which the groups differ."""
         if chosen is None:
             return np.sort(self._ranking[:most])
         return np.concatenate(
@@ -118,10 +140,9 @@ class Scene:
         return np.array([leaders[j] for j in indices_of(self.model, chosen)])
 
     def paired(self, most: int) -> Integers:
-        """Up to so many measurements, which make better scatter plots than categories do."""
-        return np.sort(
-            self._ranking[[self.features[j].level is None for j in self._ranking]][:most]
-        )
+        """Up to so many measurements that tell the groups apart, which make good scatter plots."""
+        variables = (self.features[j].variable for j in self._ranking)
+        return np.sort(self._ranking[[not (v.levels or v.is_shared) for v in variables]][:most])
 
     def table_columns(self, most: int) -> Integers:
         """All of the table's if they are no more than so many, or those that differ most."""
@@ -135,7 +156,7 @@ class Scene:
 
     @cached_property
     def _ranking(self) -> Integers:
-        """The columns that vary, from that in which the components differ most."""
+        """The columns that vary, from that in which the groups differ most."""
         return self.varying[np.argsort(-differences(self.bulk)[self.varying], kind="stable")]
 
     @cached_property
@@ -146,7 +167,7 @@ class Scene:
 
     @cached_property
     def substantial(self) -> Flags:
-        """Which components in use may set a scale. One on a gross outlier would crush the rest."""
+        """Which groups in use may set a scale. One on a gross outlier would crush the rest."""
         weights = self.core.weights
         return weights * self.n_rows >= min(_SUBSTANTIAL_ROWS, weights.max() * self.n_rows)
 
@@ -156,16 +177,17 @@ class Scene:
 
     @cached_property
     def core(self) -> Mixture:
-        """The components in use, renumbered."""
+        """The groups in use, renumbered."""
         return only(self.mixture, self.used)
 
     @cached_property
     def responsibilities(self) -> Floats:
-        return self.density.scores(self.table_rows, "responsibilities").responsibilities
+        scores = self.density.scores(self.table_rows, "responsibilities")
+        return self.grouping.summed(scores.responsibilities)
 
     @cached_property
     def filled(self) -> Floats:
-        return self.mixture.impute(self.rows.X)
+        return self.gaussians.impute(self.rows.X)
 
 
 def mixture_of(model: Any) -> Mixture:

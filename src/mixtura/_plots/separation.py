@@ -1,4 +1,4 @@
-"""Which columns, and which directions, tell the components apart."""
+"""Which columns, and which directions, tell the groups apart."""
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from mixtura._model.mixture import Mixture, matrices_of
 
 # Past this many standard deviations a gap separates no better, and one outlier should not lead.
 _DECISIVE_GAP = 6.0
-_MOST_CONTRASTED = 64  # Each component is compared with all, so a cap keeps the cost linear in K.
+_MOST_CONTRASTED = 64  # Each group is compared with all, so a cap keeps the cost linear in K.
 
 
 def spreads(mixture: Mixture) -> Floats:
@@ -17,21 +17,21 @@ def spreads(mixture: Mixture) -> Floats:
 
 
 def overall(mixture: Mixture) -> tuple[Floats, Floats]:
-    """Each column's mean and standard deviation, over the Gaussian components together."""
+    """Each column's mean and standard deviation, over the groups together."""
     mean = np.average(mixture.means, axis=0, weights=mixture.weights)
     squares = spreads(mixture) ** 2 + (mixture.means - mean) ** 2
     return mean, np.sqrt(np.average(squares, axis=0, weights=mixture.weights))
 
 
 def contrasts(mixture: Mixture, k: int) -> tuple[Floats, Floats]:
-    """(K, d) each: by how many standard deviations k lies above each component, and log σ_k / σ."""
+    """(K, d) each: by how many standard deviations k lies above each group, and log σ_k / σ."""
     sigma = spreads(mixture)
     gaps = (mixture.means[k] - mixture.means) / np.sqrt((sigma[k] ** 2 + sigma**2) / 2)
     return gaps.clip(-_DECISIVE_GAP, _DECISIVE_GAP), np.log(sigma[k] / sigma).clip(-2, 2)
 
 
 def differences(mixture: Mixture) -> Floats:
-    """(d,): how much the components differ in each column, in mean or in spread."""
+    """(d,): how much the groups differ in each column, in mean or in spread."""
     weights = mixture.weights
     largest = np.argsort(-weights, kind="stable")[:_MOST_CONTRASTED]
     return np.sum([weights[k] * weights @ np.hypot(*contrasts(mixture, k)) for k in largest], 0)
@@ -41,7 +41,7 @@ def separating_directions(mixture: Mixture) -> Floats:
     """(d, 2): directions for columns divided by their overall standard deviations.
 
     These are Fisher's discriminants, with a term for unequal covariances after Scrucca (2010),
-    which decides where the means do not. One component gets its principal axes.
+    which decides where the means do not. One group gets its principal axes.
     """
     weights, (centre, scale) = mixture.weights, overall(mixture)
     means = (mixture.means - centre) / scale

@@ -17,7 +17,7 @@ _MOST_LEVELS = 12  # Of a column so coarse that its points would hide each other
 
 @dataclass(frozen=True, eq=False)
 class View:
-    """The rows and the components in use, over m = 1 or 2 axes."""
+    """The rows and the groups in use, over m = 1 or 2 axes."""
 
     scene: Scene
     columns: Sequence[int] | Integers  # Those that the axes are made from.
@@ -33,7 +33,7 @@ class View:
         return None if self.is_projection else self.scene.features[self.columns[axis]]
 
     def limits(self, axis: int) -> tuple[float, float]:
-        """Return limits that hold the components and the rows, but no gross outlier."""
+        """Return limits that hold the groups and the rows, but no gross outlier."""
         values, sigma = self.points[:, axis], np.sqrt(self.covariances[:, axis, axis])
         reach = 2.5 if len(values) else 3.5
         ends = (self.means[:, axis] + np.outer([-reach, reach], sigma))[:, self.scene.substantial]
@@ -74,7 +74,7 @@ def _visible(scene: Scene, columns: Sequence[int] | Integers) -> tuple[Floats, F
 
 
 def projected(scene: Scene) -> View:
-    """The plane that best separates the components."""
+    """The plane that best separates the groups."""
     columns = scene.columns(_MOST_PROJECTED_COLUMNS)
     if len(columns) < 2:  # The others are constant.
         return along_columns(scene, [columns[0], int(columns[0] == 0)])

@@ -1,7 +1,7 @@
 """A fit and its rows, with what the report's sentences, tables and figures all draw on."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -14,11 +14,10 @@ from mixtura._fit.groups import groups_of, sample_for_groups
 from mixtura._fit.result import Result
 from mixtura._inference.errors import StandardErrors
 from mixtura._inference.likelihood_ratio import LikelihoodRatioTest
-from mixtura._inference.merging import MergedClusters, merge_components
+from mixtura._inference.merging import merge_components
 from mixtura._inference.misassignment import misassigned_share
 from mixtura._model.mixture import Mixture, density_of, only
 from mixtura._plots.scene import Scene, summary_intervals
-from mixtura._report.shapes import Faults, faults_of
 from mixtura._report.survey import Survey
 from mixtura._rows import Block
 from mixtura._search.criteria import OK, Criteria, Selection
@@ -32,7 +31,7 @@ if TYPE_CHECKING:
 MOST_COMPARED = 20
 
 _IDENTITY = ("n_components", "n_parameters", "log_likelihood")
-_MOST_MERGED_COMPONENTS = 64  # Unless clusters are asked for.
+_MOST_CHECKED_COLUMNS = 100  # For gaps between the groups, which takes dense covariances.
 _MOST_MERGED_ROWS = 50_000
 _MERGED_ROWS_OF_EACH = 20  # Component, at least.
 _MERGING_CELLS = 1 << 24  # Rows × K², which is what merging costs.
@@ -46,7 +45,7 @@ class Rival(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Analysis:
-    """Each part is computed when first asked for. None holds anything for every row."""
+    """It speaks of groups. Each part is computed when first asked for, and none is by row."""
 
     result: Result
     rows: Block
@@ -55,7 +54,7 @@ class Analysis:
     stability: "Stability | None" = None
     covariates: "CovariateEffects | None" = None
     outcomes: "OutcomeMeans | None" = None
-    n_clusters: int | str | None = None  # To merge into. "auto" takes the suggested number.
+    n_clusters: int | str | None = None  # What `regrouped` was asked for.
     by_command: bool = False  # Whether advice should name flags, or Python's arguments.
 
     @cached_property
@@ -64,12 +63,19 @@ class Analysis:
 
     @cached_property
     def survey(self) -> Survey:
-        return Survey.of(self.rows, self.result.density, self.states(MOST_COMPARED), self.clusters)
+        return Survey.of(self.rows, self.scene, self.states(MOST_COMPARED))
+
+    @cached_property
+    def components(self) -> "Analysis":
+        """The same, with each component as a group of its own."""
+        if not self.result.is_joined:
+            return self
+        return replace(self, result=_with_clusters(self.result, None))
 
     @cached_property
     def log_likelihood(self) -> float:
         """Of these rows, which need not be those of the fit."""
-        density = density_of(self.mixture).for_errors(self.has_measurement_errors)
+        density = density_of(self.model).for_errors(self.has_measurement_errors)
         with thread_pool():
             totals = LocalSource.of(self.rows).expect(*density, statistics=False)
         return float(totals.log_likelihood[0])
@@ -81,8 +87,13 @@ class Analysis:
         return {j: float(low[j]) for j in np.flatnonzero(low == high).tolist()}
 
     @property
-    def mixture(self) -> Mixture:
+    def model(self) -> Mixture:
         return self.scene.model
+
+    @property
+    def shares(self) -> Floats:
+        """Of each group, and then of any noise."""
+        return self.scene.prior
 
     @property
     def search(self) -> Selection | None:
@@ -118,6 +129,21 @@ class Analysis:
         ]
 
     @property
+    def sizes(self) -> list[int]:
+        """The numbers of components that were tried."""
+        return sorted({row["n_components"] for row in self.ranking}) or [len(self.result.used)]
+
+    @property
+    def rival(self) -> Rival | None:
+        """The closest model with another number of groups.
+
+        Where components are joined, only one with fewer than there are groups is sure to be such.
+        """
+        most = self.n_used if self.result.is_joined else np.inf
+        others = (own for own in self.rivals if self.n_used != own.n_components <= most)
+        return next(others, None)
+
+    @property
     def has_measurement_errors(self) -> bool:
         return self.rows.errors is not None
 
@@ -131,62 +157,28 @@ class Analysis:
 
     @property
     def n_states(self) -> int:
-        return self.n_used + bool(self.mixture.noise)
+        return self.n_used + bool(self.model.noise)
 
     def largest(self, most: int) -> Integers:
         return self.scene.largest(most)
 
     def states(self, most: int) -> Integers:
-        """The largest components, then noise."""
+        """The largest groups, then noise."""
         largest = self.largest(most)
-        return np.append(largest, self.mixture.n_components) if self.mixture.noise else largest
+        return np.append(largest, len(self.shares) - 1) if self.model.noise else largest
 
     @property
     def criteria(self) -> Criteria:
-        """On these rows."""
-        survey = self.survey
+        """Of the model, on these rows."""
+        survey = self.components.survey
         return Criteria(
             self.log_likelihood, survey.entropy, self.result.n_parameters, survey.weight
         )
 
     @property
-    def n_merged_rows(self) -> int:
-        affordable = max(_MERGING_CELLS // self.n_used**2, _MERGED_ROWS_OF_EACH * self.n_used)
-        return min(affordable, len(self.scene.rows), _MOST_MERGED_ROWS)
-
-    @cached_property
-    def levels(self) -> MergedClusters | None:
-        """The components in use, merged on a sample of the rows that are not noise."""
-        if self.n_used == 1 or (self.n_used > _MOST_MERGED_COMPONENTS and not self.n_clusters):
-            return None
-        sample = self.scene.head(self.n_merged_rows)
-        weights = sample.rows.row_weights
-        if self.mixture.noise:
-            weights = weights * (1 - sample.responsibilities[:, -1])
-        core = only(self.mixture, self.scene.used)
-        if self.has_measurement_errors:  # Clusters are those of the true rows.
-            return merge_components(core, core.sample(len(weights), 0)[0])
-        return merge_components(core, sample.cells, weights)
-
-    @cached_property
-    def clusters(self) -> tuple[int, ...] | None:
-        """Each component's cluster, if clusters were asked for."""
-        if self.n_clusters is None:
-            return None
-        clusters = np.zeros(self.mixture.n_components, int)
-        if self.n_clusters == "auto":
-            rows = sample_for_groups(Dataset.in_memory(self.rows), self.n_used)
-            clusters[self.scene.used] = groups_of(only(self.mixture, self.scene.used), rows)
-        elif levels := self.levels:
-            n = min(int(self.n_clusters), self.n_used)
-            clusters[self.scene.used] = levels.at(n).cluster_of_component
-        return tuple(clusters.tolist())
-
-    @cached_property
-    def faults(self) -> Faults:
-        merged = self.levels and self.levels.at(self.levels.suggested_n_clusters)
-        clusters = merged.cluster_of_component if merged else None
-        return faults_of(self.scene, clusters, self.result.n_parameters)
+    def relative_entropy(self) -> float:
+        """Of the groups."""
+        return self.criteria._replace(entropy=self.survey.entropy).relative_entropy(self.n_states)
 
     @cached_property
     def misassigned(self) -> float | None:
@@ -196,4 +188,42 @@ class Analysis:
 
     @cached_property
     def summary_intervals(self) -> dict[tuple[int, str, str | None], Floats]:
-        return summary_intervals(self.mixture, self.errors) if self.errors else {}
+        return summary_intervals(self.model, self.errors) if self.errors else {}
+
+    @cached_property
+    def inseparable(self) -> list[list[int]]:
+        """The sets of groups that no gap divides, if the fit was not free to join them."""
+        was_free = self.result.clusters is not None and self.n_used > self.sizes[0]
+        is_dear = self.n_used > MOST_COMPARED or self.model.n_columns > _MOST_CHECKED_COLUMNS
+        if was_free or self.n_clusters or self.result.is_joined or self.n_used == 1 or is_dear:
+            return []
+        groups = regrouped(self.result, self.rows, "auto").groups
+        return [
+            np.flatnonzero(groups == g).tolist() for g in np.flatnonzero(np.bincount(groups) > 1)
+        ]
+
+
+def regrouped(result: Result, rows: Block, n_clusters: int | str | None) -> Result:
+    """Return the result with so many groups, merged by entropy, or with those that gaps divide."""
+    if n_clusters is None:
+        return result
+    used, mixture = result.used, result.mixture
+    core, K = only(mixture, used), len(used)
+    if n_clusters == "auto":
+        groups = groups_of(core, sample_for_groups(Dataset.in_memory(rows), K))
+    else:
+        affordable = max(_MERGING_CELLS // K**2, _MERGED_ROWS_OF_EACH * K)
+        sample = Scene.over(result, rows).head(min(affordable, _MOST_MERGED_ROWS))
+        X, weights = sample.cells, sample.rows.row_weights
+        if rows.errors is not None:  # The groups are those of the true rows.
+            X, weights = core.sample(len(X), 0)[0], np.ones(len(X))
+        elif mixture.noise:
+            weights = weights * (1 - sample.responsibilities[:, -1])
+        groups = merge_components(core, X, weights).at(min(int(n_clusters), K)).cluster_of_component
+    clusters = np.arange(mixture.n_components) + K  # Components without weight come last.
+    clusters[used] = groups
+    return _with_clusters(result, tuple(np.unique(clusters, return_inverse=True)[1].tolist()))
+
+
+def _with_clusters(result: Result, clusters: tuple[int, ...] | None) -> Result:
+    return replace(result, clusters=clusters).with_mixture(result.mixture, result.density)

@@ -1,111 +1,59 @@
-"""Reasons not to take the number of groups at face value, each with what to try."""
+"""Reasons not to take the groups at face value. Most fits have none."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
+from mixtura._inference.likelihood_ratio import LikelihoodRatioTest
 from mixtura._report.analysis import Analysis
-from mixtura._report.shapes import Faults
-from mixtura._wording import counted, named_columns
+from mixtura._search.policy import CLOSE
+from mixtura._wording import counted, listed
 
-# For each field of `Faults`: what is said of one column, and of several.
-_FAULTS = (
-    ("has only a few different values", "have only a few different values"),
-    ("piles up at one end", "pile up at one end"),
-    ("is skewed", "are skewed"),
-    ("has heavy tails", "have heavy tails"),
-    ("does not follow its type", "do not follow their types"),
-)
+_LEVEL = 0.05
 _UNSTABLE = 0.6  # Below this Jaccard index, a group should not be trusted (Hennig 2007).
-_HIGHER = "a higher -k", "more n_components"
 
 
-class Doubt(NamedTuple):
-    clause: str
-    flag: str = ""  # What to try on the command line.
-    call: str = ""  # The same in Python.
+def doubts(analysis: Analysis) -> list[str]:
+    """Return a sentence or two for each doubt."""
+    return [*_of_the_search(analysis), *_of_gaps(analysis), *_of_refits(analysis)]
 
 
-def doubts(analysis: Analysis) -> list[Doubt]:
-    return [
-        *_of_shape(analysis),
-        *_of_range(analysis),
-        *_of_overlap(analysis),
-        *_of_refits(analysis),
-    ]
+def can_decide(test: LikelihoodRatioTest) -> bool:
+    """Return whether the test has enough replicates to reach significance."""
+    return 1 / (1 + test.n_boot - test.n_failed) <= _LEVEL
 
 
-def advice(analysis: Analysis, found: list[Doubt]) -> list[str]:
-    remedies = [*filter(None, (own.flag if analysis.by_command else own.call for own in found))]
-    return [f"Try {', or '.join(remedies)}."] if remedies else []
-
-
-def shape_details(analysis: Analysis) -> list[str]:
-    """A sentence on the columns that do not have the model's shape."""
-    faults = [
-        f"{named_columns(columns, analysis.mixture.columns)} {verbs[len(columns) > 1]}"
-        for columns, verbs in zip(analysis.faults, _FAULTS, strict=True)
-        if len(columns)
-    ]
-    if not faults:
-        return []
-    text = "; ".join(faults)
-    return [f"{text[0].upper()}{text[1:]}. A mixture spends components on tracing such shapes."]
-
-
-def shape_warning(analysis: Analysis) -> list[str]:
-    """The same with its remedy, for where no headline is shown."""
-    found = [*_of_shape(analysis)]
-    opening = [f"{own.clause[0].upper()}{own.clause[1:]}." for own in found]
-    return [" ".join([*opening, *shape_details(analysis), *advice(analysis, found)])] * len(found)
-
-
-def _of_shape(analysis: Analysis) -> Iterator[Doubt]:
-    if not (faults := analysis.faults):
+def _of_the_search(analysis: Analysis) -> Iterator[str]:
+    result, n, choice = analysis.result, analysis.n_used, analysis.result.choice
+    if not choice.entries[choice.winner].is_identified:
+        yield f"The columns are too few to determine {counted(n, 'group')}; ask for fewer."
+    if isinstance(analysis.n_clusters, int):
         return
-    subject = "the groups" if analysis.n_used > 1 else "the rows"
-    if analysis.scene.typed:
-        clause = f"{subject} do not have the shapes that the column types give them"
-    else:
-        clause = f"{subject} are not Gaussian"
-    yield Doubt(clause, *_remedy(faults, analysis))
+    wider = f"; widen {'-k' if analysis.by_command else 'n_components'}"
+    wider *= not result.specification.is_open_ended
+    is_full = analysis.is_bayesian and n == analysis.model.n_components > 1
+    if (choice.edge == "upper" or is_full) and not result.is_joined:
+        yield f"There may be more groups, since no more than {n:,} were tried{wider}."
+    elif choice.edge == "lower" and not result.is_joined:
+        yield f"There may be fewer groups, since no fewer than {n:,} were tried{wider}."
+    if (rival := analysis.rival) and rival.lag < CLOSE:
+        other = counted(rival.n_components, "group")
+        yield f"The number is uncertain: {other} would describe the rows about as well."
 
 
-def _remedy(faults: Faults, analysis: Analysis) -> tuple[str, str]:
-    if analysis.result.specification.variables is None:
-        if sum(map(len, faults)) > len(faults.heavy_tailed):
-            return "--types auto", "MixtureModel"
-    elif sum(map(len, faults)) > len(faults.heavy_tailed):
-        return "other --types for those columns", "other types for those columns"
-    return "--tails student", 'MixtureModel(tails="student")'
+def _of_gaps(analysis: Analysis) -> Iterator[str]:
+    if sets := analysis.inseparable:
+        which = ", nor ".join(f"groups {listed(own, 9)}" for own in sets)
+        remedy = "--clusters auto" if analysis.by_command else 'clusters="auto"'
+        yield f"No gap divides {which}, so there may be fewer real groups; {remedy} joins them."
 
 
-def _of_range(analysis: Analysis) -> Iterator[Doubt]:
-    K = analysis.mixture.n_components
-    edge = analysis.search and analysis.search.edge
-    if edge == "upper" or (analysis.is_bayesian and analysis.n_used == K > 1):
-        # With the wrong shape, more components would only trace it more closely.
-        remedy = ("", "") if analysis.faults and not analysis.scene.typed else _HIGHER
-        yield Doubt(f"no more than {K:,} groups were tried", *remedy)
-    elif edge == "lower":
-        yield Doubt(f"no fewer than {K:,} groups were tried", "a lower -k", "fewer n_components")
-
-
-def _of_overlap(analysis: Analysis) -> Iterator[Doubt]:
-    levels = analysis.levels
-    if not levels or (n := levels.suggested_n_clusters) == analysis.n_used:
-        return
-    if n == 1:
-        yield Doubt("the groups overlap so much that they may be slices of one cluster")
-    else:
-        remedy = ("", "") if analysis.clusters else ("--clusters auto", "merge_components")
-        yield Doubt(f"overlap suggests only {n:,} clusters", *remedy)
-
-
-def _of_refits(analysis: Analysis) -> Iterator[Doubt]:
+def _of_refits(analysis: Analysis) -> Iterator[str]:
     if analysis.stability and (n := int((analysis.stability.jaccard < _UNSTABLE).sum())):
-        yield Doubt(f"{counted(n, 'group')} {'does' if n == 1 else 'do'} not come back in refits")
-
-
-def clauses(found: list[Doubt]) -> str:
-    *first, last = (own.clause for own in found)
-    return ", ".join([*first, f"and {last}"]) if first else last
+        verb = "does" if n == 1 else "do"
+        yield f"{counted(n, 'group')} {verb} not come back when the rows are resampled."
+    # The tests count components, so they speak of groups only where none are joined.
+    for test in () if analysis.result.is_joined else filter(can_decide, analysis.tests):
+        K, p = test.n_components, f"p = {test.p_value:.2g}"
+        if analysis.n_used <= K and test.p_value <= _LEVEL:
+            yield f"There may be more groups: a bootstrap test favours {K + 1} over {K} ({p})."
+        elif analysis.n_used > K and test.p_value > _LEVEL:
+            yield f"There may be fewer groups: a bootstrap test finds {K} as good as {K + 1} ({p})."

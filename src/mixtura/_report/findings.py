@@ -5,151 +5,108 @@ import math
 import numpy as np
 
 from mixtura._covariance.families import NO_COVARIANCE, describe
-from mixtura._inference.likelihood_ratio import LikelihoodRatioTest
 from mixtura._model.mixture import Mixture, variables_of
 from mixtura._plots.palette import column_titles
-from mixtura._plots.scene import SURE
-from mixtura._report import doubts
 from mixtura._report.analysis import Analysis, Rival
-from mixtura._report.traits import distinction
+from mixtura._report.doubts import can_decide, doubts
+from mixtura._report.traits import MOST_TRAITS, alike_columns, distinction
 from mixtura._wording import counted, listed, named_columns, percent
 
 _MOST_PORTRAITS = 20
-_LEVEL = 0.05
 # The least margin of BIC for each strength of evidence (Kass and Raftery 1995).
-_EVIDENCE = ((10, "very strong"), (6, "strong"), (2, "moderate"), (-math.inf, "weak"))
+_EVIDENCE = ((10, "very strong", "far"), (6, "strong", "clearly"), (0, "moderate", "somewhat"))
+# The least share of wrong assignments for each verdict.
+_OVERLAP = ((0.155, "overlap a good deal"), (0.055, "overlap in part"), (0, "are well separated"))
 
 
 def headline(analysis: Analysis) -> str:
-    """Return the finding in a sentence, after any doubt about the number of groups."""
-    rows, noise = counted(analysis.survey.n_rows, "row"), analysis.mixture.noise
-    finding = f"The model divides the {rows} into {analysis.n_used:,} groups"
-    if analysis.n_used == 1:
-        finding = f"The model describes the {rows} as one group"
-    elif analysis.clusters and (n := max(analysis.clusters) + 1) < analysis.n_used:
-        finding += f", merged into {counted(n, 'cluster')}"
-    if noise:
-        finding += f", apart from {percent(noise.weight)} that are scattered noise"
-    if not (found := doubts.doubts(analysis)):
-        return f"{finding}."
-    finding += ", but that number may mislead." if analysis.n_used > 1 else "."
-    return " ".join(
-        [f"Take care: {doubts.clauses(found)}.", finding, *doubts.advice(analysis, found)]
-    )
+    rows, n, noise = counted(analysis.survey.n_rows, "row"), analysis.n_used, analysis.model.noise
+    finding = f"fall into {n:,} groups" if n > 1 else "form one group"
+    apart = f", apart from {percent(noise.weight)} that are scattered noise" if noise else ""
+    return f"The {rows} {finding}{apart}."
 
 
-def origin(analysis: Analysis) -> str:
-    """Where the number of groups came from."""
-    if analysis.is_bayesian:
-        K = analysis.mixture.n_components
-        n_emptied = K - analysis.n_used
-        outcome = f"emptied {n_emptied:,}, which are left out" if n_emptied else "kept all"
-        advice = "" if n_emptied else " A higher limit might find more."
-        return f"Variational Bayes was allowed {counted(K, 'component')} and {outcome}.{advice}"
-    sizes = {row["n_components"] for row in analysis.ranking}
-    if len(sizes) < 2:
-        return "The number of groups was given, and not chosen from the data."
-    name, n_models = analysis.criterion_title, len(analysis.ranking)
-    return (
-        f"The number of groups was chosen by {name}, among {n_models:,} models of {min(sizes)} to "
-        f"{max(sizes)} groups."
-    )
-
-
-def margin(analysis: Analysis) -> list[str]:
-    """A sentence on how clearly the chosen number of groups beat the next."""
-    K = analysis.mixture.n_components
-    if not (others := [rival for rival in analysis.rivals if rival.n_components != K]):
-        return []
-    rival, name = others[0], analysis.criterion_title
-    sentence = (
-        f"The best with another number, {counted(rival.n_components, 'group')}, is "
-        f"{rival.lag:,.1f} behind"
-    )
-    strength = next(word for least, word in _EVIDENCE if round(rival.lag, 1) >= least)
-    if "strong" in strength and doubts.doubts(analysis):
-        return [f"{sentence}. That compares how well they fit, and is no proof of distinct groups."]
-    if not name.endswith("BIC"):
-        return [f"{sentence}."]
-    return [f"{sentence}, so the evidence for {counted(K, 'group')} is {strength}."]
-
-
-def portraits(analysis: Analysis) -> dict[int, str]:
-    """For each of the largest components, the end of a sentence that starts with its name."""
+def portraits(
+    analysis: Analysis, most: int = _MOST_PORTRAITS, n_traits: int = MOST_TRAITS
+) -> dict[int, str]:
+    """For each of the largest groups, the end of a sentence that starts with its name."""
     if analysis.n_used == 1:
         return {}
-    mixture = analysis.mixture
     return {
-        k: f"holds {percent(mixture.weights[k])} of {_whole(analysis)}, "
-        f"and {distinction(analysis.scene, k)}."
-        for k in analysis.largest(_MOST_PORTRAITS).tolist()
+        k: f"holds {percent(analysis.shares[k])} of {_whole(analysis)}, "
+        f"and {distinction(analysis.scene, k, n_traits)}."
+        for k in analysis.largest(most).tolist()
     }
+
+
+def sharing(analysis: Analysis) -> list[str]:
+    """The sentences on the columns that do not separate the groups."""
+    if analysis.n_used < 2:
+        return []
+    shared, titles = shared_columns(analysis.model), column_titles(analysis.model)
+    alike = [titles[j] for j in alike_columns(analysis.scene) if titles[j] not in shared]
+    found = {"do not": shared, "hardly": alike}
+    return [f"The groups {how} differ in {listed(own, 12)}." for how, own in found.items() if own]
+
+
+def confidence(analysis: Analysis) -> list[str]:
+    """How sure the number of groups is, unless a doubt says so, and how sure the assignments."""
+    return [*_number(analysis), *_assignments(analysis)]
+
+
+def _number(analysis: Analysis) -> list[str]:
+    is_joined, rival = analysis.result.is_joined, analysis.rival
+    if analysis.is_bayesian and not analysis.n_clusters:
+        K = analysis.model.n_components
+        return [f"The fit was allowed up to {counted(K, 'group')}, and kept {analysis.n_used:,}."]
+    if isinstance(analysis.n_clusters, int) or (len(analysis.sizes) == 1 and not is_joined):
+        return ["The number of groups was given, and not chosen from the data."]
+    if doubts(analysis):
+        return []
+    no_gap = "no gap sets a further group apart"
+    if not rival:
+        return [f"{no_gap.capitalize()}." if is_joined else "No other number could be fitted."]
+    strength, how = next(words for least, *words in _EVIDENCE if round(rival.lag, 1) >= least)
+    if is_joined:
+        return [f"Fewer groups would describe the rows {how} less well, and {no_gap}."]
+    other = f"the next best, {rival.n_components:,}, describes the rows {how} less well"
+    found = [f"The evidence for this number of groups is {strength}: {other}."]
+    if not analysis.criterion.endswith("bic"):
+        found = [f"This number of groups is the best by {analysis.criterion_title}."]
+    if analysis.result.specification.variables is None:
+        found.append("That takes each group to be bell-shaped.")
+    tests = [own for own in analysis.tests if can_decide(own)]
+    return found + ["The bootstrap tests agree."] * (0 < len(tests) == len(analysis.tests))
+
+
+def _assignments(analysis: Analysis) -> list[str]:
+    """One figure, and the verdict that follows from it."""
+    if analysis.n_states == 1:
+        return []
+    survey, share, about = analysis.survey, analysis.misassigned, "about"
+    if share is None:
+        share, about = survey.doubt / survey.weight, "at least"
+    verdict = next(words for least, words in _OVERLAP if share >= least)
+    subject = "The groups" if analysis.n_used > 1 else "The group and the noise"
+    figure = "under 1%" if share < 0.01 else f"{about} {share:.0%}"
+    return [
+        f"{subject} {verdict}: {figure} of {_whole(analysis)} are likely to be in the wrong group."
+        + " Rows with a known label count as certain." * bool(survey.n_labelled)
+    ]
 
 
 def _whole(analysis: Analysis) -> str:
     return "the weighted rows" if analysis.result.weighting.type else "the rows"
 
 
-def confidence(analysis: Analysis) -> list[str]:
-    """How sure the assignments are, and how sure the number of groups."""
-    sentences, survey = [], analysis.survey
-    if analysis.n_states > 1:
-        sure = survey.sure_weight / survey.weight
-        verdict = (
-            "are well separated" if sure >= 0.9 else "overlap in part" if sure >= 0.6 else "overlap"
-        )
-        subject = "The groups" if analysis.n_used > 1 else "The group and the noise"
-        known = " Rows with a known label count as certain." * bool(survey.n_labelled)
-        sentences.append(
-            f"{subject} {verdict}: {percent(sure)} of {_whole(analysis)} are assigned with a "
-            f"probability of at least {SURE:.0%}. {_error_rate(analysis)}{known}"
-        )
-    tests = sorted(analysis.tests, key=lambda test: test.n_components)
-    return [*sentences, *merging(analysis), *filter(None, [" ".join(map(_test_outcome, tests))])]
-
-
-def _error_rate(analysis: Analysis) -> str:
-    exact = percent(max(analysis.survey.doubt / analysis.survey.weight, 1e-9))
-    if (share := analysis.misassigned) is None:
-        return (
-            f"At least {exact} are expected to be assigned wrongly, a figure that takes the fitted "
-            "parameters as exact."
-        ).replace("At least under", "Under")
-    rough = "Under 1%" if share < 0.005 else f"About {share:.0%}"
-    alone = f" (with exact parameters it would be {exact})" * (share >= 0.005)
-    return (
-        f"{rough} are expected to be assigned wrongly, allowing for the uncertainty of the fitted "
-        f"parameters{alone}."
-    )
-
-
-def merging(analysis: Analysis) -> list[str]:
-    """A sentence if the entropy suggests fewer clusters than there are components."""
-    levels = analysis.levels
-    if levels is None or levels.suggested_n_clusters == analysis.n_used:
-        return []
-    n_clusters, used = levels.suggested_n_clusters, analysis.scene.used
-    clusters = levels.at(n_clusters).cluster_of_component
-    groups = (used[clusters == cluster] for cluster in range(n_clusters))
-    joined = "; ".join(listed(group, most=12) for group in groups if len(group) > 1)
-    return [
-        f"The entropy curve suggests {counted(n_clusters, 'cluster')}, fewer than the "
-        f"{analysis.n_used} components. These overlap enough to be parts of one cluster"
-        f"{' that is not Gaussian' * (not analysis.scene.typed)}: components {joined}."
-    ]
-
-
-def _test_outcome(test: LikelihoodRatioTest) -> str:
-    K, p = test.n_components, f"p = {test.p_value:.2g}"
-    if 1 / (1 + test.n_boot - test.n_failed) > _LEVEL:
-        return f"The bootstrap test of {K} against {K + 1} has too few replicates to decide ({p})."
-    if test.p_value <= _LEVEL:
-        return f"The bootstrap test favours {K + 1} groups over {K} ({p})."
-    return f"The bootstrap test finds no clear gain from {K + 1} groups over {K} ({p})."
+def set_aside(analysis: Analysis) -> list[str]:
+    """The sentences on strays, and on figures that were withheld."""
+    return [own for own in analysis.result.notes if own not in analysis.result.choice.notes]
 
 
 def cautions(analysis: Analysis) -> list[str]:
-    found = [*analysis.result.cautions, *analysis.result.notes]
+    """What went wrong in the fit itself."""
+    found = [*analysis.result.cautions]
     here, fitted = analysis.log_likelihood, analysis.result.log_likelihood
     if not math.isnan(fitted) and not math.isclose(
         here, fitted, rel_tol=1e-4, abs_tol=1e-4 * analysis.survey.weight
@@ -169,15 +126,14 @@ def cautions(analysis: Analysis) -> list[str]:
 
 
 def model(analysis: Analysis) -> str:
-    fit = analysis.result
+    """The technical description."""
+    fit, K = analysis.result, len(analysis.result.used)
     family = f"“{fit.cell.covariance_type}”: {describe(fit.cell.covariance_type)}"
     if rank := fit.specification.n_factors:
         family += f", here {rank:,}"
-    components = f"{counted(analysis.n_used, 'Gaussian component')} of the family {family}"
+    components = f"{counted(K, 'Gaussian component')} of the family {family}"
     if analysis.scene.typed:
-        components = (
-            f"{counted(analysis.n_used, 'component')}{_dependence(analysis.mixture, family)}"
-        )
+        components = f"{counted(K, 'component')}{_dependence(analysis.model, family)}"
     sentence = f"The model has {components}. Its log-likelihood is {analysis.log_likelihood:,.2f}"
     if analysis.is_bayesian:
         return f"{sentence}."
@@ -191,13 +147,6 @@ def shared_columns(mixture: Mixture) -> list[str]:
     return [title for title, variable in pairs if variable.is_shared]
 
 
-def sharing(analysis: Analysis) -> list[str]:
-    """A sentence on the columns that do not separate the groups, if there are both."""
-    if analysis.n_used < 2 or not (titles := shared_columns(analysis.mixture)):
-        return []
-    return [f"The groups do not differ in {listed(titles, 12)}."]
-
-
 def _dependence(mixture: Mixture, family: str) -> str:
     joint = [variable.is_joint for variable in variables_of(mixture)]
     if not any(joint):
@@ -206,26 +155,26 @@ def _dependence(mixture: Mixture, family: str) -> str:
     tails = f", with Student's tails of {degrees:.3g} degrees of freedom" if degrees else ""
     others = ". The others are independent within a component" * (not all(joint))
     which = " that separate the groups" * bool(shared_columns(mixture))
-    return f". Its Gaussian and lognormal columns{which} are of the family {family}{tails}{others}"
+    return f". Its correlated columns{which} are of the family {family}{tails}{others}"
 
 
 def rivalry(analysis: Analysis) -> list[str]:
     """A sentence on the best other models with fewer, as many and more components."""
-    K, nearest = analysis.mixture.n_components, dict[int, Rival]()
+    K, nearest = analysis.model.n_components, dict[int, Rival]()
     for rival in analysis.rivals:
         nearest.setdefault(np.sign(rival.n_components - K), rival)
     if not nearest:
         return []
     lags = (
-        f"{_family(rival)}{counted(rival.n_components, 'component')} ({rival.lag:,.1f} behind)"
-        for rival in nearest.values()
+        f"{model_name(size, family)} ({lag:,.1f} behind)" for size, family, lag in nearest.values()
     )
     rivals = "rival is" if len(nearest) == 1 else "rivals are"
-    return [f"By {analysis.criterion_title}, its nearest {rivals} {listed(lags)}."]
+    among = f"It was chosen by {analysis.criterion_title} among {len(analysis.ranking):,} models."
+    return [f"{among} Its nearest {rivals} {listed(lags)}."]
 
 
-def _family(rival: Rival) -> str:
-    return "" if rival.covariance_type == NO_COVARIANCE else f"{rival.covariance_type} with "
+def model_name(n_components: int, family: str) -> str:
+    return f"{family} with " * (family != NO_COVARIANCE) + counted(n_components, "component")
 
 
 def convergence(analysis: Analysis) -> str:
@@ -238,11 +187,11 @@ def rows_read(analysis: Analysis) -> list[str]:
     if idle := survey.n_rows - analysis.scene.n_rows:
         facts.append(f"Rows of weight 0, which do not count: {idle:,}.")
     if constants := analysis.constants:
-        names = named_columns(constants, analysis.mixture.columns)
+        names = named_columns(constants, analysis.model.columns)
         facts.append(f"Every row has the same value in {names}, which sets no group apart.")
     if analysis.has_measurement_errors:
         facts.append(
-            "The rows have measurement errors. The components describe the true values beneath "
+            "The rows have measurement errors. The groups describe the true values beneath "
             "them, so they are narrower than the rows."
         )
     if survey.n_labelled:

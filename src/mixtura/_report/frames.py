@@ -5,12 +5,15 @@ import math
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from mixtura._arrays import Floats
 from mixtura._fit.result import Result, required_result, result_of
 from mixtura._inference.errors import StandardErrors
 from mixtura._inference.frames import frame_of
 from mixtura._inference.likelihood_ratio import LikelihoodRatioTest
 from mixtura._model.mixture import Mixture, emissions_of, is_gaussian
+from mixtura._plots.grouping import Grouping
 from mixtura._plots.palette import column_titles
 from mixtura._plots.scene import check_errors, mixture_of
 
@@ -37,11 +40,12 @@ def profiles_table(mixture: Any, *, errors: StandardErrors | None = None) -> "Da
     """A Polars table with a row for each component and column, as in profiles.csv.
 
     `mixture` is a `Mixture` or a fitted estimator, and `errors` come from `standard_errors`.
+    Where components are joined, the columns that start with `cluster_` describe the whole group.
     """
     result, mixture = result_of(mixture), mixture_of(mixture)
     check_errors(errors, mixture)
     used = result.used.tolist() if result else range(mixture.n_components)
-    return as_frame(profile_rows(mixture, used, errors))
+    return as_frame(profile_rows(mixture, used, errors, result.clusters if result else None))
 
 
 def as_frame(rows: Iterable[Row]) -> "DataFrame":
@@ -80,7 +84,8 @@ def profile_rows(
     errors: StandardErrors | None = None,
     clusters: Sequence[int] | None = None,
 ) -> Iterator[Row]:
-    described = [*_columns(mixture, errors)]
+    grouping = Grouping.of(mixture, np.array(clusters) if clusters else None)
+    described, shares = [*_columns(mixture, errors, grouping)], grouping.summed(mixture.weights)
     for k in components:
         group: Row = {"component": k}
         if mixture.classes:
@@ -88,6 +93,8 @@ def profile_rows(
         if clusters:
             group["cluster"] = clusters[k]
         group["share"] = float(mixture.weights[k])
+        if grouping.is_joined:
+            group["cluster_share"] = float(shares[grouping.groups[k]])
         if errors:
             ends = _uncertainty("share", errors.weights, errors.weights_interval)
             group |= {name: float(values[k]) for name, values in ends.items()}
@@ -95,8 +102,15 @@ def profile_rows(
             yield group | names | {name: float(values[k]) for name, values in figures.items()}
 
 
-def _columns(mixture: Mixture, errors: StandardErrors | None) -> Iterator[_Described]:
+def _columns(
+    mixture: Mixture, errors: StandardErrors | None, grouping: Grouping
+) -> Iterator[_Described]:
     """Yield a row for each column, or for each of its levels."""
+
+    def of_groups(**figures: Floats) -> dict[str, Floats]:
+        joined = figures.items() if grouping.is_joined else ()
+        return {f"cluster_{name}": values[grouping.groups] for name, values in joined}
+
     places = itertools.count()  # Among the summaries of all columns.
     titles, marginals = column_titles(mixture), emissions_of(mixture).marginals
     for j, (title, marginal) in enumerate(zip(titles, marginals, strict=True)):
@@ -106,10 +120,12 @@ def _columns(mixture: Mixture, errors: StandardErrors | None) -> Iterator[_Descr
         mean, variance = marginal.moments()
         ends = errors and _uncertainty("mean", errors.means[:, j], errors.means_interval[..., j])
         moments = {"mean": mean, **(ends or {}), "standard_deviation": variance**0.5}
-        figures = dict(moments)
-        for (statistic, level, values), m in zip(marginal.summaries(), places, strict=False):
+        mean, variance = grouping.moments(marginal)
+        figures = moments | of_groups(mean=mean, standard_deviation=variance**0.5)
+        each = zip(marginal.summaries(), grouping.summaries(marginal), places, strict=False)
+        for (statistic, level, values), pooled, m in each:
             name = statistic.replace(" ", "_") if level is None else "probability"
-            own = {name: values}
+            own = {name: values} | of_groups(**{name: pooled.values})
             if errors and name not in moments:
                 own |= _uncertainty(name, errors.summaries[:, m], errors.summaries_interval[..., m])
             if level is None:

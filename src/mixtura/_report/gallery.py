@@ -6,7 +6,6 @@ from markupsafe import Markup
 
 from mixtura._fit.result import Result
 from mixtura._inference.errors import StandardErrors
-from mixtura._inference.merging import MergedClusters
 from mixtura._plots.scene import Scene
 from mixtura._report.analysis import Analysis
 
@@ -22,15 +21,12 @@ class Subject(NamedTuple):
     result: Result
     is_search: bool
     errors: StandardErrors | None
-    levels: MergedClusters | None
-    n_merged_rows: int
     covariates: "CovariateEffects | None"
     outcomes: "OutcomeMeans | None"
 
     @staticmethod
     def of(a: Analysis) -> "Subject":
-        merging, relations = (a.levels, a.n_merged_rows), (a.covariates, a.outcomes)
-        return Subject(a.scene, a.result, bool(a.search), a.errors, *merging, *relations)
+        return Subject(a.scene, a.result, bool(a.search), a.errors, a.covariates, a.outcomes)
 
 
 class Picture(NamedTuple):
@@ -46,15 +42,14 @@ class Pictures(NamedTuple):
     n_profiles: int
     n_profiled: int  # Columns.
     has_bands: bool
-    has_only_shares: bool
-    panels: list[Picture]
+    scale: str | None  # The title of the profiles' axis, if the columns have one in common.
+    panels: list[Picture]  # None of the clouds is drawn for answers from a few levels.
     overview: Picture | None  # The histogram of one column, or the plane of two or of many.
     n_paired: int  # Columns.
     pairs: Picture | None
     criteria: Picture | None
-    entropy: Picture | None
     marginals: list[Picture]
-    has_curves: bool  # In the marginals, for the components.
+    has_curves: bool  # In the marginals, for the groups.
     trace: Picture
     covariates: Picture | None
     outcomes: list[Picture]

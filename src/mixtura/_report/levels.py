@@ -46,13 +46,15 @@ def level_row(analysis: Analysis, warnings: Sequence[str]) -> Row:
     """Return the level's row of summary.csv."""
     (chosen,) = (row for row in model_rows(analysis.result) if row["chosen"])
     row = {name: chosen[name] for name in ("n_components", "covariance_type", *_FIGURES)}
-    if analysis.clusters:
-        row["n_clusters"] = max(analysis.clusters) + 1
+    row["n_clusters"] = analysis.n_used
+    if analysis.result.is_joined:
+        smallest = float(analysis.shares[analysis.scene.used].min())
+        row |= {"relative_entropy": analysis.relative_entropy, "smallest_share": smallest}
     return row | {"status": chosen["status"], "warnings": " ".join(warnings) or None}
 
 
 def headline(by: str, rows: Mapping[str, Row]) -> str:
-    sizes = Counter(row["n_components"] for row in rows.values() if "n_components" in row)
+    sizes = Counter(row["n_clusters"] for row in rows.values() if "n_components" in row)
     counts = [
         f"{sizes[K]:,} {'has' if sizes[K] == 1 else 'have'} {counted(K, 'group')}"
         for K in sorted(sizes)
@@ -70,16 +72,14 @@ def overview(by: str, rows: Mapping[str, Row], most: int) -> list[list[str]]:
 
     def line(row: Row) -> list[str]:
         if "n_components" not in row:
-            return ["–"] * 5
+            return ["–"] * 3
         return [
-            f"{row['n_components']}",
-            row["covariance_type"],
-            f"{row['bic']:,.1f}",
+            f"{row['n_clusters']}",
             f"{row['relative_entropy']:.2f}".replace("nan", "–"),
             percent(row["smallest_share"]),
         ]
 
-    header = [by, "rows", "groups", "family", "BIC", "rel. entropy", "smallest"]
+    header = [by, "rows", "groups", "certainty", "smallest"]
     return [
         header,
         *([name, f"{rows[name]['n_rows']:,}", *line(rows[name])] for name in [*rows][:most]),

@@ -14,7 +14,7 @@ from mixtura._inference.likelihood_ratio import LikelihoodRatioTest
 from mixtura._plots.palette import column_titles
 from mixtura._plots.scene import SURE, check_errors
 from mixtura._report import doubts, findings, profiles, relations, tables
-from mixtura._report.analysis import Analysis
+from mixtura._report.analysis import Analysis, regrouped
 from mixtura._report.gallery import Pictures, Subject
 from mixtura._report.identities import Identities, identities
 from mixtura._sources.fitted import as_in_the_fit, rows_for
@@ -62,27 +62,31 @@ def save_report(
     title : the heading.
     notes : sentences on what was read and left out.
     command, seed : what reproduces the fit. The defaults are the estimator and its `random_state`.
-    errors : from `standard_errors`, for intervals in the table of components and the profiles.
+    errors : from `standard_errors`, for intervals in the table of groups and the profiles.
     tests : from `bootstrap_lrt`.
     stability, covariates, outcomes : from `stability`, `relate_covariates` and `relate_outcomes`.
-    clusters : a number of clusters to merge the components into, or "auto".
+    clusters : a number of groups to merge the components into, or "auto" for those that gaps
+        divide. The default is the estimator's own groups.
     """
     from mixtura._report import pictures  # The command line has another process load Matplotlib.
 
     result = required_result(estimator, "save_report")
     if (rows := rows_for(result.mixture, X, sample_weight, labels, measurement_errors)) is None:
         raise ValueError("The report is made in one process; pass an array or a file, not Dask.")
+    if clusters not in (None, "auto") and not (
+        isinstance(clusters, int | np.integer) and clusters >= 1
+    ):
+        raise ValueError(f'clusters must be "auto" or a whole number from 1 up, not {clusters!r}.')
+    clusters = int(clusters) if isinstance(clusters, np.integer) else clusters
     result, rows = as_in_the_fit(result, rows)
+    result = regrouped(result, rows, clusters)
     analysis = Analysis(
         result, rows, errors, tuple(tests), stability, covariates, outcomes, clusters
     )
     _check(analysis)
     notes = [notes] if isinstance(notes, str) else notes
     seed = result.seed if seed is None else seed
-    title, command = (
-        title or ("Mixture model" if analysis.scene.typed else "Gaussian mixture"),
-        command or repr(estimator),
-    )
+    title, command = title or "Groups in the data", command or repr(estimator)
     draw = functools.partial(pictures.draw, Subject.of(analysis))
     with atomic(path) as draft:
         write_report(analysis, X, draw, draft, title, command, seed, notes, id)
@@ -90,17 +94,15 @@ def save_report(
 
 def _check(analysis: Analysis) -> None:
     check_errors(analysis.errors, analysis.result.mixture)
-    by_component: dict[str, Any] = {
+    by_group: dict[str, Any] = {
         "stability": analysis.stability and analysis.stability.jaccard,
         "covariates": analysis.covariates and analysis.covariates.coefficients,
         "outcomes": analysis.outcomes and analysis.outcomes.means,
     }
-    for name, values in by_component.items():
-        if values is not None and len(values) != analysis.result.mixture.n_components:
-            raise ValueError(f"{name} is for {len(values)} components; pass that of this model.")
-    n = analysis.n_clusters
-    if n not in (None, "auto") and not (isinstance(n, int | np.integer) and n >= 1):
-        raise ValueError(f'clusters must be "auto" or a whole number from 1 up, not {n!r}.')
+    sizes = analysis.scene.mixture.n_components, analysis.model.n_components
+    for name, values in by_group.items():
+        if values is not None and len(values) not in sizes:
+            raise ValueError(f"{name} is for {len(values)} groups; pass that of this model.")
 
 
 def write_report(
@@ -116,7 +118,7 @@ def write_report(
 ) -> None:
     # These two take a while, so they come before the wait for the pictures.
     _environment().get_template("page.html")
-    confidence = [*findings.confidence(analysis), *relations.sentences(analysis)]
+    confidence = [" ".join(findings.confidence(analysis)), *relations.sentences(analysis)]
     write_page(
         path,
         "page.html",
@@ -149,7 +151,7 @@ def reading_notes(X: Any) -> Iterable[str]:
 def _ids(analysis: Analysis, X: Any, column: str) -> Identities:
     survey = analysis.survey
     listed_rows = np.append(survey.most_uncertain.index, survey.least_likely.index).tolist()
-    return identities(X, column, analysis.mixture.columns, listed_rows)
+    return identities(X, column, analysis.model.columns, listed_rows)
 
 
 @functools.cache

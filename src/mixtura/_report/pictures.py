@@ -18,21 +18,21 @@ from matplotlib.figure import Figure
 
 from mixtura._arrays import Integers
 from mixtura._fit.result import Result
-from mixtura._inference.merging import MergedClusters
 from mixtura._plots import relations
+from mixtura._plots.canvas import add_key
 from mixtura._plots.densities import MOST_MARGINALS, MOST_SMALL_CURVES, draw_density
-from mixtura._plots.diagnostics import plot_convergence, plot_criteria, plot_entropy
+from mixtura._plots.diagnostics import plot_convergence, plot_criteria
 from mixtura._plots.margins import set_margins
 from mixtura._plots.marks import ROWS, frame
 from mixtura._plots.palette import INK, column_titles
 from mixtura._plots.panels import SIZE, draw_figure, draw_panel
 from mixtura._plots.profiles import (
-    MOST_PROFILED_COLUMNS,
     MOST_PROFILES,
+    common_scale,
     draw_profiles,
     has_bands,
-    has_only_shares,
     profile_height,
+    profiled,
 )
 from mixtura._plots.scatter import MOST_PAIRED_COLUMNS, MOST_PAIRED_POINTS, draw_pairs, draw_plane
 from mixtura._plots.scene import MOST_POINTS, Scene
@@ -56,22 +56,21 @@ _SETTINGS = threading.Lock()
 
 def draw(subject: Subject) -> Pictures:
     scene = subject.scene
-    d, profiled = len(scene.varying), scene.columns(MOST_PROFILED_COLUMNS)
+    d, shown, has_clouds = len(scene.varying), profiled(scene), not scene.is_of_items
     paired = scene.paired(MOST_PAIRED_COLUMNS)
     n_marginals = MOST_MARGINALS if d <= MOST_MARGINALS else _MARGINALS_OF_MANY
     with _house_style():
         return Pictures(
-            profiles=_profiles(subject, profiled),
+            profiles=_profiles(subject, shown),
             n_profiles=min(len(scene.used), MOST_PROFILES),
-            n_profiled=len(profiled),
-            has_bands=has_bands(scene, profiled),
-            has_only_shares=has_only_shares(scene, profiled),
-            panels=_three_panels(scene.head(MOST_POINTS)),
-            overview=None if 2 < d == len(paired) else _overview(scene),
+            n_profiled=len(shown),
+            has_bands=has_bands(scene, shown),
+            scale=(common := common_scale(scene, shown)) and common.title,
+            panels=_three_panels(scene.head(MOST_POINTS)) if has_clouds else [],
+            overview=_overview(scene) if has_clouds and not 2 < d == len(paired) else None,
             n_paired=len(paired),
-            pairs=_pairs(scene, paired) if d > 2 and len(paired) > 1 else None,
+            pairs=_pairs(scene, paired) if has_clouds and d > 2 and len(paired) > 1 else None,
             criteria=_criteria(subject.result) if subject.is_search else None,
-            entropy=_entropy(subject.levels, subject.n_merged_rows) if subject.levels else None,
             marginals=[_marginal(scene, j) for j in scene.axes(n_marginals)],
             has_curves=len(scene.used) <= MOST_SMALL_CURVES,
             trace=_trace(subject),
@@ -80,16 +79,25 @@ def draw(subject: Subject) -> Pictures:
         )
 
 
-def three_panels_png(scene: Scene) -> tuple[bytes, bool]:
-    """The image, and whether the installed fonts have all of its letters."""
-    figure, image = Figure(SIZE), io.BytesIO()
-    figure.set_layout_engine("none")
+def pngs(subject: Subject) -> tuple[dict[str, bytes], bool]:
+    """Return the image files' contents, and whether the installed fonts have all their letters."""
+    scene, columns = subject.scene, profiled(subject.scene)
+    panels, (profiles, ax) = Figure(SIZE), _panel(7.5, max(profile_height(scene, columns), 3.4))
     with warnings.catch_warnings(record=True) as complaints:  # One for each letter.
         warnings.simplefilter("always")
-        draw_figure(figure, best_view(scene.unlabelled.head(MOST_POINTS)))
-        set_margins(figure)
-        figure.savefig(image, format="png", dpi=150, pil_kwargs={"compress_level": 3})
-    return image.getvalue(), not any("missing from font" in str(c.message) for c in complaints)
+        draw_figure(panels, best_view(scene.unlabelled.head(MOST_POINTS)))
+        draw_profiles(ax, scene, columns, subject.errors)
+        if has_bands(scene, columns):
+            add_key(ax, scene, noise=False)
+        images = {"figure": _png(panels), "profile_figure": _png(profiles)}
+    return images, not any("missing from font" in str(c.message) for c in complaints)
+
+
+def _png(figure: Figure) -> bytes:
+    figure.set_layout_engine("none")
+    set_margins(figure)
+    figure.savefig(image := io.BytesIO(), format="png", dpi=150, pil_kwargs={"compress_level": 3})
+    return image.getvalue()
 
 
 def warm_up() -> None:
@@ -114,7 +122,7 @@ def _profiles(subject: Subject, columns: Integers) -> Picture:
     width = 5.0 if has_bands(scene, columns) or len(scene.used) <= 6 else 7.5
     figure, ax = _panel(width, profile_height(scene, columns))
     draw_profiles(ax, scene, columns, subject.errors)
-    return _picture(figure, "Each component's mean in each column")
+    return _picture(figure, "Each group's profile")
 
 
 def _three_panels(scene: Scene) -> list[Picture]:
@@ -133,7 +141,7 @@ def _overview(scene: Scene) -> Picture:
     if len(scene.varying) == 1:
         figure, ax = _panel(5.0, 3.0)
         draw_density(ax, scene, scene.varying[0])
-        return _picture(figure, "The histogram with the components' curves", len(scene.rows))
+        return _picture(figure, "The histogram with the groups' curves", len(scene.rows))
     (figure, ax), scene = _panel(5.0, 3.9), scene.head(MOST_POINTS)
     draw_plane(ax, best_view(scene))
     return _picture(figure, "The rows with ellipses", len(scene.rows))
@@ -148,12 +156,7 @@ def _pairs(scene: Scene, columns: Integers) -> Picture:
 
 def _criteria(search: Result) -> Picture:
     figure = plot_criteria(search, ax=_panel(5.2, 3.3)[1])
-    return _picture(figure, "The criterion by K and family")
-
-
-def _entropy(levels: MergedClusters, n_rows: int) -> Picture:
-    figure = plot_entropy(levels, ax=_panel(4.2, 2.2)[1])
-    return _picture(figure, "Entropy by number of clusters", n_rows)
+    return _picture(figure, "The criterion of each model")
 
 
 def _marginal(scene: Scene, column: int) -> Picture:
@@ -180,7 +183,7 @@ def _outcomes(outcomes: "OutcomeMeans") -> list[Picture]:
     def picture(j: int, name: str) -> Picture:
         figure, ax = _panel(2.4, relations.outcome_height(outcomes))
         relations.draw_outcome(ax, outcomes, j)
-        return _picture(figure, f"Each component's mean of {name}, with its interval")
+        return _picture(figure, f"Each group's mean of {name}, with its interval")
 
     return [picture(*own) for own in enumerate(outcomes.names[: relations.MOST_OUTCOMES])]
 

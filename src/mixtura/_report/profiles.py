@@ -1,4 +1,4 @@
-"""Each component's columns in the terms of their types, as text."""
+"""Each group's columns in the terms of their types, as text."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -18,7 +18,7 @@ _MOST_LEVELS = 12  # Of a column with more, the commonest are shown.
 
 
 class Line(NamedTuple):
-    """One figure, for each of the K components."""
+    """One figure, for each of the groups."""
 
     title: str
     texts: list[str]
@@ -31,25 +31,34 @@ def lines(analysis: Analysis, columns: Integers) -> list[Line]:
     return [line for j in columns.tolist() for line in _lines(analysis, features[j])]
 
 
+def share_intervals(analysis: Analysis) -> list[str]:
+    """Return the interval of each state's share, or an empty string where it has none."""
+    ends = analysis.errors and analysis.scene.grouping.unjoined(analysis.errors.weights_interval)
+    return [""] * len(analysis.shares) if ends is None else [*map(_share_interval, *ends), ""]
+
+
 def legend(analysis: Analysis) -> str:
     """Return the words that say what the figures are."""
-    marginals = emissions_of(analysis.mixture).marginals
+    marginals = emissions_of(analysis.model).marginals
     has_many = any(len(own.variable.levels) > _MOST_LEVELS for own in marginals)
     limit = f" (at most {_MOST_LEVELS} levels of a column)" * has_many
     return legend_of(marginals).capitalize() + limit
 
 
 def _mean_line(analysis: Analysis, j: int, means: Floats, sigma: Floats) -> Line:
-    mixture, errors = analysis.mixture, analysis.errors
-    title, K = column_titles(mixture)[j], mixture.n_components
+    title, K, errors = column_titles(analysis.model)[j], len(means), analysis.errors
     if j in analysis.constants:
         return Line(title, [f"always {analysis.constants[j]:,.7g}"] * K, [""] * K, True)
-    ends = [""] * K if errors is None else [*map(_interval, *errors.means_interval[..., j], sigma)]
-    return Line(title, [*map(mean_and_spread, means, sigma)], ends)
+    intervals = [""] * K
+    if errors:
+        ends = analysis.scene.grouping.unjoined(errors.means_interval[..., j])
+        intervals = [*map(_interval, *ends, sigma)]
+    return Line(title, [*map(mean_and_spread, means, sigma)], intervals)
 
 
 def _lines(analysis: Analysis, feature: Feature) -> Iterator[Line]:
-    summaries, K = feature.marginal.summaries(), analysis.mixture.n_components
+    summaries, shares = feature.summaries(), analysis.scene.mixture.weights
+    K = len(shares)
     figures = {own.statistic: own.values for own in summaries}
     if "mean" in figures:
         yield _mean_line(analysis, feature.column, figures["mean"], figures["standard deviation"])
@@ -57,13 +66,14 @@ def _lines(analysis: Analysis, feature: Feature) -> Iterator[Line]:
     if len(levels := feature.variable.levels) == 2:
         summaries = summaries[1:]
     elif len(levels) > _MOST_LEVELS:
-        commonest = np.argsort([-analysis.mixture.weights @ own.values for own in summaries])
+        commonest = np.argsort([-shares @ own.values for own in summaries])
         summaries = [summaries[c] for c in sorted(commonest[:_MOST_LEVELS])]
     for statistic, level, values in (own for own in summaries if "quartile" not in own.statistic):
         ends = analysis.summary_intervals.get((feature.column, statistic, level))
+        ends = None if ends is None else feature.grouping.unjoined(ends)
         if statistic.startswith("share"):
             texts = [percent(round(share, 4)) for share in values]
-            intervals = [] if ends is None else [*map("{:.1%} to {:.1%}".format, *ends)]
+            intervals = [] if ends is None else [*map(_share_interval, *ends)]
         else:
             quartiles = [values for name, values in figures.items() if "quartile" in name]
             sizes = quartiles[1] - quartiles[0] if quartiles else np.abs(values)
@@ -87,3 +97,7 @@ def _interval(low: float, high: float, spread: float) -> str:
         return ""
     scale = min(spread, max(10 * (high - low), spread / 100))
     return f"{to_precision(low, scale)} to {to_precision(high, scale)}"
+
+
+def _share_interval(low: float, high: float) -> str:
+    return "" if np.isnan(low) else f"{low:.1%} to {high:.1%}"

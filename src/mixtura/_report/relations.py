@@ -5,15 +5,21 @@ import math
 import numpy as np
 
 from mixtura._report.analysis import Analysis
-from mixtura._report.tables import COMPONENTS_ACROSS, MOST_COMPONENTS, Cell, Grid, in_parts, state
+from mixtura._report.tables import GROUPS_ACROSS, MOST_GROUPS, Cell, Grid, in_parts, state
 from mixtura._wording import counted, listed, to_precision
 
 _LEVEL = 0.05
 
 
+def subject(analysis: Analysis, n_states: int) -> Analysis:
+    """Return what a result is about: the groups, or the components if it came before a merge."""
+    return analysis if n_states == analysis.scene.mixture.n_components else analysis.components
+
+
 def odds_ratios(analysis: Analysis) -> list[Grid]:
     if not (effects := analysis.covariates):
         return []
+    analysis = subject(analysis, len(effects.coefficients))
     ratios, ends = effects.odds_ratios, effects.odds_ratios_interval
 
     def cell(k: int, j: int) -> Cell:
@@ -23,7 +29,7 @@ def odds_ratios(analysis: Analysis) -> list[Grid]:
         ratio, *interval = (_ratio(value, width) for value in (ratios[k, j], low, high))
         return Cell(ratio, " to ".join(interval), kind="" if low <= 1 <= high else "strong")
 
-    compared = [k for k in analysis.largest(MOST_COMPONENTS).tolist() if k != effects.reference]
+    compared = [k for k in analysis.largest(MOST_GROUPS).tolist() if k != effects.reference]
     return [
         [[Cell("covariate"), *(state(analysis, k) for k in part), Cell("p-value")]]
         + [
@@ -31,14 +37,14 @@ def odds_ratios(analysis: Analysis) -> list[Grid]:
             for j, name in enumerate(effects.names)
             if j
         ]
-        for part in (in_parts(compared, COMPONENTS_ACROSS - 1) if compared else [])
+        for part in (in_parts(compared, GROUPS_ACROSS - 1) if compared else [])
     ]
 
 
 def outcome_means(analysis: Analysis) -> list[Grid]:
     if not (outcomes := analysis.outcomes):
         return []
-    ends = outcomes.means_interval
+    analysis, ends = subject(analysis, len(outcomes.means)), outcomes.means_interval
 
     def cell(k: int, j: int) -> Cell:
         if math.isnan(mean := outcomes.means[k, j]):
@@ -54,7 +60,7 @@ def outcome_means(analysis: Analysis) -> list[Grid]:
             [Cell(name), *(cell(k, j) for k in part), Cell(p_value(outcomes.p_value[j]))]
             for j, name in enumerate(outcomes.names)
         ]
-        for part in in_parts(analysis.largest(MOST_COMPONENTS).tolist(), COMPONENTS_ACROSS - 1)
+        for part in in_parts(analysis.largest(MOST_GROUPS).tolist(), GROUPS_ACROSS - 1)
     ]
 
 
@@ -67,7 +73,8 @@ def baselines(analysis: Analysis) -> str:
 def stability(analysis: Analysis) -> Grid:
     assert analysis.stability
     jaccard, dissolved = analysis.stability.jaccard, analysis.stability.dissolved
-    return [[*map(Cell, ("component", "Jaccard index", "dissolved"))]] + [
+    analysis = subject(analysis, len(jaccard))
+    return [[*map(Cell, ("group", "Jaccard index", "dissolved"))]] + [
         [
             state(analysis, k),
             *(
@@ -75,7 +82,7 @@ def stability(analysis: Analysis) -> Grid:
                 for x, form in ((jaccard[k], ".2f"), (dissolved[k], ".0%"))
             ),
         ]
-        for k in analysis.largest(MOST_COMPONENTS).tolist()
+        for k in analysis.largest(MOST_GROUPS).tolist()
     ]
 
 
@@ -83,11 +90,10 @@ def sentences(analysis: Analysis) -> list[str]:
     """Return the finding's sentences on stability, covariates and outcomes."""
     found = []
     if (refits := analysis.stability) and not np.isnan(refits.jaccard).all():
-        low, high = (f"{end(refits.jaccard):.2f}" for end in (np.nanmin, np.nanmax))
+        low, high = (f"{end(refits.jaccard):.0%}" for end in (np.nanmin, np.nanmax))
         found.append(
-            f"In {counted(refits.n_boot - refits.n_failed, 'refit')} to resampled rows, the groups "
-            f"come back with a Jaccard index of {low}{f' to {high}' * (low != high)}, where a "
-            "real group scores above about 0.9."
+            f"In {counted(refits.n_boot - refits.n_failed, 'new fit')} to resampled rows, a group "
+            f"and its match have {low}{f' to {high}' * (low != high)} of their rows in common."
         )
     if effects := analysis.covariates:
         names = [_owner(name, effects.baselines) for name in effects.names[1:]]

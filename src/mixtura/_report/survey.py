@@ -7,18 +7,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from mixtura._arrays import Floats, Integers
-from mixtura._model.density import Density
 from mixtura._model.entropy import entropy_terms
-from mixtura._model.posterior import most_likely_cluster, posterior
-from mixtura._plots.scene import SURE
+from mixtura._model.posterior import posterior
+from mixtura._plots.scene import Scene
 from mixtura._rows import UNKNOWN, Block
 from mixtura._threads import thread_pool
 
 N_LISTED = 8
 
 _BATCH_CELLS = 1 << 21
-
-Clusters = tuple[int, ...] | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,14 +39,12 @@ class Leaders:
 
 @dataclass(frozen=True, eq=False)
 class Survey:
-    """Arrays run over the states of z, with noise last. All but counts of rows are weighted."""
+    """Arrays run over the groups, with noise last. All but counts of rows are weighted."""
 
     assigned_rows: Integers
-    cluster_rows: Integers  # Empty if there are no clusters.
     shared: Floats  # [a, b]: b's responsibility, summed over the rows of the a-th compared state.
     weight: float
     doubt: float  # Σ (1 − a row's largest responsibility)
-    sure_weight: float
     entropy: float
     n_incomplete: int
     n_labelled: int
@@ -57,13 +52,11 @@ class Survey:
     least_likely: Leaders
 
     @staticmethod
-    def of(rows: Block, density: Density, compared: Integers, clusters: Clusters) -> "Survey":
-        size = max(_BATCH_CELLS // max(density.n_states, rows.X.shape[1]), 1)
+    def of(rows: Block, scene: Scene, compared: Integers) -> "Survey":
+        size = max(_BATCH_CELLS // max(scene.density.n_states, rows.X.shape[1]), 1)
         with thread_pool():
             starts = range(0, len(rows), size)
-            parts = (
-                _survey(rows[at : at + size], density, compared, clusters, at) for at in starts
-            )
+            parts = (_survey(rows[at : at + size], scene, compared, at) for at in starts)
             return functools.reduce(operator.add, parts)
 
     def __add__(self, other: "Survey") -> "Survey":
@@ -74,32 +67,22 @@ class Survey:
         return int(self.assigned_rows.sum())
 
 
-def _survey(
-    rows: Block, density: Density, compared: Integers, clusters: Clusters, start: int
-) -> Survey:
+def _survey(rows: Block, scene: Scene, compared: Integers, start: int) -> Survey:
     index = start + np.flatnonzero(~rows.ungrouped)
     rows = rows if len(index) == len(rows) else rows[index - start]
-    (gamma, log_density), weights = posterior(rows, density), rows.row_weights
+    (gamma, log_density), weights = posterior(rows, scene.density), rows.row_weights
+    gamma = scene.grouping.summed(gamma)
     n_states, z, present = gamma.shape[1], gamma.argmax(axis=1), np.flatnonzero(weights)
     # Summing the others tells small doubts apart, where 1 − γ would round them all to 0.
     doubt = gamma.sum(axis=1, where=z[:, None] != np.arange(n_states))
     return Survey(
         np.bincount(z, minlength=n_states),
-        _cluster_rows(gamma, clusters),
         ((compared[:, None] == z) * weights) @ gamma,
         float(weights.sum()),
         float(weights @ doubt),
-        float(weights[doubt <= 1 - SURE].sum()),
         float((weights @ entropy_terms(gamma)).sum()),
         int(np.isnan(rows.X).any(axis=1).sum()),
         int((rows.row_labels != UNKNOWN).sum()),
         Leaders.among(index[present], doubt[present]),
         Leaders.among(index[present], -log_density[present]),
     )
-
-
-def _cluster_rows(gamma: Floats, clusters: Clusters) -> Integers:
-    if clusters is None:
-        return np.zeros(0, int)
-    found = most_likely_cluster(gamma, np.array(clusters))
-    return np.bincount(found[found >= 0], minlength=max(clusters) + 1)

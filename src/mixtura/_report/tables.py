@@ -7,26 +7,28 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from mixtura._arrays import Floats
+from mixtura._covariance.families import NO_COVARIANCE
 from mixtura._model.posterior import posterior
-from mixtura._plots.palette import NOISE_COLOUR, colour, column_titles, component_name
+from mixtura._plots.palette import NOISE_COLOUR, colour, column_titles, group_name
 from mixtura._report import profiles
 from mixtura._report.analysis import MOST_COMPARED, Analysis
+from mixtura._report.findings import model_name
 from mixtura._report.frames import model_rows
 from mixtura._report.identities import Identities
 from mixtura._report.survey import Leaders
 from mixtura._search.criteria import OK
-from mixtura._wording import listed, percent
+from mixtura._wording import percent
 
 Item = TypeVar("Item")
 
-MOST_COMPONENTS = 48
+MOST_GROUPS = 48
 MOST_COLUMNS = 100
 MOST_OF_MANY_COLUMNS = (
     30  # Of a table that has more, only those that differ most are worth reading.
 )
 
 # So that no table is wider than a printed page.
-COMPONENTS_ACROSS = 6
+GROUPS_ACROSS = 6
 _TYPED_ACROSS = 4
 _SIZES_ACROSS = 12
 
@@ -34,7 +36,7 @@ _SIZES_ACROSS = 12
 class Cell(NamedTuple):
     text: str
     detail: str = ""  # A second, smaller line.
-    swatch: str = ""  # The colour of the component that the cell names.
+    swatch: str = ""  # The colour of the group that the cell names.
     kind: str = ""  # A class in the style sheet.
 
 
@@ -42,41 +44,58 @@ Grid = list[list[Cell]]  # The first row and the first column are headings.
 
 
 def state(analysis: Analysis, k: int) -> Cell:
-    if k == analysis.mixture.n_components:
+    if k == analysis.scene.mixture.n_components:
         return Cell("noise", swatch=NOISE_COLOUR)
-    return Cell(component_name(analysis.mixture, k), swatch=colour(k))
+    return Cell(group_name(analysis.scene.mixture, k), swatch=colour(k))
 
 
 def legend(analysis: Analysis) -> list[Cell]:
-    if analysis.n_used > MOST_COMPONENTS:  # No reader could tell so many colours apart.
+    if analysis.n_used > MOST_GROUPS:  # No reader could tell so many colours apart.
         return []
-    return [state(analysis, k) for k in analysis.states(MOST_COMPONENTS)]
+    return [state(analysis, k) for k in analysis.states(MOST_GROUPS)]
+
+
+def groups(analysis: Analysis) -> list[Grid]:
+    names = [Cell("group"), *(state(analysis, k) for k in analysis.states(MOST_GROUPS))]
+    return _described(analysis, [names])
 
 
 def components(analysis: Analysis) -> list[Grid]:
-    most = MOST_COLUMNS if analysis.mixture.n_columns <= MOST_COLUMNS else MOST_OF_MANY_COLUMNS
+    """The same table for the components, each under its group."""
+    states, groups = analysis.components.states(MOST_GROUPS), analysis.result.groups
+    names = [state(analysis.components, k)._replace(swatch="") for k in states]
+    owners = (state(analysis, g) for g in np.append(groups, groups.max() + 1)[states])
+    return _described(analysis.components, [[Cell("component"), *names], [Cell("group"), *owners]])
+
+
+def _described(analysis: Analysis, headings: Grid) -> list[Grid]:
+    """Return each state's size and figures under the headings, in parts that fit a page."""
+    most = MOST_COLUMNS if analysis.model.n_columns <= MOST_COLUMNS else MOST_OF_MANY_COLUMNS
+    states, ends = analysis.states(MOST_GROUPS), profiles.share_intervals(analysis)
+
+    def figure(line: profiles.Line, k: int) -> Cell:
+        if k == len(line.texts):  # The noise.
+            return Cell("–")
+        return Cell(line.texts[k], line.intervals[k], kind="faint" * line.is_constant)
+
+    counts = (Cell(f"{n:,}", kind="ruled") for n in analysis.survey.assigned_rows[states])
     lines = profiles.lines(analysis, analysis.scene.table_columns(most))
-    headings = [*map(Cell, ["component", "share", "rows assigned", *(own.title for own in lines)])]
-    described = [_component(analysis, k, lines) for k in analysis.states(MOST_COMPONENTS)]
-    across = _TYPED_ACROSS if analysis.scene.typed else COMPONENTS_ACROSS
-    return [_transposed([headings, *part]) for part in in_parts(described, across)]
-
-
-def _component(analysis: Analysis, k: int, lines: Sequence[profiles.Line]) -> list[Cell]:
-    mixture, errors = analysis.mixture, analysis.errors
-    name, count = state(analysis, k), Cell(f"{analysis.survey.assigned_rows[k]:,}", kind="ruled")
-    if mixture.noise and k == mixture.n_components:
-        return [name, Cell(percent(mixture.noise.weight)), count, *[Cell("–")] * len(lines)]
-    ends = "" if errors is None else "{:.1%} to {:.1%}".format(*errors.weights_interval[:, k])
-    cells = (Cell(own.texts[k], own.intervals[k], kind="faint" * own.is_constant) for own in lines)
-    return [name, Cell(percent(mixture.weights[k]), ends), count, *cells]
+    grid = [
+        *headings,
+        [Cell("share"), *(Cell(percent(analysis.shares[k]), ends[k]) for k in states)],
+        [Cell("rows assigned"), *counts],
+        *([Cell(line.title), *(figure(line, k) for k in states)] for line in lines),
+    ]
+    across = _TYPED_ACROSS if analysis.scene.typed else GROUPS_ACROSS
+    parts = in_parts(range(1, len(states) + 1), across)
+    return [[[line[place] for place in (0, *part)] for line in grid] for part in parts]
 
 
 def types(analysis: Analysis) -> Grid:
     """Empty unless types were asked for."""
     if not (variables := analysis.result.specification.variables):
         return []
-    titles, shown = column_titles(analysis.mixture), analysis.scene.table_columns(MOST_COLUMNS)
+    titles, shown = column_titles(analysis.model), analysis.scene.table_columns(MOST_COLUMNS)
     return [[Cell("column"), Cell("type", kind="prose"), Cell("why", kind="prose")]] + [
         [
             Cell(titles[j]),
@@ -84,15 +103,6 @@ def types(analysis: Analysis) -> Grid:
         ]
         for j in shown
     ]
-
-
-def clusters(analysis: Analysis) -> Grid:
-    of_component, weights = np.array(analysis.clusters), analysis.mixture.weights
-    lines = [("cluster", "components", "share", "rows")]
-    for c, n_rows in enumerate(analysis.survey.cluster_rows[:MOST_COMPONENTS]):
-        own = np.intersect1d(np.flatnonzero(of_component == c), analysis.scene.used)
-        lines.append((f"{c}", listed(own, 9), percent(weights[own].sum()), f"{n_rows:,}"))
-    return [[*map(Cell, line)] for line in lines]
 
 
 def by_size(analysis: Analysis) -> Grid:
@@ -123,7 +133,7 @@ def by_size(analysis: Analysis) -> Grid:
 
 def criteria(analysis: Analysis) -> list[Grid]:
     """The criterion's excess over the chosen model's, by family and K."""
-    if not analysis.search:
+    if not analysis.search or analysis.result.cell.covariance_type == NO_COVARIANCE:
         return []
     name, ranking = analysis.criterion, analysis.ranking
 
@@ -148,7 +158,7 @@ def criteria(analysis: Analysis) -> list[Grid]:
 def exclusions(analysis: Analysis) -> list[str]:
     """Why each excluded fit cannot win, from the one that came closest."""
     return [
-        f"{row['covariance_type']} with K = {row['n_components']}: {row['status']}."
+        f"{model_name(row['n_components'], row['covariance_type'])}: {row['status']}."
         for row in analysis.ranking
         if row["status"] != OK
     ]
@@ -188,7 +198,8 @@ def mean_responsibilities(analysis: Analysis) -> Grid:
 def notable_rows(analysis: Analysis, leaders: Leaders, ids: Identities | None) -> Grid:
     """What the model says of these rows. Their values stay out, since the page is handed on."""
     gamma, log_density = posterior(analysis.rows[leaders.index], analysis.scene.density)
-    places = ["component", "or else"] if analysis.n_states > 1 else []
+    gamma = analysis.scene.grouping.summed(gamma)
+    places = ["group", "or else"] if analysis.n_states > 1 else []
 
     def line(t: int, index: int) -> Iterator[Cell]:
         yield Cell(f"{index + 1:,}")
@@ -208,7 +219,3 @@ def in_parts(items: Sequence[Item], most: int) -> list[Sequence[Item]]:
     """As few parts as hold at most so many, of about equal length."""
     size = math.ceil(len(items) / math.ceil(len(items) / most))
     return [items[start : start + size] for start in range(0, len(items), size)]
-
-
-def _transposed(lines: Grid) -> Grid:
-    return [list(line) for line in zip(*lines, strict=True)]

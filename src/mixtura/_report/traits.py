@@ -1,4 +1,4 @@
-"""What sets a component apart, in words."""
+"""What sets a group apart, in words."""
 
 import numpy as np
 
@@ -6,15 +6,19 @@ from mixtura._arrays import Floats
 from mixtura._plots.features import Feature
 from mixtura._plots.scene import Scene
 from mixtura._plots.separation import contrasts
-from mixtura._wording import listed, percent, to_precision
+from mixtura._wording import listed, to_precision
 
-_MOST_TRAITS = 3
+MOST_TRAITS = 3
+
+_SLIGHT = 0.2  # A small effect, in standard deviations (Cohen 1988) or their log ratio.
+_TIE = 0.05
+_MOST_COMPARED = 20
 _NOTABLE_GAP = 0.5  # Standard deviations.
 _NOTABLE_LOG_RATIO = 0.3  # Of standard deviations.
 
 
-def distinction(scene: Scene, k: int) -> str:
-    """Return the end of a sentence that starts with the name of component k, one of several.
+def distinction(scene: Scene, k: int, most: int = MOST_TRAITS) -> str:
+    """Return the end of a sentence that starts with the name of group k, one of several.
 
     It is compared with each other one and not with their mean, which a middle group would equal.
     """
@@ -22,45 +26,76 @@ def distinction(scene: Scene, k: int) -> str:
     shares = mixture.weights[others] / mixture.weights[others].sum()
     gaps, log_ratios = (own[others] for own in contrasts(mixture, int(others.argmin())))
 
-    def mean(j: int) -> str:
+    def mean(j: int) -> tuple[str, str]:
         rank = _rank(gaps[:, j], shares, ("low", "middling", "high"), _NOTABLE_GAP)
-        return _trait(scene.features[j], k, rank)
+        return _trait(scene.features[j], k, rank, scene.mixture.means[k, j])
 
-    def spread(j: int) -> str:
+    def spread(j: int) -> tuple[str, str]:
         rank = _rank(log_ratios[:, j], shares, ("narrow", "middling", "broad"), _NOTABLE_LOG_RATIO)
         feature = scene.features[j]
-        figures = {own.statistic: own.values[k] for own in feature.marginal.summaries()}
+        figures = {own.statistic: own.values[k] for own in feature.summaries()}
         sigma = figures.get("standard deviation")
         size = f" (standard deviation {to_precision(sigma, sigma)})" if sigma else ""
-        return f"{rank} spread in {feature.name}{size}"
+        return f"{rank} spread in", f"{feature.name}{size}"
 
-    traits = [*map(mean, _strongest(shares @ np.abs(gaps), _NOTABLE_GAP))]
-    traits = traits or [*map(spread, _strongest(shares @ np.abs(log_ratios), _NOTABLE_LOG_RATIO))]
-    if traits:
-        return f"has {listed(traits)}"
+    def strongest(leads: Floats, least: float) -> list[int]:
+        """Return the features with the largest leads, one for each of the table's columns."""
+        strengths, found = shares @ np.abs(leads), dict[int, int]()
+        ranked = np.argsort(-strengths, kind="stable")
+        for j in ranked[strengths[ranked] >= max(least, strengths.max() / 3)].tolist():
+            found.setdefault(scene.sources[j], j)
+        for own in np.abs(leads):  # Or two groups might get the same words.
+            if own.max() >= least > own[[*found.values()]].max(initial=0) and found:
+                found.setdefault(scene.sources[own.argmax()], int(own.argmax()))
+        return [*found.values()][:most]
+
+    traits = [*map(mean, strongest(gaps, _NOTABLE_GAP))]
+    if traits := traits or [*map(spread, strongest(log_ratios, _NOTABLE_LOG_RATIO))]:
+        ranks = dict.fromkeys(rank for rank, _ in traits)
+        each = [f"{rank} {listed(own for r, own in traits if r == rank)}" for rank in ranks]
+        return f"has {', and '.join(each) if 1 < len(each) < len(traits) else listed(each)}"
     together = ", and differs in how the columns vary together" * (mixture.n_columns > 1)
     return f"is much like the others in each column's mean and spread{together}"
 
 
-def _trait(feature: Feature, k: int, rank: str) -> str:
-    """Return where component k lies on the feature, in the terms of the column's type."""
-    variable, parameters = feature.variable, feature.marginal.parameters
+def alike_columns(scene: Scene) -> list[int]:
+    """Return the table's columns in which no two groups differ much, if they do in others."""
+    if (n_groups := len(scene.used)) > _MOST_COMPARED:
+        return []
+    largest = np.abs([contrasts(scene.core, k) for k in range(n_groups)]).max(axis=(0, 1, 2))
+    telling = scene.sources[largest >= _SLIGHT]
+    return np.setdiff1d(scene.sources[scene.varying], telling).tolist() if len(telling) else []
+
+
+def _trait(feature: Feature, k: int, rank: str, mean: float) -> tuple[str, str]:
+    """Return how group k ranks on the feature, and where it lies in the terms of its type."""
+    variable, grouping = feature.variable, feature.grouping
     if feature.level is not None:
-        share = percent(parameters["probabilities"][k, feature.level])
-        return f"{rank} share with {feature.title} ({share})"
-    rank = rank if variable.is_ordered else "a distinct"
-    return f"{rank} {feature.name} ({variable.trait(parameters, k)})"
+        article = "" if rank.startswith("the") else "a "
+        return f"{article}{rank} share of", f"{feature.title} ({mean:.0%})"
+    place = variable.trait(feature.marginal.parameters, grouping.leaders[k])
+    if grouping.sizes[k] > 1:
+        place = _pooled_place(feature, k) or place
+    return rank if variable.is_ordered else "a distinct", f"{feature.name} ({place})"
 
 
-def _strongest(strengths: Floats, least: float) -> list[int]:
-    order = np.argsort(-strengths, kind="stable")[:_MOST_TRAITS].tolist()
-    return [j for j in order if strengths[j] >= max(least, strengths.max() / 3)]
+def _pooled_place(feature: Feature, k: int) -> str | None:
+    """Return the same for a group of several components."""
+    if names := feature.variable.level_names:
+        return f"median {names[np.argmax(feature.cdf(feature.variable.values)[:, k] >= 0.5)]}"
+    figures = {own.statistic: own.values[k] for own in feature.summaries()}
+    name = next((own for own in figures if own.startswith(("mean", "median"))), None)
+    if name is None:
+        return None
+    spread = figures.get("standard deviation", abs(figures[name]))
+    return f"{name} {to_precision(figures[name], spread)}"
 
 
 def _rank(leads: Floats, shares: Floats, words: tuple[str, str, str], notable: float) -> str:
-    """Where a component stands, given its lead over each of the others."""
+    """Where a group stands, given its lead over each of the others."""
     low, middling, high = words
-    if (leads > 0).all() or (leads < 0).all():
+    if (leads > _TIE).all() or (leads < -_TIE).all():
         return f"the {high if leads[0] > 0 else low}{'er' if len(leads) == 1 else 'est'}"
-    balance = shares @ (leads > notable) - shares @ (leads < -notable)
+    above, below = shares @ (leads > notable), shares @ (leads < -notable)
+    balance = above - below if above and below else np.sign(above - below)
     return high if balance > 0.45 else low if balance < -0.45 else middling
