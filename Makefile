@@ -7,7 +7,7 @@ unexport PYTHONDONTWRITEBYTECODE
 .PHONY: demo test lint bench
 
 demo: .venv/.base
-	$(BIN)/mixtura fit examples/faithful.csv -k 2
+	$(BIN)/mixtura fit examples/faithful.csv
 	$(BIN)/python examples/demo.py
 
 # The peers' idle threads would spin on the other worker's core.

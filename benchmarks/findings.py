@@ -1,18 +1,15 @@
 """Whether the report's claims hold, on simulated tables whose truth is known."""
 
 import warnings
-from collections.abc import Callable
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from benchmarks.measuring import print_table
-from mixtura import GaussianMixture, GaussianMixtureSearch
+from mixtura import GaussianMixture
 from mixtura._fit.result import required_result
 from mixtura._report.analysis import Analysis
 from mixtura._rows import Block
-
-Draw = Callable[[np.random.Generator], np.ndarray]
 
 
 def groups(n: int, d: int, K: int, gap: float, rng: np.random.Generator, vary: float = 0.0):
@@ -31,7 +28,7 @@ def error_rates(X: np.ndarray, z: np.ndarray, family: str) -> tuple[float, float
     """The true one, that from the responsibilities alone, and the report's."""
     K = z.max() + 1
     analysis = analysis_of(GaussianMixture(K, covariance_type=family, random_state=0), X)
-    both = np.eye(K)[analysis.mixture.predict(X)].T @ np.eye(K)[z]
+    both = np.eye(K)[analysis.model.predict(X)].T @ np.eye(K)[z]
     true = 1 - both[linear_sum_assignment(both, maximize=True)].sum() / len(X)
     return true, analysis.survey.doubt / len(X), analysis.misassigned
 
@@ -56,25 +53,4 @@ def misassignment(divisor: int) -> None:
     print_table(header, rows)
 
 
-def shapes(divisor: int) -> None:
-    cases: dict[str, Draw] = {
-        "one Gaussian, 60 × 3": lambda rng: groups(60, 3, 1, 0, rng)[0] + 10,
-        "three Gaussians, 150 × 4": lambda rng: groups(150, 4, 3, 5, rng, 0.3)[0] + 10,
-        "three that overlap, 1,000 × 3": lambda rng: groups(1000, 3, 3, 3, rng, 0.2)[0] + 10,
-        "one lognormal, 60 × 2": lambda rng: rng.lognormal(size=(60, 2)),
-        "one lognormal, 1,000 × 3": lambda rng: rng.lognormal(size=(1000, 3)),
-        "two lognormals, 1,000 × 2": lambda rng: np.exp(0.8 * groups(1000, 2, 2, 5, rng)[0]),
-        "a pile of zeros, 300 × 2": lambda rng: rng.normal(size=(300, 2)).clip(0),
-    }
-    rows, n_tables = [], max(20 // divisor, 2)
-    for name, draw in cases.items():
-        tables = (draw(np.random.default_rng([15, seed])) for seed in range(n_tables))
-        found = [analysis_of(GaussianMixtureSearch(random_state=0), X) for X in tables]
-        n_faulted = sum(bool(own.faults) for own in found)
-        rows.append(
-            [name, f"{np.mean([own.n_used for own in found]):.1f}", f"{n_faulted} of {n_tables}"]
-        )
-    print_table(["table", "mean K", "called not Gaussian"], rows)
-
-
-PARTS = (misassignment, shapes)
+PARTS = (misassignment,)

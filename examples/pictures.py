@@ -45,7 +45,7 @@ def report(table: Path, path: Path) -> None:
         page.goto(file.as_uri())
         whole = Image.open(io.BytesIO(page.screenshot(full_page=True)))
         fold = round(page.locator("#rows").bounding_box()["y"])
-        end = page.locator("#choice figure").bounding_box()
+        end = page.locator("#separation").bounding_box()
 
     parts = (0, fold), (fold + 2, round(end["y"]))
     height = max(bottom - top for top, bottom in parts)

@@ -51,8 +51,9 @@ OF_THE_MODEL = {
 
 
 @pytest.fixture(autouse=True)
-def data(here):
+def data(here, monkeypatch):
     """Two groups in each site, with heavy tails. Some of the labels are against the values."""
+    monkeypatch.setattr("mixtura._inference.misassignment._N_REFITS", {1e7: 1})  # For speed.
     rng, rows = np.random.default_rng(0), np.arange(N_ROWS)
     z = rows // 2 % 2
     X = 30 + 9 * z[:, None] + rng.standard_t(4, (N_ROWS, 4)) + rng.normal(size=(N_ROWS, 1))
@@ -77,6 +78,8 @@ def cluster():
 
 def words(names, address=None):
     flags = " ".join(FLAGS[name] for name in names).replace("--scheduler", f"--scheduler {address}")
+    if "clusters" in names and {"bootstrap", "covariates", "outcomes"} & {*names}:
+        flags += " -k 3 --clusters 2"  # These need groups to compare.
     family = "factor" if "factors" in names else "full"
     return f"x.csv --columns a,b,c,d -k 2 --covariance {family} {flags}".split()
 
@@ -102,7 +105,9 @@ def shows(name, pair, found, path, table):
         "noise": lambda: "p_noise" in table("assignments").columns,
         "criterion": lambda: models.filter("chosen")["aic"].item() == allowed["aic"].min(),
         "min_share": lambda: {*allowed["n_components"]} == {2} != {*models["n_components"]},
-        "clusters": lambda: table("assignments")["cluster"].max() == 0,
+        "clusters": lambda: (
+            table("assignments")["cluster"].max() + 1 == found["n_clusters"] < found["n_components"]
+        ),
         "bootstrap": lambda: (
             bool(found["tests"]) != ("bayesian" in pair)  # It has no likelihood ratio.
             and found["stability"]
@@ -150,6 +155,15 @@ def test_a_pair_gives_both_or_is_refused(pair, request, monkeypatch):
         if name in OF_THE_MODEL:
             gaps = np.subtract([own["log_likelihood"] for own in models], likelihoods_under(other))
             assert (abs(gaps) > 1e-3).all(), name
+
+
+@pytest.mark.parametrize("name", ["by", "labels", "clusters", "bootstrap", "outcomes", "calibrate"])
+def test_a_flag_shows_in_the_default_model(name):
+    found = fit("x.csv", "--columns", "a,b", "-k", 2, *FLAGS[name].split())
+    for own in found.get("levels", [found]):
+        table = functools.partial(table_of, own.get("level"))
+        assert shows(name, [name], own, OUTPUT / own.get("model", "model.json"), table)
+        assert own["n_clusters"] == 2 - (name == "clusters")
 
 
 def test_the_table_names_only_flags_that_are_tested():

@@ -209,7 +209,7 @@ def test_odds_ratios_and_outcomes_are_drawn_at_their_values():
 
 def test_figures_of_a_model_draw_its_groups():
     X = faithful()
-    model = mixtura.MixtureModel(range(1, 4), "gaussian", "EEE", "normal", random_state=0).fit(X)
+    model = mixtura.MixtureModel(range(1, 5), "gaussian", "EEE", "normal", random_state=0).fit(X)
     mixture, members = model.mixture_, np.eye(2)[model.cluster_of_component_]
     assert mixture.n_components == 3
 

@@ -53,9 +53,16 @@ def test_the_edges_of_a_range_and_the_lack_of_a_gap_are_doubts():
 @pytest.mark.parametrize(("lag", "words"), [(1, "uncertain"), (4, "moderate"), (30, "very strong")])
 def test_the_number_is_as_sure_as_its_lead_over_another_number(lag, words):
     analysis = searched(range(1, 5), "VVV", faithful())
-    vars(analysis)["rivals"] = [Rival(2, "EEE", 0.1), Rival(3, "VVV", lag)]
+    vars(analysis)["rival"] = Rival(3, lag)
     (sentence,) = [*doubts(analysis), *findings.confidence(analysis)[:-2]]
     assert words in sentence
+
+
+def test_another_family_with_as_many_groups_is_no_rival():
+    analysis = searched([1, 2, 5], ["VVE", "VVV"], faithful())
+    assert [row["n_components"] for row in analysis.ranking[:2]] == [2, 2]
+    assert analysis.rival == (5, analysis.ranking[2]["bic"] - analysis.ranking[0]["bic"])
+    assert not doubts(analysis)
 
 
 def test_a_bootstrap_test_that_disagrees_takes_the_place_of_the_evidence():
@@ -65,7 +72,7 @@ def test_a_bootstrap_test_that_disagrees_takes_the_place_of_the_evidence():
         vars(analysis)["misassigned"] = 0
         return " ".join([*doubts(analysis), *findings.confidence(analysis)])
 
-    plain = searched(range(1, 5), "VVV", faithful())
+    plain = searched([1, 2, 5], "VVV", faithful())
     for text in (told(2, 0.01), told(1, 0.3)):
         assert text.startswith("There may be")
         assert "evidence" not in text

@@ -44,7 +44,7 @@ def test_the_finding_is_in_plain_sentences(geyser):
     assert "35.6% of the rows, and has the lowest eruptions (mean 2.038)" in text
     assert "No gap divides groups 0 and 2, so there may be fewer real groups" in text
     assert not re.search("Warning|evidence|component|bootstrap", text)
-    assert "EEE with 4 components (5.8 behind)" in geyser[0]["choice"].text
+    assert "chosen by BIC among 8 models" in geyser[0]["choice"].text
     tests = geyser[0]["choice"].tables[-1]
     assert (tests[1][0], tests[1][2]) == ("K = 2 against 3", "0.05")
 

@@ -1,7 +1,6 @@
 """Paragraphs and tables as plain lines, so that nothing in a user's text is ever markup."""
 
 import shutil
-import textwrap
 from collections.abc import Iterator, Sequence
 
 from rich.cells import cell_len
@@ -13,10 +12,14 @@ _GAP = "  "
 
 
 def paragraph(*sentences: str, indent: str = "") -> list[str]:
-    text = printable(" ".join(sentences))
-    return textwrap.wrap(
-        text, _width(), subsequent_indent=indent, break_long_words=False, break_on_hyphens=False
-    )
+    """Break the sentences into lines at spaces. All but the first are indented."""
+    lines: list[str] = []
+    for word in printable(" ".join(sentences)).split():
+        if lines and cell_len(f"{lines[-1]} {word}") <= _width():
+            lines[-1] += f" {word}"
+        else:
+            lines.append(indent * bool(lines) + word)
+    return lines
 
 
 def aligned(rows: Sequence[Sequence[str]]) -> Iterator[str]:

@@ -34,6 +34,9 @@ def draw_levels(ax: Axes, view: View, feature: Feature, small: bool) -> None:
     tidy(ax, 3)
     room = (1 if small else 2) * _MOST_UPRIGHT_LETTERS // len(shown)
     names = [fitted(feature.variable.level_names[c], max(room, 4), 1) for c in shown]
+    if feature.variable.is_ordered and len(shown) > 2 and any("…" in name for name in names):
+        first, last = (fitted(feature.variable.level_names[c], 17, 1) for c in shown[[0, -1]])
+        names = [first, *[""] * (len(shown) - 2), last]  # The ends of a scale say enough.
     ax.set_xticks(places, names, **literal(*names))
     ax.set(xlim=(-0.6, len(shown) - 0.4), ylim=(0, None), yticks=[])
     ax.spines["left"].set_visible(False)

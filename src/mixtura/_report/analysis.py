@@ -30,7 +30,6 @@ if TYPE_CHECKING:
 
 MOST_COMPARED = 20
 
-_IDENTITY = ("n_components", "n_parameters", "log_likelihood")
 _MOST_CHECKED_COLUMNS = 100  # For gaps between the groups, which takes dense covariances.
 _MOST_MERGED_ROWS = 50_000
 _MERGED_ROWS_OF_EACH = 20  # Component, at least.
@@ -39,7 +38,6 @@ _MERGING_CELLS = 1 << 24  # Rows × K², which is what merging costs.
 
 class Rival(NamedTuple):
     n_components: int
-    covariance_type: str
     lag: float  # Behind the chosen model, by the search's criterion.
 
 
@@ -112,36 +110,22 @@ class Analysis:
         return self.search.key if self.search else "bic"
 
     @property
-    def criterion_title(self) -> str:
-        return self.search.title if self.search else "BIC"
-
-    @cached_property
-    def rivals(self) -> list[Rival]:
-        """The models that could have won and did not, from the closest."""
-        if not self.search:
-            return []
-        name, (winner, *others) = self.criterion, self.ranking
-        return [
-            Rival(row["n_components"], row["covariance_type"], row[name] - winner[name])
-            for row in others
-            # With one component, several families are the same model.
-            if row["status"] == OK and not all(abs(row[x] - winner[x]) < 1e-4 for x in _IDENTITY)
-        ]
-
-    @property
     def sizes(self) -> list[int]:
         """The numbers of components that were tried."""
         return sorted({row["n_components"] for row in self.ranking}) or [len(self.result.used)]
 
-    @property
+    @cached_property
     def rival(self) -> Rival | None:
         """The closest model with another number of groups.
 
         Where components are joined, only one with fewer than there are groups is sure to be such.
         """
         most = self.n_used if self.result.is_joined else np.inf
-        others = (own for own in self.rivals if self.n_used != own.n_components <= most)
-        return next(others, None)
+        for row in self.ranking[1:]:
+            if row["status"] == OK and self.n_used != row["n_components"] <= most:
+                lag = row[self.criterion] - self.ranking[0][self.criterion]
+                return Rival(row["n_components"], lag)
+        return None
 
     @property
     def has_measurement_errors(self) -> bool:

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from mixtura._inference.likelihood_ratio import LikelihoodRatioTest
-from mixtura._report.analysis import Analysis
+from mixtura._model.mixture import emissions_of
+from mixtura._report.analysis import Analysis, Rival
 from mixtura._search.policy import CLOSE
 from mixtura._wording import counted, listed
 
@@ -14,6 +15,13 @@ _UNSTABLE = 0.6  # Below this Jaccard index, a group should not be trusted (Henn
 def doubts(analysis: Analysis) -> list[str]:
     """Return a sentence or two for each doubt."""
     return [*_of_the_search(analysis), *_of_gaps(analysis), *_of_refits(analysis)]
+
+
+def rival_name(analysis: Analysis, rival: Rival) -> str:
+    """Return its number of groups, unless its further components might have been joined."""
+    may_join = analysis.result.clusters and emissions_of(analysis.model).correlated
+    is_finer = may_join and rival.n_components > analysis.n_used
+    return "a finer division" if is_finer else counted(rival.n_components, "group")
 
 
 def can_decide(test: LikelihoodRatioTest) -> bool:
@@ -35,7 +43,7 @@ def _of_the_search(analysis: Analysis) -> Iterator[str]:
     elif choice.edge == "lower" and not result.is_joined:
         yield f"There may be fewer groups, since no fewer than {n:,} were tried{wider}."
     if (rival := analysis.rival) and rival.lag < CLOSE:
-        other = counted(rival.n_components, "group")
+        other = rival_name(analysis, rival)
         yield f"The number is uncertain: {other} would describe the rows about as well."
 
 

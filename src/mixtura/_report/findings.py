@@ -2,13 +2,11 @@
 
 import math
 
-import numpy as np
-
-from mixtura._covariance.families import NO_COVARIANCE, describe
+from mixtura._covariance.families import describe
 from mixtura._model.mixture import Mixture, variables_of
 from mixtura._plots.palette import column_titles
-from mixtura._report.analysis import Analysis, Rival
-from mixtura._report.doubts import can_decide, doubts
+from mixtura._report.analysis import Analysis
+from mixtura._report.doubts import can_decide, doubts, rival_name
 from mixtura._report.traits import MOST_TRAITS, alike_columns, distinction
 from mixtura._wording import counted, listed, named_columns, percent
 
@@ -69,10 +67,10 @@ def _number(analysis: Analysis) -> list[str]:
     strength, how = next(words for least, *words in _EVIDENCE if round(rival.lag, 1) >= least)
     if is_joined:
         return [f"Fewer groups would describe the rows {how} less well, and {no_gap}."]
-    other = f"the next best, {rival.n_components:,}, describes the rows {how} less well"
+    other = f"{rival_name(analysis, rival)} would describe the rows {how} less well"
     found = [f"The evidence for this number of groups is {strength}: {other}."]
     if not analysis.criterion.endswith("bic"):
-        found = [f"This number of groups is the best by {analysis.criterion_title}."]
+        found = [f"This number of groups is the best by {analysis.result.choice.title}."]
     if analysis.result.specification.variables is None:
         found.append("That takes each group to be bell-shaped.")
     tests = [own for own in analysis.tests if can_decide(own)]
@@ -156,25 +154,6 @@ def _dependence(mixture: Mixture, family: str) -> str:
     others = ". The others are independent within a component" * (not all(joint))
     which = " that separate the groups" * bool(shared_columns(mixture))
     return f". Its correlated columns{which} are of the family {family}{tails}{others}"
-
-
-def rivalry(analysis: Analysis) -> list[str]:
-    """A sentence on the best other models with fewer, as many and more components."""
-    K, nearest = analysis.model.n_components, dict[int, Rival]()
-    for rival in analysis.rivals:
-        nearest.setdefault(np.sign(rival.n_components - K), rival)
-    if not nearest:
-        return []
-    lags = (
-        f"{model_name(size, family)} ({lag:,.1f} behind)" for size, family, lag in nearest.values()
-    )
-    rivals = "rival is" if len(nearest) == 1 else "rivals are"
-    among = f"It was chosen by {analysis.criterion_title} among {len(analysis.ranking):,} models."
-    return [f"{among} Its nearest {rivals} {listed(lags)}."]
-
-
-def model_name(n_components: int, family: str) -> str:
-    return f"{family} with " * (family != NO_COVARIANCE) + counted(n_components, "component")
 
 
 def convergence(analysis: Analysis) -> str:

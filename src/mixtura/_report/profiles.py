@@ -33,8 +33,10 @@ def lines(analysis: Analysis, columns: Integers) -> list[Line]:
 
 def share_intervals(analysis: Analysis) -> list[str]:
     """Return the interval of each state's share, or an empty string where it has none."""
-    ends = analysis.errors and analysis.scene.grouping.unjoined(analysis.errors.weights_interval)
-    return [""] * len(analysis.shares) if ends is None else [*map(_share_interval, *ends), ""]
+    if analysis.errors is None:
+        return [""] * len(analysis.shares)
+    ends = analysis.scene.grouping.unjoined(analysis.errors.weights_interval)
+    return [*map(_share_interval, *ends), ""]
 
 
 def legend(analysis: Analysis) -> str:

@@ -12,12 +12,11 @@ from mixtura._model.posterior import posterior
 from mixtura._plots.palette import NOISE_COLOUR, colour, column_titles, group_name
 from mixtura._report import profiles
 from mixtura._report.analysis import MOST_COMPARED, Analysis
-from mixtura._report.findings import model_name
 from mixtura._report.frames import model_rows
 from mixtura._report.identities import Identities
 from mixtura._report.survey import Leaders
 from mixtura._search.criteria import OK
-from mixtura._wording import percent
+from mixtura._wording import counted, percent
 
 Item = TypeVar("Item")
 
@@ -158,7 +157,8 @@ def criteria(analysis: Analysis) -> list[Grid]:
 def exclusions(analysis: Analysis) -> list[str]:
     """Why each excluded fit cannot win, from the one that came closest."""
     return [
-        f"{model_name(row['n_components'], row['covariance_type'])}: {row['status']}."
+        f"{row['covariance_type']} with " * (row["covariance_type"] != NO_COVARIANCE)
+        + f"{counted(row['n_components'], 'component')}: {row['status']}."
         for row in analysis.ranking
         if row["status"] != OK
     ]

@@ -1,8 +1,10 @@
 """What sets a group apart, in words."""
 
+from functools import partial
+
 import numpy as np
 
-from mixtura._arrays import Floats
+from mixtura._arrays import Floats, Integers
 from mixtura._plots.features import Feature
 from mixtura._plots.scene import Scene
 from mixtura._plots.separation import contrasts
@@ -11,7 +13,7 @@ from mixtura._wording import listed, to_precision
 MOST_TRAITS = 3
 
 _SLIGHT = 0.2  # A small effect, in standard deviations (Cohen 1988) or their log ratio.
-_TIE = 0.05
+_SETTLED = 0.01  # What a group still counts for, once it has been told apart.
 _MOST_COMPARED = 20
 _NOTABLE_GAP = 0.5  # Standard deviations.
 _NOTABLE_LOG_RATIO = 0.3  # Of standard deviations.
@@ -36,19 +38,9 @@ def distinction(scene: Scene, k: int, most: int = MOST_TRAITS) -> str:
         figures = {own.statistic: own.values[k] for own in feature.summaries()}
         sigma = figures.get("standard deviation")
         size = f" (standard deviation {to_precision(sigma, sigma)})" if sigma else ""
-        return f"{rank} spread in", f"{feature.name}{size}"
+        return f"{rank} spread in", f"{_quoted(feature.name)}{size}"
 
-    def strongest(leads: Floats, least: float) -> list[int]:
-        """Return the features with the largest leads, one for each of the table's columns."""
-        strengths, found = shares @ np.abs(leads), dict[int, int]()
-        ranked = np.argsort(-strengths, kind="stable")
-        for j in ranked[strengths[ranked] >= max(least, strengths.max() / 3)].tolist():
-            found.setdefault(scene.sources[j], j)
-        for own in np.abs(leads):  # Or two groups might get the same words.
-            if own.max() >= least > own[[*found.values()]].max(initial=0) and found:
-                found.setdefault(scene.sources[own.argmax()], int(own.argmax()))
-        return [*found.values()][:most]
-
+    strongest = partial(_strongest, scene.sources, shares, most)
     traits = [*map(mean, strongest(gaps, _NOTABLE_GAP))]
     if traits := traits or [*map(spread, strongest(log_ratios, _NOTABLE_LOG_RATIO))]:
         ranks = dict.fromkeys(rank for rank, _ in traits)
@@ -67,16 +59,44 @@ def alike_columns(scene: Scene) -> list[int]:
     return np.setdiff1d(scene.sources[scene.varying], telling).tolist() if len(telling) else []
 
 
+def _strongest(
+    sources: Integers, shares: Floats, most: int, leads: Floats, least: float
+) -> list[int]:
+    """Return the features with the largest leads, at most one for each of the table's columns.
+
+    Once a feature tells another group apart, the next turn to those that are still alike.
+    """
+    leads, found = np.abs(leads), list[int]()
+    is_strong = (strengths := shares @ leads) >= max(least, strengths.max() / 3)
+    while len(found) < most and is_strong.any():
+        alike = leads[:, found].max(axis=1, initial=0) < least
+        is_open = (is_strong | (leads[alike] >= least).any(axis=0)) & ~np.isin(
+            sources, sources[found]
+        )
+        if not is_open.any():
+            break
+        found.append(int((is_open * (shares * (alike + _SETTLED) @ leads)).argmax()))
+    return found
+
+
 def _trait(feature: Feature, k: int, rank: str, mean: float) -> tuple[str, str]:
     """Return how group k ranks on the feature, and where it lies in the terms of its type."""
     variable, grouping = feature.variable, feature.grouping
     if feature.level is not None:
         article = "" if rank.startswith("the") else "a "
-        return f"{article}{rank} share of", f"{feature.title} ({mean:.0%})"
+        return (
+            f"{article}{rank} share of",
+            f"{feature.axis.title(_quoted(feature.name))} ({mean:.0%})",
+        )
     place = variable.trait(feature.marginal.parameters, grouping.leaders[k])
     if grouping.sizes[k] > 1:
         place = _pooled_place(feature, k) or place
-    return rank if variable.is_ordered else "a distinct", f"{feature.name} ({place})"
+    return rank if variable.is_ordered else "a distinct", f"{_quoted(feature.name)} ({place})"
+
+
+def _quoted(name: str) -> str:
+    """A name of several words, such as a question, would run into the sentence."""
+    return f"“{name}”" if " " in name else name
 
 
 def _pooled_place(feature: Feature, k: int) -> str | None:
@@ -94,7 +114,7 @@ def _pooled_place(feature: Feature, k: int) -> str | None:
 def _rank(leads: Floats, shares: Floats, words: tuple[str, str, str], notable: float) -> str:
     """Where a group stands, given its lead over each of the others."""
     low, middling, high = words
-    if (leads > _TIE).all() or (leads < -_TIE).all():
+    if (leads > _SLIGHT).all() or (leads < -_SLIGHT).all():
         return f"the {high if leads[0] > 0 else low}{'er' if len(leads) == 1 else 'est'}"
     above, below = shares @ (leads > notable), shares @ (leads < -notable)
     balance = above - below if above and below else np.sign(above - below)
