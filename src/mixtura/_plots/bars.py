@@ -35,9 +35,13 @@ def draw_levels(ax: Axes, view: View, feature: Feature, small: bool) -> None:
     room = (1 if small else 2) * _MOST_UPRIGHT_LETTERS // len(shown)
     names = [fitted(feature.variable.level_names[c], max(room, 4), 1) for c in shown]
     if feature.variable.is_ordered and len(shown) > 2 and any("…" in name for name in names):
-        first, last = (fitted(feature.variable.level_names[c], 17, 1) for c in shown[[0, -1]])
-        names = [first, *[""] * (len(shown) - 2), last]  # The ends of a scale say enough.
-    ax.set_xticks(places, names, **literal(*names))
+        # The ends of a scale say enough.
+        names = [fitted(feature.variable.level_names[c], 17, 1) for c in shown[[0, -1]]]
+        ax.set_xticks([-0.6, len(shown) - 0.4], names, size="small", **literal(*names))
+        for label, side in zip(ax.get_xticklabels(), ("left", "right"), strict=True):
+            label.set(horizontalalignment=side)
+    else:
+        ax.set_xticks(places, names, **literal(*names))
     ax.set(xlim=(-0.6, len(shown) - 0.4), ylim=(0, None), yticks=[])
     ax.spines["left"].set_visible(False)
     ax.tick_params(axis="x", length=0)
