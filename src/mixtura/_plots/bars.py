@@ -34,7 +34,14 @@ def draw_levels(ax: Axes, view: View, feature: Feature, small: bool) -> None:
     tidy(ax, 3)
     room = (1 if small else 2) * _MOST_UPRIGHT_LETTERS // len(shown)
     names = [fitted(feature.variable.level_names[c], max(room, 4), 1) for c in shown]
-    ax.set_xticks(places, names, **literal(*names))
+    if feature.variable.is_ordered and len(shown) > 2 and any("…" in name for name in names):
+        # The ends of a scale say enough.
+        names = [fitted(feature.variable.level_names[c], 17, 1) for c in shown[[0, -1]]]
+        ax.set_xticks([-0.6, len(shown) - 0.4], names, size="small", **literal(*names))
+        for label, side in zip(ax.get_xticklabels(), ("left", "right"), strict=True):
+            label.set(horizontalalignment=side)
+    else:
+        ax.set_xticks(places, names, **literal(*names))
     ax.set(xlim=(-0.6, len(shown) - 0.4), ylim=(0, None), yticks=[])
     ax.spines["left"].set_visible(False)
     ax.tick_params(axis="x", length=0)
@@ -97,7 +104,7 @@ def _observed(view: View, feature: Feature) -> tuple[Floats, Floats]:
 
 def _draw_stacks(ax: Axes, view: View, places: Floats, joint: Floats, width: float) -> None:
     """Draw, at each place, the states' heights on top of each other."""
-    K = view.scene.model.n_components
+    K = view.scene.mixture.n_components
     colours = [*map(colour, range(K)), NOISE_COLOUR][: joint.shape[1]]
     if K > _MOST_STACKED:
         joint, colours = joint.sum(axis=1, keepdims=True), [INK]
