@@ -36,7 +36,11 @@ def test_predict_finds_columns_by_name_and_keeps_the_others(model):
 
 
 def test_predict_names_the_absent_column(model):
-    assert "'b'" in refusal("predict", "model.json", save("new.csv", ["a", "c"], X), "-o", "o.csv")
+    done = succeed("predict", "model.json", save("new.csv", ["a", "c"], X))
+    assert "no column 'b'" in done.stderr
+    expected = model.logpdf(X * [1, np.nan])
+    np.testing.assert_allclose(numbers(columns(done.stdout), "log_density")[:, 0], expected)
+    assert "'b'" in refusal("predict", "model.json", save("new.csv", ["a", "b_"], X))
 
 
 def test_other_columns_can_stand_for_the_model_s(model):

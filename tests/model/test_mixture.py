@@ -99,8 +99,11 @@ def test_a_frame_is_matched_by_name():
     X, _ = mixture.sample(5, rng=0)
     frame = pd.DataFrame(X, columns=mixture.columns).assign(note="a")
     assert_array_equal(mixture.logpdf(frame[["x2", "note", "x0", "x1"]]), mixture.logpdf(X))
-    with pytest.raises(ValueError, match="no column 'x1'"):
-        mixture.logpdf(frame[["x0", "x2"]])
+    with pytest.warns(UserWarning, match="no column 'x1'"):
+        assert_array_equal(mixture.logpdf(frame[["x0", "x2"]]), mixture.logpdf(X * [1, np.nan, 1]))
+    with pytest.warns(UserWarning, match="no column 'x1'"):
+        filled = mixture.impute(frame[["x2", "x0"]])
+    assert_array_equal(filled, mixture.impute(X * [1, np.nan, 1])[:, [2, 0, 1]])
 
 
 def test_it_is_an_immutable_value():

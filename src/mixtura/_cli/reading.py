@@ -19,6 +19,7 @@ from mixtura._io.spool import batch_rows
 from mixtura._io.table import Table, conformed, read_beside, read_with
 from mixtura._model.variables import AUTO, LEVELLED, Variable, asked_variables
 from mixtura._rows import Block
+from mixtura._schema.names import expand_keys, expand_ranges
 from mixtura._schema.schema import Schema
 from mixtura._sources.opening import open_rows
 from mixtura._wording import folded, named_columns
@@ -76,7 +77,7 @@ def read(request: Request) -> Input:
         if names:
             related[role], more = _related(table, names, request)
             notes += more
-    used = {*map(folded, request.set_aside)}
+    used = {*map(folded, expand_ranges(request.set_aside, table._grid.names))}
     declined = tuple(name for name in table._declined if folded(name) not in used)
     table = replace(table, notes=tuple(dict.fromkeys(notes)), _declined=declined)
     for sentence in table.notes:
@@ -95,7 +96,8 @@ def _fitted_columns(request: Request, options: Options) -> Table:
         if options.types or not are_words:
             raise
         raise ValueError(f"{error} To fit words as categories, add --types auto.") from None
-    for name in options.types if isinstance(options.types, Mapping) else ():
+    types = options.types if isinstance(options.types, Mapping) else {}
+    for name in expand_keys(types, table.columns):
         if folded(name) not in map(folded, table.columns):
             raise ValueError(f"--types names {name!r}, but that column is not fitted.")
     return table
@@ -131,8 +133,10 @@ def _related(table: Table, names: Sequence[str], request: Request) -> tuple[Rela
 
     Words are categories. So are numbers, if --types or their name says that they are codes.
     """
-    more = read_beside(table, names, {name: request.type_of(name) for name in names})
-    asked = [request.type_of(name) for name in more.columns]
+    names = expand_ranges(names, header := table._grid.names)
+    types = {folded(name): kind for name, kind in expand_keys(request._types, header).items()}
+    asked = [types.get(folded(name), AUTO) for name in names]
+    more = read_beside(table, names, dict(zip(names, asked, strict=True)))
     codes = [j for j, own in enumerate(more._schema) if own.scale == "codes" and asked[j] == AUTO]
     notes = [*more.notes]
     if codes:

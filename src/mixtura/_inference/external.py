@@ -10,6 +10,7 @@ from mixtura._inputs import column_names, is_frame, library_of, require_columns
 from mixtura._model.variables import AUTO
 from mixtura._schema.cells import columns_of
 from mixtura._schema.column import Column
+from mixtura._schema.names import expand_ranges
 from mixtura._schema.spelling import text_of
 from mixtura._sources.opening import is_path, is_table
 from mixtura._wording import counted
@@ -118,7 +119,7 @@ def _table_of(given: Any, X: Any, n_rows: int, role: str) -> tuple["Table", list
     if is_text and 0 < len(given) < n_rows and is_path(X):
         return read_table(X, columns=given, categories=True), []
     if is_text and present and (len(given) != n_rows or set(given) <= set(present)):
-        require_columns(given, present)
+        require_columns(given := expand_ranges(given, present), present)
         given = {name: X[name] for name in given}
     if not (columns := _columns(given, role)):
         raise ValueError(f"Give at least one {role}.")

@@ -12,7 +12,15 @@ from mixtura._arrays import Floats, Integers, read_only
 from mixtura._covariance.forms import Matrices
 from mixtura._covariance.low_rank import LowRank
 from mixtura._files import PathLike
-from mixtura._inputs import as_errors, as_floats, check_finite, column_names, is_frame, library_of
+from mixtura._inputs import (
+    as_errors,
+    as_floats,
+    check_finite,
+    column_names,
+    is_frame,
+    library_of,
+    require_columns,
+)
 from mixtura._model import document, entries, exchange, imputation
 from mixtura._model.denoising import denoised
 from mixtura._model.density import Density
@@ -320,6 +328,7 @@ class Mixture:
         """Return the rows in X's order of columns: flat if X was, and with its kind of names."""
         order = np.arange(self.n_columns)
         if self.columns and (names := column_names(X)):
+            names += tuple(name for name in self.columns if name not in names)  # These come last.
             order = np.argsort([names.index(name) for name in self.columns])
             rows = rows[:, order]
         if not self._schema.has_levels or as_cells(X) is None:
@@ -451,6 +460,7 @@ def errors_in_order(
     by_name = columns and set(columns) <= set(column_names(errors) or ())
     if errors is None or by_name or not columns or not present:
         return as_errors(errors, X, columns)
+    require_columns(columns, present)
     own = np.argsort([present.index(name) for name in columns])
     if (own == np.arange(len(own))).all():
         return as_errors(errors, X, columns)

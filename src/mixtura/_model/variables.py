@@ -10,6 +10,7 @@ from mixtura._limits import MAX_LEVELS
 from mixtura._parts.part import Part
 from mixtura._parts.shared import Shared
 from mixtura._schema.column import Column
+from mixtura._schema.names import expand_keys
 from mixtura._schema.schema import Schema
 from mixtura._types import AUTO as AUTO
 from mixtura._types import TYPES, type_named
@@ -63,7 +64,8 @@ def asked_variables(types: Types, schema: Schema) -> tuple[Variable, ...]:
     asked = [variable_named(types if isinstance(types, str) else AUTO)] * len(schema)
     places = {folded(str(column.name)): j for j, column in enumerate(schema)}
     places |= {str(column.name): j for j, column in enumerate(schema)}
-    for column, kind in () if isinstance(types, str) else types.items():
+    given = {} if isinstance(types, str) else expand_keys(types, schema.names or ())
+    for column, kind in given.items():
         is_place = isinstance(column, int | np.integer) and schema.names is not None
         j = column if is_place else places.get(str(column), places.get(folded(str(column))))
         if j is None or j not in range(len(schema)):
