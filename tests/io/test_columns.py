@@ -174,3 +174,12 @@ def test_a_unit_may_stand_behind_any_space(tmp_path, cell):
         "\n".join(["a,b", *(f"{x},{cell.format(x)}" for x in values)]), "utf-8"
     )
     assert read_table(path).X.tolist() == [[x, x] for x in values]
+
+
+def test_a_case_number_and_a_constant_text_are_left_out():
+    rng = np.random.default_rng(0)
+    numbers = rng.permutation(np.arange(1000, 4000))[:60]
+    columns = {"casenum": numbers, "note": "ok", "x": rng.normal(size=60)}
+    table = read_table(pl.DataFrame(columns), categories=True)
+    assert table.columns == ("x",)
+    assert "the same text in every row" in " ".join(table.notes)

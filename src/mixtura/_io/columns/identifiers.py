@@ -17,13 +17,14 @@ _MODULUS = 1 << 64
 
 _IDENTIFIER = re.compile(
     r"^(id|uid|uuid) |\b(id|ids|uid|uuid|identifier|zip|zipcode|postcode|phone|code|seqn)$"
-    r"|^(user|customer|patient|subject|sample|row|record|order|item)id$|^index level \d+$"
+    r"|^(user|customer|patient|subject|sample|row|record|order|item|case|resp|person)id$|^index level \d+$"
     r"|(번호|아이디|코드|학번|사번|순번|연번)$"
 )
 # These also name measurements, so the values must look the part.
 _COUNTER = re.compile(
     r"^(#|index|idx|row|rows|rownames?|row names?|obs|unnamed \d+|subject|patient|participant"
     r"|respondent|sample|record|case|serial)$|\b(no|nr|num|number|key)$"
+    r"|^(case|row|obs|rec|record|resp|subj|subject|serial|id)(no|nr|num|number)$"
 )
 _NAME = re.compile(
     r"\b(name|surname|username|e ?mail|address|ssn|user|customer|client|patient|student|employee)$"
@@ -143,6 +144,8 @@ def why_no_categories(name: str, counts: Mapping[Any, int]) -> str | None:
     n_rows = sum(rows.values())
     if not rows:
         return "empty"
+    if len(rows) == 1 and n_rows == sum(counts.values()):
+        return "the same text in every row"
     if len(rows) > min(max(n_rows / 2, 2), MAX_LEVELS):
         return "an identifier or free text, since its values hardly repeat"
     if 2 * sum(bool(_PERSONAL.search(text)) for text in rows) >= len(rows) or any(
