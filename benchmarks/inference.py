@@ -1,4 +1,4 @@
-"""The bootstraps: their time beside mclust's, and whether they keep their nominal levels."""
+"""The time of the bootstraps beside mclust's, and the levels of tests and intervals."""
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
@@ -88,7 +88,7 @@ def coverage(divisor: int) -> None:
         for seed in range(300 // divisor):
             X = TWO.sample(n, seed)[0]
             fit = GaussianMixture(2, random_state=seed).fit(X)
-            errors = standard_errors(fit, X, 299, seed, progress=False)
+            errors = standard_errors(fit, X)
             _, order = linear_sum_assignment(cdist(TWO.means, fit.means_))
             for name in names:
                 low, high = getattr(errors, f"{name}_interval")[:, order]
@@ -109,7 +109,7 @@ def latent_classes(divisor: int) -> None:
         fit = MixtureModel(2, "categorical", random_state=seed).fit(X)
         rejected.append(bootstrap_lrt(X, 2, None, 19, seed, model=fit, progress=False).p_value)
         _, order = linear_sum_assignment(cdist(YES, fit.mixture_.means))
-        low, high = standard_errors(fit, X, 199, seed, progress=False).means_interval[:, order]
+        low, high = standard_errors(fit, X).means_interval[:, order]
         covered.append((low <= YES) & (high >= YES))
     rates = [
         *(rate(np.less_equal(rejected, level)) for level in (0.05, 0.1)),

@@ -38,8 +38,8 @@ def _one_study(n: int, distance: float, seed: int) -> dict[str, np.ndarray]:
     fit = GaussianMixture(3, covariance_type="EEI", random_state=seed).fit(X)
     order = linear_sum_assignment(cdist(distance * CORNERS, fit.means_))[1]
     assigned = order.argsort()[fit.predict(X)]
-    effects = relate_covariates(fit, X, covariates, reference=order[0], progress=False)
-    means = relate_outcomes(fit, X, outcome, progress=False)
+    effects = relate_covariates(fit, X, covariates, reference=order[0])
+    means = relate_outcomes(fit, X, outcome)
     slopes, truth = np.s_[..., order[1:], 1:], COEFFICIENTS[1:, 1:]
     naive = LogisticRegression(C=1e9).fit(covariates, assigned).coef_
 

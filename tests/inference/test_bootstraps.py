@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import chi2
 
 from mixtura import GaussianMixture, Mixture, bootstrap_lrt, standard_errors
+from mixtura._data.design import Design
 from mixtura._fit.pairing import best_pairing
 from mixtura._fit.result import required_result
 from mixtura._inference import likelihood_ratio
@@ -47,8 +48,9 @@ def test_counts_are_tested_as_repeated_rows():
     repeated = bootstrap_lrt(X.repeat(counts, axis=0), 1, "full", 5, 0)
     assert weighted.statistic == repeated.statistic
     assert_array_equal(weighted.null_statistics, repeated.null_statistics)
+    halves = GaussianMixture(weight_type="frequency").fit(X, sample_weight=counts / 2)
     with pytest.raises(ValueError, match="whole counts"):
-        bootstrap_lrt(X, 1, sample_weight=counts / 2)
+        bootstrap_lrt(X, 1, model=halves)
 
 
 def test_the_test_finds_a_class_that_no_label_names():
@@ -93,8 +95,8 @@ def test_switched_components_are_aligned():
     truth = Mixture([0.6, 0.3, 0.1], means, np.eye(2) * np.array([1.0, 9, 1])[:, None, None])
     X = truth.sample(600, 0)[0]
     result = required_result(GaussianMixture(3, random_state=0).fit(X), "")
-    refitter = Refitter.of(result, Block(X))
-    refits = refitter.refits([np.random.default_rng(seed) for seed in range(6)]).estimate
+    refitter = Refitter.of(result.specification, result.density.estimate, Block(X))
+    refits = refitter.refits(Design(np.ones(600)), [np.random.default_rng(s) for s in range(6)])
     switched = refits.components(np.array([*permutations(range(3))]), False)
     assert_array_equal(refitter.aligned(switched).parts[0].means, refits.parts[0].means)
     assert_allclose(refits.weights - result.mixture.weights, 0, atol=0.12)
@@ -151,7 +153,7 @@ def test_errors_match_mclust():
     case = reference("extras")["standard_errors"]
     X = reference_rows(case["data"], case["d"])
     model = GaussianMixture(case["K"], covariance_type=case["family"], random_state=0).fit(X)
-    errors = standard_errors(model, X, random_state=0)
+    errors = standard_errors(model, X, 999, 0)
     for name, expected in case["se"].items():
         assert_allclose(getattr(errors, name), expected, rtol=0.2)
 

@@ -15,7 +15,6 @@ from mixtura import (
     relate_covariates,
     relate_outcomes,
 )
-from mixtura._inference.assignments import _at_least
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
@@ -44,15 +43,15 @@ def apart():
 
 
 def effects_of(study, covariates, **options):
-    return relate_covariates(study.model, study.X, covariates, **{"n_boot": 0} | options)
+    return relate_covariates(study.model, study.X, covariates, **options)
 
 
 def means_of(study, outcomes, **options):
-    return relate_outcomes(study.model, study.X, outcomes, **{"n_boot": 0} | options)
+    return relate_outcomes(study.model, study.X, outcomes, **options)
 
 
 def test_separated_groups_give_the_plain_logistic_regression(apart):
-    effects = effects_of(apart, apart.U, n_boot=30)
+    effects = effects_of(apart, apart.U)
     plain = LogisticRegression(C=1e10, tol=1e-10).fit(apart.U, apart.z)
     B = np.column_stack([plain.intercept_, plain.coef_])
     assert_allclose(effects.coefficients, B - B[0], atol=1e-4)
@@ -89,7 +88,7 @@ def test_the_coefficients_maximise_vermunts_likelihood(overlapping):
 
 def test_both_methods_undo_the_bias_of_assignments(overlapping):
     _, _, U, y, model = vars(overlapping).values()
-    effects, means = effects_of(overlapping, U, n_boot=40), means_of(overlapping, y, n_boot=40)
+    effects, means = effects_of(overlapping, U), means_of(overlapping, y)
     assert (abs(effects.coefficients[:, 1:] - SLOPES) <= 3 * effects.standard_errors[:, 1:]).all()
     assert (abs(means.means[:, 0] - MEANS) < 3 * means.standard_errors[:, 0]).all()
     assigned = model.predict(overlapping.X)
@@ -113,30 +112,24 @@ def test_both_methods_agree_with_stepmix(overlapping):
     found, order = theirs(
         y[:, None], structural="gaussian_unit", correction="BCH", assignment="soft"
     )
-    assert_allclose(relate_outcomes(model, X, y, n_boot=0).means, found["means"][order], atol=0.01)
+    assert_allclose(relate_outcomes(model, X, y).means, found["means"][order], atol=0.01)
 
     newton = {"method": "newton-raphson", "intercept": True, "lr": 1, "max_iter": 1}
     found, order = theirs(U, structural="covariate", structural_params=newton, correction="ML")
-    effects, B = relate_covariates(model, X, U, n_boot=0), found["beta"][order]
+    effects, B = relate_covariates(model, X, U), found["beta"][order]
     assert (abs(effects.coefficients - (B - B[0])) <= effects.standard_errors).all()
 
 
 def test_errors_include_the_uncertainty_of_the_mixture(overlapping):
-    known, refitted = (effects_of(overlapping, overlapping.U, n_boot=B) for B in (0, 40))
+    known, refitted = (effects_of(overlapping, overlapping.U, n_boot=B) for B in (0, None))
     assert (refitted.standard_errors[1:, 0] > 1.03 * known.standard_errors[1:, 0]).all()
     assert_array_equal(refitted.coefficients, known.coefficients)
 
 
-def test_chance_cannot_make_a_variance_negative():
-    floor = np.diag([1e-6, 1.0, 1e6])
-    assert_allclose(_at_least(3 * floor, floor), 3 * floor)
-    assert_allclose(_at_least(np.diag([-1e-6, 2, 0]), floor), np.diag([1e-6, 2, 1e6]))
-
-
 def test_an_unrelated_variable_is_rejected_at_the_nominal_level(overlapping):
     unrelated = np.random.default_rng(1).standard_normal((4000, 300))
-    assert stats.kstest(means_of(overlapping, unrelated).p_value, "uniform").pvalue > 0.01
-    p_values = effects_of(overlapping, unrelated[:, :60]).overall_p_value[1:]
+    assert stats.kstest(means_of(overlapping, unrelated, n_boot=0).p_value, "uniform").pvalue > 0.01
+    p_values = effects_of(overlapping, unrelated[:, :60], n_boot=0).overall_p_value[1:]
     assert stats.kstest(p_values, "uniform").pvalue > 0.01
 
 
@@ -183,7 +176,7 @@ def test_columns_of_a_file_can_be_named_or_read(apart, tmp_path):
     model = GaussianMixture(3, covariance_type="EII", random_state=0).fit(table)
     read = read_table(path, columns=names, categories=True)
     for X, given in (path, names), (table, names), (table, read):
-        found = relate_outcomes(model, X, given, n_boot=0)
+        found = relate_outcomes(model, X, given)
         assert found.names == ("y", "kind=u", "kind=v", "kind=w")
         assert_allclose(found.means, means_of(apart, beside).means)
 
@@ -201,8 +194,8 @@ def test_counts_are_repeated_rows(overlapping):
     X, _, U, y, model = vars(overlapping).values()
     counts = np.arange(len(X)) % 3
     for relate, Y, name in (relate_covariates, U, "coefficients"), (relate_outcomes, y, "means"):
-        weighted = relate(model, X, Y, sample_weight=counts, n_boot=0)
-        repeated = relate(model, X.repeat(counts, 0), Y.repeat(counts, 0), n_boot=0)
+        weighted = relate(model, X, Y, sample_weight=counts)
+        repeated = relate(model, X.repeat(counts, 0), Y.repeat(counts, 0))
         assert_allclose(getattr(weighted, name), getattr(repeated, name), atol=1e-6)
         assert_allclose(weighted.standard_errors, repeated.standard_errors, rtol=1e-4)
 
@@ -217,13 +210,13 @@ def test_an_effect_that_the_rows_do_not_bound_says_so(apart):
 def test_emptied_components_and_noise_keep_their_places(apart):
     X, _, U, y, _ = vars(apart).values()
     bayesian = BayesianGaussianMixture(5, random_state=0).fit(X)
-    means = relate_outcomes(bayesian, X, y, n_boot=20).means
+    means = relate_outcomes(bayesian, X, y).means
     assert_allclose(means[:3], means_of(apart, y).means, atol=1e-3)
     assert np.isnan(means[3:]).all()
 
     X = np.vstack([np.random.default_rng(0).uniform(-40, 60, (30, 3)), X[30:]])
     noisy = GaussianMixture(3, noise=True, random_state=0).fit(X)
-    effects = relate_covariates(noisy, X, U, n_boot=20)
+    effects = relate_covariates(noisy, X, U)
     assert_allclose(effects.coefficients, effects_of(apart, U).coefficients, atol=0.2)
 
 

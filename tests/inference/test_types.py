@@ -78,10 +78,10 @@ def test_errors_follow_the_textbook_in_each_types_own_terms(table, model):
 
 def test_covariates_outcomes_and_stability_take_every_type(table, model):
     y = np.random.default_rng(1).normal(Z)
-    means = relate_outcomes(model, table.with_columns(y=y), "y", n_boot=20)
+    means = relate_outcomes(model, table.with_columns(y=y), "y")
     assert_allclose(means.means[:, 0], np.bincount(Z, y) / SIZES)
     (a, b), (c, d) = stats.contingency.crosstab(Z, y > 0).count
-    effects = relate_covariates(model, table, y > 0, n_boot=20)
+    effects = relate_covariates(model, table, y > 0)
     assert effects.odds_ratios[1, 1] == pytest.approx(a * d / b / c, rel=1e-4)
     assert effects.standard_errors[1, 1] == pytest.approx(
         (1 / a + 1 / b + 1 / c + 1 / d) ** 0.5, 0.01
@@ -117,7 +117,7 @@ def test_latent_classes_are_tested_and_related_without_bias():
     model = MixtureModel(2, "categorical", random_state=0).fit(X)
     one, two = (bootstrap_lrt(X[:800], K, None, 19, 0, model=model) for K in (1, 2))
     assert one.p_value == 0.05 < two.p_value
-    means = relate_outcomes(model, X, y, n_boot=40)
+    means = relate_outcomes(model, X, y)
     assert (abs(means.means[:, 0] - [0, 1]) < 3 * means.standard_errors[:, 0]).all()
     assert 1 - y[model.predict(X) == 1].mean() > 3 * means.standard_errors[1, 0]
 

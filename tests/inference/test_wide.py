@@ -43,7 +43,7 @@ def test_errors_follow_the_textbook(X, model):
 def test_the_groups_are_stable_and_related(X, model):
     assert stability(model, X, 3, 0).jaccard.min() > 0.99
     y = np.random.default_rng(1).normal(Z)
-    assert_allclose(relate_outcomes(model, X, y, n_boot=20).means[:, 0], np.bincount(Z, y) / SIZES)
+    assert_allclose(relate_outcomes(model, X, y).means[:, 0], np.bincount(Z, y) / SIZES)
 
 
 def test_the_test_rejects_too_few_components_and_no_more(X, model):
@@ -61,7 +61,7 @@ def test_measurement_errors_go_with_their_rows():
     found = standard_errors(model, X, 200, 0, errors=sigma)
     assert_allclose(found.means[:, 0], information**-0.5, rtol=0.2)
     assert stability(model, X, 3, 0, errors=sigma).jaccard.min() == 1
-    means = relate_outcomes(model, X, y, errors=sigma, n_boot=20).means
+    means = relate_outcomes(model, X, y, errors=sigma).means
     assert_allclose(means[:, 0], np.bincount(Z, y) / SIZES)
     with pytest.raises(ValueError, match="measurement errors"):
-        relate_outcomes(model, X, y, n_boot=0)
+        relate_outcomes(model, X, y)

@@ -19,7 +19,9 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from mixtura._arrays import Floats, Integers
 from mixtura._data.dataset import Dataset, reweighted
+from mixtura._data.design import Design, Sampling, signature_of
 from mixtura._data.labels import classes_among
+from mixtura._data.weights import AUTO, SAMPLING
 from mixtura._fit import online
 from mixtura._fit.entry import fit, fit_each
 from mixtura._fit.result import Result
@@ -37,6 +39,7 @@ from mixtura._search.degeneracy import DegenerateFitWarning
 from mixtura._sources.checkpoint import resumable
 from mixtura._sources.fitted import open_for_mixture
 from mixtura._sources.opening import Opened, is_lazy_frame, is_path, is_table, open_rows
+from mixtura._sources.strata import Surveyed, surveyed
 from mixtura._threads import thread_pool
 
 _FLOATS = [np.float64, np.float32]
@@ -53,6 +56,7 @@ class MixtureEstimator(DensityMixin, BaseEstimator):
     _stream: online.Stream | None = None
     _variables: Any = None  # What the table that was last opened says about its columns' types.
     _reading: tuple[str, ...] = ()  # The reader's notes on that table.
+    _role_columns: frozenset[str] = frozenset()  # Its columns that were named for another use.
 
     def __mixtura_result__(self) -> Result:
         """The fit, as the fitted attributes now describe it."""
@@ -89,6 +93,8 @@ class MixtureEstimator(DensityMixin, BaseEstimator):
         *,
         labels: Any = None,
         errors: Any = None,
+        strata: Any = None,
+        psu: Any = None,
     ) -> Self:
         """Fit the model. `y` is ignored.
 
@@ -99,8 +105,12 @@ class MixtureEstimator(DensityMixin, BaseEstimator):
         `errors` are the rows' known measurement errors: standard deviations (n, d), covariances
         (n, d, d), or a dict from a column's name to that of its standard deviations. The fit is
         then the distribution beneath them. Give them again to score or predict measured rows.
+
+        `strata` and `psu` are a survey's strata and primary sampling units: a label for each row,
+        or the name of a column, which is then not fitted. They change no estimate. Errors and
+        tests on the same rows follow them and the weights, which then count as sampling weights.
         """
-        self._open_and_fit(X, sample_weight, labels, errors)
+        self._open_and_fit(X, sample_weight, labels, errors, strata=strata, psu=psu)
         return self
 
     def fit_predict(
@@ -111,9 +121,11 @@ class MixtureEstimator(DensityMixin, BaseEstimator):
         *,
         labels: Any = None,
         errors: Any = None,
+        strata: Any = None,
+        psu: Any = None,
     ) -> Any:
         """Fit, and return each row's group. Labelled rows keep theirs."""
-        opened, data = self._open_and_fit(X, sample_weight, labels, errors)
+        opened, data = self._open_and_fit(X, sample_weight, labels, errors, strata=strata, psu=psu)
         result = self.__mixtura_result__()
         source = data.with_levels_in_use().without(result.strays.places).source
         return _likeliest(opened._replace(source=source), result)
@@ -183,16 +195,36 @@ class MixtureEstimator(DensityMixin, BaseEstimator):
         return Criteria(float(log_likelihood), float(entropy), result.n_parameters, data.weight)
 
     def _open_and_fit(
-        self, X: Any, sample_weight: Any, labels: Any, errors: Any, classes: Any = None
+        self,
+        X: Any,
+        sample_weight: Any,
+        labels: Any,
+        errors: Any,
+        classes: Any = None,
+        strata: Any = None,
+        psu: Any = None,
     ) -> tuple[Opened, Dataset]:
         self._validate_params()
-        opened = self._open(X, sample_weight, labels, classes=classes, errors=errors)
-        whole = Dataset.of(
-            opened.source, opened.schema, opened.classes, weight_type=self.weight_type
-        )
+        given = Surveyed(X, sample_weight, labels, errors)
+        given = surveyed(given, strata, psu, types=getattr(self, "types", None))
+        opened = self._open(*given[:3], classes=classes, errors=given.errors)
+        opened._replace(notes=given.notes).warn()
+        self._reading = (*given.notes, *self._reading)
+        names = tuple(own if isinstance(own, str) else None for own in (sample_weight, strata, psu))
+        self._role_columns |= {*filter(None, names[1:])}
+        is_survey = strata is not None or psu is not None
+        kind = SAMPLING if is_survey and self.weight_type == AUTO else self.weight_type
+        whole = Dataset.of(opened.source, opened.schema, opened.classes, weight_type=kind)
+        sampling = None
+        if (rows := opened.rows) is not None and (is_survey or rows.weights is not None):
+            roles = rows.weights, given.strata, given.psu
+            Design.of(
+                rows.row_weights, whole.weighting.are_counts, *roles[1:]
+            )  # Refuses a bad one.
+            sampling = Sampling(roles, names, signature_of(rows.X, rows.weights))
         with resumable(whole, self.checkpoint, self.random_state) as (data, random_state):
             result = self._fitted(data, self._procedure(data.n_columns, random_state))
-        for warning in self._conclude(result):
+        for warning in self._conclude(replace(result, sampling=sampling) if sampling else result):
             warnings.warn(warning, stacklevel=3)
         return opened, whole
 
@@ -268,13 +300,12 @@ class MixtureEstimator(DensityMixin, BaseEstimator):
         if isinstance(errors, Mapping):
             roles |= set(ErrorColumns.of(errors).names)
         if reset := fitted is None:
-            self._role_columns = roles
+            self._role_columns = frozenset(roles)
         elif _is_read_by_schema(X, fitted.schema):
             return open_for_mixture(fitted.mixture, X, sample_weight, labels, errors, self.device)
         else:
             classes = fitted.classes
-            fitted_roles: set[str] = getattr(self, "_role_columns", set())
-            if unused := (fitted_roles - roles) & set(column_names(X) or ()):
+            if unused := (self._role_columns - roles) & set(column_names(X) or ()):
                 X = X[[name for name in X.columns if name not in unused]]
 
         if ready := type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in _FLOATS:

@@ -273,6 +273,10 @@ class MixtureModel(GaussianMixtureSearch):
         self.log_likelihood_, self.n_parameters_ = result.log_likelihood, result.n_parameters
         super()._adopt(result)
 
+    def _doubts(self, result: Result) -> Iterable[str]:
+        """Leave out a rival of the same K, since the family is only a means to the groups."""
+        return (note for note in result.notes if note != result.choice.family_note)
+
     def _is_own_winner(self, result: Result) -> bool:
         """Return whether the fit is more than a `GaussianMixture` could repeat."""
         return result.specification.is_typed or self.start is not None

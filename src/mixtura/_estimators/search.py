@@ -33,7 +33,7 @@ class GaussianMixtureSearch(WithCriteria):
     n_components : the values of K to try, or one value.
     covariance_types : "all" for mclust's 14 ("E" and "V" for one column), a name, or several.
         On wide tables "all" includes "factor".
-    criterion : "bic", "icl" or "aic".
+    criterion : "bic", "icl", "aic", "sabic" or "caic".
     min_share : a model with a smaller component cannot win.
     verbose : show a progress bar.
     random_state, reg_covar, noise, prior, n_factors, device, checkpoint, weight_type : as for
@@ -129,8 +129,12 @@ class GaussianMixtureSearch(WithCriteria):
         return estimator_of(result, self, **{name: getattr(self, name) for name in shared})
 
     def _warnings(self, result: Result) -> list[Warning]:
-        notes = [SelectionWarning(" ".join(result.notes))] if result.notes else []
-        return [*degeneracy_warnings(result), *notes]
+        notes = " ".join(self._doubts(result))
+        return [*degeneracy_warnings(result), *([SelectionWarning(notes)] if notes else [])]
+
+    def _doubts(self, result: Result) -> Iterable[str]:
+        """Return the notes that deserve a warning."""
+        return result.notes
 
     def _names(self) -> tuple[str, ...] | None:
         names = self.covariance_types

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mixtura._arrays import Flags, Floats, Integers
+from mixtura._data.design import Sampling
 from mixtura._data.labels import Classes
 from mixtura._data.weights import Weighting
 from mixtura._fit.specification import Specification
@@ -79,6 +80,7 @@ class Result:
     seed: int | None = None  # The user's own, if it was a number.
     entropy: float = np.nan  # Of the fitted rows' responsibilities.
     weighting: Weighting = Weighting()  # noqa: RUF009
+    sampling: Sampling | None = None  # The weights, strata and PSUs that an estimator was given.
     n_empty: int = 0  # Rows with nothing observed, which took no part.
     strays: Strays = Strays.none(0)  # noqa: RUF009
     lone: tuple[int, ...] = ()  # Components of one or two rows that could not be set aside.

@@ -4,131 +4,166 @@ Step 1 fits the mixture. Step 2 assigns each row to the groups, in proportion to
 responsibilities. Step 3 relates the groups to other variables, and allows for the errors of step 2.
 """
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeAlias
 
 import numpy as np
 
-from mixtura import _progress
+from mixtura import _equations
 from mixtura._arrays import Floats, Integers
-from mixtura._batch import joined, slices
-from mixtura._fit.result import Result
+from mixtura._inference.information import Information
 from mixtura._inference.refits import Refitter
-from mixtura._inference.replicates import batch_size, check_count, draw_entropy, replicate
-from mixtura._model.mixture import Seed
-from mixtura._rows import Block
+from mixtura._inference.study import Study
+from mixtura._parts.model import Estimate, Model
 
-# From some rows' places, their γ and the matrix D to (rows, estimates): how far each row, for
-# each unit of its weight, moves the estimates of step 3.
-Influence: TypeAlias = Callable[[Integers, Floats, Floats], Floats]
+# From some rows' places, their γ and the matrix D to (rows, equations): each row's terms in the
+# sums that step 3 brings to 0.
+Equations: TypeAlias = Callable[[Integers, Floats, Floats], Floats]
 
-# Variances fall as 1 / n, so more rows than these add nothing to what refits show.
-_MOST_ROWS_TO_REFIT = 20_000
-_FEWEST_REFITS = 20
+_MOST_ROWS_FOR_SLOPES = 20_000
 _MOST_CONDITION = 1e8  # Of D. Beyond it, two groups have the same responsibilities.
+_CERTAIN = 1e-6  # With so few rows in doubt, the mixture's own errors move no assignment.
+_AT_A_MAXIMUM = 0.02  # The most that a step of EM gains there. On new rows, it gains about p / 2.
 
 
-def classification_errors(gamma: Floats, weights: Floats) -> Floats:
-    """D_ts = p(assigned to s | in group t) = Σ_n w_n γ_nt γ_ns / Σ_n w_n γ_nt."""
-    joint = (gamma.mT * weights[..., None, :]) @ gamma
+def classification_errors(joint: Floats) -> Floats:
+    """D_ts = p(assigned to s | in group t), from the sums Σ_n w_n γ_nt γ_ns."""
     return joint / np.maximum(joint.sum(axis=-1, keepdims=True), np.finfo(float).tiny)
+
+
+def with_own_shares(gamma: Floats, weights: Floats, prior: Floats) -> tuple[Floats, Floats]:
+    """Return the (n, states) γ under the shares that these rows make likeliest, and the shares."""
+    likelihoods, shares = gamma / np.maximum(prior, 1e-300), prior
+    for _ in range(1000):
+        ratios = weights / np.maximum(likelihoods @ shares, 1e-300)
+        before, shares = shares, _equations.mixing_weights(shares * (ratios @ likelihoods))
+        if abs(shares - before).max() < 1e-8:
+            break
+    return likelihoods * shares / np.maximum(likelihoods @ shares, 1e-300)[:, None], shares
 
 
 @dataclass(frozen=True, eq=False)
 class Assignments:
-    """The groups are the components that have rows, and then the noise if it has any."""
+    """The states are the groups that have rows, and then the noise if it has any."""
 
-    result: Result
-    rows: Block
-    states: Integers  # The value of z for each group.
-    gamma: Floats  # (n, groups)
-    D: Floats
+    study: Study
+    states: Integers
+    gamma: Floats  # (n, states)
+    joint: Floats  # Σ_n w_n γ_n γ_nᵀ
+    are_new: bool  # Whether the mixture was fitted to other rows.
 
     @staticmethod
-    def of(result: Result, rows: Block) -> "Assignments":
-        scores = result.density.scores(rows.unweighted, "responsibilities")
-        gamma = np.nan_to_num(scores.responsibilities.astype(np.float64, copy=False))
-        states = np.flatnonzero((rows.row_weights > 0) @ gamma >= 0.5)
-        D = classification_errors(gamma[:, states], rows.row_weights)
-        if np.linalg.cond(D) > _MOST_CONDITION:
+    def of(study: Study) -> "Assignments":
+        result, rows, _ = study
+        scores = result.density.scores(rows.unweighted, "responsibilities", "log_density")
+        gamma, weights = np.nan_to_num(scores.responsibilities.astype(float)), rows.row_weights
+        if are_new := _are_new(study, weights[weights > 0] @ scores.log_density[weights > 0]):
+            gamma, _ = with_own_shares(gamma, weights, result.density.estimate.weights[0])
+        gamma = study.of_groups(gamma)
+        states = np.flatnonzero((weights > 0) @ gamma >= 0.5)
+        joint = (gamma[:, states].T * weights) @ gamma[:, states]
+        if np.linalg.cond(classification_errors(joint)) > _MOST_CONDITION:
             raise ValueError("These rows cannot tell some components apart; fit fewer.")
-        return Assignments(result, rows, states, gamma[:, states], D)
+        return Assignments(study, states, gamma[:, states], joint, are_new)
 
     @property
-    def n_components(self) -> int:
-        """Of the groups, those that are not the noise."""
-        return int((self.states < self.result.density.model.K).sum())
+    def D(self) -> Floats:
+        return classification_errors(self.joint)
 
-    def by_component(self, values: Floats) -> Floats:
-        """From (groups, …) to (K, …), with NaN for a component that has no rows."""
-        placed = np.full((self.result.density.n_states, *values.shape[1:]), np.nan)
-        placed[self.states] = values
-        return placed[: self.result.density.model.K]
+    @property
+    def n_groups(self) -> int:
+        """All the model's groups, with rows or without."""
+        return int(self.study.result.groups.max()) + 1
 
-    def covariance(
-        self, influence: Influence, n_boot: int, random_state: Seed, progress: bool
-    ) -> tuple[Floats, list[str]]:
-        """Of the estimates of step 3, and notes on it.
+    @property
+    def groups(self) -> Integers:
+        """The states but the noise."""
+        return self.states[self.states < self.n_groups]
 
-        The sandwich estimate takes the mixture as known. Refits show how much its own uncertainty
-        adds, which is much where groups overlap (Bakk, Oberski and Vermunt 2014).
+    def by_group(self, values: Floats, axis: int = 0) -> Floats:
+        """Return values for the states as those for the groups, with NaN for one without rows."""
+        values = np.moveaxis(values, axis, 0)
+        placed = np.full((self.n_groups, *values.shape[1:]), np.nan)
+        placed[self.groups] = values[: len(self.groups)]
+        return np.moveaxis(placed, 0, axis)
+
+    def variance(self, equations: Equations, takes_as_known: bool) -> tuple[Floats, list[str]]:
+        """Return the covariance of the sums of the equations, and notes on it.
+
+        A row adds its own terms. It also moves D and the mixture's parameters, and through them
+        the terms of all other rows (Bakk, Oberski and Vermunt 2014).
         """
-        check_count(n_boot, 0)
-        if 0 < n_boot < _FEWEST_REFITS:
-            raise ValueError(f"n_boot must be 0, or at least {_FEWEST_REFITS}, not {n_boot}.")
-        sandwich = self._sandwich(influence)
-        if not n_boot or len(self.states) == 1:
-            return sandwich, []
-        with _progress.progress_bar(progress):
-            known, refitted = self._replicates(influence, n_boot, draw_entropy(random_state))
-        if len(known) < _FEWEST_REFITS / 2:
-            return sandwich, [
-                f"Only {len(known)} of {n_boot} refits of the mixture were sound, so the errors "
-                "take it as known and are too small; fit fewer components."
-            ]
-        # The same resamples serve both terms, so most of their chance variation cancels.
-        return _at_least(sandwich + np.cov(refitted.T) - np.cov(known.T), sandwich / 4), []
+        design, D = self.study.design, self.D
+        places, notes = np.arange(len(self.gamma)), design.notes
+        indirect = list[Callable[[slice], Floats]]()
+        in_doubt = self.joint.sum() - self.joint.trace() > _CERTAIN
+        if in_doubt and not takes_as_known:
+            some, weights = self._sample()
+            indirect.append(self._through_errors(equations, some, weights))
+            try:
+                if self.are_new:
+                    raise ValueError("The model was fitted to other rows.")
+                information = Information.of(self.study.result, self.study.rows)
+                indirect.append(self._through_mixture(information, equations, some, weights))
+                notes += information.notes
+            except ValueError as error:
+                notes.append(f"{error} The errors take the groups' profiles as known.")
 
-    def _sandwich(self, influence: Influence) -> Floats:
-        weights, places = self.rows.row_weights, np.arange(len(self.rows))
-        variances = weights if self.result.weighting.are_counts else weights**2
+        def terms(rows: slice) -> Floats:
+            direct = equations(places[rows], self.gamma[rows], D)
+            return sum((own(rows) for own in indirect), direct)
 
-        def part(some: slice) -> Floats:
-            moves = influence(places[some], self.gamma[some], self.D)
-            return (moves.T * variances[some]) @ moves
+        return design.variance(terms), notes
 
-        return np.asarray(sum(map(part, slices(len(places), _MOST_ROWS_TO_REFIT))))
+    def _sample(self) -> tuple[Integers, Floats]:
+        """Return the places of enough rows to show the slopes of a sum, and weights for them."""
+        weights = self.study.design.weights
+        places = np.flatnonzero(weights)
+        size = min(len(places), _MOST_ROWS_FOR_SLOPES)
+        places = np.sort(np.random.default_rng(0).choice(places, size, replace=False))
+        return places, weights[places] * weights.sum() / weights[places].sum()
 
-    def _replicates(self, influence: Influence, n_boot: int, seed: int) -> tuple[Floats, Floats]:
-        """How far each resample moves the estimates, with the mixture as it is and refitted."""
-        places = np.flatnonzero(self.rows.row_weights)
-        size = min(len(places), _MOST_ROWS_TO_REFIT)
-        places = np.sort(np.random.default_rng(seed).choice(places, size, replace=False))
-        rows, gamma = self.rows[places], self.gamma[places]
-        refitter, moves = Refitter.of(self.result, rows), influence(places, gamma, self.D)
+    def _through_errors(
+        self, equations: Equations, some: Integers, weights: Floats
+    ) -> Callable[[slice], Floats]:
+        """Return what rows add to the sums by their part in D."""
 
-        def of_batch(rngs: Sequence[np.random.Generator]) -> tuple[Floats, Floats]:
-            weights, estimates = refitter.refits(rngs)
-            if not len(weights):
-                return moves[:0], moves[:0]
-            found = refitter.responsibilities(refitter.rows, estimates)[:, self.states].mT
-            D = classification_errors(found, weights)
-            sound = np.flatnonzero(np.linalg.cond(D) <= _MOST_CONDITION)
-            refitted = [weights[b] @ influence(places, found[b], D[b]) for b in sound]
-            return weights[sound] @ moves, np.reshape(refitted, (-1, moves.shape[1]))
+        def total(joint: Floats) -> Floats:
+            return weights @ equations(some, self.gamma[some], classification_errors(joint))
 
-        size = batch_size(len(rows), len(self.states), n_boot)
-        known, refitted = joined(replicate(of_batch, n_boot, size, seed, "Resampling"))
-        scale = np.sqrt(self.rows.row_weights.sum() / rows.row_weights.sum())
-        return scale * known, scale * refitted
+        (first, second), slopes = np.triu_indices(len(self.joint)), []
+        centre, step = total(self.joint), 1e-6 * self.joint.diagonal().min()
+        for pair in zip(first, second, strict=True):
+            moved = self.joint.copy()
+            moved[pair] = moved[pair[::-1]] = moved[pair] + step
+            slopes.append((total(moved) - centre) / step)
+        return lambda rows: (self.gamma[rows, first] * self.gamma[rows, second]) @ slopes
+
+    def _through_mixture(
+        self, information: Information, equations: Equations, some: Integers, weights: Floats
+    ) -> Callable[[slice], Floats]:
+        """Return what rows add to the sums by their pull on the mixture's parameters."""
+        responsibilities = information.of_rows(information.rows[some], "responsibilities")
+
+        def total(gamma: Floats) -> Floats:
+            gamma = self.study.of_groups(gamma.T)[:, self.states]
+            D = classification_errors((gamma.T * weights) @ gamma)
+            return weights @ equations(some, gamma, D)
+
+        def totals(batch: Model, estimates: Estimate) -> Floats:
+            return np.array([*map(total, responsibilities(batch, estimates))])
+
+        size = len(some) * self.study.result.density.n_states
+        pull = information.inverse.T @ information.slopes(totals, size).values
+        return lambda rows: information.scores(rows) @ pull
 
 
-def _at_least(covariance: Floats, floor: Floats) -> Floats:
-    """With many estimates and few refits, chance alone can make some variances negative."""
-    sigma = np.sqrt(floor.diagonal())
-    scales = np.outer(*[np.where(sigma > 0, sigma, 1)] * 2)
-    values, axes = np.linalg.eigh((covariance - floor) / scales)
-    return covariance - scales * np.outer(sigma > 0, sigma > 0) * (
-        (axes * values.clip(max=0)) @ axes.T
-    )
+def _are_new(study: Study, log_likelihood: float) -> bool:
+    """Return whether the model is neither a fit to these rows nor at a maximum on them."""
+    result, rows, _ = study
+    if math.isclose(log_likelihood, result.log_likelihood, rel_tol=1e-6):
+        return False
+    refitter = Refitter.of(result.specification, result.density.estimate, rows)
+    return not abs(refitter.original.objective - refitter.first.objective)[0] < _AT_A_MAXIMUM

@@ -10,9 +10,9 @@ from mixtura._arrays import Flags, Floats, Integers
 from mixtura._inference import wald
 from mixtura._inference.assignments import Assignments
 from mixtura._inference.external import External, externals_of
-from mixtura._inference.frames import by_component
-from mixtura._inference.refits import rows_in_memory
+from mixtura._inference.frames import by_group
 from mixtura._inference.regression import Regression, prior
+from mixtura._inference.study import Study
 from mixtura._model.mixture import Seed
 from mixtura._wording import counted, listed
 
@@ -27,16 +27,16 @@ _LARGEST_ERROR = 30.0
 
 @dataclass(frozen=True, eq=False)
 class CovariateEffects:
-    """Log odds of each component against the reference, whose own are 0.
+    """Log odds of each group against the reference, whose own are 0.
 
     Attributes
     ----------
     names : the 1 + p terms: "intercept", each measurement, and "covariate=category" for each
         category but the first, which the others are compared with.
-    coefficients, standard_errors : (K, 1 + p). A component without rows has NaN. The error is
+    coefficients, standard_errors : (groups, 1 + p). A group without rows has NaN. The error is
         infinite where the rows do not bound the coefficient.
-    overall_p_value : (1 + p,), of the test that the term's covariate has no effect on any
-        component. The categories of one covariate share it.
+    overall_statistic, overall_df, overall_p_value : (1 + p,), of the Wald test that the term's
+        covariate has no effect on any group. The categories of one covariate share it.
     baselines : for each categorical covariate, its first category.
     n_rows : the rows that have every covariate, and were used.
     notes : a sentence for each thing that qualifies the result.
@@ -45,41 +45,48 @@ class CovariateEffects:
     names: tuple[str, ...]
     coefficients: Floats
     standard_errors: Floats
+    overall_statistic: Floats = field(repr=False)
+    overall_df: Integers = field(repr=False)
     overall_p_value: Floats = field(repr=False)
     reference: int
     baselines: dict[str, str]
     level: float
     n_rows: int
     notes: tuple[str, ...]
+    unit: str = field(repr=False)  # "cluster" if components are joined, and else "component".
+    _estimates: wald.ByGroup = field(repr=False)
 
     @property
     def coefficients_interval(self) -> Floats:
-        """(2, K, 1 + p): the low ends, then the high ends."""
-        return wald.interval(self.coefficients, self.standard_errors, self.level)
+        """(2, groups, 1 + p): the low ends, then the high ends."""
+        degrees = self._estimates.degrees
+        return wald.interval(self.coefficients, self.standard_errors, self.level, degrees)
 
     @property
     @np.errstate(over="ignore")
     def odds_ratios(self) -> Floats:
-        """(K, 1 + p): the factor on the odds for one more unit, or against the first category."""
+        """(groups, 1 + p): the factor on the odds for one more unit, or on the first category."""
         return np.exp(self.coefficients)
 
     @property
     @np.errstate(over="ignore")
     def odds_ratios_interval(self) -> Floats:
-        """(2, K, 1 + p)"""
+        """(2, groups, 1 + p)"""
         return np.exp(self.coefficients_interval)
 
     @property
     def p_values(self) -> Floats:
-        """(K, 1 + p), of the two-sided tests that each coefficient is 0. NaN for the reference."""
-        errors = np.where(self.standard_errors > 0, self.standard_errors, np.nan)
-        test = np.vectorize(lambda value, error: wald.p_value(np.r_[value], np.diag([error**2])))
-        return test(self.coefficients, errors)
+        """(groups, 1 + p), of the tests that each coefficient is 0. NaN for the reference."""
+        errors = self.standard_errors
+        z = self.coefficients / np.where((errors > 0) & (errors < np.inf), errors, np.nan)
+        with np.errstate(invalid="ignore"):
+            return np.vectorize(wald.upper_tail)(z**2, 1, self._estimates.degrees)
 
     def to_frame(self) -> "DataFrame":
-        """A Polars table, with a row for each term of each component but the reference."""
+        """Return a Polars table, with a row for each term of each group but the reference."""
         low, high = self.odds_ratios_interval
-        return by_component(
+        return by_group(
+            self.unit,
             without=self.reference,
             term=self.names,
             coefficient=self.coefficients,
@@ -90,7 +97,17 @@ class CovariateEffects:
             p_value=self.p_values,
             overall_p_value=self.overall_p_value,
             n_rows=self.n_rows,
+            overall_statistic=self.overall_statistic,
+            overall_df=self.overall_df,
         )
+
+    def pairwise(self) -> "DataFrame":
+        """Return a Polars table of the Wald tests of each covariate, for each pair of groups.
+
+        `difference` is the effect on the log odds of the second group against the first. It is
+        empty for a covariate of several terms. The p-values are not adjusted for their number.
+        """
+        return self._estimates.pairwise("covariate")
 
 
 def relate_covariates(
@@ -101,88 +118,108 @@ def relate_covariates(
     categorical: Collection[str | int] | None = None,
     reference: int = 0,
     sample_weight: Any = None,
+    strata: Any = None,
+    psu: Any = None,
     labels: Any = None,
     errors: Any = None,
     level: float = 0.95,
-    n_boot: int = 200,
-    random_state: Seed = 0,
+    n_boot: int | None = None,
+    random_state: Seed = None,
     progress: bool = True,
 ) -> CovariateEffects:
-    """Regress the component on covariates, allowing for rows that are assigned wrongly.
+    """Regress the group on covariates, allowing for rows that are assigned wrongly.
 
     Parameters
     ----------
-    model, X, sample_weight, labels, errors : a fitted estimator, and the rows that it was given.
+    model : a fitted estimator, a `Mixture`, or the path of a model file.
+    X, labels, errors : the rows of the fit, or new ones.
     covariates : an array, a data frame or a dict of columns, for the same rows; or the names of
         columns of X. Text is a category. A row with a gap in any covariate is left out.
     categorical : the names or places of covariates whose numbers are codes of categories. By
         default, those whose name says so, such as "region", if they have more than two values.
-    reference : the component that the others are compared with.
+    reference : the group that the others are compared with.
+    sample_weight, strata, psu : the survey's design, as arrays or names. By default, the fit's.
     level : of the intervals.
-    n_boot : refits by which the errors include the mixture's own uncertainty. 0 takes it as known.
+    n_boot : 0 takes the mixture as known. Otherwise the errors include its own uncertainty.
+    random_state, progress : of no effect, since nothing is resampled.
+
+    Examples
+    --------
+    >>> relate_covariates(model, table, ["age", "region"]).to_frame()
     """
     wald.check_level(level)
-    fitted = rows_in_memory(model, "relate_covariates", X, sample_weight, labels, errors)
-    groups = Assignments.of(*fitted)
-    if reference not in groups.states[: groups.n_components]:
-        choices = listed(groups.states[: groups.n_components], 12)
-        raise ValueError(f"reference must be a component that has rows ({choices}).")
-    variables, reading = externals_of(covariates, X, len(groups.rows), categorical, "covariate")
-    weighted = groups.rows.row_weights > 0
-    complete = weighted & ~np.isnan([variable.values for variable in variables]).any(axis=0)
+    study = Study.of(model, "relate_covariates", X, sample_weight, labels, errors, strata, psu)
+    groups, weights = Assignments.of(study), study.design.weights
+    if reference not in groups.groups:
+        choices = listed(groups.groups, 12)
+        raise ValueError(f"reference must be a {study.unit} that has rows ({choices}).")
+    variables, reading = externals_of(covariates, X, len(weights), categorical, "covariate")
+    complete = (weights > 0) & ~np.isnan([variable.values for variable in variables]).any(axis=0)
     variables = [variable.within(complete) for variable in variables]
-    design = _Design.of(variables, complete, len(groups.states))
+    terms = Terms.of(variables, complete, len(groups.states))
 
-    unit = groups.rows.row_weights[complete].mean()
-    weights = complete * groups.rows.row_weights / unit
+    unit = weights[complete].mean()
     first = np.argsort(groups.states != reference, kind="stable")  # The reference leads.
-    pairs = np.ix_(first, first)
-    regression = Regression(design.U, groups.gamma[:, first], groups.D[pairs], weights)
-    B = regression.maximum()
-    p, inverse = prior(B, design.U), np.linalg.inv(regression.information(B))
-
-    def influence(rows: Integers, gamma: Floats, D: Floats) -> Floats:
-        some = Regression(design.U[rows], gamma[:, first], D[pairs], weights[rows])
-        scores = some.residuals(p[rows])[:, 1:, None] * some.U[:, None]
-        return scores.reshape(len(rows), -1) @ inverse / unit
-
-    covariance, notes = groups.covariance(influence, n_boot, random_state, progress)
-    loose = (abs(inverse.diagonal()) > _LARGEST_ERROR**2).reshape(B[1:].shape)
-    covariance = covariance.reshape(2 * loose.shape)
-    sigma = np.vstack([np.zeros(B.shape[1]), design.errors(covariance, loose)])
-    coefficients, sigma = (
-        groups.by_component(table[first.argsort()]) for table in (B @ design.to_units.T, sigma)
+    pairs, back = np.ix_(first, first), first.argsort()
+    regression = Regression(
+        terms.U, groups.gamma[:, first], groups.D[pairs], complete * weights / unit
     )
+    B = regression.maximum()
+    p, inverse = prior(B, terms.U), np.linalg.inv(regression.information(B))
 
-    if n_left_out := int(weighted.sum() - complete.sum()):
+    def equations(rows: Integers, gamma: Floats, D: Floats) -> Floats:
+        some = Regression(terms.U[rows], gamma[:, first], D[pairs], weights[rows])
+        return (some.residuals(p[rows])[:, 1:, None] * some.U[:, None]).reshape(len(rows), -1)
+
+    variance, notes = groups.variance(equations, takes_as_known=n_boot == 0)
+    # From the equations to every state's coefficients, in the covariates' own units.
+    bread = np.kron(np.eye(len(B))[back, 1:], terms.to_units) @ inverse / unit
+    covariance = (bread @ variance @ bread.T).reshape(2 * B.shape)
+    loose = np.append(np.zeros(B.shape[1], bool), abs(inverse.diagonal()) > _LARGEST_ERROR**2)
+    loose = groups.by_group(loose.reshape(B.shape)[back] @ (terms.to_units != 0).T) > 0
+    estimates = wald.ByGroup(
+        groups.by_group((B @ terms.to_units.T)[back]),
+        groups.by_group(groups.by_group(covariance), 2),
+        loose,
+        tuple((v.name, np.flatnonzero(terms.owners == j)) for j, v in enumerate(variables, 1)),
+        study.design.degrees,
+    )
+    tests = np.array([wald.Test(), *estimates.overall()])[terms.owners]
+
+    if n_left_out := int((weights > 0).sum() - complete.sum()):
         notes.append(f"Left out {counted(n_left_out, 'row')} with a gap in a covariate.")
-    if len(unbounded := np.flatnonzero(np.isinf(sigma).any(axis=0))):
+    if len(unbounded := np.flatnonzero(loose.any(axis=0))):
         notes.append(
-            f"The rows do not bound some effects of {listed(design.names[j] for j in unbounded)}: "
+            f"The rows do not bound some effects of {listed(terms.names[j] for j in unbounded)}: "
             "a group is absent at some values. Join rare categories, or fit fewer components."
         )
-    others = np.s_[: groups.n_components - 1]
     return CovariateEffects(
-        design.names,
-        coefficients,
-        sigma,
-        design.overall_p_value(B[1:][others], covariance[others, :, others], loose[others]),
+        terms.names,
+        estimates.values,
+        estimates.errors,
+        tests[:, 0],
+        tests[:, 1].astype(int),
+        tests[:, 2],
         int(reference),
         {v.name: v.categories[0] for v in variables if v.categories},
         level,
         int(complete.sum()),
         (*reading, *notes),
+        study.unit,
+        estimates,
     )
 
 
-class _Design(NamedTuple):
+class Terms(NamedTuple):
+    """The columns of a regression on covariates."""
+
     U: Floats  # (n, 1 + p), with measurements standardised. A row that is left out is all 0.
     names: tuple[str, ...]
     owners: Integers  # Each column's covariate, from 1.
     to_units: Floats  # From coefficients of U to those of the covariates as they were given.
 
     @staticmethod
-    def of(variables: Sequence[External], rows: Flags, n_groups: int) -> "_Design":
+    def of(variables: Sequence[External], rows: Flags, n_groups: int) -> "Terms":
         terms = [
             (name, owner, not variable.categories)
             for owner, variable in enumerate(variables, start=1)
@@ -206,18 +243,4 @@ class _Design(NamedTuple):
             )
         to_units = np.diag(1 / scales)
         to_units[0] -= centres / scales
-        return _Design(U, names, np.array(owners), to_units)
-
-    def errors(self, covariance: Floats, loose: Flags) -> Floats:
-        variances = np.einsum("ij,tjtk,ik->ti", self.to_units, covariance, self.to_units)
-        return np.where(loose @ (self.to_units != 0).T, np.inf, np.sqrt(abs(variances)))
-
-    def overall_p_value(self, B: Floats, covariance: Floats, loose: Flags) -> Floats:
-        found = np.full(len(self.names), np.nan)
-        for owner in range(1, self.owners[-1] + 1):
-            own = self.owners == owner
-            if not loose[:, own].any():
-                values = B[:, own].ravel()
-                block = covariance[:, own][..., own].reshape(len(values), len(values))
-                found[own] = wald.p_value(values, block)
-        return found
+        return Terms(U, names, np.array(owners), to_units)

@@ -23,9 +23,9 @@ def frame_of(columns: Mapping[str, Sequence[Any]]) -> "DataFrame":
     return pl.DataFrame([series(*column) for column in columns.items()])
 
 
-def by_component(*, without: int | None = None, **columns: Any) -> "DataFrame":
-    """A row for each cell of arrays that broadcast to (K, m), except for one component's."""
+def by_group(unit: str, *, without: int | None = None, **columns: Any) -> "DataFrame":
+    """A row for each cell of arrays that broadcast to (K, m), except for one group's."""
     arrays = np.broadcast_arrays(*columns.values())
     components = np.indices(arrays[0].shape)[0]
-    named = {"component": components, **dict(zip(columns, arrays, strict=True))}
+    named = {unit: components, **dict(zip(columns, arrays, strict=True))}
     return frame_of({name: array[components != without].tolist() for name, array in named.items()})

@@ -4,25 +4,33 @@ import math
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from mixtura import _progress
 from mixtura._arrays import Floats, read_only
 from mixtura._data.dataset import Dataset
+from mixtura._data.design import Design
 from mixtura._data.source import LocalSource
-from mixtura._data.weights import AUTO
+from mixtura._data.weights import AUTO, SAMPLING
 from mixtura._fit.entry import fit_each
 from mixtura._fit.result import Result
-from mixtura._fit.specification import Procedure, Specification
-from mixtura._inference.refits import rows_in_memory
+from mixtura._fit.specification import DEFAULT_SIZES, Procedure, Specification
+from mixtura._inference.frames import frame_of
+from mixtura._inference.information import Information
 from mixtura._inference.replicates import batch_size, check_count, draw_entropy, replicate
+from mixtura._inference.score_test import design_effects, residuals
+from mixtura._inference.study import Study
 from mixtura._model.mixture import Seed, density_of
 from mixtura._parts.deconvolution import drawn_errors
 from mixtura._rows import UNKNOWN, Block
 from mixtura._search.degeneracy import DegenerateFitWarning
 from mixtura._sources.opening import as_column_if_flat, open_rows
+from mixtura._sources.strata import Surveyed, surveyed
+
+if TYPE_CHECKING:
+    from polars import DataFrame
 
 _MOST_CELLS = 1 << 27
 _ROUGH_STARTS = 4  # More would raise the statistics of the data and of its replicates alike.
@@ -38,6 +46,27 @@ class LikelihoodRatioTest:
     n_boot: int
     n_failed: int  # Replicates with a degenerate fit, which the p-value leaves out.
     null_statistics: Floats = field(repr=False)
+    design_effect: float = 1.0  # Of strata and PSUs. The null statistics are multiplied by it.
+
+    @property
+    def is_bound(self) -> bool:
+        """Whether no replicate reached the statistic, so that the true p-value may be far lower."""
+        return bool((self.null_statistics < self.statistic).all())
+
+    def to_frame(self) -> "DataFrame":
+        """Return a Polars table of one row."""
+        return SequentialTests([self]).to_frame()
+
+
+class SequentialTests(list[LikelihoodRatioTest]):
+    """The tests of each K against K + 1, in turn."""
+
+    n_components: int | None = None  # The first K that was not rejected, if there was one.
+
+    def to_frame(self) -> "DataFrame":
+        """Return a Polars table, with a row for each test."""
+        names = "n_components", "statistic", "p_value", "is_bound", "n_boot", "n_failed"
+        return frame_of({name: [getattr(test, name) for test in self] for name in names})
 
 
 def bootstrap_lrt(
@@ -49,6 +78,8 @@ def bootstrap_lrt(
     *,
     model: Any = None,
     sample_weight: Any = None,
+    strata: Any = None,
+    psu: Any = None,
     labels: Any = None,
     errors: Any = None,
     noise: bool | float = False,
@@ -56,59 +87,118 @@ def bootstrap_lrt(
 ) -> LikelihoodRatioTest:
     """Test K against K + 1, on data sets drawn from the fitted model of K components.
 
-    Each keeps the gaps, labels and measurement errors of X, and is fitted by the same procedure
-    as X. Weights must be counts of observations.
+    Each keeps the gaps, sampling weights, labels and measurement errors of X, and is fitted by the
+    same procedure as X. Its rows are independent, so with `strata` or `psu` its statistic is
+    multiplied by their design effect on what the larger model adds (Rao and Scott 1984).
 
     `model` is a fitted estimator, whose column types, tails, prior, factors, ridge and noise both
     sides of the test take. The `covariance_type` is by default the model's, or without one "full".
+
+    Examples
+    --------
+    >>> bootstrap_lrt(table, 2, model=model, random_state=0).p_value
     """
     check_count(n_boot, 1)
     if not isinstance(n_components, int | np.integer) or n_components < 1:
         raise ValueError(f"n_components must be a whole number from 1 up, not {n_components!r}.")
     if model is None:
-        opened = open_rows(as_column_if_flat(X), sample_weight, labels, errors=errors)
-        opened.warn()
-        rows, kind = _observations(opened.rows, AUTO), Specification(())
+        rows, design = _opened(Surveyed(X, sample_weight, labels, errors), strata, psu)
+        kind = Specification(())
     else:
-        result, given = rows_in_memory(model, "bootstrap_lrt", X, sample_weight, labels, errors)
-        if result.is_bayesian:
-            raise ValueError(
-                "A variational model has no likelihood ratio, since it empties the components that "
-                "it does not need; test a fit by maximum likelihood."
-            )
-        rows, kind = _observations(given, result.weighting.type or AUTO), result.specification
-    if rows.row_labels.max(initial=0) >= n_components:
-        raise ValueError(f"The labels are out of range for {n_components} components.")
-    pair = replace(
-        kind,
-        sizes=(n_components, n_components + 1),
-        covariance_types=(covariance_type,) if covariance_type else kind.covariance_types,
-        noise=noise or kind.noise,
-    )
-    data = Dataset.in_memory(rows)
+        roles = sample_weight, labels, errors, strata, psu
+        result, rows, design = Study.of(model, "bootstrap_lrt", X, *roles)
+        kind = result.specification
+    families = (covariance_type,) if covariance_type else kind.covariance_types
+    kind = replace(kind, covariance_types=families, noise=noise or kind.noise)
+    with _progress.progress_bar(progress):
+        return _test(rows, design, kind, n_components, n_boot, draw_entropy(random_state))
+
+
+def sequential_lrt(
+    model: Any,
+    X: Any,
+    n_boot: int = 999,
+    random_state: Seed = None,
+    *,
+    alpha: float = 0.05,
+    max_components: int | None = None,
+    sample_weight: Any = None,
+    strata: Any = None,
+    psu: Any = None,
+    labels: Any = None,
+    errors: Any = None,
+    progress: bool = True,
+) -> SequentialTests:
+    """Run `bootstrap_lrt` for K = 1, 2, … until a p-value is above `alpha`.
+
+    The models have the types and the family of the fitted `model`. The last K to be tested is at
+    most `max_components`: by default 9, or the model's own if that is more. The result is the list
+    of tests, whose `n_components` is the first K that was not rejected, or None.
+
+    Examples
+    --------
+    >>> sequential_lrt(model, table, 99, 0).to_frame()
+    """
+    if not 0 < alpha < 1:
+        raise ValueError(f"alpha must lie between 0 and 1, such as 0.05, not {alpha!r}.")
+    check_count(n_boot, math.ceil(round(1 / alpha, 9)) - 1)  # Fewer could reject nothing.
+    roles = sample_weight, labels, errors, strata, psu
+    result, rows, design = Study.of(model, "sequential_lrt", X, *roles)
+    first = max(int(rows.row_labels.max()) + 1, 1)
+    last = max_components or max(*DEFAULT_SIZES, result.cell.n_components)
+    tests, seed = SequentialTests(), draw_entropy(random_state)
+    with _progress.progress_bar(progress):
+        for K in range(first, last + 1):
+            tests.append(_test(rows, design, result.specification, K, n_boot, seed))
+            if tests[-1].p_value > alpha:
+                tests.n_components = K
+                break
+    return tests
+
+
+def _test(
+    given: Block, design: Design, kind: Specification, K: int, n_boot: int, seed: int
+) -> LikelihoodRatioTest:
+    if kind.priors is not None:
+        raise ValueError(
+            "A variational model has no likelihood ratio, since it empties the components that "
+            "it does not need; test a fit by maximum likelihood."
+        )
+    rows = _observations(given, design)
+    if rows.row_labels.max(initial=0) >= K:
+        raise ValueError(f"The labels are out of range for {K} components.")
+    pair, data = replace(kind, sizes=(K, K + 1)), Dataset.in_memory(rows)
     for cell in pair.cells(data.n_columns):
         pair.check(cell, data)
-    seed, title = draw_entropy(random_state), f"K = {n_components} against {n_components + 1}"
+    title = f"K = {K} against {K + 1}"
+    (observed,) = compare([rows], pair, seed)
+    if observed is None:
+        raise ValueError(f"One of the models of {title} cannot be fitted to these rows.")
+    effect = _design_effect(observed, given, design)
 
-    with _progress.progress_bar(progress):
-        (observed,) = compare([rows], pair, seed)
-        if observed is None:
-            raise ValueError(f"One of the models of {title} cannot be fitted to these rows.")
+    def null_statistics(rngs: Sequence[np.random.Generator]) -> list[float]:
+        tables = [_drawn_like(rows, observed.smaller, rng) for rng in rngs]
+        return [own.statistic for own in compare(tables, pair, seed) if own and own.is_sound]
 
-        def null_statistics(rngs: Sequence[np.random.Generator]) -> list[float]:
-            tables = [_drawn_like(rows, observed.smaller, rng) for rng in rngs]
-            return [own.statistic for own in compare(tables, pair, seed) if own and own.is_sound]
-
-        size = batch_size(len(rows), 2 * n_components + 2, n_boot)
-        found = np.concatenate(replicate(null_statistics, n_boot, size, seed, f"Testing {title}"))
-    statistic = observed.statistic
+    size = batch_size(len(rows), 2 * K + 2, n_boot)
+    found = np.concatenate(replicate(null_statistics, n_boot, size, seed, f"Testing {title}"))
+    found, statistic = read_only(effect * found), observed.statistic
     if not observed.is_sound:
         message = f"The test of {title} is unreliable, since one of its two fits is degenerate."
-        warnings.warn(message, DegenerateFitWarning, stacklevel=2)
+        warnings.warn(message, DegenerateFitWarning, stacklevel=3)
     p_value = (1 + int((found >= statistic).sum())) / (1 + len(found))
-    return LikelihoodRatioTest(
-        n_components, statistic, p_value, n_boot, n_boot - len(found), read_only(found)
-    )
+    return LikelihoodRatioTest(K, statistic, p_value, n_boot, n_boot - len(found), found, effect)
+
+
+def _design_effect(fits: "Comparison", rows: Block, design: Design) -> float:
+    """Return the mean effect of strata and PSUs on the scores that only the larger model has."""
+    if design.strata is None and design.psu is None:
+        return 1.0
+    smaller, larger = (Information.of(own, rows).scores() for own in fits)
+    added = residuals(larger, smaller, design.weights)
+    n_added = fits.larger.n_parameters - fits.smaller.n_parameters
+    effects = design_effects(added, design, design.squares, n_added)[1]
+    return float(effects.diagonal().mean()) if len(effects) else 1.0
 
 
 class Comparison(NamedTuple):
@@ -150,17 +240,28 @@ def compare(tables: Sequence[Block], pair: Specification, seed: int) -> list[Com
     return found
 
 
-def _observations(rows: Block | None, weight_type: str) -> Block:
-    """Return one row for each observation, since the replicates are drawn one by one."""
-    if rows is None:
+def _opened(given: Surveyed, strata: Any, psu: Any) -> tuple[Block, Design]:
+    """Return the rows and their design, where no model says how to read them."""
+    given = surveyed(given, strata, psu)
+    opened = open_rows(as_column_if_flat(given.X), *given[1:3], errors=given.errors)
+    opened._replace(notes=(*given.notes, *opened.notes)).warn()
+    if opened.rows is None:
         raise ValueError("The bootstrap runs in one process; pass an array or a file, not Dask.")
-    data = Dataset.of(LocalSource((rows,)), weight_type=weight_type)
-    if (rows := data.all_rows()).weights is None:
+    kind = AUTO if strata is None and psu is None else SAMPLING
+    data = Dataset.of(LocalSource((opened.rows,)), weight_type=kind)
+    (rows,) = data.source.map(lambda block: block)
+    return rows, Design.of(rows.row_weights, data.weighting.are_counts, given.strata, given.psu)
+
+
+def _observations(rows: Block, design: Design) -> Block:
+    """Return one row for each observation, since the replicates are drawn one by one."""
+    rows = Dataset.in_memory(rows).all_rows()
+    if rows.weights is None or not design.are_counts:
         return rows
-    if not data.weighting.are_counts or (rows.weights != np.rint(rows.weights)).any():
+    if (rows.weights != np.rint(rows.weights)).any():
         raise ValueError(
-            "The bootstrap test needs weights that are whole counts, of the weight type "
-            "'frequency': a model cannot draw others."
+            "The bootstrap test needs frequencies that are whole counts, since a model cannot draw "
+            "others; if the weights are those of a survey, give the weight type 'sampling'."
         )
     if rows.weights.sum() * rows.X.shape[1] > _MOST_CELLS:
         raise ValueError(

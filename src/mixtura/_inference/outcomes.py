@@ -1,6 +1,7 @@
 """What follows from the group: means of outcomes by the BCH method (Bakk and Vermunt 2016).
 
-Assignments mix the groups by the matrix D, so the weights γ D⁻¹ unmix them.
+Assignments mix the groups by the matrix D, so the weights γ D⁻¹ unmix them. With covariates, the
+means are the intercepts of a regression under those weights, whose slopes all groups share.
 """
 
 from collections.abc import Collection
@@ -9,12 +10,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mixtura._arrays import Floats, Integers
+from mixtura._arrays import Flags, Floats, Integers
 from mixtura._inference import wald
 from mixtura._inference.assignments import Assignments
-from mixtura._inference.external import externals_of
-from mixtura._inference.frames import by_component
-from mixtura._inference.refits import rows_in_memory
+from mixtura._inference.covariates import Terms
+from mixtura._inference.external import External, externals_of
+from mixtura._inference.frames import by_group
+from mixtura._inference.study import Study
 from mixtura._model.mixture import Seed
 from mixtura._wording import counted, listed
 
@@ -27,15 +29,16 @@ _FEWEST_ROWS = 1.5  # In a group, for a mean with an error.
 
 @dataclass(frozen=True, eq=False)
 class OutcomeMeans:
-    """Each component's mean of each outcome.
+    """Each group's mean of each outcome.
 
     Attributes
     ----------
     names : the q columns: each measurement, and "outcome=category" for each category, whose mean
         is its share. The correction can take a share a little below 0 or above 1.
-    means, standard_errors : (K, q). NaN where a component has too few rows with the outcome.
-    p_value : (q,), of the test that all components have the same mean. The categories of one
-        outcome share the test that all components have the same shares.
+    means, standard_errors : (groups, q). NaN where a group has too few rows with the outcome.
+    statistic, df, p_value : (q,), of the Wald test that all groups have the same mean. The
+        categories of one outcome share the test that all groups have the same shares.
+    adjusted_for : the covariates that are held at their averages.
     n_rows : (q,), the rows that have the outcome, and were used.
     notes : a sentence for each thing that qualifies the result.
     """
@@ -43,20 +46,26 @@ class OutcomeMeans:
     names: tuple[str, ...]
     means: Floats
     standard_errors: Floats
+    statistic: Floats = field(repr=False)
+    df: Integers = field(repr=False)
     p_value: Floats
+    adjusted_for: tuple[str, ...]
     level: float
     n_rows: Integers = field(repr=False)
     notes: tuple[str, ...]
+    unit: str = field(repr=False)  # "cluster" if components are joined, and else "component".
+    _estimates: wald.ByGroup = field(repr=False)
 
     @property
     def means_interval(self) -> Floats:
-        """(2, K, q): the low ends, then the high ends."""
-        return wald.interval(self.means, self.standard_errors, self.level)
+        """(2, groups, q): the low ends, then the high ends."""
+        return wald.interval(self.means, self.standard_errors, self.level, self._estimates.degrees)
 
     def to_frame(self) -> "DataFrame":
-        """A Polars table, with a row for each component and outcome."""
+        """Return a Polars table, with a row for each group and outcome."""
         low, high = self.means_interval
-        return by_component(
+        return by_group(
+            self.unit,
             outcome=self.names,
             mean=self.means,
             standard_error=self.standard_errors,
@@ -64,7 +73,17 @@ class OutcomeMeans:
             mean_high=high,
             p_value=self.p_value,
             n_rows=self.n_rows,
+            statistic=self.statistic,
+            df=self.df,
         )
+
+    def pairwise(self) -> "DataFrame":
+        """Return a Polars table of the Wald tests of each outcome, for each pair of groups.
+
+        `difference` is the second group's mean less the first's: of two categories, in the share
+        of the second, and empty for more. The p-values are not adjusted for their number.
+        """
+        return self._estimates.pairwise("outcome")
 
 
 def relate_outcomes(
@@ -72,27 +91,44 @@ def relate_outcomes(
     X: Any,
     outcomes: Any,
     *,
+    covariates: Any = None,
     categorical: Collection[str | int] | None = None,
     sample_weight: Any = None,
+    strata: Any = None,
+    psu: Any = None,
     labels: Any = None,
     errors: Any = None,
     level: float = 0.95,
-    n_boot: int = 200,
-    random_state: Seed = 0,
+    n_boot: int | None = None,
+    random_state: Seed = None,
     progress: bool = True,
 ) -> OutcomeMeans:
-    """Compare the components on outcomes, allowing for rows that are assigned wrongly.
+    """Compare the groups on outcomes, allowing for rows that are assigned wrongly.
 
     It takes its arguments as `relate_covariates` does. Each outcome uses all the rows that have it.
+    With `covariates`, which are given as the outcomes are, the means are those that each group
+    would have at the covariates' averages. `categorical` may name variables of either kind.
+
+    Examples
+    --------
+    >>> relate_outcomes(model, table, ["income"], covariates=["age"]).pairwise()
     """
     wald.check_level(level)
-    fitted = rows_in_memory(model, "relate_outcomes", X, sample_weight, labels, errors)
-    groups = Assignments.of(*fitted)
-    weights = groups.rows.row_weights
+    study = Study.of(model, "relate_outcomes", X, sample_weight, labels, errors, strata, psu)
+    groups, weights = Assignments.of(study), study.design.weights
+    controls, notes, complete = list[External](), list[str](), weights > 0
+    U, S = np.empty((len(weights), 0)), len(groups.states)
+    if covariates is not None:
+        controls, categorical, notes = _controls(covariates, X, len(weights), categorical)
+        complete = complete & ~np.isnan([own.values for own in controls]).any(axis=0)
+        U = Terms.of([own.within(complete) for own in controls], complete, 1).U[:, 1:]
+        U = U - np.average(U, axis=0, weights=weights * complete)
+        if n_left_out := int((weights > 0).sum() - complete.sum()):
+            notes.append(f"Left out {counted(n_left_out, 'row')} with a gap in a covariate.")
     variables, reading = externals_of(outcomes, X, len(weights), categorical, "outcome")
-    variables = [variable.within(weights > 0) for variable in variables]
+    variables = [variable.within(complete) for variable in variables]
     owners = np.array([j for j, variable in enumerate(variables) for _ in variable.names])
-    if (n_means := len(owners) * len(groups.states)) > _MOST_MEANS:
+    if (n_means := len(owners) * (S + U.shape[1])) > _MOST_MEANS:
         raise ValueError(
             f"{n_means:,} means are too many (the limit is {_MOST_MEANS:,}); give fewer outcomes."
         )
@@ -100,47 +136,75 @@ def relate_outcomes(
     observed = ~np.isnan([variable.values for variable in variables]).T[:, owners]
 
     unmixed = groups.gamma @ np.linalg.inv(groups.D)
-    people = weights if groups.result.weighting.are_counts else weights > 0
-    sizes = (unmixed.T * weights) @ observed
-    known = ((unmixed.T * people) @ observed >= _FEWEST_ROWS) & (sizes > 0)
-    sizes = np.where(known, sizes, np.inf)
-    means = (unmixed.T * weights) @ Y / sizes
+    people = weights if study.design.are_counts else weights > 0
+    known = (unmixed.T * people) @ observed >= _FEWEST_ROWS
+    known &= (unmixed.T * weights) @ observed > 0
+    B, inverses = _regressions(Y, observed * weights[:, None], unmixed, U, known)
 
-    def influence(rows: Integers, gamma: Floats, D: Floats) -> Floats:
-        residuals = observed[rows, None] * (Y[rows, None] - means) / sizes
-        return ((gamma @ np.linalg.inv(D))[..., None] * residuals).reshape(len(rows), -1)
+    def equations(rows: Integers, gamma: Floats, D: Floats) -> Floats:
+        own, left = gamma @ np.linalg.inv(D), Y[rows] - U[rows] @ B[:, S:].T
+        of_means = own[:, None] * (left[..., None] - B[:, :S])
+        of_slopes = of_means.sum(axis=2, keepdims=True) * U[rows, None]
+        both = observed[rows, :, None] * np.concatenate([of_means, of_slopes], axis=2)
+        return both.reshape(len(rows), -1)
 
-    covariance, notes = groups.covariance(influence, n_boot, random_state, progress)
-    sigma = np.sqrt(abs(covariance.diagonal())).reshape(means.shape)
-    covariance, p_value = covariance.reshape(2 * means.shape), np.empty(len(owners))
-    for j, variable in enumerate(variables):
-        own = np.flatnonzero(owners == j)
-        compared = np.flatnonzero(known[: groups.n_components, own[0]])
-        free = own[bool(variable.categories) :]  # Shares sum to 1.
-        p_value[own] = _test_of_equality(
-            means[np.ix_(compared, free)], covariance[np.ix_(compared, free, compared, free)]
-        )
-        if n_gaps := int((weights > 0).sum() - observed[:, own[0]].sum()):
-            notes.append(f"{variable.name!r} leaves out {counted(n_gaps, 'row')} with a gap.")
-        if len(lacking := np.delete(groups.states[: groups.n_components], compared)):
-            notes.append(f"Too few rows have {variable.name!r} in component {listed(lacking)}.")
+    variance, more = groups.variance(equations, takes_as_known=n_boot == 0)
+    bread, variance = inverses[:, :S], variance.reshape(2 * B.shape)
+    covariance = np.einsum("isa,iajb,jtb->sitj", bread, variance, bread, optimize=True)
+    means = groups.by_group(np.where(known, B[:, :S].T, np.nan))
+    estimates = wald.ByGroup(
+        means,
+        groups.by_group(groups.by_group(covariance), 2),
+        np.zeros(means.shape, bool),
+        # Shares sum to 1, so the first of them adds nothing to a test.
+        tuple(
+            (own.name, np.flatnonzero(owners == j)[bool(own.categories) :])
+            for j, own in enumerate(variables)
+        ),
+        study.design.degrees,
+    )
+    for name, (j, *_) in estimates.variables:
+        if n_gaps := int(complete.sum() - observed[:, j].sum()):
+            more.append(f"{name!r} leaves out {counted(n_gaps, 'row')} with a gap.")
+        if len(lacking := groups.groups[np.isnan(means[groups.groups, j])]):
+            more.append(f"Too few rows have {name!r} in {study.unit} {listed(lacking)}.")
+    tests = np.array(estimates.overall())[owners]
     return OutcomeMeans(
         tuple(name for variable in variables for name in variable.names),
-        groups.by_component(np.where(known, means, np.nan)),
-        groups.by_component(np.where(known, sigma, np.nan)),
-        p_value,
+        means,
+        estimates.errors,
+        tests[:, 0],
+        tests[:, 1].astype(int),
+        tests[:, 2],
+        tuple(own.name for own in controls),
         level,
         observed.sum(axis=0),
-        (*reading, *notes),
+        (*reading, *notes, *more),
+        study.unit,
+        estimates,
     )
 
 
-def _test_of_equality(means: Floats, covariance: Floats) -> float:
-    """The p-value of the hypothesis that all rows of the (groups, m) means are the same."""
-    if len(means) < 2:
-        return np.nan
-    contrasts = np.kron(np.diff(np.eye(len(means)), axis=0), np.eye(means.shape[1]))
-    variances = contrasts @ covariance.reshape(means.size, means.size) @ contrasts.T
-    # An outcome may be constant within groups, and then only rounding is left of its variance.
-    rounding = 1e-12 * variances.diagonal().max() + (1e-14 * abs(means).max()) ** 2 + 1e-300
-    return wald.p_value(contrasts @ means.ravel(), variances + rounding * np.eye(len(contrasts)))
+def _controls(
+    covariates: Any, X: Any, n_rows: int, categorical: Collection[str | int] | None
+) -> tuple[list[External], Collection[str | int] | None, list[str]]:
+    """Return the covariates, what `categorical` says of the outcomes, and the reader's notes."""
+    found, notes = externals_of(covariates, X, n_rows, None, "covariate")
+    if categorical is not None:
+        chosen = [categorical] if isinstance(categorical, str | int) else [*categorical]
+        theirs = [own.name for own in found if own.name in chosen]
+        found, notes = externals_of(covariates, X, n_rows, theirs, "covariate")
+        categorical = [name for name in chosen if name not in theirs]
+    return found, categorical, [*notes]
+
+
+def _regressions(
+    Y: Floats, weights: Floats, unmixed: Floats, U: Floats, known: Flags
+) -> tuple[Floats, Floats]:
+    """Return for each outcome its intercepts and slopes, and the inverse of its normal matrix."""
+    Z, S = np.hstack([unmixed, U]), unmixed.shape[1]
+    normal = np.array([(Z.T * own) @ Z for own in weights.T])
+    normal[:, :S, :S] = (weights.T @ unmixed)[:, None] * np.eye(S)  # A row is in just one group.
+    used = np.hstack([known.T, np.ones((Y.shape[1], U.shape[1]), bool)])
+    inverses = np.linalg.pinv(normal * used[:, None] * used[..., None], hermitian=True)
+    return np.vecdot(inverses, ((weights * Y).T @ Z)[:, None]), inverses

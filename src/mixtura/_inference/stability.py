@@ -9,13 +9,15 @@ import numpy as np
 
 from mixtura import _progress
 from mixtura._arrays import Floats, Integers
-from mixtura._fit.folds import fit_blocks
+from mixtura._fit.folds import fit_blocks, partial_table
+from mixtura._fit.groups import groups_of, sample_for_groups
 from mixtura._fit.result import Result
 from mixtura._fit.specification import Procedure
-from mixtura._inference.frames import by_component
-from mixtura._inference.refits import rows_in_memory, thinned
+from mixtura._inference.frames import by_group
 from mixtura._inference.replicates import batch_size, check_count, draw_entropy, replicate
+from mixtura._inference.study import Study
 from mixtura._model.mixture import Seed
+from mixtura._model.posterior import most_likely_cluster
 from mixtura._rows import Block
 
 if TYPE_CHECKING:
@@ -31,10 +33,10 @@ class Stability:
 
     Attributes
     ----------
-    jaccard : (K,), each group's mean index with the most similar group of a refit. NaN for a
-        component to which no row is assigned.
-    dissolved : (K,), the share of refits in which that index was 0.5 or less.
-    replicates : (n_boot − n_failed, K), the index in each refit.
+    jaccard : each group's mean index with the most similar group of a refit. NaN for a group to
+        which no row is assigned.
+    dissolved : for each group, the share of refits in which that index was 0.5 or less.
+    replicates : (n_boot − n_failed, groups), the index in each refit.
     n_failed : resamples to which the model could not be fitted, which are left out.
     """
 
@@ -43,10 +45,11 @@ class Stability:
     replicates: Floats = field(repr=False)
     n_boot: int
     n_failed: int
+    unit: str = field(default="component", repr=False)  # "cluster", if components are joined.
 
     def to_frame(self) -> "DataFrame":
-        """A Polars table, with a row for each component."""
-        return by_component(jaccard=self.jaccard[:, None], dissolved=self.dissolved[:, None])
+        """A Polars table, with a row for each group."""
+        return by_group(self.unit, jaccard=self.jaccard[:, None], dissolved=self.dissolved[:, None])
 
 
 def stability(
@@ -56,29 +59,39 @@ def stability(
     random_state: Seed = None,
     *,
     sample_weight: Any = None,
+    strata: Any = None,
+    psu: Any = None,
     labels: Any = None,
     errors: Any = None,
     progress: bool = True,
 ) -> Stability:
     """Fit the same model to resamples of its rows from fresh starts, and look for each group.
 
-    A group is the rows that are assigned to a component. Groups are compared on the rows that the
-    resample holds, each of them once. K, the family and the types stay as they are, even if a
-    search chose them.
+    Groups are compared on the rows that the resample holds, each of them once: a few repeated rows
+    would pass for a tight group. With `psu`, whole units are kept or dropped. K, the family and the
+    types stay as they are, even if a search chose them. Where the model joins components into
+    groups, each refit joins its own.
     """
     check_count(n_boot, 1)
-    result, rows = rows_in_memory(model, "stability", X, sample_weight, labels, errors)
-    seed = draw_entropy(random_state)
-    K, original = result.density.model.K, _assigned(result, rows)
+    study = Study.of(model, "stability", X, sample_weight, labels, errors, strata, psu)
+    (result, rows, design), seed = study, draw_entropy(random_state)
+    K, n_groups = result.density.model.K, int(result.groups.max()) + 1
+    original = _assigned(result, rows, result.groups)
+
+    def assigned(refit: Result, table: Block) -> Integers:
+        if not result.is_joined:
+            return _assigned(refit, rows, refit.groups)
+        sample = sample_for_groups(partial_table(table), K)
+        return _assigned(refit, rows, groups_of(refit.mixture, sample, n_groups))
 
     def of_batch(rngs: Sequence[np.random.Generator]) -> list[Floats]:
-        drawn = [thinned(rows, result.weighting, rng, _DRAWN) for rng in rngs]
+        drawn = [design.thinned(rng, _DRAWN) for rng in rngs]
         drawn = [weights for weights in drawn if weights.any()]
         tables = [replace(rows, weights=weights) for weights in drawn]
         refits = fit_blocks(tables, result.specification, Procedure(draw_entropy(rngs[0])))
         return [
-            best_jaccard(original, _assigned(refit, rows), weights, K)
-            for weights, refit in zip(drawn, refits, strict=True)
+            best_jaccard(original, assigned(refit, table), table.row_weights, K)[:n_groups]
+            for table, refit in zip(tables, refits, strict=True)
             if refit
         ]
 
@@ -93,6 +106,7 @@ def stability(
         found.filled(np.nan),
         n_boot,
         n_boot - len(found),
+        study.unit,
     )
 
 
@@ -105,5 +119,8 @@ def best_jaccard(original: Integers, found: Integers, weights: Floats, K: int) -
     return np.where(sizes > 0, indices, np.nan)[:K, :K].max(axis=1)
 
 
-def _assigned(result: Result, rows: Block) -> Integers:
-    return result.density.scores(rows.unweighted, "most_likely").most_likely.astype(np.intp)
+def _assigned(result: Result, rows: Block, groups: Integers) -> Integers:
+    """Return each row's likeliest group, or K for the noise."""
+    gamma = result.density.scores(rows.unweighted, "responsibilities").responsibilities
+    found = most_likely_cluster(np.nan_to_num(gamma), groups)
+    return np.where(found < 0, len(groups), found)

@@ -6,10 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mixtura._covariance.families import NO_COVARIANCE
 from mixtura._data.dataset import Dataset
+from mixtura._parts.model import Estimate
 from mixtura._search.policy import CLOSE, DECISIVE
 
-CRITERIA = ("bic", "icl", "aic")
+CRITERIA = ("bic", "icl", "aic", "sabic", "caic")
 OK = "ok"
 
 _REPORTED = ("log_likelihood", "n_parameters", "bic", "aic", "icl", "entropy")
@@ -29,7 +31,10 @@ def charge(criterion: str, n: Any, design_effect: Any = 1.0) -> Any:
 
     Unequal sampling weights multiply the gain of a spurious parameter by their design effect.
     """
-    return design_effect * (2.0 if criterion == "aic" else np.log(n / design_effect))
+    n = n / design_effect
+    if criterion == "sabic":
+        return design_effect * np.log((n + 2) / 24)
+    return design_effect * (2.0 if criterion == "aic" else np.log(n) + (criterion == "caic"))
 
 
 def design_effect_of_a_sample(data: Dataset, weight: Any) -> Any:
@@ -67,6 +72,11 @@ class Criteria(NamedTuple):
         """The BIC adjusted for the sample's size (Sclove 1987)."""
         return -2 * self.log_likelihood + self.n_parameters * math.log((self.n + 2) / 24)
 
+    @property
+    def caic(self) -> float:
+        """The consistent AIC (Bozdogan 1987)."""
+        return self.bic + self.n_parameters
+
     def relative_entropy(self, n_states: int) -> float:
         """1 if every row's state is certain, and 0 if all are equally likely. NaN for one state."""
         if n_states == 1 or math.isnan(self.entropy):
@@ -86,6 +96,7 @@ class Entry(NamedTuple):
     is_barred: bool = False  # It has a component below the least share that the user allows.
     is_identified: bool = True  # Whether the table has a free cell for each of its parameters.
     n_replicated: int = 0  # How many starts reached its likelihood.
+    estimate: Estimate | None = None  # Kept in the winner's family, for the tests of K.
 
 
 class Selection(NamedTuple):
@@ -95,6 +106,7 @@ class Selection(NamedTuple):
     statuses: Mapping[Cell, str]
     notes: tuple[str, ...]
     edge: str | None = None  # "upper" or "lower", if the winner is at that end of the range of K.
+    family_note: str | None = None  # The note on a close rival, if that has the winner's K.
 
     @property
     def edge_note(self) -> str | None:
@@ -118,7 +130,7 @@ class Selection(NamedTuple):
         """One for each cell, with the columns of `GaussianMixtureSearch.results_`."""
         return [
             cell._asdict()
-            | {name: getattr(entry.criteria, name) for name in _REPORTED}
+            | {name: getattr(entry.criteria, name) for name in (*_REPORTED, self.criterion)}
             | ({self.key: entry.criteria.effective(self.criterion)} if self.is_effective else {})
             | {"smallest_component": entry.smallest, "status": self.statuses[cell]}
             for cell, entry in self.entries.items()
@@ -168,18 +180,20 @@ def judge(entries: Mapping[Cell, Entry], criterion: str, data: Dataset) -> Selec
             f"The winner is at the {edge} edge of the range (K = {winner.n_components}); "
             f"try {'more' if edge == 'upper' else 'fewer'} components."
         )
+    family_note = None
     rivals = [
         cell
         for cell in entries
         if statuses[cell] == OK and 1e-4 < value[cell] - value[winner] < CLOSE
     ]
     if rivals:
-        rival = min(rivals, key=value.__getitem__)
+        rival = min(rivals, key=lambda cell: (cell[0] == winner.n_components, value[cell]))
         gap = value[rival] - value[winner]
         notes.append(
             f"A close rival, {_title(rival)}, is within 2 of the winner ({name} {gap:+.2f}), "
             "so the data hardly favour one over the other."
         )
+        family_note = notes[-1] if rival.n_components == winner.n_components else None
     if ahead:
         notes.append(
             f"An excluded fit, {_title(ahead[0])}, would have won by {name}, "
@@ -189,7 +203,7 @@ def judge(entries: Mapping[Cell, Entry], criterion: str, data: Dataset) -> Selec
         notes.append(
             f"The model cannot be trusted: {entries[winner].fault}. Ask for fewer components."
         )
-    return Selection(criterion, entries, winner, statuses, tuple(notes), edge)
+    return Selection(criterion, entries, winner, statuses, tuple(notes), edge, family_note)
 
 
 def _edge(entries: Mapping[Cell, Entry], winner: Cell, data: Dataset) -> str | None:
@@ -200,4 +214,5 @@ def _edge(entries: Mapping[Cell, Entry], winner: Cell, data: Dataset) -> str | N
 
 
 def _title(cell: Cell) -> str:
-    return f"{cell.covariance_type} with K = {cell.n_components}"
+    family = f"{cell.covariance_type} with " * (cell.covariance_type != NO_COVARIANCE)
+    return f"{family}K = {cell.n_components}"

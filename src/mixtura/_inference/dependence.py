@@ -1,0 +1,116 @@
+"""Whether columns are related within the components, where the model takes them as independent."""
+
+import itertools
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from mixtura._arrays import Flags, Floats
+from mixtura._inference.frames import frame_of
+from mixtura._inference.information import Information
+from mixtura._inference.score_test import orthonormal, score_test
+from mixtura._inference.study import Study
+from mixtura._inference.wald import Test
+from mixtura._model.density import Density
+from mixtura._model.marginals import Marginal
+from mixtura._model.mixture import emissions_of, schema_of
+from mixtura._rows import Block
+
+if TYPE_CHECKING:
+    from polars import DataFrame
+
+_MOST_COLUMNS = 200
+# A category is tested apart from the rest if it is among the commonest, and has so many rows.
+_MOST_CATEGORIES, _FEWEST_ROWS = 4, 20
+
+
+def bivariate_residuals(
+    model: Any,
+    X: Any,
+    *,
+    sample_weight: Any = None,
+    strata: Any = None,
+    psu: Any = None,
+    labels: Any = None,
+    errors: Any = None,
+) -> "DataFrame":
+    """Test each pair of columns that the model takes as independent within its components.
+
+    It is the score test of one association that all components share: between the ranks of ordered
+    values, and between categories. The arguments are those of `standard_errors`.
+
+    Returns a Polars table with the worst pair first: the columns `first` and `second`, the χ²
+    `statistic`, its `p_value` and its `df`. The p-values are not adjusted for their number. They
+    are empty for a pair that the rows cannot test.
+
+    Examples
+    --------
+    >>> bivariate_residuals(model, table).head(3)
+    """
+    roles = sample_weight, labels, errors, strata, psu
+    result, rows, design = Study.of(model, "bivariate_residuals", X, *roles)
+    if rows.errors is not None:
+        raise ValueError("bivariate_residuals takes no rows with measurement errors.")
+    if (d := rows.X.shape[1]) > _MOST_COLUMNS:
+        raise ValueError(f"{d:,} columns have too many pairs; the limit is {_MOST_COLUMNS}.")
+    cells = np.where(design.weights[:, None] > 0, rows.X, np.nan).astype(np.float64)
+    pairs = np.argwhere(np.triu(~_are_related(result.density, cells), 1)).tolist()
+    tests = []
+    if pairs:
+        basis = orthonormal(Information.of(result, rows).scores(), design.weights)
+        gamma = result.density.scores(rows.unweighted, "responsibilities").responsibilities
+        gamma = np.nan_to_num(gamma[:, : result.density.model.K, None])
+        marginals = emissions_of(result.mixture).marginals
+        each = [_deviations(*own, design.weights) for own in zip(marginals, cells.T, strict=True)]
+        for i, j in pairs:
+            products = np.einsum("nka,nkb->nab", gamma * each[i], each[j]).reshape(len(rows), -1)
+            tests.append(score_test(products, basis, design))
+    names = [column.name for column in schema_of(result.mixture)]
+    order = sorted(range(len(pairs)), key=lambda place: _rank(tests[place]))
+    table = [(*(names[j] for j in pairs[place]), *tests[place]) for place in order]
+    places = {"first": 0, "second": 1, "statistic": 2, "p_value": 4, "df": 3}
+    return frame_of({name: [row[j] for row in table] for name, j in places.items()})
+
+
+def _rank(test: Test) -> tuple[float, float]:
+    return (math.inf, 0) if math.isnan(test.p_value) else (test.p_value, -test.statistic)
+
+
+def _deviations(marginal: Marginal, x: Floats, weights: Floats) -> Floats:
+    """Return (n, K, any) functions of a column whose mean is 0 in each component. A gap has 0."""
+    seen = ~np.isnan(x)
+    values, places = np.unique(x[seen], return_inverse=True)
+    below, up_to = marginal.cdf(np.nextafter(values, -np.inf)), marginal.cdf(values)
+    ranks = (below + up_to - 1)[..., None] / 2
+    if marginal.variable.is_ordered:
+        found = ranks
+    elif marginal.variable.levels:
+        sizes = np.bincount(places, weights[seen])
+        n_own = np.clip((sizes >= _FEWEST_ROWS).sum() - 1, 1, _MOST_CATEGORIES)
+        own = np.argsort(-sizes, kind="stable")[:n_own]
+        found = (np.arange(len(values))[:, None, None] == own) - (up_to - below)[own].T
+    else:  # Values without an order or names lie on a circle.
+        found = np.concatenate([np.cos(math.tau * ranks), np.sin(math.tau * ranks)], axis=2)
+    deviations = np.zeros((len(x), *found.shape[1:]))
+    deviations[seen] = found[places]
+    return deviations
+
+
+def _are_related(density: Density, X: Floats) -> Flags:
+    """Return for each two columns whether the model relates them within a component.
+
+    It does if changing both moves the log density by more than the sum of changing each.
+    """
+    from scipy.sparse.csgraph import connected_components  # Slow to load.
+
+    values = [np.unique(x[~np.isnan(x)]) for x in X.T]
+    low, high = np.array([own[[len(own) // 4, 3 * len(own) // 4]] for own in values]).T
+    d = len(values)
+    changed = np.array([*itertools.product(np.eye(d + 1, d, dtype=bool), repeat=2)]).any(axis=1)
+    joint = density.scores(Block(np.where(changed, high, low)), "joint").joint
+    joint = joint[:, density.used].reshape(d + 1, d + 1, -1)
+    excess = joint[:d, :d] - joint[:d, d:] - joint[d:, :d] + joint[d, d]
+    linked = (abs(excess) > 1e-10 * (1 + abs(joint[:d, :d]))).any(axis=2)
+    sets = connected_components(linked, directed=False)[1]
+    return sets[:, None] == sets
