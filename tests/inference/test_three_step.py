@@ -11,10 +11,13 @@ from sklearn.linear_model import LogisticRegression
 from mixtura import (
     BayesianGaussianMixture,
     GaussianMixture,
+    MixtureModel,
     read_table,
     relate_covariates,
     relate_outcomes,
+    stability,
 )
+from mixtura._io.saved import SavedModel
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
@@ -218,6 +221,74 @@ def test_emptied_components_and_noise_keep_their_places(apart):
     noisy = GaussianMixture(3, noise=True, random_state=0).fit(X)
     effects = relate_covariates(noisy, X, U)
     assert_allclose(effects.coefficients, effects_of(apart, U).coefficients, atol=0.2)
+
+
+def test_pairs_of_groups_are_compared_as_a_change_of_reference_would(overlapping):
+    given = {"x": overlapping.U[:, 0], "kind": np.array(list("abc"))[np.arange(4000) % 3]}
+    effects, other = effects_of(overlapping, given), effects_of(overlapping, given, reference=1)
+    x, kind = effects.pairwise().filter(first=1, second=2).to_dicts()
+    assert x["difference"] == pytest.approx(other.coefficients[2, 1], rel=1e-4)
+    assert x["statistic"] == pytest.approx(stats.chi2.isf(other.p_values[2, 1], 1), rel=1e-3)
+    assert (x["df"], kind["df"], kind["difference"]) == (1, 2, None)
+    assert effects.overall_df.tolist() == [0, 2, 4, 4]
+    assert_allclose(effects.overall_p_value[2], stats.chi2.sf(effects.overall_statistic[2], 4))
+
+
+def test_pairs_of_separated_groups_get_welchs_statistic(apart):
+    for pair in means_of(apart, apart.y).pairwise().to_dicts():
+        a, b = (apart.y[apart.z == pair[end]] for end in ("first", "second"))
+        assert pair["difference"] == pytest.approx(b.mean() - a.mean())
+        welch = stats.ttest_ind(a, b, equal_var=False).statistic
+        assert pair["statistic"] == pytest.approx(welch**2, rel=0.01)
+
+
+def test_adjusted_means_of_separated_groups_are_those_of_a_regression(apart):
+    y = apart.y + apart.U @ [2, -1]
+    Z = np.hstack([np.eye(3)[apart.z], apart.U - apart.U.mean(axis=0)])
+    found, pull = means_of(apart, y, covariates=apart.U), np.linalg.pinv(Z)
+    assert_allclose(found.means[:, 0], (pull @ y)[:3])
+    robust = np.linalg.norm(pull * (y - Z @ pull @ y), axis=1)
+    assert_allclose(found.standard_errors[:, 0], robust[:3])
+
+
+def test_covariates_take_a_confounder_out_of_an_outcome(overlapping):
+    y, U = overlapping.y + 2 * overlapping.U[:, 0], overlapping.U
+    given = {"x": np.where(np.arange(4000) < 9, np.nan, U[:, 0]), "code": U[:, 1]}
+    adjusted = means_of(overlapping, y, covariates=given, categorical=["code"])
+    assert (abs(adjusted.means[:, 0] - MEANS) < 3 * adjusted.standard_errors[:, 0] + 0.05).all()
+    assert abs(means_of(overlapping, y).means[1, 0] - MEANS[1]) > 1
+    assert (adjusted.adjusted_for, adjusted.n_rows[0]) == (("x", "code"), 3991)
+
+
+def test_a_saved_model_serves_for_its_own_rows_and_for_new_ones(overlapping, tmp_path):
+    X, _, U, _, model = vars(overlapping).values()
+    model.mixture_.save(path := tmp_path / "model.json")
+    expected = effects_of(overlapping, U).standard_errors
+    for saved in model.mixture_, path:
+        assert_allclose(relate_covariates(saved, X, U).standard_errors, expected, rtol=1e-3)
+
+    rng = np.random.default_rng(1)  # Next year, the shares are others.
+    z = rng.choice(3, 6000, p=[0.1, 0.2, 0.7])
+    found = relate_outcomes(path, rng.normal(model.means_[z]), rng.normal(MEANS[z]))
+    assert (abs(found.means[:, 0] - MEANS) < 3 * found.standard_errors[:, 0]).all()
+    assert "other rows" in found.notes[0]
+
+
+@pytest.mark.filterwarnings("ignore::mixtura.SelectionWarning")
+def test_joined_components_are_one_group(tmp_path):
+    rng, z = np.random.default_rng(0), np.arange(900) % 3 == 0
+    X = rng.normal(30 * z, np.where(np.arange(900) % 3 == 1, 4, 0.7))[:, None]
+    model = MixtureModel(range(1, 4), "gaussian", "V", "normal", random_state=0).fit(X)
+    assert (model.mixture_.n_components, model.n_clusters_) == (3, 2)
+    y, groups = rng.normal(z), model.predict(X)
+    SavedModel(model.mixture_, clusters=(*model.cluster_of_component_.tolist(),)).write(
+        path := tmp_path / "model.json"
+    )
+    for fitted in model, path:
+        means = relate_outcomes(fitted, X, y)
+        assert_allclose(means.means[:, 0], np.bincount(groups, y) / np.bincount(groups), atol=1e-4)
+    assert relate_covariates(model, X, y).to_frame()["cluster"].to_list() == [1, 1]
+    assert_allclose(stability(model, X, 3, 0).jaccard, [1, 1], atol=0.01)
 
 
 @pytest.mark.parametrize(

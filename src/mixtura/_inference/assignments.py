@@ -33,15 +33,22 @@ def classification_errors(joint: Floats) -> Floats:
     return joint / np.maximum(joint.sum(axis=-1, keepdims=True), np.finfo(float).tiny)
 
 
-def with_own_shares(gamma: Floats, weights: Floats, prior: Floats) -> tuple[Floats, Floats]:
-    """Return the (n, states) γ under the shares that these rows make likeliest, and the shares."""
-    likelihoods, shares = gamma / np.maximum(prior, 1e-300), prior
+def reweighed(gamma: Floats, prior: Floats, shares: Floats) -> tuple[Floats, Floats]:
+    """Return the (n, states) γ under these shares for the prior's, and the factors on p(x)."""
+    joint = gamma * (shares / np.maximum(prior, 1e-300))
+    ratios = np.maximum(joint.sum(axis=1), 1e-300)
+    return joint / ratios[:, None], ratios
+
+
+def shares_of(gamma: Floats, weights: Floats, prior: Floats) -> Floats:
+    """Return the likeliest shares of the states in these rows, by EM with the profiles held."""
+    gamma, weights, shares = gamma[weights > 0], weights[weights > 0], prior
     for _ in range(1000):
-        ratios = weights / np.maximum(likelihoods @ shares, 1e-300)
-        before, shares = shares, _equations.mixing_weights(shares * (ratios @ likelihoods))
+        counts = weights @ reweighed(gamma, prior, shares)[0]
+        before, shares = shares, _equations.mixing_weights(counts)
         if abs(shares - before).max() < 1e-8:
             break
-    return likelihoods * shares / np.maximum(likelihoods @ shares, 1e-300)[:, None], shares
+    return shares
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,8 +66,10 @@ class Assignments:
         result, rows, _ = study
         scores = result.density.scores(rows.unweighted, "responsibilities", "log_density")
         gamma, weights = np.nan_to_num(scores.responsibilities.astype(float)), rows.row_weights
-        if are_new := _are_new(study, weights[weights > 0] @ scores.log_density[weights > 0]):
-            gamma, _ = with_own_shares(gamma, weights, result.density.estimate.weights[0])
+        log_likelihood = float(weights[weights > 0] @ scores.log_density[weights > 0])
+        if are_new := _are_new(study, log_likelihood):
+            (prior,) = result.density.estimate.weights
+            gamma, _ = reweighed(gamma, prior, shares_of(gamma, weights, prior))
         gamma = study.of_groups(gamma)
         states = np.flatnonzero((weights > 0) @ gamma >= 0.5)
         joint = (gamma[:, states].T * weights) @ gamma[:, states]

@@ -135,8 +135,7 @@ def _filled_in(found: dict[Cell, dict[str, Any]], study: Study) -> Iterator[str]
             if design.weights.sum() < 5 * table.n_cells:
                 yield "With under five rows for each cell, G² and χ² do not follow χ²."
     for cell in sorted(cells):
-        own = entries[cell]
-        if cell.n_components > max(rows.row_labels.max() + 1, 1) and own.is_identified:
+        if cell.n_components > max(rows.row_labels.max() + 1, 1) and entries[cell].is_identified:
             _progress.report("Comparing the models", cell.n_components)
             try:
                 pair = information(Cell(cell.n_components - 1, family)), information(cell)

@@ -36,7 +36,7 @@ class Contingency(NamedTuple):
         rows = distinct(rows[np.flatnonzero(rows.row_weights)])
         counts, gaps = rows.row_weights, np.isnan(rows.X)
         kinds = np.unique(gaps, axis=0, return_inverse=True)[1].ravel()
-        totals = np.bincount(kinds, counts)[kinds]
+        totals = np.bincount(kinds, counts).astype(np.float64)[kinds]
         if np.where(gaps, sizes, 1.0).prod(axis=1)[gaps.any(axis=1)].sum() > _MOST_COMPLETIONS:
             raise ValueError("the gaps leave too many cells open to fit the unrestricted table")
         shares = _unrestricted(*_completions(rows.X, variables), counts)
@@ -64,8 +64,8 @@ def _unrestricted(owners: Integers, cells: Integers, counts: Floats) -> Floats:
     """Return each row's probability under the likeliest shares of the cells."""
     shares, before = np.full(cells.max() + 1, 1 / (cells.max() + 1)), -np.inf
     for _ in range(2_000):
-        p = np.bincount(owners, shares[cells])
-        if (now := counts @ np.log(p)) - before < 1e-10 * counts.sum():
+        p = np.bincount(owners, shares[cells]).astype(np.float64)
+        if (now := float(counts @ np.log(p))) - before < 1e-10 * counts.sum():
             break
         shares, before = shares * np.bincount(cells, (counts / p)[owners]) / counts.sum(), now
     return p

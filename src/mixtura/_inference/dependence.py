@@ -108,7 +108,8 @@ def _are_related(density: Density, X: Floats) -> Flags:
     low, high = np.array([own[[len(own) // 4, 3 * len(own) // 4]] for own in values]).T
     d = len(values)
     changed = np.array([*itertools.product(np.eye(d + 1, d, dtype=bool), repeat=2)]).any(axis=1)
-    joint = density.scores(Block(np.where(changed, high, low)), "joint").joint
+    cells: Any = np.where(changed, high, low)
+    joint = density.scores(Block(cells), "joint").joint
     joint = joint[:, density.used].reshape(d + 1, d + 1, -1)
     excess = joint[:d, :d] - joint[:d, d:] - joint[d:, :d] + joint[d, d]
     linked = (abs(excess) > 1e-10 * (1 + abs(joint[:d, :d]))).any(axis=2)

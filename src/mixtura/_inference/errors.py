@@ -14,19 +14,20 @@ from mixtura._covariance.forms import Dense, Diagonal, Matrices
 from mixtura._fit.result import Result
 from mixtura._inference import wald
 from mixtura._inference.frames import by_group
-from mixtura._inference.information import Information, TooManyParametersError
+from mixtura._inference.information import Information, TooManyParametersError, too_many
 from mixtura._inference.refits import Refitter
 from mixtura._inference.replicates import batch_size, check_count, draw_entropy, replicate
 from mixtura._inference.study import Study
 from mixtura._model.emissions import Emissions
 from mixtura._model.marginals import Marginal
-from mixtura._model.mixture import Column, Seed, emissions_of, variables_of
+from mixtura._model.mixture import Column, Seed, emissions_of, matrices_of, variables_of
 from mixtura._parts.model import Estimate, Model
 
 if TYPE_CHECKING:
     from polars import DataFrame
 
 _N_BOOT = 999
+_MOST_SLOPES = 1 << 25
 _NO_ROWS = 0.01  # A share that stands for fewer rows than this is on its boundary.
 _CELLS_AT_ONCE = 1 << 22  # Of the replicates' covariances.
 
@@ -183,6 +184,9 @@ def _sandwich(
 ) -> tuple[_Figures, list[str]]:
     """Return the spread by the delta method, with Var θ = H⁻¹ Var(Σ w score) H⁻¹, and notes."""
     result, rows, design = study
+    (K, d), p = result.mixture.means.shape, result.n_parameters
+    if not isinstance(matrices_of(result.mixture), Diagonal) and p * K * d * d > _MOST_SLOPES:
+        raise too_many(p, f"{K * d * d:,} covariances depend on them")
     information = Information.of(result, rows)
 
     def figures(model: Model, estimate: Estimate) -> _Figures:
@@ -211,7 +215,7 @@ def _sandwich(
         _share_interval(fitted.weights, errors.weights, np.where(errors.weights, n, np.inf), z),
         ends.means,
         np.select([_are_shares(names), is_spread], [shares, spreads], ends.summaries),
-        mapped(lambda *own: _positive_interval(*own, z), fitted.degrees, errors.degrees),
+        mapped(lambda x, error: _positive_interval(x, error, z), fitted.degrees, errors.degrees),
         type(fitted.matrices)(variances),
     )
     return joined([take(errors, None), ends]), information.notes

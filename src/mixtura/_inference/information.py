@@ -80,7 +80,7 @@ class Information:
         """Return that of the maximum nearest to the estimate."""
         (cell,) = specification.in_logarithms().cells(d := rows.X.shape[1])
         if (p := specification.in_logarithms().n_parameters(cell, d)) > MOST_PARAMETERS:
-            raise _too_many(p, f"the limit is {MOST_PARAMETERS:,}")
+            raise too_many(p, f"the limit is {MOST_PARAMETERS:,}")
         rows = replace(rows, X=rows.X.astype(np.float64, copy=False))
         refitter = Refitter.of(specification, estimate, rows, exact_m_step=True)
         model, rng = refitter.problem.model, np.random.default_rng(0)
@@ -129,7 +129,9 @@ class Information:
     def of_rows(rows: Block, field: str) -> Figures:
         """Return the function that gives a field of `Scores` for some of `self.rows`."""
         stack = replace(rows.unweighted, reused=True).stack
-        return lambda *batch: getattr(arrays.scores(stack, *batch, [field]), field)
+        return lambda model, estimate: getattr(
+            arrays.scores(stack, model, estimate, [field]), field
+        )
 
     @cached_property
     def _decomposition(self) -> tuple[Floats, Floats, Floats]:
@@ -166,7 +168,7 @@ def _probed(
     probes = joined([probes_of(jolts[own]) for own in slices(n_pairs, _ENTRIES_AT_ONCE // len(z))])
     A = _changes(log_joint, model, probes, gamma.size)
     if not np.isfinite(A).all():
-        raise ValueError("The fit is too degenerate to have an information matrix; fit a simpler.")
+        raise ValueError("A degenerate fit has no information matrix; fit fewer components.")
     squares, axes = np.linalg.eigh((A * weights) @ A.T)
     free = squares > max(_RIGID * squares[-1], 1e-20 * weights.sum())
     basis = axes[:, free] / np.sqrt(squares[free])
@@ -201,7 +203,7 @@ def _enough_rows(refitter: Refitter, p: int, n_pairs: int, rng: np.random.Genera
     if len(rows) <= size:
         return rows
     if size < _ROWS_PER_PARAMETER * p:
-        raise _too_many(p, f"a model of its kind may have {size:,.0f} different rows")
+        raise too_many(p, f"a model of its kind may have {size:,.0f} different rows")
     gamma = Information.of_rows(rows, "responsibilities")(model, refitter.start)[0]
     gamma = gamma * rows.row_weights
     shares = 1 / np.maximum(gamma.sum(axis=1), rows.row_weights.min()) @ gamma
@@ -210,7 +212,7 @@ def _enough_rows(refitter: Refitter, p: int, n_pairs: int, rng: np.random.Genera
     return replace(rows, weights=rows.row_weights / chances)[drawn]
 
 
-def _too_many(p: int, limit: str) -> TooManyParametersError:
+def too_many(p: int, limit: str) -> TooManyParametersError:
     return TooManyParametersError(
         f"The model's {p:,} parameters are too many for its information matrix ({limit})."
     )

@@ -1,16 +1,17 @@
 """Whether the same components hold in each of some known groups, such as countries or waves."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mixtura._arrays import Floats, Integers
-from mixtura._inference.assignments import with_own_shares
+from mixtura._arrays import Flags, Floats, Integers
+from mixtura._data.design import Design
+from mixtura._inference.assignments import reweighed, shares_of
 from mixtura._inference.external import externals_of
 from mixtura._inference.frames import by_group
 from mixtura._inference.information import Information
-from mixtura._inference.score_test import orthonormal, score_test
+from mixtura._inference.score_test import orthonormal, rao_scott, residuals
 from mixtura._inference.study import Study
 from mixtura._parts.model import Estimate, Model
 from mixtura._wording import counted, listed
@@ -84,35 +85,69 @@ def invariance_test(
             f"{counted(n, 'row')}; join groups, or test some at a time."
         )
 
-    at_maximum = information.refitter.problem.model, information.estimate
-    gamma = np.nan_to_num(information.of_rows(information.rows, "responsibilities")(*at_maximum))
-    gamma, prior = gamma[0].T * members.sum(axis=1, keepdims=True), information.estimate.weights[0]
-    shares = np.empty((G, len(prior)))
-    for g, own in enumerate(members.T > 0):
-        gamma[own], shares[g] = with_own_shares(gamma[own], weights[own], prior)
-    joint = information.of_rows(information.rows, "joint")
-
-    def expected(batch: Model, estimates: Estimate) -> Floats:
-        """Σ_k γ_k log p(x | z_k), whose slopes are the scores of the profiles alone."""
-        densities = joint(batch, estimates) - estimates.log_weights[..., None]
-        return np.einsum("bkn,nk->bn", np.where(gamma.T > 0, densities, 0), gamma)
-
-    def by_known_group(values: Floats) -> Floats:
-        return (members[..., None] * values[:, None]).reshape(n, -1)
-
-    of_profiles = orthonormal(information.slopes(expected, gamma.size).values.T, weights)
-    of_shares = by_known_group(gamma - members @ shares)
-    basis = orthonormal(np.hstack([of_profiles, orthonormal(of_shares, weights)]), weights)
-    test = score_test(by_known_group(of_profiles), basis, design)
+    shares, values = _contrasts(information, members, weights := _within(design, members))
+    test = rao_scott(values, replace(design, weights=weights))
 
     n_rows = members.sum(axis=0).astype(int)
-    if n_left_out := int((weights > 0).sum() - n_rows.sum()):
+    if n_left_out := int((design.weights > 0).sum() - n_rows.sum()):
         notes.append(f"Left out {counted(n_left_out, 'row')} with a gap in {known.name!r}.")
     people = weights @ members if design.are_counts else n_rows
-    if len(small := np.flatnonzero(people < 5 * of_profiles.shape[1])):
+    if len(small := np.flatnonzero(people < 5 * len(information.matrix))):
         notes.append(
             f"With under five rows for each parameter in {listed(known.names[g] for g in small)}, "
             "the p-value is rough."
         )
-    shares = study.of_groups(shares)[:, : result.groups.max() + 1]
-    return InvarianceTest(*test, known.categories, n_rows, shares, tuple(notes), study.unit)
+    of_groups = study.of_groups(shares)[:, : result.groups.max() + 1]
+    return InvarianceTest(*test, known.categories, n_rows, of_groups, tuple(notes), study.unit)
+
+
+def _within(design: Design, members: Floats) -> Floats:
+    """Return the weights with a mean of 1 in each known group, so that no large one rules."""
+    means = 1 if design.are_counts else design.weights @ members / members.sum(axis=0)
+    return design.weights * (members / means).sum(axis=1)
+
+
+def _contrasts(information: Information, members: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """Return each known group's shares, and the rows' scores for differences in the profiles.
+
+    A group's own rows are too few to show the variance of so many scores. But under the hypothesis
+    any row could have been in it, so all rows do, each by the chance that it would be.
+    """
+    rows, estimate = information.rows, information.estimate
+    responsibilities = information.of_rows(rows, "responsibilities")
+    gamma = np.nan_to_num(responsibilities(information.refitter.problem.model, estimate)[0].T)
+    (prior,), own_weights = estimate.weights, members.T * weights
+    shares = np.array([shares_of(gamma, own, prior) for own in own_weights])
+    gammas, ratios = map(
+        np.array, zip(*(reweighed(gamma, prior, own) for own in shares), strict=True)
+    )
+    chances = ratios * _chances_of_gaps(np.isnan(rows.X), own_weights)
+    chances = weights * chances / np.maximum(chances.sum(axis=0), 1e-300)
+    joint = information.of_rows(rows, "joint")
+
+    def expected(batch: Model, estimates: Estimate) -> Floats:
+        """Σ_k γ_k log p(x | z_k), whose slopes are the scores of the profiles alone."""
+        densities = joint(batch, estimates) - estimates.log_weights[..., None]
+        return np.einsum("bkn,gnk->bgn", np.where(gamma.T > 0, densities, 0), gammas)
+
+    scores = information.slopes(expected, gamma.size).values.transpose(1, 2, 0)
+    values, common = [], []
+    for g, chance in enumerate(chances):
+        cleared = residuals(scores[g], gammas[g] - shares[g], chance)
+        whitened = orthonormal(cleared, chance)
+        values.append(members[:, g, None] * whitened)
+        common.append((whitened.T * chance) @ cleared)
+    # What a change of the common profiles would do to all groups' scores is no difference.
+    fitted = orthonormal(np.vstack(common), np.ones(sum(map(len, common))))
+    return shares, np.hstack(values) @ np.linalg.qr(fitted, "complete")[0][:, fitted.shape[1] :]
+
+
+def _chances_of_gaps(gaps: Flags, weights: Floats) -> Floats:
+    """Return (groups, n) numbers in proportion to p(group | gaps), given each group's row weights.
+
+    A question may not have been asked in some group.
+    """
+    sizes = weights.sum(axis=1, keepdims=True)
+    rates = (weights @ gaps / sizes).clip(1e-30, 1)
+    logs = np.log(sizes) + np.log(rates) @ gaps.T + np.log(np.fmax(1 - rates, 1e-30)) @ ~gaps.T
+    return np.exp(logs - logs.max(axis=0))

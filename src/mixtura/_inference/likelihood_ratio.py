@@ -20,7 +20,7 @@ from mixtura._fit.specification import DEFAULT_SIZES, Procedure, Specification
 from mixtura._inference.frames import frame_of
 from mixtura._inference.information import Information
 from mixtura._inference.replicates import batch_size, check_count, draw_entropy, replicate
-from mixtura._inference.score_test import design_effects, residuals
+from mixtura._inference.score_test import orthonormal, residuals
 from mixtura._inference.study import Study
 from mixtura._model.mixture import Seed, density_of
 from mixtura._parts.deconvolution import drawn_errors
@@ -197,7 +197,7 @@ def _design_effect(fits: "Comparison", rows: Block, design: Design) -> float:
     smaller, larger = (Information.of(own, rows).scores() for own in fits)
     added = residuals(larger, smaller, design.weights)
     n_added = fits.larger.n_parameters - fits.smaller.n_parameters
-    effects = design_effects(added, design, design.squares, n_added)[1]
+    effects = design.variance(orthonormal(added, design.squares, n_added))
     return float(effects.diagonal().mean()) if len(effects) else 1.0
 
 

@@ -117,7 +117,8 @@ def relate_outcomes(
     study = Study.of(model, "relate_outcomes", X, sample_weight, labels, errors, strata, psu)
     groups, weights = Assignments.of(study), study.design.weights
     controls, notes, complete = list[External](), list[str](), weights > 0
-    U, S = np.empty((len(weights), 0)), len(groups.states)
+    U: Floats = np.empty((len(weights), 0))
+    S = len(groups.states)
     if covariates is not None:
         controls, categorical, notes = _controls(covariates, X, len(weights), categorical)
         complete = complete & ~np.isnan([own.values for own in controls]).any(axis=0)

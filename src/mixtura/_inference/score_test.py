@@ -27,35 +27,28 @@ def residuals(values: Floats, scores: Floats, weights: Floats) -> Floats:
     return values - basis @ ((basis.T * weights) @ values)
 
 
-def design_effects(
-    values: Floats, design: Design, weights: Floats, most: int | None = None
-) -> tuple[Floats, Floats]:
-    """Return the values made orthonormal under these weights, and their variance by the design."""
-    values = orthonormal(values, weights, most)
-    return values, design.variance(values)
-
-
 def score_test(values: Floats, basis: Floats, design: Design) -> Test:
-    """Test that the (n, q) values have a mean of 0, given an `orthonormal` basis of the scores.
-
-    A survey may have fewer PSUs than there are values, too few to invert their covariance. So the
-    statistic takes the rows as independent, and its distribution is matched to the design in mean
-    and variance (Rao and Scott 1984).
-    """
+    """Test that a few (n, q) values have a mean of 0, given an `orthonormal` basis of scores."""
     weights, values = design.weights, orthonormal(values, design.weights)
     values = values - basis @ ((basis.T * weights) @ values)
-    left = np.linalg.eigvalsh((values.T * weights) @ values)
-    if not (df := int((left > _EXPLAINED).sum())):
-        return Test()
-    values, V = design_effects(values, design, design.squares, df)
-    statistic, df = float(np.square(weights @ values).sum()), len(V)
-    if design.strata is None and design.psu is None:
+    df = int((np.linalg.eigvalsh((values.T * weights) @ values) > _EXPLAINED).sum())
+    values = orthonormal(values, design.squares, df)
+    if df and design.strata is None and design.psu is None:
+        statistic = float(np.square(weights @ values).sum())
         return Test(statistic, df, upper_tail(statistic, df, np.inf))
-    if not V.trace() > 0:
-        return Test(df=df)
-    # The squares of estimated effects are too large by their own sampling variance.
-    unevenness = np.square(V).sum() / V.trace() ** 2 - 1 / design.degrees
-    effective, ratio = 1 / max(unevenness, 1 / df), statistic / V.trace()
-    return Test(
-        df * ratio, df, upper_tail(effective * ratio, effective, effective * design.degrees)
-    )
+    return rao_scott(values, design)
+
+
+def rao_scott(values: Floats, design: Design) -> Test:
+    """Test that (n, q) values, which are orthonormal in expectation, have a mean of 0.
+
+    A survey may have too few PSUs to invert their covariance. So their sum of squares is matched
+    to its distribution under the design, in mean and variance (Rao and Scott 1984).
+    """
+    if not (df := values.shape[1]) or not (V := design.variance(values)).trace() > 0:
+        return Test()
+    ratio = float(np.square(design.weights @ values).sum() / V.trace())
+    # The squares of estimated design effects are too large by their own sampling variance.
+    effective = 1 / max(np.square(V).sum() / V.trace() ** 2 - 1 / design.degrees, 1 / df)
+    p_value = upper_tail(effective * ratio, effective, effective * design.degrees)
+    return Test(df * ratio, df, p_value)

@@ -9,8 +9,14 @@ import numpy as np
 from mixtura._arrays import Floats
 from mixtura._batch import take
 from mixtura._covariance.constraints import Constraints
-from mixtura._covariance.families import FACTOR, FAMILIES, MCLUST_NAMES, NO_COVARIANCE
-from mixtura._covariance.forms import Dense
+from mixtura._covariance.families import (
+    FACTOR,
+    FAMILIES,
+    MCLUST_NAMES,
+    NO_COVARIANCE,
+    ONE_COLUMN_NAMES,
+)
+from mixtura._covariance.forms import Dense, Diagonal
 from mixtura._data.dataset import Dataset
 from mixtura._data.design import Design
 from mixtura._data.weights import SAMPLING, Weighting
@@ -24,6 +30,8 @@ from mixtura._rows import Block
 from mixtura._sources.fitted import as_in_the_fit, rows_for
 from mixtura._sources.opening import is_path, is_table
 from mixtura._sources.strata import Surveyed, surveyed
+
+_MOST_COLUMNS_TO_TELL = 100  # The family of a wider saved model is taken to be the freest.
 
 
 class Study(NamedTuple):
@@ -54,7 +62,9 @@ class Study(NamedTuple):
             named = [name if name in present else None for name in known.names]
             named[0] = None if is_table(X) else named[0]
             roles = [name if own is None else own for own, name in zip(roles, named, strict=True)]
-        given = surveyed(Surveyed(X, roles[0], labels, errors), *roles[1:], schema_of(mixture))
+        given = surveyed(
+            Surveyed(X, roles[0], labels, errors), roles[1], roles[2], schema_of(mixture)
+        )
         if (rows := rows_for(mixture, *given[:4])) is None:
             raise ValueError(f"{caller} runs in one process; pass an array or a file, not Dask.")
         found: list[Any] = [rows.weights, given.strata, given.psu]
@@ -120,11 +130,14 @@ def _family_of(mixture: Mixture) -> str:
     """Return the simplest covariance family whose M step leaves the covariances as they are."""
     if (joint := emissions_of(mixture).correlated) is None or mixture.loadings is not None:
         return FACTOR if joint else NO_COVARIANCE
-    (K, d), copies = joint.means.shape, np.zeros(len(MCLUST_NAMES), int)
-    families = [FAMILIES[name] for name in MCLUST_NAMES]
+    K, d = joint.means.shape
+    if d > _MOST_COLUMNS_TO_TELL:
+        return "VVI" if isinstance(joint.matrices, Diagonal) else "VVV"
+    families = [FAMILIES[name] for name in (MCLUST_NAMES if d > 1 else ONE_COLUMN_NAMES)]
+    copies = np.zeros(len(families), int)
     S, N = take((Dense(joint.matrices.dense[None]), mixture.weights[None]), copies)
     found = Constraints(families, np.arange(len(copies)), 50).maximise(S, N, None, None)
     scales = Dense.outer(np.sqrt(S.diagonal)).values
     holds = (abs(found.matrices.values - S.values) < 1e-5 * scales).all(axis=(1, 2, 3))
-    held = (family for family, own in zip(families, holds, strict=True) if own)
+    held = (family for family, own in zip(families, np.ravel(holds), strict=True) if own)
     return min(held, key=lambda family: family.n_parameters(K, d)).name

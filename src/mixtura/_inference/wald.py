@@ -75,7 +75,7 @@ class ByGroup(NamedTuple):
 
     def equality(self, groups: Sequence[int], terms: Integers) -> Test:
         """Test that these groups have the same values of these terms."""
-        known = [k for k in groups if not np.isnan(self.values[k, terms]).any()]
+        known = np.array([k for k in groups if not np.isnan(self.values[k, terms]).any()], int)
         values = self.values[index := np.ix_(known, terms)]
         if len(known) < 2 or self.loose[index].any():
             return Test()

@@ -51,7 +51,9 @@ def _read(
     from mixtura._io.table import read_for, read_with
 
     roles = dict(zip(("weights", "labels", "errors"), given[1:4], strict=True))
-    named = {role: own for role, own in roles.items() if isinstance(own, str | Mapping)}
+    named: dict[str, Any] = {
+        role: own for role, own in roles.items() if isinstance(own, str | Mapping)
+    }
     options = as_options(types=types, exclude=() if schema and schema.names else names, **named)
     table = read_for(schema, given.X, options) if schema else read_with(given.X, options)
     weights, labels, errors = (None if role in named else own for role, own in roles.items())
