@@ -47,6 +47,15 @@ def test_the_related_pair_is_found_among_all_types_and_the_others_hold_their_lev
     assert stats.kstest(found["p_value"][1:], "uniform").pvalue > 0.01
 
 
+def test_an_empty_cell_is_no_proof_of_a_relation():
+    """Two rare answers never meet, where they would about twice."""
+    X = np.column_stack([np.arange(1000) < 40, np.arange(1000) >= 950]).astype(int)
+    pearson = stats.chi2_contingency(stats.contingency.crosstab(*X.T).count, correction=False)
+    for weights in None, np.tile([0.9, 1.1], 500):
+        found = bivariate_residuals(classes(X, 1), X, sample_weight=weights)
+        assert found["statistic"][0] == pytest.approx(pearson.statistic, rel=0.3)
+
+
 def test_correlated_columns_have_no_residuals():
     X = np.random.default_rng(0).normal(size=(200, 3))
     for family, n_pairs in ("full", 0), ("diag", 3):
@@ -63,7 +72,7 @@ def test_copies_in_one_unit_add_no_evidence():
     X, group = answers(np.random.default_rng(0), 400)[0], np.arange(400) % 2
     copies, psu, model = X.repeat(3, axis=0), np.arange(400).repeat(3), classes(X)
     once, thrice = bivariate_residuals(model, X), bivariate_residuals(model, copies, psu=psu)
-    assert_allclose(thrice["p_value"], once["p_value"], atol=0.01)
+    assert_allclose(thrice["p_value"], once["p_value"], atol=0.02)
     test = invariance_test(model, copies, group.repeat(3), psu=psu)
     assert test.p_value == pytest.approx(invariance_test(model, X, group).p_value, abs=0.02)
 

@@ -2,13 +2,16 @@
 
 import itertools
 import math
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from mixtura._arrays import Flags, Floats
+from mixtura._data.sampling import distinct
 from mixtura._inference.frames import frame_of
 from mixtura._inference.information import Information
+from mixtura._inference.replicates import drawn_like
 from mixtura._inference.score_test import orthonormal, score_test
 from mixtura._inference.study import Study
 from mixtura._inference.wald import Test
@@ -21,6 +24,9 @@ if TYPE_CHECKING:
     from polars import DataFrame
 
 _MOST_COLUMNS = 200
+# Rows to draw from the model. The most show a variance to about 2%; a large model gets fewer.
+_FEWEST_DRAWN, _MOST_DRAWN, _WORK = 5_000, 20_000, 5e8
+_UNSEEN = 1e-6  # A score with this share of the largest variance is of a level that they lack.
 # A category is tested apart from the rest if it is among the commonest, and has so many rows.
 _MOST_CATEGORIES, _FEWEST_ROWS = 4, 20
 
@@ -49,28 +55,43 @@ def bivariate_residuals(
     >>> bivariate_residuals(model, table).head(3)
     """
     roles = sample_weight, labels, errors, strata, psu
-    result, rows, design = Study.of(model, "bivariate_residuals", X, *roles)
+    result, rows, design = study = Study.of(model, "bivariate_residuals", X, *roles)
     if rows.errors is not None:
         raise ValueError("bivariate_residuals takes no rows with measurement errors.")
     if (d := rows.X.shape[1]) > _MOST_COLUMNS:
         raise ValueError(f"{d:,} columns have too many pairs; the limit is {_MOST_COLUMNS}.")
     cells = np.where(design.weights[:, None] > 0, rows.X, np.nan).astype(np.float64)
     pairs = np.argwhere(np.triu(~_are_related(result.density, cells), 1)).tolist()
-    tests = []
-    if pairs:
-        basis = orthonormal(Information.of(result, rows).scores(), design.weights)
-        gamma = result.density.scores(rows.unweighted, "responsibilities").responsibilities
-        gamma = np.nan_to_num(gamma[:, : result.density.model.K, None])
-        marginals = emissions_of(result.mixture).marginals
-        each = [_deviations(*own, design.weights) for own in zip(marginals, cells.T, strict=True)]
-        for i, j in pairs:
-            products = np.einsum("nka,nkb->nab", gamma * each[i], each[j]).reshape(len(rows), -1)
-            tests.append(score_test(products, basis, design))
+    tests = [*_tests(study, pairs)] if pairs else []
     names = [column.name for column in schema_of(result.mixture)]
     order = sorted(range(len(pairs)), key=lambda place: _rank(tests[place]))
     table = [(*(names[j] for j in pairs[place]), *tests[place]) for place in order]
     places = {"first": 0, "second": 1, "statistic": 2, "p_value": 4, "df": 3}
     return frame_of({name: [row[j] for row in table] for name, j in places.items()})
+
+
+def _tests(study: Study, pairs: Sequence[Sequence[int]]) -> Iterator[Test]:
+    result, rows, design = study
+    information, rng = Information.of(result, rows), np.random.default_rng(0)
+    p, work = len(information.matrix) + 1, information.refitter.problem.model.work
+    n = max(int(np.clip(_WORK / (p * work), _FEWEST_DRAWN, _MOST_DRAWN)), 10 * p)
+    like = distinct(rows[np.flatnonzero(design.weights)])  # So their order decides nothing.
+    like = like[rng.choice(len(like), n, p=like.row_weights / like.row_weights.sum())]
+    drawn = distinct(drawn_like(like.unweighted, result, rng))
+    both = Block.joined([rows, drawn])
+    weights = np.append(design.weights, np.zeros(len(drawn)))
+    expected = np.append(np.zeros(len(rows)), drawn.row_weights * weights.sum() / (n - p))
+
+    scores = information.scores_of(information.refitter.as_fitted(both))
+    basis = orthonormal(scores, expected, least=_UNSEEN)
+    gamma = result.density.scores(both.unweighted, "responsibilities").responsibilities
+    gamma = np.nan_to_num(gamma[:, : result.density.model.K, None])
+    cells = np.where(both.row_weights[:, None] > 0, both.X, np.nan).astype(np.float64)
+    marginals = emissions_of(result.mixture).marginals
+    each = [_deviations(*own, weights) for own in zip(marginals, cells.T, strict=True)]
+    for i, j in pairs:
+        products = ((gamma * each[i]).mT @ each[j]).reshape(len(both), -1)
+        yield score_test(products, basis, expected, design)
 
 
 def _rank(test: Test) -> tuple[float, float]:

@@ -111,8 +111,11 @@ class Information:
         ]
 
     def scores(self, some: slice = slice(None)) -> Floats:
-        """Return ∂ log p(x_n) / ∂θ for these rows, of shape (n, free parameters)."""
-        rows = self.rows[some]
+        """Return ∂ log p(x_n) / ∂θ for the model's rows, of shape (n, free parameters)."""
+        return self.scores_of(self.rows[some])
+
+    def scores_of(self, rows: Block) -> Floats:
+        """The same for any rows, as the fit takes them."""
         found = self.slopes(self.of_rows(rows, "log_density"), len(rows)).values.T
         return np.where(rows.row_weights[:, None] > 0, found, 0)
 

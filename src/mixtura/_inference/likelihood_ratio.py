@@ -19,12 +19,17 @@ from mixtura._fit.result import Result
 from mixtura._fit.specification import DEFAULT_SIZES, Procedure, Specification
 from mixtura._inference.frames import frame_of
 from mixtura._inference.information import Information
-from mixtura._inference.replicates import batch_size, check_count, draw_entropy, replicate
+from mixtura._inference.replicates import (
+    batch_size,
+    check_count,
+    draw_entropy,
+    drawn_like,
+    replicate,
+)
 from mixtura._inference.score_test import orthonormal, residuals
 from mixtura._inference.study import Study
-from mixtura._model.mixture import Seed, density_of
-from mixtura._parts.deconvolution import drawn_errors
-from mixtura._rows import UNKNOWN, Block
+from mixtura._model.mixture import Seed
+from mixtura._rows import Block
 from mixtura._search.degeneracy import DegenerateFitWarning
 from mixtura._sources.opening import as_column_if_flat, open_rows
 from mixtura._sources.strata import Surveyed, surveyed
@@ -177,7 +182,7 @@ def _test(
     effect = _design_effect(observed, given, design)
 
     def null_statistics(rngs: Sequence[np.random.Generator]) -> list[float]:
-        tables = [_drawn_like(rows, observed.smaller, rng) for rng in rngs]
+        tables = [drawn_like(rows, observed.smaller, rng) for rng in rngs]
         return [own.statistic for own in compare(tables, pair, seed) if own and own.is_sound]
 
     size = batch_size(len(rows), 2 * K + 2, n_boot)
@@ -269,16 +274,3 @@ def _observations(rows: Block, design: Design) -> Block:
             f"test to draw (the limit is {_MOST_CELLS:,} cells); choose K by the BIC."
         )
     return rows[np.repeat(np.arange(len(rows)), rows.weights.astype(np.int64))].unweighted
-
-
-def _drawn_like(rows: Block, fitted: Result, rng: np.random.Generator) -> Block:
-    """Draw new values under the same gaps. A labelled row comes from its own component."""
-    null = density_of(fitted.mixture)
-    z = rng.choice(null.n_states, len(rows), p=null.estimate.weights[0])
-    if rows.labels is not None:
-        z = np.where(rows.labels == UNKNOWN, z, rows.labels)
-    X = null.draw(z, fitted.box, rng)
-    if rows.errors is not None:
-        X += drawn_errors(rows, rng)
-    X[np.isnan(rows.X)] = np.nan
-    return replace(rows, X=X)

@@ -1,6 +1,6 @@
 """EM from a fitted model's parameters, on its rows or on resamples, which are sets of weights."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -32,7 +32,8 @@ _ROWS_TO_MATCH = 40  # Of each component, by which a refit's components are reco
 class Refitter:
     """Runs EM from the original's parameters, so that each refit stays with the same optimum."""
 
-    rows: Block  # With the logarithms of lognormal columns.
+    as_fitted: Callable[[Block], Block]  # Takes the logarithms of lognormal columns.
+    rows: Block  # As fitted.
     problem: Problem
     start: Estimate
 
@@ -40,11 +41,14 @@ class Refitter:
     def of(
         specification: Specification, estimate: Estimate, rows: Block, exact_m_step: bool = False
     ) -> "Refitter":
-        if logged := logged_columns(specification.variables or ()):
-            rows = with_logarithms(rows, logged)
-        tables = [Dataset.in_memory(rows)]
+        logged = logged_columns(specification.variables or ())
+
+        def as_fitted(rows: Block) -> Block:
+            return with_logarithms(rows, logged) if logged else rows
+
+        tables = [Dataset.in_memory(rows := as_fitted(rows))]
         problem = Problem.of(tables, specification.in_logarithms(), exact_m_step=exact_m_step)
-        return Refitter(rows, problem, _in_the_form_of(problem.model, estimate))
+        return Refitter(as_fitted, rows, problem, _in_the_form_of(problem.model, estimate))
 
     @cached_property
     def first(self) -> Step:

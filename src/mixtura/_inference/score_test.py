@@ -14,10 +14,12 @@ _ROUNDING = 1e-9  # A direction with less than this share of the largest sum of 
 _EXPLAINED = 1e-7  # The same, for what a regression leaves.
 
 
-def orthonormal(values: Floats, weights: Floats, most: int | None = None) -> Floats:
+def orthonormal(
+    values: Floats, weights: Floats, most: int | None = None, least: float = _ROUNDING
+) -> Floats:
     """Return columns that span the same as these, and whose weighted Gram matrix is I."""
     squares, axes = np.linalg.eigh((values.T * weights) @ values)
-    kept = np.flatnonzero(squares > _ROUNDING * squares.max(initial=0))[::-1][:most]
+    kept = np.flatnonzero(squares > least * squares.max(initial=0))[::-1][:most]
     return values @ (axes[:, kept] / np.sqrt(squares[kept]))
 
 
@@ -27,27 +29,34 @@ def residuals(values: Floats, scores: Floats, weights: Floats) -> Floats:
     return values - basis @ ((basis.T * weights) @ values)
 
 
-def score_test(values: Floats, basis: Floats, design: Design) -> Test:
-    """Test that a few (n, q) values have a mean of 0, given an `orthonormal` basis of scores."""
-    weights, values = design.weights, orthonormal(values, design.weights)
-    values = values - basis @ ((basis.T * weights) @ values)
-    df = int((np.linalg.eigvalsh((values.T * weights) @ values) > _EXPLAINED).sum())
-    values = orthonormal(values, design.squares, df)
-    if df and design.strata is None and design.psu is None:
-        statistic = float(np.square(weights @ values).sum())
+def score_test(values: Floats, basis: Floats, expected: Floats, design: Design) -> Test:
+    """Test that a few values have a mean of 0, given an `orthonormal` basis of the scores.
+
+    The study's own rows come first. Those after them were drawn from the model, and only they have
+    `expected` weights. They give the variance, which real rows understate where a cell is empty.
+    """
+    values = orthonormal(values, expected)
+    values = values - basis @ ((values.T * expected) @ basis).T
+    df = int((np.linalg.eigvalsh((values.T * expected) @ values) > _EXPLAINED).sum())
+    values = orthonormal(values, expected, df)[: len(design.weights)]
+    if not df:
+        return Test()
+    statistic = float(np.square(design.weights @ values).sum())
+    if not design.is_complex:
         return Test(statistic, df, upper_tail(statistic, df, np.inf))
-    return rao_scott(values, design)
+    return rao_scott(values, design, design.weights @ np.square(values).sum(axis=1) / df)
 
 
-def rao_scott(values: Floats, design: Design) -> Test:
+def rao_scott(values: Floats, design: Design, excess: float = 1.0) -> Test:
     """Test that (n, q) values, which are orthonormal in expectation, have a mean of 0.
 
     A survey may have too few PSUs to invert their covariance. So their sum of squares is matched
-    to its distribution under the design, in mean and variance (Rao and Scott 1984).
+    to its distribution under the design, in mean and variance (Rao and Scott 1984). `excess` is
+    the rows' mean square over its expectation, if that is to be taken for chance.
     """
     if not (df := values.shape[1]) or not (V := design.variance(values)).trace() > 0:
         return Test()
-    ratio = float(np.square(design.weights @ values).sum() / V.trace())
+    ratio = excess * float(np.square(design.weights @ values).sum() / V.trace())
     # The squares of estimated design effects are too large by their own sampling variance.
     effective = 1 / max(np.square(V).sum() / V.trace() ** 2 - 1 / design.degrees, 1 / df)
     p_value = upper_tail(effective * ratio, effective, effective * design.degrees)
