@@ -33,7 +33,8 @@ def score_test(values: Floats, basis: Floats, expected: Floats, design: Design) 
     """Test that a few values have a mean of 0, given an `orthonormal` basis of the scores.
 
     The study's own rows come first. Those after them were drawn from the model, and only they have
-    `expected` weights. They give the variance, which real rows understate where a cell is empty.
+    `expected` weights. The variance is the larger of the two kinds': real rows understate it where
+    a cell is empty, and the model where one row sits in a cell that it takes for nearly impossible.
     """
     values = orthonormal(values, expected)
     values = values - basis @ ((values.T * expected) @ basis).T
@@ -41,18 +42,19 @@ def score_test(values: Floats, basis: Floats, expected: Floats, design: Design) 
     values = orthonormal(values, expected, df)[: len(design.weights)]
     if not df:
         return Test()
-    statistic = float(np.square(design.weights @ values).sum())
-    if not design.is_complex:
-        return Test(statistic, df, upper_tail(statistic, df, np.inf))
-    return rao_scott(values, design, design.weights @ np.square(values).sum(axis=1) / df)
+    excess = float(design.weights @ np.square(values).sum(axis=1)) / df
+    if design.is_complex:
+        return rao_scott(values, design, min(excess, 1))
+    statistic = float(np.square(design.weights @ values).sum()) / max(excess, 1)
+    return Test(statistic, df, upper_tail(statistic, df, np.inf))
 
 
 def rao_scott(values: Floats, design: Design, excess: float = 1.0) -> Test:
     """Test that (n, q) values, which are orthonormal in expectation, have a mean of 0.
 
     A survey may have too few PSUs to invert their covariance. So their sum of squares is matched
-    to its distribution under the design, in mean and variance (Rao and Scott 1984). `excess` is
-    the rows' mean square over its expectation, if that is to be taken for chance.
+    to its distribution under the design, in mean and variance (Rao and Scott 1984). The variance
+    is divided by `excess`, where chance has made the rows' own too small.
     """
     if not (df := values.shape[1]) or not (V := design.variance(values)).trace() > 0:
         return Test()
