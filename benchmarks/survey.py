@@ -154,7 +154,7 @@ def weighted_tests(divisor: int) -> None:
             bootstrap_lrt(
                 X, 2, None, 19, rng, model=fit, sample_weight=weights, progress=False, **design
             ).p_value
-            for fit, (X, weights, design), rng in _studies(CASES[name], 100 // divisor)
+            for fit, (X, weights, design), rng in _studies(CASES[name], 150 // divisor)
         ]
         rows.append([name, str(len(p_values)), _rejected(p_values)])
     print_table(["data", "studies", "true K rejected at 5%"], rows)
