@@ -20,12 +20,19 @@ if TYPE_CHECKING:
     from mixtura._estimators.outliers import MixtureOutlierDetector as MixtureOutlierDetector
     from mixtura._estimators.regressor import MixtureRegressor as MixtureRegressor
     from mixtura._estimators.search import GaussianMixtureSearch as GaussianMixtureSearch
+    from mixtura._inference.comparison import ModelComparison as ModelComparison
+    from mixtura._inference.comparison import compare_models as compare_models
     from mixtura._inference.covariates import CovariateEffects as CovariateEffects
     from mixtura._inference.covariates import relate_covariates as relate_covariates
+    from mixtura._inference.dependence import bivariate_residuals as bivariate_residuals
     from mixtura._inference.errors import StandardErrors as StandardErrors
     from mixtura._inference.errors import standard_errors as standard_errors
+    from mixtura._inference.invariance import InvarianceTest as InvarianceTest
+    from mixtura._inference.invariance import invariance_test as invariance_test
     from mixtura._inference.likelihood_ratio import LikelihoodRatioTest as LikelihoodRatioTest
+    from mixtura._inference.likelihood_ratio import SequentialTests as SequentialTests
     from mixtura._inference.likelihood_ratio import bootstrap_lrt as bootstrap_lrt
+    from mixtura._inference.likelihood_ratio import sequential_lrt as sequential_lrt
     from mixtura._inference.merging import Clustering as Clustering
     from mixtura._inference.merging import MergedClusters as MergedClusters
     from mixtura._inference.merging import merge_components as merge_components
@@ -87,6 +94,13 @@ _HOMES = {
     "bootstrap_lrt": "_inference.likelihood_ratio",
     "StandardErrors": "_inference.errors",
     "standard_errors": "_inference.errors",
+    "compare_models": "_inference.comparison",
+    "ModelComparison": "_inference.comparison",
+    "sequential_lrt": "_inference.likelihood_ratio",
+    "SequentialTests": "_inference.likelihood_ratio",
+    "bivariate_residuals": "_inference.dependence",
+    "invariance_test": "_inference.invariance",
+    "InvarianceTest": "_inference.invariance",
     "Clustering": "_inference.merging",
     "MergedClusters": "_inference.merging",
     "merge_components": "_inference.merging",

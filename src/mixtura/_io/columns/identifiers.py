@@ -17,8 +17,8 @@ _MODULUS = 1 << 64
 
 _IDENTIFIER = re.compile(
     r"^(id|uid|uuid) |\b(id|ids|uid|uuid|identifier|zip|zipcode|postcode|phone|code|seqn)$"
-    r"|^(user|customer|patient|subject|sample|row|record|order|item|case|resp|person)id$|^index level \d+$"
-    r"|(번호|아이디|코드|학번|사번|순번|연번)$"
+    r"|^(user|customer|patient|subject|sample|row|record|order|item|case|resp|person)id$"
+    r"|^index level \d+$|(번호|아이디|코드|학번|사번|순번|연번)$"
 )
 # These also name measurements, so the values must look the part.
 _COUNTER = re.compile(
