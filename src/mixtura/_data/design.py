@@ -52,6 +52,7 @@ class Design:
     are_counts: bool = True
     strata: Integers | None = None
     psu: Integers | None = None  # The same number in two strata is two PSUs.
+    drawn: Floats | None = None  # The units of each stratum, if these rows lack some of them.
 
     @staticmethod
     def of(
@@ -66,6 +67,11 @@ class Design:
                 "check that strata and psu are not swapped, or join similar strata."
             )
         return design
+
+    def part(self, places: Integers | slice, weights: Floats, are_counts: bool) -> "Design":
+        """Return the design of a subpopulation. Units without any of its rows still count."""
+        strata, psu = (None if own is None else own[places] for own in (self.strata, self.psu))
+        return Design(weights, are_counts, strata, psu, self._sizes)
 
     @property
     def is_complex(self) -> bool:
@@ -125,9 +131,12 @@ class Design:
                 return np.bincount(rng.integers(n, size=n), minlength=n).astype(np.float64)
             return rng.multinomial(round(weights.sum()), weights / weights.sum()).astype(np.float64)
         factors = np.zeros(len(strata))
-        for own in np.split(np.argsort(strata), np.bincount(strata).cumsum()[:-1]):
-            if (size := round(copies[own].sum())) > 1:
-                drawn = rng.multinomial(size - 1, copies[own] / copies[own].sum())
+        members = np.split(np.argsort(strata), np.bincount(strata).cumsum()[:-1])
+        for own, total in zip(members, self._sizes, strict=False):
+            if (size := round(total)) > 1:
+                absent = [total - copies[own].sum()] * int(total - copies[own].sum() > 0.5)
+                chances = np.append(copies[own], absent)
+                drawn = rng.multinomial(size - 1, chances / chances.sum())[: len(own)]
                 factors[own] = drawn * size / (size - 1) / np.where(drawn, copies[own], 1)
             else:
                 factors[own] = 2 * rng.integers(2)
@@ -165,6 +174,8 @@ class Design:
     @cached_property
     def _sizes(self) -> Floats:
         """The units of each stratum. Those of no weight count, since they too were drawn."""
+        if self.drawn is not None:
+            return self.drawn
         return np.bincount(self._units.strata, self._units.copies).astype(np.float64)
 
 

@@ -138,7 +138,7 @@ class MixtureEstimator(DensityMixin, BaseEstimator):
         """The probability of each group given x, with a last column for noise if there is any."""
         opened, result = self._open_fitted(X, errors=errors)
         gamma = _scores(opened, result, "responsibilities")
-        return cluster_responsibilities(gamma, result.groups) if result.is_joined else gamma
+        return cluster_responsibilities(gamma, result.groups) if result.is_regrouped else gamma
 
     def score_samples(self, X: Any, *, errors: Any = None) -> Any:
         """log p(x) for each row."""
@@ -428,7 +428,7 @@ def _scores(opened: Opened, result: Result, field: str) -> Any:
 def _likeliest(opened: Opened, result: Result) -> Any:
     """Return each row's likeliest group, in the source's kind of array."""
     states = _scores(opened, result, "most_likely")
-    if not result.is_joined:
+    if not result.is_regrouped:
         return as_z(result.mixture, states)
     found = most_likely_cluster(_scores(opened, result, "responsibilities"), result.groups)
     return found + (NOISE - found) * (states < 0)

@@ -1,7 +1,7 @@
 """The estimator for columns of any type."""
 
 import textwrap
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from numbers import Real
 from typing import Any, ClassVar, Self
@@ -15,9 +15,11 @@ from mixtura._arrays import Integers
 from mixtura._data.dataset import Dataset
 from mixtura._estimators.base import is_array_like
 from mixtura._estimators.search import GaussianMixtureSearch
+from mixtura._files import PathLike
 from mixtura._fit import online
 from mixtura._fit.entry import fit
 from mixtura._fit.given import starting_at
+from mixtura._fit.naming import Order
 from mixtura._fit.result import Result
 from mixtura._fit.specification import DEFAULT_SIZES, Procedure, Specification, parameter_names
 from mixtura._inputs import column_names, library_of
@@ -64,6 +66,7 @@ class MixtureModel(GaussianMixtureSearch):
     n_clusters_, cluster_of_component_ : the number of groups, and each component's. Components
         that together trace one shape are one group. `predict` and `predict_proba` speak of groups,
         and `mixture_` and `weights_` of components.
+    cluster_names_ : each group's name from `name_groups`, or None.
     types_, type_reasons_ : for each fitted column, its type and why it has it.
     shared_columns_ : the columns that do not separate the groups, and so have one distribution.
     tails_, tails_reason_ : "normal" or "student", and why.
@@ -154,9 +157,32 @@ class MixtureModel(GaussianMixtureSearch):
             )
         online.check(known, known.specification, batch)
         result, stream = self._continued(known, batch, self.forgetting_rate), self._stream
-        self._adopt(result)
+        self._adopt(result.with_clusters(known.clusters, known.cluster_names))
         self._stream = stream
         return self
+
+    def name_groups(self, names: Sequence[str] | None = None, *, order: Order = None) -> Self:
+        """Name the fitted groups, put them in another order, or both, and return the model.
+
+        `order` lists the groups' present numbers. Or it names a column by whose mean they rise, or
+        fall with a "-" in front. `names` are in the new order. `predict`, `sample`, tables, figures
+        and `save` follow, until the next `fit`. `mixture_` keeps the order of its components.
+
+        Examples
+        --------
+        >>> model.name_groups(["short", "long"], order="eruptions").cluster_names_
+        """
+        kept = self.__mixtura_result__(), self._stream, self._fitted_settings
+        self._adopt(kept[0].arranged(names, order))
+        self._stream, self._fitted_settings = kept[1:]
+        return self
+
+    def save(self, path: PathLike) -> None:
+        """Write a model file with the groups and their names, which `mixture_.save` leaves out."""
+        from mixtura._io.saved import SavedModel
+
+        result = self.__mixtura_result__()
+        SavedModel(result.mixture, clusters=result.clusters, names=result.cluster_names).write(path)
 
     def sample(self, n_samples: int = 1) -> tuple[Any, Integers]:
         """Rows and their groups. Rows with named levels are a table like the fitted one."""
@@ -268,6 +294,7 @@ class MixtureModel(GaussianMixtureSearch):
         self.tails_, self.tails_reason_ = specification.tails, specification.tails_reason
         self.degrees_of_freedom_ = mixture.degrees_of_freedom
         self.cluster_of_component_, self.n_clusters_ = result.groups, int(result.groups.max()) + 1
+        self.cluster_names_ = result.cluster_names
         self.weights_, self.converged_ = mixture.weights, result.converged
         self.noise_weight_ = mixture.noise.weight if mixture.noise else 0.0
         self.log_likelihood_, self.n_parameters_ = result.log_likelihood, result.n_parameters

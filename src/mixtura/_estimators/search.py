@@ -94,8 +94,8 @@ class GaussianMixtureSearch(WithCriteria):
 
     def _current_result(self) -> Result:
         best = self.best_estimator_.__mixtura_result__()
-        whole = replace(best, selection=self._selection, clusters=self._clusters)
-        return whole.with_mixture(best.mixture, best.density)
+        whole = replace(best, selection=self._selection).with_mixture(best.mixture, best.density)
+        return whole.with_clusters(*self._groups)
 
     def _specification(self, n_columns: int) -> Specification:
         ridge = None if self.reg_covar == "auto" else float(self.reg_covar)
@@ -121,12 +121,14 @@ class GaussianMixtureSearch(WithCriteria):
     def _adopt(self, result: Result) -> None:
         assert result.selection is not None
         self.best_params_, self._selection = result.cell._asdict(), result.selection
-        self.results_, self._clusters = result.selection.columns(), result.clusters
+        self.results_ = result.selection.columns()
+        self._groups = result.clusters, result.cluster_names
         self.best_estimator_ = self._winner(replace(result, selection=None))
 
     def _winner(self, result: Result) -> Any:
         shared = ("reg_covar", "noise", "device", "random_state", "weight_type")
-        return estimator_of(result, self, **{name: getattr(self, name) for name in shared})
+        settings = {name: getattr(self, name) for name in shared}
+        return estimator_of(replace(result, cluster_names=None), self, **settings)
 
     def _warnings(self, result: Result) -> list[Warning]:
         notes = " ".join(self._doubts(result))

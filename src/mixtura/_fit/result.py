@@ -11,6 +11,7 @@ from mixtura._arrays import Flags, Floats, Integers
 from mixtura._data.design import Sampling
 from mixtura._data.labels import Classes
 from mixtura._data.weights import Weighting
+from mixtura._fit.naming import Order, arranged
 from mixtura._fit.specification import Specification
 from mixtura._model.density import Density
 from mixtura._model.emissions import Emissions, Loan
@@ -87,6 +88,7 @@ class Result:
     loans: tuple[Loan, ...] = ()  # For the columns that hardly any row of a component has answered.
     sparse: tuple[int, ...] = ()  # Columns with so few answers in every component.
     clusters: tuple[int, ...] | None = None  # Each component's group. None: each is its own.
+    cluster_names: tuple[str, ...] | None = None  # The user's, for each group.
     penalised_log_likelihood: float = np.nan  # Of a rough fit: less what ties and suspects earned.
 
     @staticmethod
@@ -102,6 +104,19 @@ class Result:
         changed = replace(self, density=density or density_of(mixture))
         vars(changed)["mixture"] = mixture
         return changed
+
+    def with_clusters(
+        self, clusters: tuple[int, ...] | None, names: tuple[str, ...] | None = None
+    ) -> "Result":
+        """Return the same fit with other groups."""
+        changed = replace(self, clusters=clusters, cluster_names=names)
+        return changed.with_mixture(self.mixture, self.density)
+
+    def arranged(self, names: Sequence[str] | None, order: Order) -> "Result":
+        """Return the same fit with its groups in this order, and with these names."""
+        return self.with_clusters(
+            *arranged(self.mixture, self.groups, self.cluster_names, names, order)
+        )
 
     @cached_property
     def mixture(self) -> Mixture:
@@ -137,6 +152,11 @@ class Result:
     def is_joined(self) -> bool:
         """Whether any group has several components."""
         return self.clusters is not None and len({*self.clusters}) < len(self.clusters)
+
+    @property
+    def is_regrouped(self) -> bool:
+        """Whether any component's group has another number than the component."""
+        return any(k != group for k, group in enumerate(self.clusters or ()))
 
     @property
     def n_parameters(self) -> int:

@@ -1,7 +1,8 @@
 """What the three-step methods share: how assignments err, and the variance of the third step.
 
-Step 1 fits the mixture. Step 2 assigns each row to the groups, in proportion to its
-responsibilities. Step 3 relates the groups to other variables, and allows for the errors of step 2.
+Step 1 fits the mixture. Step 2 assigns each row to its likeliest group, or to all in proportion to
+its responsibilities γ. Step 3 relates the groups to other variables, and allows for the errors of
+step 2.
 """
 
 import math
@@ -18,18 +19,22 @@ from mixtura._inference.refits import Refitter
 from mixtura._inference.study import Study
 from mixtura._parts.model import Estimate, Model
 
-# From some rows' places, their γ and the matrix D to (rows, equations): each row's terms in the
-# sums that step 3 brings to 0.
+# From some rows' places, their assignments and the matrix D to (rows, equations): each row's terms
+# in the sums that step 3 brings to 0.
 Equations: TypeAlias = Callable[[Integers, Floats, Floats], Floats]
+
+MODAL, PROPORTIONAL = "modal", "proportional"
 
 _MOST_ROWS_FOR_SLOPES = 20_000
 _MOST_CONDITION = 1e8  # Of D. Beyond it, two groups have the same responsibilities.
+# Of D's singular values. Below it, the likeliest group says too little of some group's rows.
+_LEAST_SIGNAL = 0.05
 _CERTAIN = 1e-6  # With so few rows in doubt, the mixture's own errors move no assignment.
 _AT_A_MAXIMUM = 0.02  # The most that a step of EM gains there. On new rows, it gains about p / 2.
 
 
 def classification_errors(joint: Floats) -> Floats:
-    """D_ts = p(assigned to s | in group t), from the sums Σ_n w_n γ_nt γ_ns."""
+    """D_ts = p(assigned to s | in group t), from the sums Σ_n w_n γ_nt a_ns."""
     return joint / np.maximum(joint.sum(axis=-1, keepdims=True), np.finfo(float).tiny)
 
 
@@ -58,11 +63,15 @@ class Assignments:
     study: Study
     states: Integers
     gamma: Floats  # (n, states)
-    joint: Floats  # Σ_n w_n γ_n γ_nᵀ
+    assigned: Floats  # a, of the same shape.
+    joint: Floats  # Σ_n w_n γ_n a_nᵀ
+    notes: tuple[str, ...]
     are_new: bool  # Whether the mixture was fitted to other rows.
 
     @staticmethod
-    def of(study: Study) -> "Assignments":
+    def of(study: Study, rule: str) -> "Assignments":
+        if rule not in (MODAL, PROPORTIONAL):
+            raise ValueError(f"assignment must be {MODAL!r} or {PROPORTIONAL!r}, not {rule!r}.")
         result, rows, _ = study
         scores = result.density.scores(rows.unweighted, "responsibilities", "log_density")
         gamma, weights = np.nan_to_num(scores.responsibilities.astype(float)), rows.row_weights
@@ -72,10 +81,18 @@ class Assignments:
             gamma, _ = reweighed(gamma, prior, shares_of(gamma, weights, prior))
         gamma = study.of_groups(gamma)
         states = np.flatnonzero((weights > 0) @ gamma >= 0.5)
-        joint = (gamma[:, states].T * weights) @ gamma[:, states]
+        gamma, notes = gamma[:, states], list[str]()
+        assigned, weighted = gamma, gamma.T * weights
+        if rule == MODAL:
+            modal = np.eye(len(states))[gamma.argmax(axis=1)] * gamma.any(axis=1, keepdims=True)
+            if np.linalg.norm(classification_errors(weighted @ modal), -2) > _LEAST_SIGNAL:
+                assigned = modal
+            else:
+                notes.append("A group is seldom the likeliest, so rows are assigned in proportion.")
+        joint = weighted @ assigned
         if np.linalg.cond(classification_errors(joint)) > _MOST_CONDITION:
             raise ValueError("These rows cannot tell some components apart; fit fewer.")
-        return Assignments(study, states, gamma[:, states], joint, are_new)
+        return Assignments(study, states, gamma, assigned, joint, tuple(notes), are_new)
 
     @property
     def D(self) -> Floats:
@@ -105,7 +122,7 @@ class Assignments:
         the terms of all other rows (Bakk, Oberski and Vermunt 2014).
         """
         design, D = self.study.design, self.D
-        places, notes = np.arange(len(self.gamma)), design.notes
+        places, notes = np.arange(len(self.gamma)), [*self.notes, *design.notes]
         indirect = list[Callable[[slice], Floats]]()
         in_doubt = self.joint.sum() - self.joint.trace() > _CERTAIN
         if in_doubt and not takes_as_known:
@@ -121,7 +138,7 @@ class Assignments:
                 notes.append(f"{error} The errors take the groups' profiles as known.")
 
         def terms(rows: slice) -> Floats:
-            direct = equations(places[rows], self.gamma[rows], D)
+            direct = equations(places[rows], self.assigned[rows], D)
             return sum((own(rows) for own in indirect), direct)
 
         return design.variance(terms), notes
@@ -140,15 +157,15 @@ class Assignments:
         """Return what rows add to the sums by their part in D."""
 
         def total(joint: Floats) -> Floats:
-            return weights @ equations(some, self.gamma[some], classification_errors(joint))
+            return weights @ equations(some, self.assigned[some], classification_errors(joint))
 
-        (first, second), slopes = np.triu_indices(len(self.joint)), []
+        (first, second), slopes = np.indices(self.joint.shape).reshape(2, -1), []
         centre, step = total(self.joint), 1e-6 * self.joint.diagonal().min()
         for pair in zip(first, second, strict=True):
             moved = self.joint.copy()
-            moved[pair] = moved[pair[::-1]] = moved[pair] + step
+            moved[pair] += step
             slopes.append((total(moved) - centre) / step)
-        return lambda rows: (self.gamma[rows, first] * self.gamma[rows, second]) @ slopes
+        return lambda rows: (self.gamma[rows, first] * self.assigned[rows, second]) @ slopes
 
     def _through_mixture(
         self, information: Information, equations: Equations, some: Integers, weights: Floats
@@ -158,8 +175,10 @@ class Assignments:
 
         def total(gamma: Floats) -> Floats:
             gamma = self.study.of_groups(gamma.T)[:, self.states]
-            D = classification_errors((gamma.T * weights) @ gamma)
-            return weights @ equations(some, gamma, D)
+            # Any rule is unbiased under its own D, so the likeliest groups may stay as they are.
+            assigned = gamma if self.assigned is self.gamma else self.assigned[some]
+            D = classification_errors((gamma.T * weights) @ assigned)
+            return weights @ equations(some, assigned, D)
 
         def totals(batch: Model, estimates: Estimate) -> Floats:
             return np.array([*map(total, responsibilities(batch, estimates))])

@@ -69,13 +69,22 @@ def compare_models(
     --------
     >>> compare_models(model, table).to_frame()
     """
-    result = required_result(model, "compare_models")
+    result, roles = required_result(model, "compare_models"), (sample_weight, labels, errors)
+    study = None if X is None else Study.of(result, "compare_models", X, *roles, strata, psu)
+    return comparison_of(result, tests, study)
+
+
+def comparison_of(
+    result: Result,
+    tests: Iterable[LikelihoodRatioTest] = (),
+    study: Study | None = None,
+    most_tested: float = math.inf,
+) -> ModelComparison:
+    """Return the table, with the VLMR test for up to so many components."""
     selection, family = result.choice, result.cell.covariance_type
     tested = {Cell(test.n_components + 1, family): test for test in tests}
-    found, notes = {cell: dict[str, Any]() for cell in selection.entries}, list[str]()
-    if X is not None:
-        study = Study.of(result, "compare_models", X, sample_weight, labels, errors, strata, psu)
-        notes = [*dict.fromkeys(_filled_in(found, study))]
+    found = {cell: dict[str, Any]() for cell in selection.entries}
+    notes = [*dict.fromkeys(_filled_in(found, study, most_tested))] if study else []
     n_noise_states = bool(result.specification.noise)
     rows = [
         {name: value for name, value in row.items() if name != "status"}
@@ -97,7 +106,7 @@ def compare_models(
     return ModelComparison(rows, tuple(notes))
 
 
-def _filled_in(found: dict[Cell, dict[str, Any]], study: Study) -> Iterator[str]:
+def _filled_in(found: dict[Cell, dict[str, Any]], study: Study, most: float) -> Iterator[str]:
     """Put the figures that need the rows into the cells of the chosen family, and yield notes."""
     result, rows, design = study
     if result.is_bayesian or result.specification.fixed:
@@ -134,7 +143,7 @@ def _filled_in(found: dict[Cell, dict[str, Any]], study: Study) -> Iterator[str]
                 yield "G² and χ² allow for unequal weights, but not for strata or PSUs."
             if design.weights.sum() < 5 * table.n_cells:
                 yield "With under five rows for each cell, G² and χ² do not follow χ²."
-    for cell in sorted(cells):
+    for cell in sorted(cell for cell in cells if cell.n_components <= most):
         if cell.n_components > max(rows.row_labels.max() + 1, 1) and entries[cell].is_identified:
             _progress.report("Comparing the models", cell.n_components)
             try:

@@ -8,9 +8,9 @@ import numpy as np
 
 from mixtura._arrays import Flags, Floats, Integers
 from mixtura._inference import wald
-from mixtura._inference.assignments import Assignments
+from mixtura._inference.assignments import MODAL, Assignments
 from mixtura._inference.external import External, externals_of
-from mixtura._inference.frames import by_group
+from mixtura._inference.frames import Unit, by_group
 from mixtura._inference.regression import Regression, prior
 from mixtura._inference.study import Study
 from mixtura._model.mixture import Seed
@@ -53,7 +53,7 @@ class CovariateEffects:
     level: float
     n_rows: int
     notes: tuple[str, ...]
-    unit: str = field(repr=False)  # "cluster" if components are joined, and else "component".
+    unit: Unit = field(repr=False)
     _estimates: wald.ByGroup = field(repr=False)
 
     @property
@@ -107,7 +107,7 @@ class CovariateEffects:
         `difference` is the effect on the log odds of the second group against the first. It is
         empty for a covariate of several terms. The p-values are not adjusted for their number.
         """
-        return self._estimates.pairwise("covariate")
+        return self._estimates.pairwise("covariate", self.unit)
 
 
 def relate_covariates(
@@ -116,7 +116,8 @@ def relate_covariates(
     covariates: Any,
     *,
     categorical: Collection[str | int] | None = None,
-    reference: int = 0,
+    reference: int | str = 0,
+    assignment: str = MODAL,
     sample_weight: Any = None,
     strata: Any = None,
     psu: Any = None,
@@ -137,7 +138,9 @@ def relate_covariates(
         columns of X. Text is a category. A row with a gap in any covariate is left out.
     categorical : the names or places of covariates whose numbers are codes of categories. By
         default, those whose name says so, such as "region", if they have more than two values.
-    reference : the group that the others are compared with.
+    reference : the number or the name of the group that the others are compared with.
+    assignment : "modal" puts each row in its likeliest group, as Mplus does. "proportional" shares
+        it among the groups by its probabilities.
     sample_weight, strata, psu : the survey's design, as arrays or names. By default, the fit's.
     level : of the intervals.
     n_boot : 0 takes the mixture as known. Otherwise the errors include its own uncertainty.
@@ -149,10 +152,12 @@ def relate_covariates(
     """
     wald.check_level(level)
     study = Study.of(model, "relate_covariates", X, sample_weight, labels, errors, strata, psu)
-    groups, weights = Assignments.of(study), study.design.weights
-    if reference not in groups.groups:
-        choices = listed(groups.groups, 12)
-        raise ValueError(f"reference must be a {study.unit} that has rows ({choices}).")
+    groups, weights = Assignments.of(study, assignment), study.design.weights
+    if reference in (names := study.unit.names or ()):
+        reference = names.index(reference)
+    if reference not in groups.groups.tolist():
+        choices = listed(map(study.unit.title, groups.groups), 12)
+        raise ValueError(f"reference must be a {study.unit.word} that has rows ({choices}).")
     variables, reading = externals_of(covariates, X, len(weights), categorical, "covariate")
     complete = (weights > 0) & ~np.isnan([variable.values for variable in variables]).any(axis=0)
     variables = [variable.within(complete) for variable in variables]
@@ -162,13 +167,13 @@ def relate_covariates(
     first = np.argsort(groups.states != reference, kind="stable")  # The reference leads.
     pairs, back = np.ix_(first, first), first.argsort()
     regression = Regression(
-        terms.U, groups.gamma[:, first], groups.D[pairs], complete * weights / unit
+        terms.U, groups.assigned[:, first], groups.D[pairs], complete * weights / unit
     )
     B = regression.maximum()
     p, inverse = prior(B, terms.U), np.linalg.inv(regression.information(B))
 
-    def equations(rows: Integers, gamma: Floats, D: Floats) -> Floats:
-        some = Regression(terms.U[rows], gamma[:, first], D[pairs], weights[rows])
+    def equations(rows: Integers, assigned: Floats, D: Floats) -> Floats:
+        some = Regression(terms.U[rows], assigned[:, first], D[pairs], weights[rows])
         return (some.residuals(p[rows])[:, 1:, None] * some.U[:, None]).reshape(len(rows), -1)
 
     variance, notes = groups.variance(equations, takes_as_known=n_boot == 0)

@@ -123,8 +123,6 @@ def _are_related(density: Density, X: Floats) -> Flags:
 
     It does if changing both moves the log density by more than the sum of changing each.
     """
-    from scipy.sparse.csgraph import connected_components  # Slow to load.
-
     values = [np.unique(x[~np.isnan(x)]) for x in X.T]
     low, high = np.array([own[[len(own) // 4, 3 * len(own) // 4]] for own in values]).T
     d = len(values)
@@ -134,5 +132,7 @@ def _are_related(density: Density, X: Floats) -> Flags:
     joint = joint[:, density.used].reshape(d + 1, d + 1, -1)
     excess = joint[:d, :d] - joint[:d, d:] - joint[d:, :d] + joint[d, d]
     linked = (abs(excess) > 1e-10 * (1 + abs(joint[:d, :d]))).any(axis=2)
-    sets = connected_components(linked, directed=False)[1]
-    return sets[:, None] == sets
+    linked |= np.eye(d, dtype=bool)
+    for _ in range(d.bit_length()):  # So are those at the ends of a chain of links.
+        linked = linked @ linked
+    return linked

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from mixtura import _progress
-from mixtura._arrays import Flags, Floats
+from mixtura._arrays import Flags, Floats, Integers
 from mixtura._batch import flat, joined, mapped, shaped, slices, take
 from mixtura._covariance.forms import Dense, Diagonal, Matrices
 from mixtura._fit.result import Result
 from mixtura._inference import wald
-from mixtura._inference.frames import by_group
+from mixtura._inference.frames import Unit, by_group
 from mixtura._inference.information import Information, TooManyParametersError, too_many
 from mixtura._inference.refits import Refitter
 from mixtura._inference.replicates import batch_size, check_count, draw_entropy, replicate
@@ -36,6 +36,15 @@ class SummaryName(NamedTuple):
     column: Column
     statistic: str  # Such as "mean", "median" or "share".
     level: str | None  # The category, for its share.
+
+
+class GroupErrors(NamedTuple):
+    """Of whole groups. On a first axis of three are the error, the low end and the high end."""
+
+    weights: Floats  # (3, groups)
+    means: Floats  # (3, groups, d)
+    summaries: Floats  # (3, groups, m). Of several components, only means and shares have any.
+    on_boundary: Flags  # (groups, m)
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,12 +81,26 @@ class StandardErrors:
     on_boundary: Flags = field(repr=False)
     notes: tuple[str, ...]
     _summaries: Floats = field(repr=False)  # The estimates.
+    _members: tuple[tuple[int, ...], ...] = field(repr=False)  # Of each group of `_groups`.
+    _groups: GroupErrors = field(repr=False)
+
+    def of_groups(self, groups: Integers) -> GroupErrors:
+        """Return the errors of whole groups, given each component's, as `cluster_of_component_`.
+
+        They are NaN for a set of components that was no group of the model.
+        """
+        known = {own: place for place, own in enumerate(self._members)}
+        places = np.array([known.get(own, -1) for own in _members_of(groups)])
+        *spreads, on_boundary = self._groups
+        weights, means, summaries = (own[:, places] for own in spreads)
+        weights[:, places < 0] = means[:, places < 0] = summaries[:, places < 0] = np.nan
+        return GroupErrors(weights, means, summaries, on_boundary[places] & (places >= 0)[:, None])
 
     def to_frame(self) -> "DataFrame":
         """Return a Polars table, with a row for each component and summary."""
         columns, statistics, levels = np.array(self.summary_names, object).T
         return by_group(
-            "component",
+            Unit(),
             column=columns,
             statistic=statistics,
             level=levels,
@@ -90,7 +113,10 @@ class StandardErrors:
 
 
 class _Figures(NamedTuple):
-    """Of each candidate of a batch. In a spread, those are the error and the interval's ends."""
+    """Of each candidate of a batch. In a spread, those are the error and the interval's ends.
+
+    The components come first. In all but the matrices, the groups of several follow.
+    """
 
     weights: Floats
     means: Floats
@@ -153,10 +179,15 @@ def standard_errors(
     is_extreme = _are_shares(names) & (n_rows * np.minimum(values, 1 - values) < _NO_ROWS)
     is_still = (summaries[0] <= 1e-9 * abs(values)) & (not result.specification.fixed)
     on_boundary = (is_extreme | is_still) & np.isfinite(values) & (n_rows > _NO_ROWS)
+    K, members = result.mixture.n_components, _sets_of(result)
     for k, j, *_ in result.loans:  # EM goes back to the single rows that the loan hides.
         column = result.columns[j] if result.columns else j
-        means[:, k, j] = summaries[:, k, [name.column == column for name in names]] = np.nan
+        holders = [k in own for own in members]
+        means[:, holders, j] = np.nan
+        summaries[:, np.outer(holders, [name.column == column for name in names])] = np.nan
         covariances[:, k, j] = covariances[:, k, :, j] = np.nan
+    groups = GroupErrors(weights, means, summaries, on_boundary & ~np.isnan(summaries[0]))
+    weights, means, summaries = weights[:, :K], means[:, :K], summaries[:, :K]
     return StandardErrors(
         weights[0],
         means[0],
@@ -172,10 +203,22 @@ def standard_errors(
         summaries[1:],
         None if degrees is None else float(degrees[0]),
         None if degrees is None else degrees[1:],
-        on_boundary & ~np.isnan(summaries[0]),
+        groups.on_boundary[:K],
         (*study.design.notes, *notes),
-        values,
+        values[:K],
+        members,
+        groups,
     )
+
+
+def _members_of(groups: Integers) -> list[tuple[int, ...]]:
+    return [tuple(np.flatnonzero(groups == g).tolist()) for g in range(groups.max() + 1)]
+
+
+def _sets_of(result: Result) -> tuple[tuple[int, ...], ...]:
+    """Return each component alone, and then the components of each group that has several."""
+    alone = ((k,) for k in range(len(result.groups)))
+    return (*alone, *(own for own in _members_of(result.groups) if len(own) > 1))
 
 
 @np.errstate(all="ignore")  # Under heavy tails a moment can be infinite.
@@ -272,6 +315,7 @@ def _spread_of_matrices(draws: Matrices, level: float) -> Floats:
     return np.concatenate([_spread(some, level) for some in columns], axis=-1)
 
 
+@np.errstate(invalid="ignore")
 def _figures(
     result: Result, model: Model, estimate: Estimate
 ) -> tuple[tuple[SummaryName, ...], _Figures]:
@@ -285,10 +329,23 @@ def _figures(
         for statistic, level, values in marginal.summaries()
     }
     degrees = found.correlated.degrees if found.correlated else None
+    weights, joined_sets = estimate.weights[:, : model.K], _sets_of(result)[model.K :]
+
+    def with_groups(values: Sequence[Floats], are_averages: Sequence[bool]) -> Floats:
+        stacked = np.stack(values, axis=-1)
+        averages = (
+            (weights[:, own, None] * stacked[:, own]).sum(1) / weights[:, own, None].sum(1)
+            for own in joined_sets
+        )
+        pooled = (np.where(are_averages, own, np.nan)[:, None] for own in averages)
+        return np.concatenate([stacked, *pooled], axis=1)
+
+    on_a_line = {c: own.variable.is_ordered for c, own in zip(columns, each, strict=True)}
+    are_means = [name.statistic == "mean" and on_a_line[name.column] for name in summaries]
     return tuple(summaries), _Figures(
-        estimate.weights[:, : model.K],
-        np.stack([marginal.moments()[0] for marginal in each], axis=-1),
-        np.stack([*summaries.values()], axis=-1),
+        np.column_stack([weights, *(weights[:, own].sum(axis=1) for own in joined_sets)]),
+        with_groups([marginal.moments()[0] for marginal in each], [*on_a_line.values()]),
+        with_groups([*summaries.values()], [*(_are_shares([*summaries]) | are_means)]),
         None if degrees is None else degrees[:, 0],
         found.covariances,
     )

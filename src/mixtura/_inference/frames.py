@@ -1,12 +1,33 @@
 """Results as tables."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 if TYPE_CHECKING:
     from polars import DataFrame
+
+
+class Unit(NamedTuple):
+    """The groups that a result speaks of."""
+
+    clusters: tuple[int, ...] | None = None  # Each component's. None: each is its own.
+    names: tuple[str, ...] | None = None
+
+    @property
+    def word(self) -> str:
+        """What a table calls a group."""
+        return "cluster" if self.clusters or self.names else "component"
+
+    def title(self, k: int) -> str:
+        """'2', or '2 (anxious)'."""
+        return f"{k} ({self.names[k]})" if self.names else str(k)
+
+    def named(self, column: str, groups: Sequence[int]) -> dict[str, Sequence[Any]]:
+        """Return a column of groups, and one of their names if they have any."""
+        names = {f"{column}_name": [self.names[k] for k in groups]} if self.names else {}
+        return {column: groups, **names}
 
 
 def frame_of(columns: Mapping[str, Sequence[Any]]) -> "DataFrame":
@@ -23,9 +44,10 @@ def frame_of(columns: Mapping[str, Sequence[Any]]) -> "DataFrame":
     return pl.DataFrame([series(*column) for column in columns.items()])
 
 
-def by_group(unit: str, *, without: int | None = None, **columns: Any) -> "DataFrame":
+def by_group(unit: Unit, *, without: int | None = None, **columns: Any) -> "DataFrame":
     """A row for each cell of arrays that broadcast to (K, m), except for one group's."""
     arrays = np.broadcast_arrays(*columns.values())
     components = np.indices(arrays[0].shape)[0]
-    named = {unit: components, **dict(zip(columns, arrays, strict=True))}
-    return frame_of({name: array[components != without].tolist() for name, array in named.items()})
+    kept = components != without
+    cells = {name: array[kept].tolist() for name, array in zip(columns, arrays, strict=True)}
+    return frame_of(unit.named(unit.word, components[kept].tolist()) | cells)

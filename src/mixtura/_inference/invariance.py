@@ -9,7 +9,7 @@ from mixtura._arrays import Flags, Floats, Integers
 from mixtura._data.design import Design
 from mixtura._inference.assignments import reweighed, shares_of
 from mixtura._inference.external import externals_of
-from mixtura._inference.frames import by_group
+from mixtura._inference.frames import Unit, by_group
 from mixtura._inference.information import Information
 from mixtura._inference.score_test import orthonormal, rao_scott, residuals
 from mixtura._inference.study import Study
@@ -29,6 +29,7 @@ class InvarianceTest:
     Attributes
     ----------
     statistic, df, p_value : of the χ² test.
+    column : the name of the variable that holds the known groups.
     names, n_rows : each known group's name, and its rows.
     shares : (known groups, the model's groups), which the test lets differ.
     notes : a sentence for each thing that qualifies the result.
@@ -37,11 +38,12 @@ class InvarianceTest:
     statistic: float
     df: int
     p_value: float
+    column: str
     names: tuple[str, ...]
     n_rows: Integers = field(repr=False)
     shares: Floats = field(repr=False)
     notes: tuple[str, ...]
-    unit: str = field(repr=False)  # "cluster" if components are joined, and else "component".
+    unit: Unit = field(repr=False)
 
     def to_frame(self) -> "DataFrame":
         """Return a Polars table of each share in each known group, with the test in every row."""
@@ -98,7 +100,8 @@ def invariance_test(
             "the p-value is rough."
         )
     of_groups = study.of_groups(shares)[:, : result.groups.max() + 1]
-    return InvarianceTest(*test, known.categories, n_rows, of_groups, tuple(notes), study.unit)
+    names = known.name, known.categories
+    return InvarianceTest(*test, *names, n_rows, of_groups, tuple(notes), study.unit)
 
 
 def _within(design: Design, members: Floats) -> Floats:

@@ -58,6 +58,11 @@ class LikelihoodRatioTest:
         """Whether no replicate reached the statistic, so that the true p-value may be far lower."""
         return bool((self.null_statistics < self.statistic).all())
 
+    @property
+    def p_text(self) -> str:
+        """The p-value as it follows a "p", such as "= 0.31" or, for a bound, "≤ 0.001"."""
+        return f"{'≤' if self.is_bound else '='} {self.p_value:.2g}"
+
     def to_frame(self) -> "DataFrame":
         """Return a Polars table of one row."""
         return SequentialTests([self]).to_frame()
@@ -154,7 +159,13 @@ def sequential_lrt(
     tests, seed = SequentialTests(), draw_entropy(random_state)
     with _progress.progress_bar(progress):
         for K in range(first, last + 1):
-            tests.append(_test(rows, design, result.specification, K, n_boot, seed))
+            try:
+                tests.append(_test(rows, design, result.specification, K, n_boot, seed))
+            except ValueError as error:
+                if not tests:
+                    raise
+                warnings.warn(f"The tests stop at K = {K}. {error}", stacklevel=2)
+                break
             if tests[-1].p_value > alpha:
                 tests.n_components = K
                 break

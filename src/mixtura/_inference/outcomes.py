@@ -1,7 +1,7 @@
 """What follows from the group: means of outcomes by the BCH method (Bakk and Vermunt 2016).
 
-Assignments mix the groups by the matrix D, so the weights γ D⁻¹ unmix them. With covariates, the
-means are the intercepts of a regression under those weights, whose slopes all groups share.
+Assignments mix the groups by the matrix D, so as weights, times D⁻¹, they unmix them. With covariates,
+the means are the intercepts of a regression under those weights, whose slopes all groups share.
 """
 
 from collections.abc import Collection
@@ -12,10 +12,10 @@ import numpy as np
 
 from mixtura._arrays import Flags, Floats, Integers
 from mixtura._inference import wald
-from mixtura._inference.assignments import Assignments
+from mixtura._inference.assignments import MODAL, Assignments
 from mixtura._inference.covariates import Terms
 from mixtura._inference.external import External, externals_of
-from mixtura._inference.frames import by_group
+from mixtura._inference.frames import Unit, by_group
 from mixtura._inference.study import Study
 from mixtura._model.mixture import Seed
 from mixtura._wording import counted, listed
@@ -53,7 +53,7 @@ class OutcomeMeans:
     level: float
     n_rows: Integers = field(repr=False)
     notes: tuple[str, ...]
-    unit: str = field(repr=False)  # "cluster" if components are joined, and else "component".
+    unit: Unit = field(repr=False)
     _estimates: wald.ByGroup = field(repr=False)
 
     @property
@@ -83,7 +83,7 @@ class OutcomeMeans:
         `difference` is the second group's mean less the first's: of two categories, in the share
         of the second, and empty for more. The p-values are not adjusted for their number.
         """
-        return self._estimates.pairwise("outcome")
+        return self._estimates.pairwise("outcome", self.unit)
 
 
 def relate_outcomes(
@@ -93,6 +93,7 @@ def relate_outcomes(
     *,
     covariates: Any = None,
     categorical: Collection[str | int] | None = None,
+    assignment: str = MODAL,
     sample_weight: Any = None,
     strata: Any = None,
     psu: Any = None,
@@ -115,7 +116,7 @@ def relate_outcomes(
     """
     wald.check_level(level)
     study = Study.of(model, "relate_outcomes", X, sample_weight, labels, errors, strata, psu)
-    groups, weights = Assignments.of(study), study.design.weights
+    groups, weights = Assignments.of(study, assignment), study.design.weights
     controls, notes, complete = list[External](), list[str](), weights > 0
     U: Floats = np.empty((len(weights), 0))
     S = len(groups.states)
@@ -136,14 +137,14 @@ def relate_outcomes(
     Y = np.hstack([variable.columns for variable in variables])
     observed = ~np.isnan([variable.values for variable in variables]).T[:, owners]
 
-    unmixed = groups.gamma @ np.linalg.inv(groups.D)
+    unmixed = groups.assigned @ np.linalg.inv(groups.D)
     people = weights if study.design.are_counts else weights > 0
     known = (unmixed.T * people) @ observed >= _FEWEST_ROWS
     known &= (unmixed.T * weights) @ observed > 0
     B, inverses = _regressions(Y, observed * weights[:, None], unmixed, U, known)
 
-    def equations(rows: Integers, gamma: Floats, D: Floats) -> Floats:
-        own, left = gamma @ np.linalg.inv(D), Y[rows] - U[rows] @ B[:, S:].T
+    def equations(rows: Integers, assigned: Floats, D: Floats) -> Floats:
+        own, left = assigned @ np.linalg.inv(D), Y[rows] - U[rows] @ B[:, S:].T
         of_means = own[:, None] * (left[..., None] - B[:, :S])
         of_slopes = of_means.sum(axis=2, keepdims=True) * U[rows, None]
         both = observed[rows, :, None] * np.concatenate([of_means, of_slopes], axis=2)
@@ -168,7 +169,7 @@ def relate_outcomes(
         if n_gaps := int(complete.sum() - observed[:, j].sum()):
             more.append(f"{name!r} leaves out {counted(n_gaps, 'row')} with a gap.")
         if len(lacking := groups.groups[np.isnan(means[groups.groups, j])]):
-            more.append(f"Too few rows have {name!r} in {study.unit} {listed(lacking)}.")
+            more.append(f"Too few rows have {name!r} in {study.unit.word} {listed(lacking)}.")
     tests = np.array(estimates.overall())[owners]
     return OutcomeMeans(
         tuple(name for variable in variables for name in variable.names),

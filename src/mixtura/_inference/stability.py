@@ -13,7 +13,7 @@ from mixtura._fit.folds import fit_blocks, partial_table
 from mixtura._fit.groups import groups_of, sample_for_groups
 from mixtura._fit.result import Result
 from mixtura._fit.specification import Procedure
-from mixtura._inference.frames import by_group
+from mixtura._inference.frames import Unit, by_group
 from mixtura._inference.replicates import batch_size, check_count, draw_entropy, replicate
 from mixtura._inference.study import Study
 from mixtura._model.mixture import Seed
@@ -45,7 +45,7 @@ class Stability:
     replicates: Floats = field(repr=False)
     n_boot: int
     n_failed: int
-    unit: str = field(default="component", repr=False)  # "cluster", if components are joined.
+    unit: Unit = field(default=Unit(), repr=False)
 
     def to_frame(self) -> "DataFrame":
         """A Polars table, with a row for each group."""

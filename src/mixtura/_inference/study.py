@@ -23,6 +23,7 @@ from mixtura._data.weights import SAMPLING, Weighting
 from mixtura._fit.given import starting_at
 from mixtura._fit.result import Result, required_result
 from mixtura._fit.specification import Specification
+from mixtura._inference.frames import Unit
 from mixtura._inputs import column_names
 from mixtura._model.mixture import Mixture, emissions_of, schema_of
 from mixtura._model.posterior import cluster_responsibilities
@@ -55,7 +56,9 @@ class Study(NamedTuple):
         Weights, strata and PSUs that are not given are those of the fit: by the names of their
         columns if X has these, and otherwise if X holds the rows of the fit.
         """
-        result, mixture, clusters = _opened(model, caller)
+        if isinstance(model, Study):
+            return model
+        result, mixture, unit = _opened(model, caller)
         known, roles = result and result.sampling, [sample_weight, strata, psu]
         if known:
             present = column_names(X) or (X._grid.names if is_table(X) else ())
@@ -80,7 +83,7 @@ class Study(NamedTuple):
                 stacklevel=3,
             )
         rows = replace(rows, weights=found[0])
-        result = result or _as_result(mixture, clusters, rows)
+        result = result or as_result(mixture, unit, rows)
         result.specification.check(result.cell, Dataset.in_memory(rows))
         is_survey = any(own is not None for own in found[1:])
         if is_survey and roles[0] is not None and not result.weighting.type:
@@ -91,9 +94,9 @@ class Study(NamedTuple):
         return Study(result, rows, design)
 
     @property
-    def unit(self) -> str:
-        """What a table calls a group."""
-        return "cluster" if self.result.is_joined else "component"
+    def unit(self) -> Unit:
+        result = self.result
+        return Unit(result.clusters if result.is_regrouped else None, result.cluster_names)
 
     def of_groups(self, gamma: Floats) -> Floats:
         """Return the (…, n, states) responsibilities summed within groups. A gap becomes 0."""
@@ -106,24 +109,24 @@ def _masked(weights: Floats | None, rows: Block) -> Floats | None:
     return rows.weights if weights is None else weights * (rows.row_weights > 0)
 
 
-def _opened(model: Any, caller: str) -> tuple[Result | None, Mixture, tuple[int, ...] | None]:
+def _opened(model: Any, caller: str) -> tuple[Result | None, Mixture, Unit]:
     """Return the result of a fit, or else a saved mixture with the groups of its components."""
     if isinstance(model, Mixture):
-        return None, model, None
+        return None, model, Unit()
     if is_path(model):
         from mixtura._io.saved import SavedModel
 
         saved = SavedModel.read(model)
-        return None, saved.mixture, saved.clusters
+        return None, saved.mixture, Unit(saved.clusters, saved.names)
     result = required_result(model, caller)
-    return result, result.mixture, result.clusters
+    return result, result.mixture, Unit()
 
 
-def _as_result(mixture: Mixture, clusters: tuple[int, ...] | None, rows: Block) -> Result:
+def as_result(mixture: Mixture, unit: Unit, rows: Block) -> Result:
     """Return a saved mixture with the model that would be fitted to these rows."""
     asked = Specification((), (_family_of(mixture),))
     specification, _ = starting_at(mixture, Dataset.in_memory(rows), asked)
-    return replace(Result.given(mixture, specification), clusters=clusters).with_mixture(mixture)
+    return Result.given(mixture, specification).with_clusters(*unit)
 
 
 def _family_of(mixture: Mixture) -> str:

@@ -4,6 +4,8 @@ Twice the gain in log-likelihood is compared with a weighted sum of χ² variabl
 Mplus, the weights come from the robust covariances of both models' parameters (Vermunt 2024).
 """
 
+import math
+
 import numpy as np
 
 from mixtura._arrays import Floats
@@ -27,22 +29,14 @@ def vlmr_p_value(smaller: Information, larger: Information, design: Design) -> f
 def weighted_chi_squared_tail(x: float, weights: Floats) -> float:
     """Return P(Σ_j λ_j z_j² > x) for standard normal z, to within about 1e-7.
 
-    It is Imhof's (1961) integral. Its long tail is a slow wave, which has a quadrature of its own.
+    It is Imhof's (1961) integral, along a ray that is turned into the complex plane. There its
+    waves die out, and in log u the trapezoid rule converges at once.
     """
-    from scipy.integrate import quad  # Slow to load.
-
     if not (scale := np.linalg.norm(weights)) > 0:
         return np.nan
     weights, x = weights / scale, x / scale
-
-    def amplitude(u: float) -> complex:
-        return complex(np.exp(-np.log(1 - 2j * u * weights).sum() / 2) / u)
-
-    def head(u: float) -> float:
-        return float((amplitude(u) * np.exp(-1j * u * x)).imag)
-
-    end, options = 10 / max(abs(x), 1), {"epsabs": 1e-9, "limit": 200, "full_output": True}
-    total = quad(head, 0, end, **options)[0]
-    total += quad(lambda u: amplitude(u).imag, end, np.inf, weight="cos", wvar=x, **options)[0]
-    total -= quad(lambda u: amplitude(u).real, end, np.inf, weight="sin", wvar=x, **options)[0]
-    return min(max(0.0, round(0.5 + total / np.pi, 7)), 1.0)
+    angle = min(0.5, 2 / math.sqrt(len(weights)))  # Any wider, and the integrand would swell.
+    turn, step = -math.copysign(angle, x), angle / 4
+    u = np.exp(np.arange(-25 - math.log1p(abs(x)), 40, step) + 1j * turn)
+    integrand = np.exp(-np.log(1 - 2j * u[:, None] * weights).sum(axis=1) / 2 - 1j * u * x)
+    return min(max(0.0, round(0.5 + float(turn + step * integrand.imag.sum()) / np.pi, 7)), 1.0)

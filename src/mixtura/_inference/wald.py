@@ -6,12 +6,12 @@
 import itertools
 from collections.abc import Sequence
 from statistics import NormalDist
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from mixtura._arrays import Flags, Floats, Integers
-from mixtura._inference.frames import frame_of
+from mixtura._inference.frames import Unit, frame_of
 
 if TYPE_CHECKING:
     from polars import DataFrame
@@ -90,16 +90,20 @@ class ByGroup(NamedTuple):
         """Test for each variable that all groups are alike."""
         return [self.equality(range(len(self.values)), terms) for _, terms in self.variables]
 
-    def pairwise(self, role: str) -> "DataFrame":
+    def pairwise(self, role: str, unit: Unit) -> "DataFrame":
         """Return a row for each variable and each pair of groups."""
         present = np.flatnonzero(~np.isnan(self.values).all(axis=1)).tolist()
         names = role, "first", "second", "difference", "standard_error", *Test._fields
-        rows = [
+        rows: list[tuple[Any, ...]] = [
             (name, a, b, *self._difference(a, b, terms), *self.equality((a, b), terms))
             for name, terms in self.variables
             for a, b in itertools.combinations(present, 2)
         ]
-        return frame_of({name: [row[j] for row in rows] for j, name in enumerate(names)})
+        columns: dict[str, Sequence[Any]] = {}
+        for j, name in enumerate(names):
+            cells = [row[j] for row in rows]
+            columns |= unit.named(name, cells) if name in ("first", "second") else {name: cells}
+        return frame_of(columns)
 
     def _difference(self, a: int, b: int, terms: Integers) -> tuple[float, float]:
         if len(terms) > 1:

@@ -22,7 +22,7 @@ from mixtura._schema.spelling import FORMULA
 _BATCH_CELLS = 1 << 19
 _PREFIX = "mixtura_"
 _VERDICTS = (
-    *("component", "class", "cluster", "p_", "p_noise", "p_cluster_"),
+    *("component", "class", "cluster", "cluster_name", "p_", "p_noise", "p_cluster_"),
     *("uncertainty", "log_density", "p_value"),
 )
 _BYTE_ORDER_MARK = "\ufeff"  # Without it, Excel reads UTF-8 in the system's old code page.
@@ -178,7 +178,10 @@ def _states(saved: SavedModel, z: Integers, clusters: Integers) -> dict[str, pl.
         names = [known.get(g) if name is None else str(name) for g, name in pairs]
         places = np.where(z == NOISE, len(names), z)
         columns["class"] = pl.Series([*names, None], dtype=pl.String).gather(places)
-    return columns | {"cluster": pl.Series(clusters)}
+    columns["cluster"] = pl.Series(clusters)
+    if saved.names:  # The noise, as −1, finds the last.
+        columns["cluster_name"] = pl.Series([*saved.names, None], dtype=pl.String).gather(clusters)
+    return columns
 
 
 def _beside(own: pl.DataFrame, ours: pl.DataFrame) -> pl.DataFrame:

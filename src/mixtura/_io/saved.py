@@ -10,6 +10,7 @@ import numpy as np
 
 from mixtura._arrays import Integers
 from mixtura._files import PathLike
+from mixtura._fit.naming import checked_names
 from mixtura._io.read_options import ReadOptions
 from mixtura._model import document
 from mixtura._model.calibration import Calibration
@@ -18,7 +19,9 @@ from mixtura._model.training import Training
 
 INDEX_FORMAT = "mixtura.index"
 
-_SECTIONS = ("clusters", "training", "calibration")
+SURVEY = ("weights", "weight_type", "strata", "psu")
+
+_SECTIONS = ("clusters", "cluster_names", "training", "calibration")
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +32,8 @@ class SavedModel:
     training: Training | None = None
     calibration: Calibration | None = None
     error_columns: Mapping[str, str] | None = None  # For each column that had measurement errors.
+    names: tuple[str, ...] | None = None  # The user's, for each group.
+    survey: Mapping[str, str] | None = None  # The fit's `SURVEY` flags, which `relate` repeats.
 
     @property
     def groups(self) -> Integers:
@@ -38,14 +43,18 @@ class SavedModel:
     def read(path: PathLike) -> "SavedModel":
         with document.opened(path) as (arguments, sections):
             mixture = Mixture(**arguments)
-            clusters, training, calibration = map(sections.get, _SECTIONS)
+            clusters, names, training, calibration = map(sections.get, _SECTIONS)
+            K = mixture.n_components
+            clusters = None if clusters is None else _checked_clusters(clusters, K)
             return SavedModel(
                 mixture,
                 ReadOptions.from_json(sections.get("reading", {})),
-                None if clusters is None else _checked_clusters(clusters, mixture.n_components),
+                clusters,
                 None if training is None else Training.from_json(training, mixture.n_columns),
                 None if calibration is None else Calibration.from_json(calibration),
-                _checked_error_columns(sections.get("error_columns", {})),
+                _texts(sections, "error_columns"),
+                None if names is None else checked_names(names, max(clusters or [K - 1]) + 1),
+                {key: own for key, own in _texts(sections, "survey").items() if key in SURVEY},
             )
 
     def write(self, path: PathLike) -> None:
@@ -53,7 +62,9 @@ class SavedModel:
             path,
             arguments_of(self.mixture),
             clusters=self.clusters,
+            cluster_names=self.names,
             error_columns=self.error_columns,
+            survey=self.survey,
             reading=self.reading.as_json(),
             training=self.training and self.training.as_json(),
             calibration=self.calibration and self.calibration.as_json(),
@@ -93,7 +104,8 @@ def _checked_clusters(clusters: object, K: int) -> tuple[int, ...]:
     raise ValueError(f'its "clusters" must give each component a number from 0 to {K - 1}.')
 
 
-def _checked_error_columns(names: object) -> dict[str, str]:
+def _texts(sections: Mapping[str, object], section: str) -> dict[str, str]:
+    names = sections.get(section, {})
     if not isinstance(names, dict) or not all(isinstance(name, str) for name in names.values()):
-        raise ValueError('its "error_columns" must give columns the names of other columns.')
+        raise ValueError(f'its "{section}" must be an object whose values are names.')
     return names

@@ -23,7 +23,7 @@ _DATE_OR_TIME = (
 )
 # The columns that we add to the user's in assignments.csv.
 _RESULTS = (
-    r"^(mixtura_)*(component|cluster|p_(cluster_)?\d+|p_noise|uncertainty|log_density|p_value)$"
+    r"^(mixtura_)*(component|cluster(_name)?|p_(cluster_)?\d+|p_noise|uncertainty|log_density|p_value)$"
 )
 
 
