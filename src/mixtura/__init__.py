@@ -16,9 +16,12 @@ if TYPE_CHECKING:
     from mixtura._estimators.classifier import MixtureClassifier as MixtureClassifier
     from mixtura._estimators.gaussian import GaussianMixture as GaussianMixture
     from mixtura._estimators.many import fit_many as fit_many
+    from mixtura._estimators.markov import HiddenMarkovModel as HiddenMarkovModel
     from mixtura._estimators.mixed import MixtureModel as MixtureModel
     from mixtura._estimators.outliers import MixtureOutlierDetector as MixtureOutlierDetector
     from mixtura._estimators.regressor import MixtureRegressor as MixtureRegressor
+    from mixtura._estimators.repeated import GrowthMixture as GrowthMixture
+    from mixtura._estimators.repeated import LatentClassRegression as LatentClassRegression
     from mixtura._estimators.search import GaussianMixtureSearch as GaussianMixtureSearch
     from mixtura._inference.covariates import CovariateEffects as CovariateEffects
     from mixtura._inference.covariates import relate_covariates as relate_covariates
@@ -35,6 +38,7 @@ if TYPE_CHECKING:
     from mixtura._inference.stability import stability as stability
     from mixtura._io.table import Table as Table
     from mixtura._io.table import read_table as read_table
+    from mixtura._model.covariates import ConditionalMixture as ConditionalMixture
     from mixtura._model.mixture import Mixture as Mixture
     from mixtura._model.mixture import load as load
     from mixtura._model.noise import Noise as Noise
@@ -73,6 +77,10 @@ _HOMES = {
     "MixtureClassifier": "_estimators.classifier",
     "MixtureOutlierDetector": "_estimators.outliers",
     "MixtureRegressor": "_estimators.regressor",
+    "LatentClassRegression": "_estimators.repeated",
+    "GrowthMixture": "_estimators.repeated",
+    "HiddenMarkovModel": "_estimators.markov",
+    "ConditionalMixture": "_model.covariates",
     "adapt": "_estimators.adaptation",
     "relate_covariates": "_inference.covariates",
     "CovariateEffects": "_inference.covariates",

@@ -1,6 +1,7 @@
 """The pass in NumPy. It runs any part, and is the reference for the other passes."""
 
 import functools
+import itertools
 import operator
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
@@ -10,8 +11,9 @@ import numpy as np
 
 from mixtura import _equations
 from mixtura._arrays import Floats, Integers
-from mixtura._batch import joined, mapped, slices, take
+from mixtura._batch import along, joined, mapped, slices, take
 from mixtura._engine.results import Scores, Totals
+from mixtura._parts.latent import Posterior
 from mixtura._parts.model import Estimate, Model, Statistics
 from mixtura._parts.part import Part
 from mixtura._rows import UNKNOWN, Block
@@ -20,6 +22,7 @@ Result = TypeVar("Result")
 
 _MOST_ENTRIES = 1 << 17  # Of γ at once. Larger arrays fall out of the cache.
 _MOST_RESIDUALS = 1 << 20
+_ROWS_OF_A_PIECE, _MOST_PRODUCTS_KEPT = 1 << 14, 1 << 25  # Under a latent part.
 
 
 def expect(rows: Block, model: Model, estimate: Estimate, statistics: bool = True) -> Totals:
@@ -43,12 +46,61 @@ def expect(rows: Block, model: Model, estimate: Estimate, statistics: bool = Tru
     def total(parts: Iterator[Totals], model: Model) -> Totals:
         return functools.reduce(lambda a, b: a.plus(b, model), parts)
 
-    return _in_pieces(of_some, total, _without_masked_rows(rows), model, estimate)
+    function = functools.partial(_expect_latent, statistics) if model.latent else of_some
+    return _in_pieces(function, total, _without_masked_rows(rows), model, estimate)
+
+
+def _expect_latent(statistics: bool, rows: Block, model: Model, estimate: Estimate) -> Totals:
+    """The same where a latent part gives γ, for which it sees all the rows together."""
+    gamma, log_p, sums = _posterior(rows, model, estimate)
+    weights, emissions = rows.row_weights[0], replace(model, parts=model.parts[:-1])
+    entropy = np.zeros(len(model))
+    if not model.rough:
+        entropy -= np.einsum("bkn,bkn->bn", gamma, np.log(gamma + 1e-300)) @ weights
+    if rows.weights is not None:
+        gamma *= weights
+    N = _equations.effective_counts(gamma)
+    if not statistics:
+        return Totals(Statistics(N, ()), log_p @ weights, entropy)
+
+    def of_piece(some: slice, own: Block) -> Statistics:
+        x, M = encoded(own, emissions), _equations.effective_counts(gamma[..., some])
+        return Statistics(M, _averages(emissions, estimate.parts[:-1], x, gamma[..., some], M))
+
+    found = functools.reduce(emissions.pooled, itertools.starmap(of_piece, _pieces(rows)))
+    averages = mapped(lambda own: own / along(N, own), sums)
+    return Totals(Statistics(N, (*found.parts, averages)), log_p @ weights, entropy)
+
+
+def _posterior(rows: Block, model: Model, estimate: Estimate) -> Posterior:
+    assert model.latent is not None
+    emissions = replace(model, parts=model.parts[:-1])
+    flat = Estimate(estimate.weights, np.where(model.used, 0, -np.inf), estimate.parts[:-1])
+    log_densities = np.empty((len(model), model.K, len(rows)))
+    for some, own in _pieces(rows):
+        log_densities[..., some] = log_joint(own, encoded(own, emissions), emissions, flat)
+    (x,) = encoded(rows, replace(model, parts=model.parts[-1:]))
+    return model.latent.posterior(
+        estimate.parts[-1], estimate.weights, log_densities, x, rows.row_weights[0]
+    )
+
+
+def _pieces(rows: Block) -> list[tuple[slice, Block]]:
+    """Cut the rows so that the arrays of their densities stay small."""
+    if len(rows) <= _ROWS_OF_A_PIECE:
+        return [(slice(None), rows)]
+    reused = rows.X.size * rows.X.shape[-1] <= _MOST_PRODUCTS_KEPT
+    cuts = slices(len(rows), _ROWS_OF_A_PIECE)
+    return rows.kept("pieces", lambda: [(own, replace(rows[own], reused=reused)) for own in cuts])
 
 
 def scores(rows: Block, model: Model, estimate: Estimate, wanted: Collection[str]) -> Scores:
     def of_some(rows: Block, model: Model, estimate: Estimate) -> Scores:
-        joint = log_joint(rows, encoded(rows, model), model, estimate)
+        if model.latent:
+            gamma, log_p, _ = _posterior(rows, model, estimate)
+            joint = np.log(gamma) + log_p[:, None]
+        else:
+            joint = log_joint(rows, encoded(rows, model), model, estimate)
         found = {"joint": joint}
         if "most_likely" in wanted:
             found["most_likely"] = joint.argmax(axis=1)
@@ -166,7 +218,8 @@ def _in_pieces(
 ) -> Result:
     """Call the function on so few candidates and rows at a time that its arrays stay small."""
     n, B, at_once = len(rows), len(model), _rows_at_once(rows, model)
-    if n > at_once and B > 1 and rows.n_tables == 1 and not rows.reused:
+    is_whole = n <= at_once or model.latent is not None  # It may link the rows.
+    if not is_whole and B > 1 and rows.n_tables == 1 and not rows.reused:
         # Rows first, so that each is encoded once for all candidates.
         pieces = (replace(rows[some], reused=True) for some in slices(n, at_once // 4))
         return combine((_in_pieces(function, combine, own, model, batch) for own in pieces), model)
@@ -176,7 +229,7 @@ def _in_pieces(
 
     def of_candidates(model: Model, batch: Any) -> Result:
         own = rows.table(model.tables[0]).stack if len(model) == 1 and len(rows.X) > 1 else rows
-        if n <= at_once:
+        if is_whole:
             return function(own, model, batch)
         return combine((function(own[some], model, batch) for some in slices(n, at_once)), model)
 

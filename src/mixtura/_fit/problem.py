@@ -100,9 +100,8 @@ class Problem:
             else None
         )
         parts = (*self._gaussian(tables), *specification.parts)
-        model = Model(
-            parts, sizes, int(sizes.max()), tables, noise, monotone=specification.ridge is None
-        )
+        monotone = specification.ridge is None and all(part.is_monotone for part in parts)
+        model = Model(parts, sizes, int(sizes.max()), tables, noise, monotone)
         if self.sample.rows.errors is not None:
             model = for_errors(model, True)
         if specification.prior and isinstance(model.parts[0], Gaussian):

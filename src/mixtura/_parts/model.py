@@ -9,6 +9,7 @@ import numpy as np
 from mixtura import _equations
 from mixtura._arrays import Flags, Floats, Integers
 from mixtura._batch import each, put, take
+from mixtura._parts.latent import Latent, of_components
 from mixtura._parts.part import Part
 
 _WORK_OF_NORMALISING = 30  # In multiply-adds, for one row and one component.
@@ -32,7 +33,7 @@ class Statistics(NamedTuple):
         counts = (
             np.hstack([self.counts[index], self.counts[:, -1:]]) if noise else self.counts[index]
         )
-        return Statistics(counts, take(self.parts, index))
+        return Statistics(counts, of_components(self.parts, chosen))
 
 
 class Estimate(NamedTuple):
@@ -51,7 +52,7 @@ class Estimate(NamedTuple):
     def components(self, chosen: Integers, noise: bool) -> "Estimate":
         states = each(np.hstack([chosen, np.full((len(chosen), int(noise)), -1)]))
         parts, origin = (
-            take(self.parts, each(chosen)),
+            of_components(self.parts, chosen),
             self.origin and self.origin.components(chosen, noise),
         )
         return Estimate(self.weights[states], self.log_weights[states], parts, origin)
@@ -130,6 +131,11 @@ class Model:
     def joint(self) -> int:
         """The place of the part whose columns are correlated. There must be one."""
         return [part.is_joint for part in self.parts].index(True)
+
+    @property
+    def latent(self) -> Latent[Any, Any] | None:
+        """The last part, if p(z) is more than the weights."""
+        return last if isinstance(last := self.parts[-1], Latent) else None
 
     @property
     def has_noise(self) -> bool:

@@ -29,6 +29,7 @@ class Part(ABC, Generic[Parameters, Averages]):
     columns: tuple[int, ...]
 
     is_joint: ClassVar[bool] = False  # Whether its columns are correlated. A model has at most one.
+    is_monotone: ClassVar[bool] = True  # Whether its M step never lowers the likelihood.
 
     @abstractmethod
     def log_density(self, parameters: Parameters, x: Any) -> Floats:

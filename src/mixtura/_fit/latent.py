@@ -1,0 +1,206 @@
+"""Fits whose p(z) is more than the weights. Each adds a latent part, and its columns, to `fit`."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from mixtura._arrays import Floats
+from mixtura._batch import mapped, take
+from mixtura._data.dataset import Dataset
+from mixtura._data.source import LocalSource
+from mixtura._fit.entry import fit
+from mixtura._fit.information import standard_errors
+from mixtura._fit.result import Result
+from mixtura._fit.specification import Procedure, Specification
+from mixtura._fit.typed import fit_typed
+from mixtura._fit.typing import settled
+from mixtura._latent.chain import Chain
+from mixtura._latent.logit import Logit
+from mixtura._model.covariates import ConditionalMixture
+from mixtura._model.density import Density
+from mixtura._model.design import Design
+from mixtura._model.markov import HiddenMarkov
+from mixtura._model.units import Steps, Units
+from mixtura._parts.latent import Latent
+from mixtura._parts.model import Estimate
+from mixtura._rows import Block
+from mixtura._schema.schema import Schema
+from mixtura._search import policy
+from mixtura._wording import counted
+
+_LONGEST_STRETCH = 200  # Steps. A sample of a long series is made of such.
+_STEPS_OF_A_PILOT = 2_000
+
+
+class Series(Dataset):
+    """Rows in time order, in one block, whose last column numbers their steps."""
+
+    @cached_property
+    def distinct_rows(self) -> Block:
+        return self.all_rows()
+
+    def sample(self, size: int) -> Block:
+        """Return about so many rows, as whole units or long stretches of them."""
+        rows = self.distinct_rows
+        if self.fits_in(size):
+            return rows
+        places, starts = np.arange(len(rows)), np.diff(rows.X[:, -1], prepend=-np.inf) != 1
+        ages = places - np.maximum.accumulate(places * starts)
+        stretches = np.cumsum(ages % min(_LONGEST_STRETCH, size // 40) == 0) - 1
+        n = stretches[-1] + 1
+        drawn = np.random.default_rng(0).permutation(n) < n * size / len(rows)
+        rows = rows[np.flatnonzero(drawn[stretches])]
+        return (
+            rows
+            if rows.weights is None
+            else replace(rows, weights=rows.weights / rows.weights.mean())
+        )
+
+
+def fit_chain(
+    rows: Block,
+    schema: Schema | None,
+    units: Units,
+    steps: Steps,
+    specification: Specification,
+    seed: int,
+    weight_type: str,
+) -> tuple[Result, HiddenMarkov]:
+    """Fit a hidden Markov model. The result is that of its states, as a plain mixture.
+
+    Without time, states that overlap would pass for one skewed or heavy-tailed group. So a pilot
+    takes the types that suit each whole column, and they are chosen again given its states.
+    """
+    of_units = units.each(rows.weights)
+    data = Dataset.of(LocalSource.of(rows), schema, weight_type=weight_type).with_levels_in_use()
+    rows = Block.joined(data.source.map(lambda block: block))
+    is_seen = np.bincount(units.of_rows, rows.row_weights) > 0
+    weights = is_seen * (1.0 if of_units is None else of_units * data.weighting.factor)
+    unit = np.cumsum(steps.starts) - 1
+
+    def chained(asked: Specification, size: int | None = None) -> tuple[Result, HiddenMarkov]:
+        def series_of(working: Dataset) -> Dataset:
+            X = np.concatenate(working.source.map(lambda block: block.X))
+            X = np.column_stack([steps.spread(X, np.nan), np.arange(len(unit)) + unit])
+            source = LocalSource((Block(X, None if (weights == 1).all() else weights[unit]),))
+            series = Series(source, (), weighting=data.weighting).over(source)
+            return series.over(LocalSource((series.sample(size),))) if size else series
+
+        chain = Chain((data.n_columns,), 2 * max(asked.sizes))
+        result, _, whole = _with_latent(data, asked, seed, chain, series_of)
+        parameters = chain.probabilities(whole.estimate.parts[-1], whole.estimate.weights)
+        return result, HiddenMarkov(result.mixture, *take(parameters, 0), steps.interval)
+
+    if specification.is_settled or max(specification.sizes) == 1:
+        return chained(specification)
+    plain = replace(specification, sizes=(1,), covariance_types=_pilot_families(data))
+    first = replace(settled(data, plain, seed), sizes=specification.sizes)
+    _, pilot = chained(first, _STEPS_OF_A_PILOT)
+    bounds = pilot.smoothed(rows, steps).probabilities.cumsum(axis=1)[:, :-1]
+    states = (np.random.default_rng(seed).random((len(rows), 1)) > bounds).sum(axis=1)
+    states = np.cumsum(np.bincount(states) > 0)[states] - 1
+    known = data.over(LocalSource.of(replace(rows.set_aside(rows.empty), labels=states)))
+    given = replace(specification, sizes=(int(states.max()) + 1,))
+    return chained(replace(settled(known, given, seed), sizes=specification.sizes))
+
+
+def _pilot_families(data: Dataset) -> tuple[str, ...]:
+    return ("full",) if data.n_columns <= policy.MOST_COLUMNS_OF_ONE_BATCH else ("diag",)
+
+
+def fit_with_covariates(
+    data: Dataset, U: Floats, schema: Schema, specification: Specification, seed: int
+) -> tuple[Result, ConditionalMixture, list[str]]:
+    """Fit a mixture whose weights are a logit of the covariates U, in one step.
+
+    The result is that of the components, as a plain mixture. The notes say which rows were left out.
+    """
+    if specification.noise or data.has_errors:
+        raise ValueError("Cannot combine covariates with noise or measurement errors; drop one.")
+    if len(U) != data.n_rows:
+        raise ValueError(f"The covariates have {len(U):,} rows, and X {data.n_rows:,}.")
+    has_weight = np.concatenate(data.source.map(lambda block: block.row_weights > 0))
+    lacks = has_weight & ~np.isfinite(U).all(axis=1)
+    design = Design.of(schema, U[has_weight & ~lacks])
+    terms = np.split(np.nan_to_num(design.terms(U).T), data.starts[1:])
+    data, p = data.without(np.flatnonzero(lacks)).with_levels_in_use(), len(design.names)
+
+    def with_terms(working: Dataset) -> Dataset:
+        return working.over(working.source.mapped(_with_columns, terms))
+
+    logit = Logit(tuple(range(data.n_columns, data.n_columns + p)))
+    result, table, (model, estimate) = _with_latent(data, specification, seed, logit, with_terms)
+    K, n_others = model.K, result.n_parameters + 10
+    statistics = table.source.expect(model, estimate).statistics
+    # Any part's parameters are moved through its statistics, in enough random directions.
+    rng, scales = (
+        np.random.default_rng(0),
+        map(lambda a, b: a.scales(b), model.parts, statistics.parts),
+    )
+    directions = mapped(
+        lambda own, scale: (
+            rng.normal(size=(n_others, *own.shape[1:])) * np.fmin(scale, 1e3 * abs(own))
+        ),
+        statistics.parts[:-1],
+        tuple(scales)[:-1],
+    )
+
+    def moved(theta: Floats) -> Estimate:
+        many, own = model.take(index := [0] * len(theta)), take(statistics, [0] * len(theta))
+        changed = mapped(
+            lambda at, way: at + np.tensordot(theta[:, :n_others], way, 1),
+            own.parts[:-1],
+            directions,
+        )
+        found = many.maximise(own._replace(parts=(*changed, own.parts[-1])), take(estimate, index))
+        beta = estimate.parts[-1][index]
+        beta[:, 1:] += theta[:, n_others:].reshape(len(theta), K - 1, p)
+        return Estimate.of(estimate.weights[index], (*found.parts[:-1], beta))
+
+    T, errors = design.to_own_units, np.zeros((K, p))
+    if K > 1:
+        contrasts = np.hstack([np.zeros(((K - 1) * p, n_others)), np.kron(np.eye(K - 1), T)])
+        errors[1:] = standard_errors(table, model, moved, contrasts).reshape(-1, p)
+    beta = estimate.parts[-1][0] + np.log(estimate.weights.T + 1e-300) * np.eye(1, p)
+    note = f"The fit leaves out {counted(int(lacks.sum()), 'row')} with a missing covariate."
+    fitted = ConditionalMixture(result.mixture, design, (beta - beta[0]) @ T.T, errors)
+    return result, fitted, [note] * bool(lacks.any())
+
+
+def _with_columns(rows: Block, columns: Floats) -> Block:
+    return replace(rows, X=np.hstack([rows.X, columns]))
+
+
+def _with_latent(
+    data: Dataset,
+    specification: Specification,
+    seed: int,
+    latent: Latent[Any, Any],
+    widened: Callable[[Dataset], Dataset],
+) -> tuple[Result, Dataset, Density]:
+    """Return the result without the latent part, and the data and the density as EM saw them."""
+    seen: list[tuple[Dataset, Density]] = []
+
+    def inner(tables: Sequence[Dataset], asked: Specification, procedure: Procedure) -> list[Any]:
+        names = data.columns and Schema.of_numbers([*data.columns, *map(str, latent.columns)])
+        table = replace(widened(tables[0]), schema=names or None)
+        result = fit(table, replace(asked, parts=(*asked.parts, latent)), procedure)
+        (model, estimate), statistics = result.density, result.statistics
+        seen.append((table, result.density))
+        model = replace(model, parts=model.parts[:-1])
+        return [
+            replace(
+                result,
+                density=Density(model, Estimate.of(estimate.weights, estimate.parts[:-1])),
+                fitted_model=model,
+                statistics=statistics and statistics._replace(parts=statistics.parts[:-1]),
+                schema=data.schema,
+            )
+        ]
+
+    (result,) = fit_typed([data], specification, Procedure(seed), inner)
+    assert isinstance(result, Result)
+    return result, *seen[-1]

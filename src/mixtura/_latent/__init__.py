@@ -1,0 +1,1 @@
+"""p(z) beyond fixed proportions: a logit of covariates, and a Markov chain."""
