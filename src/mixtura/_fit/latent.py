@@ -31,8 +31,8 @@ from mixtura._schema.schema import Schema
 from mixtura._search import policy
 from mixtura._wording import counted
 
-_LONGEST_STRETCH = 200  # Steps. A sample of a long series is made of such.
-_STEPS_OF_A_PILOT = 2_000
+_STRETCH = 40  # Steps. A sample is made of such, spread evenly so that it meets every regime.
+_STEPS_OF_A_PILOT, _STARTS_OF_A_PILOT = 2_000, 3
 
 
 class Series(Dataset):
@@ -49,10 +49,11 @@ class Series(Dataset):
             return rows
         places, starts = np.arange(len(rows)), np.diff(rows.X[:, -1], prepend=-np.inf) != 1
         ages = places - np.maximum.accumulate(places * starts)
-        stretches = np.cumsum(ages % min(_LONGEST_STRETCH, size // 40) == 0) - 1
-        n = stretches[-1] + 1
-        drawn = np.random.default_rng(0).permutation(n) < n * size / len(rows)
-        rows = rows[np.flatnonzero(drawn[stretches])]
+        stretches = np.cumsum(ages % _STRETCH == 0) - 1
+        every = len(rows) / size
+        strata = np.arange((stretches[-1] + 1) / every)
+        drawn = (every * (strata + np.random.default_rng(0).random(len(strata)))).astype(int)
+        rows = rows[np.flatnonzero(np.isin(stretches, drawn))]
         return (
             rows
             if rows.weights is None
@@ -90,7 +91,8 @@ def fit_chain(
             return series.over(LocalSource((series.sample(size),))) if size else series
 
         chain = Chain((data.n_columns,), 2 * max(asked.sizes))
-        result, _, whole = _with_latent(data, asked, seed, chain, series_of)
+        procedure = Procedure(seed, rough_starts=_STARTS_OF_A_PILOT * (not asked.criterion))
+        result, _, whole = _with_latent(data, asked, procedure, chain, series_of)
         parameters = chain.probabilities(whole.estimate.parts[-1], whole.estimate.weights)
         return result, HiddenMarkov(result.mixture, *take(parameters, 0), steps.interval)
 
@@ -98,6 +100,7 @@ def fit_chain(
         return chained(specification)
     plain = replace(specification, sizes=(1,), covariance_types=_pilot_families(data))
     first = replace(settled(data, plain, seed), sizes=specification.sizes)
+    first = first if first.sizes[1:] else replace(first, criterion=None)
     _, pilot = chained(first, _STEPS_OF_A_PILOT)
     bounds = pilot.smoothed(rows, steps).probabilities.cumsum(axis=1)[:, :-1]
     states = (np.random.default_rng(seed).random((len(rows), 1)) > bounds).sum(axis=1)
@@ -132,7 +135,7 @@ def fit_with_covariates(
         return working.over(working.source.mapped(_with_columns, terms))
 
     logit = Logit(tuple(range(data.n_columns, data.n_columns + p)))
-    result, table, (model, estimate) = _with_latent(data, specification, seed, logit, with_terms)
+    result, table, (model, estimate) = _with_latent(data, specification, Procedure(seed), logit, with_terms)
     K, n_others = model.K, result.n_parameters + 10
     statistics = table.source.expect(model, estimate).statistics
     # Any part's parameters are moved through its statistics, in enough random directions.
@@ -177,7 +180,7 @@ def _with_columns(rows: Block, columns: Floats) -> Block:
 def _with_latent(
     data: Dataset,
     specification: Specification,
-    seed: int,
+    procedure: Procedure,
     latent: Latent[Any, Any],
     widened: Callable[[Dataset], Dataset],
 ) -> tuple[Result, Dataset, Density]:
@@ -201,6 +204,6 @@ def _with_latent(
             )
         ]
 
-    (result,) = fit_typed([data], specification, Procedure(seed), inner)
+    (result,) = fit_typed([data], specification, procedure, inner)
     assert isinstance(result, Result)
     return result, *seen[-1]

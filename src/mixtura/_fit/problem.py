@@ -38,6 +38,8 @@ from mixtura._search.pool import Pool
 from mixtura._search.proposals import k_means
 from mixtura._search.rounds import challenged
 
+_LEAN_TOLERANCE = 0.3  # Of the log-likelihood. Spare classes creep on by less for a long time.
+
 
 @dataclass(frozen=True, eq=False)
 class Problem:
@@ -172,6 +174,8 @@ class Problem:
     def pool(self, *seed: int) -> Pool:
         """Return an empty pool. It ignores fixed parameters, since moves reorder the components."""
         pool = Pool.of(self.sample, self._free_model, self.variants, (*seed, 0))
+        if any(part.is_conditional for part in self.specification.parts):
+            return _lean(pool)
         if self.specification.criterion and self.variants.max() + 1 >= policy.MANY_VARIANTS:
             n_starts = policy.STARTS_OF_MANY_VARIANTS // (1 if pool.effort.n_more else 2)
             n_starts = policy.STARTS_WITH_DEAR_STEPS if self.has_dear_steps else n_starts
@@ -267,6 +271,23 @@ class Problem:
     @cached_property
     def _names(self) -> list[str]:
         return list(dict.fromkeys(name for _, name in self.cells))
+
+
+def _lean(pool: Pool) -> Pool:
+    """Spare the moves of regressions and chains, whose passes are dear and whose optima are few.
+
+    In a grid, the cells find optima for each other.
+    """
+    if len(pool.models) == 1 and pool.effort.is_cheap:
+        return pool
+    n_starts = policy.STARTS_WITH_DEAR_STEPS if pool.variants.any() else 4
+    effort = pool.effort._replace(
+        n_starts=n_starts, n_more=2, n_perturbations=2, n_moves=0, by_inertia=False
+    )
+    if len(np.unique(pool.models.sizes)) == 1:
+        effort = effort._replace(n_moves=3)
+    tolerance = np.maximum(pool.tolerance, _LEAN_TOLERANCE * pool.sample.unit[0])
+    return replace(pool, effort=effort._replace(patience=1, most_patience=1), tolerance=tolerance)
 
 
 def _large_sample_size(data: Dataset, specification: Specification, cells: Sequence[Cell]) -> int:

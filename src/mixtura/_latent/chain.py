@@ -27,6 +27,8 @@ class Chain(Latent[Links, Links]):
 
     n_places: int  # The most states that a candidate or a move may have.
 
+    is_conditional = True
+
     def encode(self, rows: Block) -> Any:
         return np.diff(rows.X[..., self.columns[0]], prepend=-np.inf) != 1
 

@@ -30,6 +30,7 @@ class Part(ABC, Generic[Parameters, Averages]):
 
     is_joint: ClassVar[bool] = False  # Whether its columns are correlated. A model has at most one.
     is_monotone: ClassVar[bool] = True  # Whether its M step never lowers the likelihood.
+    is_conditional: ClassVar[bool] = False  # Whether it depends on predictors, or on other rows.
 
     @abstractmethod
     def log_density(self, parameters: Parameters, x: Any) -> Floats:

@@ -48,7 +48,7 @@ class Regression(Part[Parameters, Averages]):
 
     panel: Panel
 
-    is_monotone = False
+    is_monotone, is_conditional = False, True
 
     def visits(self, rows: Block) -> Panel:
         return self.panel.of(rows.X[0, :, self.columns[-1]].astype(np.intp))
