@@ -57,7 +57,9 @@ def regressions(divisor):
             f"{model.bic_ - bic:+.1f}",
         ]
 
-    print_table(["table", "CPU", "times as fast", "our K and theirs", "BIC less theirs"], map(row, cases))
+    print_table(
+        ["table", "CPU", "times as fast", "our K and theirs", "BIC less theirs"], map(row, cases)
+    )
 
 
 def draw_chain(rng, n, d, K, stay):

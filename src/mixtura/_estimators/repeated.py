@@ -55,7 +55,9 @@ class UnitEstimator(BaseEstimator):
     def _rng(self) -> np.random.Generator:
         return np.random.default_rng(draw_seed(self.random_state))
 
-    def _conclude(self, result: Result, notes: Sequence[str], remarks: Sequence[str]) -> None:
+    def _conclude(
+        self, result: Result, notes: Sequence[str], remarks: Sequence[str], depth: int = 3
+    ) -> None:
         """Set what the fit found beside its model, and warn of the notes."""
         selection = result.choice
         criteria = selection.entries[selection.winner].criteria
@@ -66,7 +68,7 @@ class UnitEstimator(BaseEstimator):
         guesses = remarks[:1] if result.weighting.is_doubtful else []
         doubts = [SelectionWarning(" ".join(selection.notes))] * bool(selection.notes)
         for own in [*map(UserWarning, [*notes, *guesses]), *degeneracy_warnings(result), *doubts]:
-            warnings.warn(own, stacklevel=3)
+            warnings.warn(own, stacklevel=depth)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -104,9 +106,14 @@ class _Regressions(UnitEstimator):
         by_time = model.times is not None
         self.variances_ = model.variances if by_time else model.variances.ravel()
 
-    def _fitted(self, visits: Visits, found: Fitted) -> Integers:
+    def _fitted(self, visits: Visits, found: Fitted, notes: Sequence[str]) -> Integers:
         """Adopt the fit, and return each unit's class."""
         self._adopt(found.model)
+        coding = [
+            f"The response is modelled as the chance of {yes!r}."
+            for yes in visits.outcome.levels[1:]
+        ]
+        self._conclude(found.result, [*notes, *found.left_out], [*found.result.remarks, *coding], 4)
         return found.model.memberships(visits).labels
 
     def _score(self, visits: Visits) -> float:
@@ -165,8 +172,7 @@ class LatentClassRegression(_Regressions):
         asked = self._specification(), draw_seed(self.random_state), self.weight_type
         visits, notes = open_visits(X, y, units, sample_weight, self.response)
         found = fit_regressions(visits, self.response, *asked)
-        self.labels_ = self._fitted(visits, found)[visits.units.of_rows]
-        self._conclude(found.result, [*notes, *found.left_out], found.result.remarks)
+        self.labels_ = self._fitted(visits, found, notes)[visits.units.of_rows]
         return self
 
     def predict(self, X: Any, y: Any = None, units: Any = None) -> Floats:
@@ -268,8 +274,7 @@ class GrowthMixture(_Regressions):
         effects = self.random_effects
         effects = effects if isinstance(effects, str) else EFFECTS[2 * bool(effects)]
         found = fit_growth(visits, self.response, *asked, self.degree, effects, self.residuals)
-        self.units_, self.labels_ = visits.units.names, self._fitted(visits, found)
-        self._conclude(found.result, [*notes, *found.left_out], found.result.remarks)
+        self.units_, self.labels_ = visits.units.names, self._fitted(visits, found, notes)
         return self
 
     def curves(self, time: Any) -> Floats:
@@ -288,11 +293,8 @@ class GrowthMixture(_Regressions):
         """y with each gap, past or future, filled from its unit's classes and own line."""
         visits = self._open(time, y, units, data)
         filled = np.where(np.isnan(visits.y), self._model.expected(visits), visits.y)
-        return (
-            filled.reshape(-1, len(y))
-            if data is not None and not isinstance(y, str)
-            else (filled.reshape(np.shape(y) or -1))
-        )
+        shape = np.shape(y) if data is None else (-1, *np.shape(y))
+        return filled.reshape(shape or -1)
 
     def score(
         self, time: Any, y: Any, units: Any = None, sample_weight: Any = None, *, data: Any = None

@@ -11,6 +11,7 @@ from mixtura._arrays import Floats
 from mixtura._batch import mapped, take
 from mixtura._data.dataset import Dataset
 from mixtura._data.source import LocalSource
+from mixtura._em import compiled
 from mixtura._fit.entry import fit
 from mixtura._fit.information import standard_errors
 from mixtura._fit.result import Result
@@ -96,10 +97,10 @@ def fit_chain(
         parameters = chain.probabilities(whole.estimate.parts[-1], whole.estimate.weights)
         return result, HiddenMarkov(result.mixture, *take(parameters, 0), steps.interval)
 
-    if specification.is_settled or max(specification.sizes) == 1:
-        return chained(specification)
+    if max(specification.sizes) == 1:
+        return chained(_settled(data, specification, seed))
     plain = replace(specification, sizes=(1,), covariance_types=_pilot_families(data))
-    first = replace(settled(data, plain, seed), sizes=specification.sizes)
+    first = replace(_settled(data, plain, seed), sizes=specification.sizes)
     first = first if first.sizes[1:] else replace(first, criterion=None)
     _, pilot = chained(first, _STEPS_OF_A_PILOT)
     bounds = pilot.smoothed(rows, steps).probabilities.cumsum(axis=1)[:, :-1]
@@ -107,7 +108,16 @@ def fit_chain(
     states = np.cumsum(np.bincount(states) > 0)[states] - 1
     known = data.over(LocalSource.of(replace(rows.set_aside(rows.empty), labels=states)))
     given = replace(specification, sizes=(int(states.max()) + 1,))
-    return chained(replace(settled(known, given, seed), sizes=specification.sizes))
+    final, sizes = _settled(known, given, seed), specification.sizes
+    near = sizes[: sizes.index(len(pilot.initial)) + 2]  # Larger ones only if the last one wins.
+    result, model = chained(replace(final, sizes=near))
+    is_done = near == sizes or len(model.initial) < near[-1]
+    return (result, model) if is_done else chained(replace(final, sizes=sizes))
+
+
+def _settled(data: Dataset, specification: Specification, seed: int) -> Specification:
+    with compiled.avoided():  # Given the groups, its runs are too short to repay compiling.
+        return settled(data, specification, seed)
 
 
 def _pilot_families(data: Dataset) -> tuple[str, ...]:
@@ -135,7 +145,9 @@ def fit_with_covariates(
         return working.over(working.source.mapped(_with_columns, terms))
 
     logit = Logit(tuple(range(data.n_columns, data.n_columns + p)))
-    result, table, (model, estimate) = _with_latent(data, specification, Procedure(seed), logit, with_terms)
+    result, table, (model, estimate) = _with_latent(
+        data, specification, Procedure(seed), logit, with_terms
+    )
     K, n_others = model.K, result.n_parameters + 10
     statistics = table.source.expect(model, estimate).statistics
     # Any part's parameters are moved through its statistics, in enough random directions.

@@ -22,7 +22,7 @@ from mixtura._schema.cells import as_cells, distinct, stored_numbers
 from mixtura._schema.column import Column
 from mixtura._schema.schema import Schema
 from mixtura._schema.spelling import MISSING_MARKS, text_of
-from mixtura._sources.opening import is_lazy_frame, is_path, is_table, open_rows
+from mixtura._sources.opening import as_column_if_flat, is_lazy_frame, is_path, is_table, open_rows
 from mixtura._wording import folded, listed, named_row
 
 
@@ -34,6 +34,7 @@ def with_roles(
     A file comes back as a `Table`: of the schema's columns, or as the reader's options choose.
     """
     X, units, *values = map(_gathered, (X, units, *roles))
+    X = X.to_frame() if hasattr(X, "to_frame") else X
     named = [role for role in (units, *values) if isinstance(role, str)]
     if is_path(X):
         from mixtura._io.options import as_options
@@ -43,7 +44,7 @@ def with_roles(
         asked = as_options(exclude=exclude, **{"types": AUTO} | options)
         X = read_for(schema, X, asked) if schema else read_with(X, asked)
     if not named:
-        return X if is_table(X) or np.ndim(X) != 1 else np.reshape(X, (-1, 1)), units, *values
+        return as_column_if_flat(X), units, *values
     if is_table(X):
         if fitted := [name for name in named if name in X.columns]:
             raise ValueError(f"Leave {fitted[0]!r} out of the Table's columns, to name it here.")
@@ -145,7 +146,7 @@ def times_of(time: Any, n: int, complete: bool = True) -> Any:
 
 def open_predictors(X: Any, schema: Schema | None = None) -> tuple[Floats, Schema, tuple[str, ...]]:
     """Return every column of a table as floats, with its schema and the reader's notes."""
-    X, _ = with_roles(X.to_frame() if hasattr(X, "to_frame") else X, None, schema=schema)
+    X, _ = with_roles(X, None, schema=schema)
     if not is_table(X) and not np.shape(X)[-1]:
         return np.empty((len(X), 0)), Schema(()), ()
     if schema is None and (names := column_names(X)):  # None is left out for its looks.
