@@ -105,7 +105,12 @@ def fit_growth(
         has_waves = n_times <= min(_MOST_WAVES, study.kept.sum() / _FEWEST_IN_A_WAVE)
         by_class, by_time = [False, True], [False, True][: 1 + has_waves]
     options: dict[str, Sequence[Any]] = {"degree": sorted(degrees, key=lambda own: own != 2)}
-    gaussian = options | {"q": effects, "by_class": by_class, "by_time": by_time}
+    gaussian: dict[str, Sequence[Any]] = {
+        **options,
+        "q": effects,
+        "by_class": by_class,
+        "by_time": by_time,
+    }
     gaussian["own_effects"] = [False, True][: 1 + (random_effects == AUTO)]
     responses = study.responses(response)
     if effects[-1] or by_class[0] or by_time[0]:
@@ -179,7 +184,7 @@ class _Study:
         def moved(theta: Floats) -> Estimate:
             B, (beta, odds, rest) = len(theta), np.split(theta, [K * p, K * p + K - 1], axis=1)
             pi = estimate.weights * np.exp(np.pad(odds, ((0, 0), (1, 0))))
-            own = beta.reshape(B, K, p)
+            own: Any = beta.reshape(B, K, p)
             own = _moved(part, parameters, spread * own, rest) if is_gaussian else parameters + own
             return Estimate.of(pi / pi.sum(axis=1, keepdims=True), (own,))
 

@@ -129,7 +129,7 @@ def fit_with_covariates(
 ) -> tuple[Result, ConditionalMixture, list[str]]:
     """Fit a mixture whose weights are a logit of the covariates U, in one step.
 
-    The result is that of the components, as a plain mixture. The notes say which rows were left out.
+    The result is that of the components, as a plain mixture. The notes count the rows left out.
     """
     if specification.noise or data.has_errors:
         raise ValueError("Cannot combine covariates with noise or measurement errors; drop one.")

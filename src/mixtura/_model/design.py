@@ -46,7 +46,7 @@ class Design:
                 "collinear with the intercept; leave it out."
             )
         centre, scale = E.mean(axis=0), E.std(axis=0)
-        R = np.linalg.qr((E - centre) / scale, mode="r") / math.sqrt(len(E))
+        R: Any = np.linalg.qr((E - centre) / (scale * math.sqrt(len(E))), mode="r")
         for j in np.flatnonzero(np.abs(R.diagonal()) < _COLLINEAR)[:1]:
             others = np.flatnonzero(np.abs(np.linalg.solve(R[:j, :j], R[:j, j])) > 1e-5)
             named = listed(repr(names[i]) for i in (*others, j))

@@ -52,7 +52,7 @@ class Visits(NamedTuple):
     def is_complete(self) -> Flags:
         """For each row, whether it has all its predictors."""
         unseen = (self.X < 0) & [bool(column.levels) for column in self.schema]
-        return (np.isfinite(self.X) & ~unseen).all(axis=1)
+        return (unseen | ~np.isfinite(self.X)).sum(axis=1) == 0
 
     def panel(self, design: Design, times: Floats | None, kept: Flags) -> tuple[Panel, Integers]:
         """Return these rows as a panel, and the units in it."""

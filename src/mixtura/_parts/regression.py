@@ -161,7 +161,7 @@ class Linear(Regression[Lines, Products]):
         cells = waves * n + np.repeat(np.arange(n), np.diff(bounds))
         pairs = zip(*_triangle(len(a))[:2], strict=True)
         sums = [np.bincount(cells, a[i] * a[j], self.n_waves * n).reshape(-1, n) for i, j in pairs]
-        return np.stack(sums, axis=1).reshape(1, -1, n)
+        return np.stack(sums, axis=1, dtype=float).reshape(1, -1, n)
 
     def log_density(self, parameters: Lines, x: Floats) -> Floats:
         return self.posterior(parameters, x)[0]
@@ -199,8 +199,8 @@ class Linear(Regression[Lines, Products]):
         shares = np.divide(gamma, N[..., None], out=moments[:, :, 0])
         if q:
             _, (b0, b1), (c00, c01, c11) = self.posterior(given or self._vague, x)
-            for i, own in enumerate([b0, b1, c00 + b0 * b0, c01 + b0 * b1, c11 + b1 * b1], 1):
-                np.multiply(shares, own, out=moments[:, :, i])
+            for j, own in enumerate([b0, b1, c00 + b0 * b0, c01 + b0 * b1, c11 + b1 * b1], 1):
+                np.multiply(shares, own, out=moments[:, :, j])
         sums = product(moments.reshape(B, -1, n), x.mT).reshape(
             *moments.shape[:3], self.n_waves, -1
         )
@@ -230,7 +230,7 @@ class Linear(Regression[Lines, Products]):
             beta[..., :q, :] += alpha.mT @ mu
             scatter = _averaged(effects[..., 1:, 1:] - mu @ mu.mT, N, self.own_effects)
             G[..., :q, :q] = alpha.mT @ scatter @ alpha
-            G = _positive(G, 1e-9 * self.spread * (np.arange(2) < q))
+            G[:] = _positive(G, 1e-9 * self.spread * (np.arange(2) < q))
         return Lines(beta[..., 0], self._variances(squares, products[..., 0, 0], N), G)
 
     def _variances(self, squares: Floats, lengths: Floats, N: Floats) -> Floats:

@@ -17,7 +17,7 @@ from mixtura._inputs import (
 )
 from mixtura._model.regression import RegressionMixture, Visits
 from mixtura._model.units import Units
-from mixtura._model.variables import AUTO
+from mixtura._model.variables import AUTO, Types
 from mixtura._schema.cells import as_cells, distinct, stored_numbers
 from mixtura._schema.column import Column
 from mixtura._schema.schema import Schema
@@ -27,11 +27,16 @@ from mixtura._wording import folded, listed, named_row
 
 
 def with_roles(
-    X: Any, units: Any, *roles: Any, schema: Schema | None = None, **options: Any
+    X: Any,
+    units: Any,
+    *roles: Any,
+    schema: Schema | None = None,
+    types: Types = AUTO,
+    columns: Sequence[str] | None = None,
 ) -> tuple[Any, ...]:
     """Return X without the columns that are named for a role, and the values of each role.
 
-    A file comes back as a `Table`: of the schema's columns, or as the reader's options choose.
+    A file comes back as a `Table`: of the schema's columns, of those given, or of all others.
     """
     X, units, *values = map(_gathered, (X, units, *roles))
     X = X.to_frame() if hasattr(X, "to_frame") else X
@@ -40,8 +45,8 @@ def with_roles(
         from mixtura._io.options import as_options
         from mixtura._io.table import read_for, read_with
 
-        exclude = () if schema or options.get("columns") else named
-        asked = as_options(exclude=exclude, **{"types": AUTO} | options)
+        exclude = () if schema or columns else named
+        asked = as_options(exclude=exclude, types=types, columns=columns)
         X = read_for(schema, X, asked) if schema else read_with(X, asked)
     if not named:
         return as_column_if_flat(X), units, *values
