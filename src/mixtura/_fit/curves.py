@@ -178,7 +178,8 @@ class _Study:
     def fitted(self, form: Form, result: Result) -> Fitted:
         (data, part), (model, estimate) = self._problem(form), result.density
         design, K, p, q = replace(self.design, degree=form.degree), model.K, part.p, form.q
-        T, (parameters,), spread = design.to_own_units, estimate.parts, self._y.scale[0, 0]
+        T, (parameters,) = design.to_own_units, estimate.parts
+        spread = math.sqrt(part.spread) if isinstance(part, Linear) else 1.0
         is_gaussian, P = form.response == GAUSSIAN, int(model.n_parameters()[0])
 
         def moved(theta: Floats) -> Estimate:
@@ -188,7 +189,7 @@ class _Study:
             own = _moved(part, parameters, spread * own, rest) if is_gaussian else parameters + own
             return Estimate.of(pi / pi.sum(axis=1, keepdims=True), (own,))
 
-        contrasts = np.kron(np.eye(K), T * (spread if is_gaussian else 1)) @ np.eye(K * p, P)
+        contrasts = np.kron(np.eye(K), T * spread) @ np.eye(K * p, P)
         is_small = data.n_rows * P**2 <= _MOST_WORK_OF_CURVATURE
         errors = standard_errors(data, replace(model, parts=(part,)), moved, contrasts, is_small)
         lines = take(parameters, 0)
@@ -265,16 +266,11 @@ class _Study:
         part: Regression[Any, Any] = Generalised(columns, panel, form.response)
         n_waves = 1 if times is None else len(times)
         if form.response == GAUSSIAN:
-            y, spread = self._y, float(self._y.scale[0, 0]) ** 2
-            # At this variance, a line through tied values gives them a probability of 1.
-            rounding = min(y.step[0, 0] ** 2 / math.tau, self._residuals[2].var())
-            settings = (
-                n_waves,
-                form.by_class,
-                form.own_effects,
-                spread,
-                max(rounding, 1e-10 * spread),
-            )
+            y, overall = self._y, float(self._residuals[2].var())
+            # At the first variance, a line through tied values gives them a probability of 1.
+            floor = max(min(y.step[0, 0] ** 2 / math.tau, overall), 1e-10 * y.scale[0, 0] ** 2)
+            spread = max(min(y.scale[0, 0] ** 2, overall), floor)
+            settings = n_waves, form.by_class, form.own_effects, spread, floor
             part = Linear(columns, panel._replace(y=panel.y - y.centre[0]), form.q, *settings)
         reused = data.n_rows * n_waves * (part.p + 2) ** 2 / 2 <= _MOST_TERMS_KEPT
         rows, cuts = data.all_rows(), slices(data.n_rows, _UNITS_OF_A_BLOCK)

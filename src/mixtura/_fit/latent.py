@@ -30,6 +30,8 @@ from mixtura._parts.model import Estimate
 from mixtura._rows import Block
 from mixtura._schema.schema import Schema
 from mixtura._search import policy
+from mixtura._types import AUTO
+from mixtura._types.gaussian import GAUSSIAN
 from mixtura._wording import counted
 
 _STRETCH = 40  # Steps. A sample is made of such, spread evenly so that it meets every regime.
@@ -73,8 +75,9 @@ def fit_chain(
 ) -> tuple[Result, HiddenMarkov]:
     """Fit a hidden Markov model. The result is that of its states, as a plain mixture.
 
-    Without time, states that overlap would pass for one skewed or heavy-tailed group. So a pilot
-    takes the types that suit each whole column, and they are chosen again given its states.
+    Without time, states that overlap would pass for one skewed or heavy-tailed group. So pilots
+    try the types that suit each whole column, and Gaussians; and the types are then chosen given
+    the states of the better one.
     """
     of_units = units.each(rows.weights)
     data = Dataset.of(LocalSource.of(rows), schema, weight_type=weight_type).with_levels_in_use()
@@ -102,14 +105,24 @@ def fit_chain(
     plain = replace(specification, sizes=(1,), covariance_types=_pilot_families(data))
     first = replace(_settled(data, plain, seed), sizes=specification.sizes)
     first = first if first.sizes[1:] else replace(first, criterion=None)
-    _, pilot = chained(first, _STEPS_OF_A_PILOT)
-    bounds = pilot.smoothed(rows, steps).probabilities.cumsum(axis=1)[:, :-1]
+
+    def piloted(asked: Specification) -> tuple[float, Floats]:
+        result, pilot = chained(asked, _STEPS_OF_A_PILOT)
+        gamma, log_p, _ = pilot.smoothed(rows, steps)
+        return result.n_parameters * np.log(data.weight) - 2 * rows.row_weights @ log_p, gamma
+
+    starts = [gaussian := _without_shapes(first, specification), first]
+    has_joint = any(own.is_joint for own in first.variables or ())
+    if first.sizes[1:] and specification.tails == AUTO and has_joint:
+        starts.append(replace(gaussian, tails="student"))  # Or states would stand in for tails.
+    pilots = map(piloted, dict.fromkeys(starts))
+    bounds = min(pilots, key=lambda own: own[0])[1].cumsum(axis=1)[:, :-1]
     states = (np.random.default_rng(seed).random((len(rows), 1)) > bounds).sum(axis=1)
     states = np.cumsum(np.bincount(states) > 0)[states] - 1
     known = data.over(LocalSource.of(replace(rows.set_aside(rows.empty), labels=states)))
     given = replace(specification, sizes=(int(states.max()) + 1,))
     final, sizes = _settled(known, given, seed), specification.sizes
-    near = sizes[: sizes.index(len(pilot.initial)) + 2]  # Larger ones only if the last one wins.
+    near = sizes[: sizes.index(bounds.shape[1] + 1) + 2]  # Larger ones only if the last one wins.
     result, model = chained(replace(final, sizes=near))
     is_done = near == sizes or len(model.initial) < near[-1]
     return (result, model) if is_done else chained(replace(final, sizes=sizes))
@@ -118,6 +131,16 @@ def fit_chain(
 def _settled(data: Dataset, specification: Specification, seed: int) -> Specification:
     with compiled.avoided():  # Given the groups, its runs are too short to repay compiling.
         return settled(data, specification, seed)
+
+
+def _without_shapes(found: Specification, asked: Specification) -> Specification:
+    """Return the types that were found, less any transform or tails that nobody asked for."""
+    variables = (
+        GAUSSIAN if own.is_joint and own.type != GAUSSIAN.type and wish.type == AUTO else own
+        for own, wish in zip(found.variables or (), asked.variables or (), strict=True)
+    )
+    tails = "normal" if asked.tails == AUTO else found.tails
+    return replace(found, variables=tuple(variables), tails=tails)
 
 
 def _pilot_families(data: Dataset) -> tuple[str, ...]:

@@ -51,7 +51,7 @@ class Visits(NamedTuple):
     @property
     def is_complete(self) -> Flags:
         """For each row, whether it has all its predictors."""
-        unseen = (self.X < 0) & [bool(column.levels) for column in self.schema]
+        unseen = (self.X < 0) & np.array([bool(own.levels) for own in self.schema], bool)
         return (unseen | ~np.isfinite(self.X)).sum(axis=1) == 0
 
     def panel(self, design: Design, times: Floats | None, kept: Flags) -> tuple[Panel, Integers]:

@@ -20,6 +20,7 @@ GAUSSIAN, COUNT, BINARY = RESPONSES = "gaussian", "count", "binary"
 # Some line passes close to any few rows. So with fewer than so many rows for each parameter, a
 # component's variance is held up, towards this share of the others'.
 _ROWS_TO_BE_NARROW, _LEAST_SHARE = 5, 0.25
+_ROWS_IN_A_SHORT_TABLE = 3  # That a class needs for each parameter.
 
 
 class Panel(NamedTuple):
@@ -73,9 +74,6 @@ class Regression(Part[Parameters, Averages]):
 
     def restrained(self, leap: Averages, step: Averages) -> Averages:
         return leap
-
-    def rows_needed(self) -> float:
-        return max((self.p + 2) / self.mean_length, 0.5)
 
 
 @dataclass(frozen=True, eq=False)
@@ -152,7 +150,7 @@ class Linear(Regression[Lines, Products]):
     n_waves: int = 1
     own_variances: bool = True  # Whether each component has its σ²,
     own_effects: bool = False  # and its G.
-    spread: float = 1.0  # A typical variance of y.
+    spread: float = 1.0  # A typical variance of y, about one regression for all.
     floor: float = 0.0  # The least σ².
 
     def encode(self, rows: Block) -> Floats:
@@ -225,6 +223,7 @@ class Linear(Regression[Lines, Products]):
         beta = on_x @ rest
         residual = np.concatenate([-beta, rest], axis=2)[:, :, None]
         squares = (residual.mT @ products @ residual)[..., 0, 0]
+        squares = np.maximum(squares, 1e-12 * products[..., -1, -1])  # Less is lost to rounding.
         if q:
             alpha, mu = -rest[..., :-1, 0].reshape(*N.shape, q, q), effects[..., 1:, :1]
             beta[..., :q, :] += alpha.mT @ mu
@@ -238,7 +237,9 @@ class Linear(Regression[Lines, Products]):
         if not self.own_variances:
             return np.maximum(common, self.floor)
         lack = np.maximum(1 - N[..., None] * lengths / (_ROWS_TO_BE_NARROW * (self.p + 1)), 0)
-        least = np.maximum(_LEAST_SHARE * np.minimum(lack, 1) ** 2 * common, self.floor)
+        lack = np.minimum(lack, 1)
+        typical = np.maximum(common, _averaged(lack, N) * self.spread)  # All may be small.
+        least = np.maximum(_LEAST_SHARE * lack**2 * typical, self.floor)
         return np.maximum(squares / (lengths + 1e-100), least)
 
     @property
@@ -260,8 +261,10 @@ class Linear(Regression[Lines, Products]):
         return K * self.p + self.n_waves * (K if self.own_variances else 1) + n_effects
 
     def rows_needed(self) -> float:
-        """A random effect is what lets one unit differ, so that is no class."""
-        return max(super().rows_needed(), 2.5 * bool(self.q))
+        """A random effect lets one unit differ. In a short table, chance makes small classes."""
+        n, few = len(self.panel.y), _ROWS_IN_A_SHORT_TABLE * (self.p + 1)
+        needed = min(few, n) / self.mean_length if n < 6 * few else 0.5
+        return max(needed, 2.5 * bool(self.q))
 
     def work(self) -> int:
         return self.n_waves * (self.p + 2) ** 2 + 200 * bool(self.q)
