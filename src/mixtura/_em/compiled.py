@@ -16,7 +16,7 @@ from mixtura._data.source import LocalSource, Source
 from mixtura._em.acceleration import RADIUS, n_pairs
 from mixtura._em.loop import Fit, Step
 from mixtura._em.stopping import Stop, StopOnChange
-from mixtura._engine.passes import can_compile
+from mixtura._engine import compiling
 from mixtura._engine.terms import is_gaussian
 from mixtura._parts.model import Estimate, Model, Statistics
 from mixtura._rows import Block
@@ -27,6 +27,7 @@ _MOST_DENSE_COLUMNS = 20  # Beyond this, LAPACK makes the faster M step.
 # pass; and in a batch, Ctrl-C would wait too long for the call to return.
 _MOST_WORK_ALONE, _MOST_WORK = 1.5e7, 2e7
 _MOST_HISTORY = 1 << 24  # Objectives that a call makes room for.
+_USUAL_PASSES = 12  # Of a candidate in a run.
 
 _is_put_off: ContextVar[bool] = ContextVar("is_put_off", default=False)
 _first_fit = threading.Lock()  # Taken once, and never given back.
@@ -49,11 +50,7 @@ def put_off() -> AbstractContextManager[None]:
 
 def is_ready() -> bool:
     """Whether the runs need no compiling."""
-    if not can_compile():
-        return False
-    from mixtura._engine.fused import batches
-
-    return batches.is_ready()
+    return compiling.can_compile() and compiling.is_compiled(compiling.RUNS)
 
 
 def takes(model: Model, d: int) -> bool:
@@ -63,15 +60,17 @@ def takes(model: Model, d: int) -> bool:
     return d <= _MOST_DENSE_COLUMNS or model.parts[0].form is Diagonal  # type: ignore[attr-defined]
 
 
-def suitable_rows(source: Source, model: Model) -> Block | None:
+def suitable_rows(source: Source, model: Model, max_iter: int) -> Block | None:
     """The rows as a stack, if the compiled runs can take the model and are the faster way."""
     if not isinstance(source, LocalSource) or len(source.blocks) > 1 or _is_put_off.get():
         return None
     (rows,) = source.blocks
     if not rows.reused or not takes(model, rows.X.shape[-1]):
         return None
-    light = len(rows) * model.work <= (_MOST_WORK if len(model) > 1 else _MOST_WORK_ALONE)
-    return rows.stack if light and can_compile() else None
+    if (work := len(rows) * model.work) > (_MOST_WORK if len(model) > 1 else _MOST_WORK_ALONE):
+        return None
+    job = len(model) * work, min(max_iter + 1, _USUAL_PASSES)
+    return rows.stack if compiling.is_worthwhile(compiling.RUNS, rows, *job) else None
 
 
 def run(

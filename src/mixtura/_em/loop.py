@@ -27,8 +27,8 @@ class Step(NamedTuple):
             statistics=self.statistics.components(chosen, noise),
         )
 
-    def widened(self, K: int, noise: bool) -> "Step":
-        """With unused places, up to K in all."""
+    def with_room(self, K: int, noise: bool) -> "Step":
+        """With K places: the first of its own, and then unused ones."""
         B, n_states = self.estimate.weights.shape
         places = np.arange(K)
         unused = places[n_states - noise :]

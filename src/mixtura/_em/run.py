@@ -16,9 +16,9 @@ from mixtura._parts.model import Estimate, Model, Statistics
 # Candidates that have stopped are carried along until they waste so many multiply-adds in a pass,
 # which is about what taking them out costs.
 _IDLE_WORK = 100_000
-# From this work in one candidate's pass, its unused places cost more than the interpreter does, so
-# each size runs as a batch of its own.
-_HEAVY_WORK = 1e6
+# Where unused places waste more than this in a pass, the small candidates run as a batch of their
+# own. That costs the interpreter's time once more.
+_WASTED_WORK = 4e6
 
 
 def run(
@@ -37,23 +37,34 @@ def run(
     """
     if isinstance(start, Estimate):  # It may have come from other rows.
         start = start._replace(origin=None)
-    if (rows := compiled.suitable_rows(source, model)) is not None:
+    if (rows := compiled.suitable_rows(source, model, stop.max_iter)) is not None:
         return compiled.run(rows, model, start, stop, plain_iterations)
-    if n_rows * model.work < _HEAVY_WORK or model.sizes.min() == model.K:
+    groups = _by_size(model.sizes, n_rows * model.work / model.K)
+    if len(groups) == 1 and model.sizes.max() == model.K:
         estimate = start if isinstance(start, Estimate) else model.maximise(start)
         return run_in_step(source, model, estimate, stop, n_rows, plain_iterations, task)
 
     found = []
-    for K in np.unique(model.sizes).tolist():
-        some = np.flatnonzero(model.sizes == K)
+    for some in groups:
+        K = int(model.sizes[some].max())
         narrow = take(start, some).components(
             np.tile(np.arange(K), (len(some), 1)), model.has_noise
         )
         own = replace(model.take(some), K=K), narrow, stop.take(some)
         fit = run(source, *own, n_rows=n_rows, plain_iterations=plain_iterations)
-        found.append((some, fit._replace(step=fit.step.widened(model.K, model.has_noise))))
+        found.append((some, fit._replace(step=fit.step.with_room(model.K, model.has_noise))))
     places, fit = joined(found)
     return take(fit, np.argsort(places))
+
+
+def _by_size(sizes: Integers, work_of_component: float) -> list[Integers]:
+    """Return all the candidates, or else the small and the large ones if that spares enough."""
+    ordered = np.sort(sizes)
+    spared = np.arange(1, len(sizes) + 1) * (ordered[-1] - ordered) * work_of_component
+    if spared.max() < _WASTED_WORK:
+        return [np.arange(len(sizes))]
+    is_small = sizes <= ordered[spared.argmax()]
+    return [np.flatnonzero(is_small), np.flatnonzero(~is_small)]
 
 
 @np.errstate(all="ignore")

@@ -1,7 +1,7 @@
 """A pass over rows in memory, by the engine that suits their shape.
 
-Loading the compiled pass takes most of a second, and compiling it ten, so small jobs go without.
-The choice never depends on a clock or on what is loaded, so that a seed fixes the result.
+Loading the compiled pass takes half a second, so small jobs go without. `compiling` decides whether
+a large one waits for the compiler.
 """
 
 import functools
@@ -10,6 +10,7 @@ from collections.abc import Collection
 
 from mixtura._covariance.forms import Diagonal
 from mixtura._engine import arrays
+from mixtura._engine.compiling import PASS, PASS_WITH_ERRORS, can_compile, is_worthwhile
 from mixtura._engine.results import Scores, Totals
 from mixtura._engine.terms import Terms, is_gaussian, totals_from
 from mixtura._parts.deconvolution import Deconvolved
@@ -21,9 +22,9 @@ from mixtura._threads import stop_if_abandoned
 # have many passes, for a batch of them, and for a pass that may be the only one.
 _LARGE_FIT, _LARGE_BATCH, _LARGE_PASS = 8e5, 2e7, 2e7
 _FEWEST_ROWS_OF_A_BATCH = 500  # On fewer, NumPy's products over all candidates are as fast.
-_COST_OF_GAPS = 4  # In NumPy, against complete rows.
-# Rows with errors each have a matrix to invert, at which NumPy is some thirty times slower. It is
-# the faster where the matrices are large, or diagonal and not small.
+_COST_OF_GAPS, _COST_OF_ERRORS = 4, 30  # In NumPy, against plain rows.
+# Rows with errors each have a matrix to invert, at which NumPy is slow. It is the faster only where
+# the matrices are large, or diagonal and not small.
 _LARGE_WITH_ERRORS, _MOST_COLUMNS_WITH_ERRORS, _MOST_DIAGONAL_COLUMNS = 1e6, 48, 8
 _OF_IMPOSSIBLE_ROWS = {"joint": -math.inf, "log_density": -math.inf, "responsibilities": math.nan}
 
@@ -35,11 +36,11 @@ def expect(rows: Block, model: Model, estimate: Estimate, statistics: bool = Tru
 
         sums = functools.partial(near.sums, rows, Terms.of(model, model.guide))
         return totals_from(sums, model, estimate, statistics)
-    if _is_large_with_errors(rows, model) and can_compile():
+    if _is_large_with_errors(rows, model):
         from mixtura._engine.fused import deconvolution
 
         return deconvolution.expect(rows.stack, model, estimate, statistics)
-    if not _is_large(rows, model, once=not statistics) or not can_compile():
+    if not _is_large(rows, model, once=not statistics):
         return arrays.expect(rows.stack, model, estimate, statistics)
     from mixtura._engine.fused import passes
 
@@ -57,11 +58,11 @@ def scores(rows: Block, model: Model, estimate: Estimate, wanted: Collection[str
 
 
 def _scores(rows: Block, model: Model, estimate: Estimate, wanted: Collection[str]) -> Scores:
-    if _is_large_with_errors(rows, model) and can_compile():
+    if _is_large_with_errors(rows, model):
         from mixtura._engine.fused import deconvolution
 
         return deconvolution.scores(rows.stack, model, estimate, wanted)
-    if not _is_large(rows, model, once=not (rows.reused or model.rough)) or not can_compile():
+    if not _is_large(rows, model, once=not (rows.reused or model.rough)):
         return arrays.scores(rows.stack, model, estimate, wanted)
     from mixtura._engine.fused import passes
 
@@ -71,26 +72,20 @@ def _scores(rows: Block, model: Model, estimate: Estimate, wanted: Collection[st
     return passes.scores(unweighted.stack, model.tables, Terms.of(model, estimate), wanted)
 
 
-def can_compile() -> bool:
-    """Whether the compiled engine may run. This loads Numba, so ask it last."""
-    from mixtura._engine.fused import compiler
-
-    return compiler.is_enabled()
-
-
 def _is_large_with_errors(rows: Block, model: Model) -> bool:
     if rows.errors is None or not isinstance(part := model.parts[model.joint], Deconvolved):
         return False
     diagonal = part.form is Diagonal and not rows.has_correlated_errors
     most = _MOST_DIAGONAL_COLUMNS if diagonal else _MOST_COLUMNS_WITH_ERRORS
-    return len(part.columns) <= most and len(model) * len(rows) * model.work > _LARGE_WITH_ERRORS
+    work = len(model) * len(rows) * model.work
+    is_large = len(part.columns) <= most and work > _LARGE_WITH_ERRORS
+    return is_large and is_worthwhile(PASS_WITH_ERRORS, rows, _COST_OF_ERRORS * work)
 
 
 def _is_large(rows: Block, model: Model, once: bool) -> bool:
     if not is_gaussian(model, rows.X.shape[-1]):
         return False
     work = len(rows) * model.work * (_COST_OF_GAPS if rows.has_gaps else 1)
-    if once:
-        return len(model) * work > _LARGE_PASS
-    slow_in_numpy = rows.has_gaps or len(rows) >= _FEWEST_ROWS_OF_A_BATCH
-    return work > _LARGE_FIT or (slow_in_numpy and len(model) * work > _LARGE_BATCH)
+    slow_in_numpy, total = rows.has_gaps or len(rows) >= _FEWEST_ROWS_OF_A_BATCH, len(model) * work
+    is_large = work > _LARGE_FIT or (slow_in_numpy and total > _LARGE_BATCH)
+    return (total > _LARGE_PASS if once else is_large) and is_worthwhile(PASS, rows, total)

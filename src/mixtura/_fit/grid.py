@@ -1,6 +1,7 @@
 """The stages of a search over sizes and families, whose cells find optima for each other."""
 
 import itertools
+from dataclasses import replace
 from functools import cache, partial
 
 import numpy as np
@@ -87,15 +88,23 @@ def resize(search: Search) -> Search:
     if search.problem.sample.is_whole:
         return search
     grown = _resized(search.problem, search.pool, search.fit, +1)
-    return search.with_fit(_resized(search.problem, search.pool, grown, -1))
+    return _with_replaced(search, _resized(search.problem, search.pool, grown, -1))
 
 
 def keep_rising(search: Search) -> Search:
     """Let no likelihood fall as components are added, and number them from the largest down."""
-    fit = _rising_with_size(search.problem, search.fit)
-    return search.with_fit(
-        fit._replace(step=search.problem.largest_first(search.problem.model, fit.step))
-    )
+    problem, fit = search.problem, _rising_with_size(search.problem, search.fit)
+    return _with_replaced(search, fit._replace(step=problem.largest_first(problem.model, fit.step)))
+
+
+LAST_STAGES = converge, resize, keep_rising
+
+
+def _with_replaced(search: Search, fit: Fit) -> Search:
+    """Return the search with this fit. What it has new was reached once."""
+    is_same = fit.step.log_likelihood == search.fit.step.log_likelihood
+    pool = replace(search.pool, n_replicated=np.where(is_same, search.pool.n_replicated, 1))
+    return search.with_pool(pool).with_fit(fit)
 
 
 def _continued(problem: Problem, step: Step, cells: Integers, stop: Stop) -> Fit:
@@ -120,8 +129,10 @@ def _resized(problem: Problem, pool: Pool, fit: Fit, change: int) -> Fit:
     for _ in range(problem.model.K):
         scores = scores_of(problem, problem.diagnosis(problem.model, fit.step))
         winner = leading(scores, problem.model, 1)
-        other, move = pool.neighbours(change)[winner], _grown if change > 0 else _shrunk
-        start = other[0] >= 0 and move(problem, problem.model.take(winner), take(fit.step, winner))
+        if (other := pool.neighbours(change)[winner])[0] < 0:
+            break
+        fits = pool.described(problem.model.take(winner), take(fit.step, winner))
+        start = _grown(problem, fits.model, fits.step) if change > 0 else _shrunk(fits)
         if not start:
             break
         model, stop = (
@@ -142,13 +153,10 @@ def _grown(problem: Problem, model: Model, step: Step) -> Statistics | None:
     return moves.insert(fits, np.zeros(1, int), np.array([[0.5, 0.0]]), np.zeros(1, bool), model.K)
 
 
-def _shrunk(problem: Problem, model: Model, step: Step) -> Statistics | None:
-    fits = Components(
-        problem.sample, cache(partial(coordinates, problem.sample, model.K)), model, step
-    )
+def _shrunk(fits: Components) -> Statistics | None:
     if not fits.have_spares()[0]:
         return None
-    return moves.merge(fits, np.zeros(1, int), 1, np.zeros((1, model.K)), model.K)
+    return moves.merge(fits, np.zeros(1, int), 1, np.zeros((1, fits.model.K)), fits.model.K)
 
 
 def _rising_with_size(problem: Problem, fit: Fit) -> Fit:

@@ -69,7 +69,7 @@ def plan_of(specification: Specification, data: Dataset) -> Plan:
     apart = d > policy.MOST_COLUMNS_OF_ONE_BATCH
     groups = [
         tuple(cell for cell in fitted if (apart and families[cell].is_diagonal) == diagonal)
-        for diagonal in (True, False)
+        for diagonal in (False, True)
     ]
     return Plan(
         tuple(filter(None, [*groups, factors])), tuple(obstacles.items()), size, tuple(notes)

@@ -13,6 +13,7 @@ from mixtura._fit.result import Result
 from mixtura._fit.specification import Procedure
 from mixtura._model.density import Density
 from mixtura._parts.model import Estimate, Statistics
+from mixtura._search import policy
 from mixtura._search.degeneracy import Diagnosis
 from mixtura._search.pool import Pool
 
@@ -57,6 +58,15 @@ class Search:
     @cached_property
     def diagnosis(self) -> Diagnosis:
         return self.before_widening or self.problem.diagnosis(self.problem.model, self.fit.step)
+
+    def n_replicated(self, b: int) -> int:
+        """Return how many starts and moves reached the fit of one cell, on the sample."""
+        if self.pool.is_empty:
+            return 1
+        gain = self.fit.step.objective[b] - self.pool.best.step.objective[b]
+        # If converging led on to a higher optimum, only this run is known to reach that.
+        went_on = self.problem.sample.is_whole and gain > policy.AGREEMENT * self.pool.tolerance[b]
+        return 1 if went_on else max(int(self.pool.n_replicated[b]), 1)
 
     def result(self, b: int) -> Result:
         """Return the fit of one cell."""

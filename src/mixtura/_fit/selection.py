@@ -9,7 +9,7 @@ import numpy as np
 from mixtura._covariance.families import FACTOR
 from mixtura._data.dataset import Dataset
 from mixtura._data.sample import Sample
-from mixtura._fit import rank
+from mixtura._fit import race, rank
 from mixtura._fit.large_k import hundreds_apart
 from mixtura._fit.plan import Plan, plan_of
 from mixtura._fit.problem import Problem
@@ -22,6 +22,7 @@ from mixtura._search.criteria import Cell, Criteria, Entry, judge
 from mixtura._wording import named_columns, percent
 
 _SAME = 0.01  # Fits whose log-likelihoods differ by less have the same density.
+_SINGULAR, _LAGGARD = "a covariance became singular", "unlikely to win"
 
 
 def select(
@@ -36,11 +37,19 @@ def select(
 def _best_model(
     tables: Sequence[Dataset], specification: Specification, seed: int
 ) -> list[Result | Exception]:
+    is_open_ended = specification.is_open_ended and specification.skips_laggards
+    if is_open_ended and len(tables) > 1:  # Each takes its own course.
+        return [_best_model([data], specification, seed)[0] for data in tables]
     plan, procedure = plan_of(specification, tables[0]), Procedure(seed)
     sample = Sample.of(tables, plan.sample_size, specification.parts)
     groups = (Problem(tables, specification, cells, sample) for cells in plan.groups)
-    problems = (problem for group in groups for problem in hundreds_apart(group))
-    searches = [Search.of(own, procedure).through(schedule(own, procedure)) for own in problems]
+    searches = list[Search]()
+    for problem in (problem for group in groups for problem in hundreds_apart(group)):
+        if is_open_ended and specification.covariance_types is None and problem.variants.any():
+            searches.append(race.race(problem, procedure, searches))
+            continue
+        search = Search.of(problem, procedure).through(schedule(problem, procedure))
+        searches += [*(race.going_on(search, searches) if is_open_ended else ()), search]
     scores = [scores_of(search.problem, search.diagnosis) for search in searches]
     return [_chosen(searches, scores, plan, t) for t in range(len(tables))]
 
@@ -75,19 +84,21 @@ def _chosen(
     if not places:
         return ValueError("Every model collapsed; leave reg_covar at its default, or raise it.")
     obstacles = dict(plan.obstacles)
+    obstacles |= {cell: _SINGULAR for batch in batches for cell in batch.problem.cells}
 
     def entry(cell: Cell) -> Entry:
         n_parameters = specification.n_parameters(cell, data.n_columns)
         if cell in places:
             return _entry(*places[cell], n_parameters, data)
-        reason = obstacles.get(cell, "a covariance became singular").rstrip(".")
+        reason = obstacles.get(cell, _LAGGARD).rstrip(".")
         criteria = Criteria(
             math.nan, math.nan, n_parameters, data.weight, data.weighting.design_effect
         )
         return Entry(criteria, math.inf, math.nan, f"not fitted: {reason}")
 
     assert specification.criterion is not None
-    entries = {cell: entry(cell) for cell in specification.cells(data.n_columns)}
+    cells = dict.fromkeys([*specification.cells(data.n_columns), *sorted(places)])
+    entries = {cell: entry(cell) for cell in cells}
     entries = _with_repeats_marked(entries, specification.criterion)
     selection = judge(entries, specification.criterion, data)
     batch, b, _ = places[selection.winner]
@@ -163,4 +174,5 @@ def _entry(batch: Search, b: int, score: float, n_parameters: int, data: Dataset
         is_barred=is_barred,
         is_identified=is_identified,
         doubt="the rounding of the data" if by_ties else "a narrow component of very few rows",
+        n_replicated=batch.n_replicated(b),
     )

@@ -98,10 +98,8 @@ def _refined(search: Search, z: Integers, is_truncated: bool) -> Statistics:
 
 def _partition(rows: Block, pool: Pool) -> tuple[Integers, bool]:
     """Return the likeliest component of each row under the best fit, and whether that is clear."""
-    scores = passes.scores(rows, pool.models, pool.best.step.estimate, ["responsibilities"])
-    gamma = scores.responsibilities
-    is_clear = bool(gamma.max(axis=1).mean() >= policy.CLEAR_PARTITION)
-    return gamma[:, : pool.models.K].argmax(axis=1), is_clear
+    scores = passes.scores(rows, pool.models, pool.best.step.estimate, ["most_likely"])
+    return scores.most_likely, bool(_are_clear(pool.described(pool.models, pool.best.step))[0])
 
 
 def prefer(search: Search, always: bool = False) -> Search:

@@ -242,6 +242,22 @@ def search_sample_size(n_rows: int, n_columns: int, K: int) -> int:
     return max(large_sample_size(n_rows // 2, n_columns, 0), K * _ROWS_PER_COMPONENT)
 
 
+# A race of sizes and families.
+
+# The first three of these that a batch has scout the sizes, and the first probes the largest.
+SCOUTS = ("EEE", "VVV", "VVI", "EEI")
+# So many sizes start together, and later ones follow up to so many past the leader.
+FIRST_SIZES, SIZES_PAST_LEADER = 3, 2
+# An open-ended range goes on by these steps, and then one size at a time around the best of them.
+FURTHER_SIZES = (12, 16, 20, 25, 30)
+# So many cells contend at most, if they trail by less than a decisive difference and this for each
+# of the leader's parameters. So many of them get the moves of a single fit.
+N_RACERS, MARGIN_PER_PARAMETER, N_POLISHED = 4, 0.5, 2
+STARTS_IN_A_RACE, ITERATIONS_IN_A_RACE, MOST_HEATS = 3, 100, 24
+# A parameter that gains this much on a sample gains on the other rows too, where the criterion
+# charges next to nothing for each row. Fitting noise earns one, and a chance optimum two or three.
+CHARGE_ON_A_SAMPLE = 4.0
+
 # The last passes.
 
 # Weights this close are equal, up to what convergence leaves, and must not decide the order.

@@ -54,6 +54,8 @@ class Pool:
     scores: Floats  # Penalised log-likelihoods. NaN before the first offers.
     n_starts: Floats
     n_agreeing: Floats  # The starts that reached the best optimum.
+    n_replicated: Floats  # The starts and moves that did.
+    bars: Floats  # A run that cannot reach this objective is given up.
     _best: tuple[Fit, Components] | None = None
 
     @staticmethod
@@ -78,7 +80,8 @@ class Pool:
             policy.effort((data.n_weighted if data else len(sample.rows)) * models.work, models.K),
             seed,
             np.full(len(models), np.nan),
-            *np.zeros((2, len(models))),
+            *np.zeros((3, len(models))),
+            np.full(len(models), -np.inf),
         )
 
     @property
@@ -107,11 +110,16 @@ class Pool:
         pool = self._with_winners(cells, fit, scores)
 
         least = pool.scores - policy.AGREEMENT * self.tolerance
-        agreeing = np.bincount(cells, offers.n_starts * (scores > least[cells]), len(least))
+        reached, stays = scores > least[cells], self.scores > least
+        agreeing, replicated = (
+            np.bincount(cells, n * reached, len(least))
+            for n in (offers.n_starts, np.maximum(offers.n_starts, 1))
+        )
         return replace(
             pool,
             n_starts=self.n_starts + np.bincount(cells, offers.n_starts, len(least)),
-            n_agreeing=self.n_agreeing * (self.scores > least) + agreeing,
+            n_agreeing=self.n_agreeing * stays + agreeing,
+            n_replicated=self.n_replicated * stays + replicated,
         )
 
     def forgetful(self, cells: Integers | None = None) -> "Pool":
@@ -123,6 +131,21 @@ class Pool:
         """Start from the fits of a pool of the same cells, on other rows or in another family."""
         pool = self.offered(Offers.of(self.cells, other.best.step.statistics))
         return replace(pool, n_starts=other.n_starts, n_agreeing=other.n_agreeing)
+
+    def holding(self, other: "Pool", sources: Integers, is_kept: Flags) -> "Pool":
+        """Take over the fits of another pool's cells. Those not kept only lend their statistics."""
+        fit = take(other.best, sources)
+        step = fit.step.with_room(self.models.K, self.models.has_noise)
+        step = step._replace(objective=np.where(is_kept, step.objective, np.nan))
+        return replace(
+            self,
+            seed=other.seed,
+            scores=np.where(is_kept, other.scores[sources], -np.inf),
+            n_starts=is_kept * other.n_starts[sources],
+            n_agreeing=is_kept * other.n_agreeing[sources],
+            n_replicated=is_kept * other.n_replicated[sources],
+            _best=(fit._replace(step=step), self.described(self.models, step)),
+        )
 
     def has_gained(self, before: "Pool") -> Flags:
         """Flag the cells that rose by more than further convergence would explain."""
@@ -171,7 +194,7 @@ class Pool:
     def _run(
         self, cells: Integers, start: Estimate | Statistics, max_iter: int
     ) -> tuple[Fit, Floats]:
-        rivals = np.fmax(self.scores - policy.AGREEMENT * self.tolerance, -np.inf)[cells]
+        rivals = np.fmax(self.scores - policy.AGREEMENT * self.tolerance, self.bars)[cells]
         model = self.models.take(cells)
         fit = self.run(model, start, Stop(self.tolerance[cells], max_iter, rivals))
         return fit, self.diagnosis(model, fit.step).penalised_log_likelihood()
@@ -186,7 +209,7 @@ class Pool:
         within_reach, leaders = scores + policy.GAIN_MULTIPLIER * recent, np.zeros(len(cells), bool)
         leaders[best_of_each(cells, scores)] = True
         for group in (leaders, ~leaders):
-            may_win = within_reach > np.fmax(pool.scores[cells], -np.inf)
+            may_win = within_reach > np.fmax(pool.scores, self.bars)[cells]
             if len(some := np.flatnonzero(group & ~fit.converged & may_win)):
                 further = pool._run(cells[some], take(fit.step.estimate, some), max_iter)
                 fit, scores = put((fit, scores), some, further)

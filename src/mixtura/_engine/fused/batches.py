@@ -10,7 +10,6 @@ from mixtura._arrays import Flags, Floats
 from mixtura._batch import flat, shaped
 from mixtura._covariance.floor import Factored
 from mixtura._covariance.forms import Diagonal, as_stack
-from mixtura._engine.fused.compiler import is_compiled
 from mixtura._engine.fused.layout import space_for_gaps, working_space
 from mixtura._engine.fused.leaps import Memory
 from mixtura._engine.fused.maximisation import Scratch
@@ -34,11 +33,6 @@ class Limits(NamedTuple):
     plain_iterations: int
     n_pairs: int
     radius: float
-
-
-def is_ready() -> bool:
-    """Whether the runs need no compiling."""
-    return is_compiled(run_each)
 
 
 def run(

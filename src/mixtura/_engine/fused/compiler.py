@@ -100,11 +100,13 @@ def compiled(function: Function) -> Function:
     return cast(Function, dispatcher)
 
 
-def is_compiled(function: Any) -> bool:
-    """Whether a compiled function has been loaded, or is on disk."""
-    folder = function.stats.cache_path
-    cached = folder and any(Path(folder).glob(f"*{function.__name__}_{_DIGEST}*.nbc"))
-    return bool(function.signatures or cached)
+def signatures_on_disk(function: Any) -> list[str]:
+    """The argument types for which the cache holds a function's code for this processor."""
+    with suppress(AttributeError, OSError):  # It has no cache.
+        cache, codegen = function._cache, function.targetctx.codegen()
+        here = cache._index_key(None, codegen)[1:]
+        return [str(key[0]) for key in cache._cache_file._load_index() if key[1:] == here]
+    return []
 
 
 def stage(function: Function) -> Function:

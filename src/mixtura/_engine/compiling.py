@@ -1,0 +1,66 @@
+"""When to wait for Numba: never for longer than NumPy takes over the same work.
+
+Code that is on disk is always used. For the rest NumPy stands in, until the work that it has done
+and is about to do would have paid for compiling. That work is counted, and never timed.
+"""
+
+import functools
+import importlib
+from collections import defaultdict
+from typing import NamedTuple
+
+import numpy as np
+
+from mixtura._rows import Block
+
+# What NumPy takes for the calls of one pass and its M step, and for each multiply-add.
+_SECONDS_OF_CALLS, _SECONDS_OF_WORK = 3e-4, 5e-10
+
+
+class Kernel(NamedTuple):
+    module: str
+    name: str
+    seconds: float  # To compile it for one kind of rows.
+
+
+RUNS = Kernel("runs", "run_each", 10.0)
+PASS = Kernel("sweep", "sweep", 3.0)
+PASS_WITH_ERRORS = Kernel("deconvolution", "_sweep", 3.0)
+
+_spent = defaultdict[tuple[Kernel, bool, bool], float](float)  # By NumPy, in each one's place.
+
+
+def is_worthwhile(kernel: Kernel, rows: Block, work: float, n_passes: int = 1) -> bool:
+    """Return whether the kernel should make these passes. This loads Numba, so ask it last."""
+    if not can_compile():
+        return False
+    has_gaps = rows.has_gaps and kernel is not PASS_WITH_ERRORS
+    key = kernel, has_gaps, rows.X.dtype == np.float32 and kernel is not RUNS
+    _spent[key] += n_passes * (_SECONDS_OF_CALLS + _SECONDS_OF_WORK * work)
+    return _is_eager or _spent[key] > kernel.seconds or is_compiled(*key)
+
+
+_is_eager = False
+
+
+def always() -> None:
+    """From now on, compile whatever this process could use."""
+    global _is_eager
+    _is_eager = True
+
+
+def can_compile() -> bool:
+    """Return whether the compiled engine may run at all. This loads Numba too."""
+    from mixtura._engine.fused import compiler
+
+    return compiler.is_enabled()
+
+
+@functools.cache
+def is_compiled(kernel: Kernel, has_gaps: bool = False, is_single: bool = False) -> bool:
+    """Return whether it was on disk for such rows, when this process first asked."""
+    from mixtura._engine.fused import compiler
+
+    function = getattr(importlib.import_module(f"mixtura._engine.fused.{kernel[0]}"), kernel.name)
+    kinds = (("Gaps" in own, "float32" in own) for own in compiler.signatures_on_disk(function))
+    return (has_gaps, is_single) in kinds
