@@ -35,13 +35,18 @@ def _by_elimination(A: Floats) -> tuple[Floats, Floats]:
 
 
 def _by_lapack(A: Floats) -> tuple[Floats, Floats]:
-    L = np.full(A.shape, np.nan)
-    for factor, matrix in zip(L, A, strict=True):
-        try:
-            factor[:] = np.linalg.cholesky(matrix)
-        except np.linalg.LinAlgError:
-            continue
+    L = _factors(A)
     return _inverse_of_triangle(L), 2 * np.log(L.diagonal(0, 1, 2)).sum(axis=1)
+
+
+def _factors(A: Floats) -> Floats:
+    """With NaN for a matrix that is not positive. NumPy says only that there is one."""
+    try:
+        return np.linalg.cholesky(A)
+    except np.linalg.LinAlgError:
+        if len(A) == 1:
+            return np.full(A.shape, np.nan)
+        return np.concatenate([*map(_factors, np.array_split(A, 2))])
 
 
 def _inverse_of_triangle(L: Floats) -> Floats:

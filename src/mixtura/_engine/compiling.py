@@ -23,8 +23,8 @@ class Kernel(NamedTuple):
     seconds: float  # To compile it for one kind of rows.
 
 
-RUNS = Kernel("runs", "run_each", 10.0)
-PASS = Kernel("sweep", "sweep", 3.0)
+RUNS = Kernel("runs", "run_each", 15.0)
+PASS = Kernel("sweep", "sweep", 4.0)
 PASS_WITH_ERRORS = Kernel("deconvolution", "_sweep", 3.0)
 
 _spent = defaultdict[tuple[Kernel, bool, bool], float](float)  # By NumPy, in each one's place.

@@ -60,16 +60,22 @@ def improve_leaders(search: Search) -> Search:
     return search.with_pool(challenged(pool, _EXCHANGES, pool.cells[pool.scores > before.scores]))
 
 
-def converge(search: Search) -> Search:
-    """Run the leaders to the end on every row. The others come close, or are only scored there."""
+def converge(search: Search, n_close: int | None = None) -> Search:
+    """Run the leaders to the end on every row. The others come close, or are only scored there.
+
+    After a race, so many cells are close enough to win.
+    """
     _progress.report("Converging", 0)
     problem, pool, model = search.problem, search.pool, search.problem.model
     loose = policy.TOLERANCE_OF_OTHERS * problem.sample.unit[model.tables]
-    is_cheap = problem.sample.is_whole and not problem.has_factors
-    stop = Stop(loose, policy.MOST_ITERATIONS_OF_OTHERS * is_cheap)
+    stop = Stop(loose, policy.MOST_ITERATIONS_OF_OTHERS)
+    n = wide.N_CONTENDERS if problem.has_factors else policy.N_CONTENDERS
+    if problem.has_factors or not problem.sample.is_whole:
+        stop = Stop(loose, 0)
+    elif n_close:
+        stop, n = Stop(pool.tolerance, policy.MOST_ITERATIONS_OF_LAGGARDS), n_close
     fit = _continued(problem, pool.best.step, pool.cells, stop)
 
-    n = wide.N_CONTENDERS if problem.has_factors else policy.N_CONTENDERS
     leaders = leading(scores_of(problem, problem.diagnosis(model, fit.step)), model, n)
     if not problem.sample.is_whole and not problem.has_factors:
         # One that fitted the sample's noise may yet recover.
@@ -95,9 +101,6 @@ def keep_rising(search: Search) -> Search:
     """Let no likelihood fall as components are added, and number them from the largest down."""
     problem, fit = search.problem, _rising_with_size(search.problem, search.fit)
     return _with_replaced(search, fit._replace(step=problem.largest_first(problem.model, fit.step)))
-
-
-LAST_STAGES = converge, resize, keep_rising
 
 
 def _with_replaced(search: Search, fit: Fit) -> Search:

@@ -6,16 +6,16 @@ cell is dropped. If the range of sizes is open-ended, a leader at its top goes o
 """
 
 import math
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from mixtura import _progress
 from mixtura._arrays import Floats, Integers
 from mixtura._batch import take
-from mixtura._fit import exploring, grid
+from mixtura._fit import grid
 from mixtura._fit.problem import Problem
 from mixtura._fit.scores import penalties, scores_on_sample
 from mixtura._fit.search import Search
@@ -23,17 +23,18 @@ from mixtura._fit.specification import Procedure
 from mixtura._search import policy
 from mixtura._search.criteria import Cell
 from mixtura._search.doubt import improved
-from mixtura._search.pool import Offers, Pool
-from mixtura._search.proposals import k_means, to_other_families, to_other_sizes
-from mixtura._search.rounds import Round, challenged
+from mixtura._search.proposals import given, k_means, to_other_families, to_other_sizes
+from mixtura._search.rounds import Proposal, challenged
 
 
 def race(problem: Problem, procedure: Procedure, rivals: Sequence[Search]) -> Search:
     """Return the search of those cells that kept up with each other, and with the rivals'."""
     sizes, scouts = sorted({K for K, _ in problem.cells}), _scouts(problem.cells)
     first = [c for c in problem.cells if c[0] in sizes[: policy.FIRST_SIZES] and c[1] in scouts]
-    search = exploring.start(Search.of(replace(problem, cells=first), procedure))
-    return _finished(search, problem.cells, rivals)
+    search = Search.of(replace(problem, cells=first), procedure)
+    starts = [k_means(policy.STARTS_IN_A_RACE)]
+    pool = challenged(search.pool, starts, max_iter=policy.ITERATIONS_IN_A_RACE)
+    return _finished(search.with_pool(pool), problem.cells, rivals)
 
 
 def going_on(search: Search, rivals: Sequence[Search]) -> list[Search]:
@@ -52,17 +53,18 @@ def _finished(search: Search, asked: Sequence[Cell], rivals: Sequence[Search]) -
         _progress.report("Comparing models", len(tried))
         now = _Standings(search, asked, rivals)
         entrants = now.entrants(tried)
-        if entrants or fresh & {*now.contenders}:
+        if entrants or (fresh & {*now.contenders} and not now.is_dear):
             search = _heat(now, entrants, fresh)
-        elif now.leader in now.contenders and now.leader not in polished:
-            leaders = [c for c in now.contenders[: policy.N_POLISHED] if c not in polished]
-            search = search.with_pool(improved(search.pool, _places(search, leaders), 1))
+        elif now.contenders and now.leader not in polished and not now.traces_a_density:
+            leaders = {*(now.close if now.is_dear else now.contenders)[: policy.N_POLISHED]}
+            search = _polished(search, leaders - polished)
             polished.update(leaders)
         else:
             break
         tried, fresh = tried | {*entrants}, _risen(now.search, search)
     now = _Standings(search, asked, rivals)
-    return _with_cells(search, now.kept, now.best_of_size).through(grid.LAST_STAGES)
+    converge = partial(grid.converge, n_close=len(now.close))
+    return _with_cells(search, now.kept, {}).through([converge, grid.resize, grid.keep_rising])
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,22 +100,48 @@ class _Standings:
     def contenders(self) -> list[Cell]:
         return [c for c, score in self.scores.items() if score < self.cut][: policy.N_RACERS]
 
+    @property
+    def close(self) -> list[Cell]:
+        """The leader, and the contenders that it does not beat decisively."""
+        most = self.scores[self.leader] + policy.DECISIVE * self.search.problem.sample.unit[0]
+        return [self.leader, *(cell for cell in self.contenders[1:] if self.scores[cell] < most)]
+
     @cached_property
-    def kept(self) -> list[Cell]:
-        """The contenders, each size's best, and the sizes that all the rows may yet prefer."""
+    def good(self) -> set[Cell]:
+        """The contenders, and up to a little past the leader the best of each size and scout."""
+        near = [c for c in self.scores if c[0] <= self.leader[0] + policy.SIZES_PAST_LEADER + 1]
+        of_families = {cell[1]: cell for cell in reversed(near)}
+        of_scouts = (of_families[name] for name in _scouts(self.asked) if name in of_families)
+        return {*self.contenders, *of_scouts, *(self.best_of_size[K] for K, _ in near)}
+
+    @cached_property
+    def kept(self) -> set[Cell]:
+        """With the contenders' neighbours, and the larger sizes that all the rows may prefer."""
         K, name = self.leader
-        near = [c for c in self.scores if c[0] <= K + policy.SIZES_PAST_LEADER + 1]
-        kept = [c for c in near if c == self.best_of_size[c[0]] or (c[1] == name and c[0] >= K - 1)]
-        return [*dict.fromkeys([*self.contenders, *kept])]
+        others = _beside(self.contenders) | _grid(range(K, K + 4), [name])
+        return self.good | (others & {*self.scores})
 
     @property
     def is_at_top(self) -> bool:
         return self.leader[0] >= self._top and self.scores[self.leader] <= self._rival[0]
 
-    def entrants(self, tried: Collection[Cell]) -> list[Cell]:
+    @property
+    def is_dear(self) -> bool:
+        """Whether the rows take more of a pass's time than the interpreter does."""
+        return not self.search.pool.effort.n_more
+
+    @cached_property
+    def traces_a_density(self) -> bool:
+        """Whether the leader has very many components that overlap, and is dear to improve."""
+        pool, leader = self.search.pool, _places(self.search, [self.leader])
+        if not self.is_dear or self.leader[0] <= self._top:
+            return False
+        return any(fits.overlap[0] > policy.OVERLAP for _, fits in pool.components(leader))
+
+    def entrants(self, tried: set[Cell]) -> set[Cell]:
         """Return the untried cells of the first kind that has any."""
-        kinds = ([c for c in cells if c not in tried and self._allows(c)] for cells in self._kinds)
-        return [*dict.fromkeys(next(filter(None, kinds), []))]
+        kinds = ({*filter(self._allows, kind - tried)} for kind in self._kinds(tried))
+        return next(filter(None, kinds), set())
 
     def cuts(self, cells: Sequence[Cell]) -> Floats:
         """Return the score that each cell must beat, to contend or to be the best of its size."""
@@ -122,26 +150,29 @@ class _Standings:
         own = [of_size.get(K, math.inf) if last >= K else -math.inf for K, _ in cells]
         return np.maximum(own, self.cut)
 
-    @property
-    def _kinds(self) -> Iterator[list[Cell]]:
+    def _kinds(self, tried: set[Cell]) -> Iterator[set[Cell]]:
+        """Yield the cells that are worth trying, from the most urgent kind to the least."""
         (K, family), scouts, top = self.leader, _scouts(self.asked), self._top
-        sizes = [k for k in range(1, min(K + policy.SIZES_PAST_LEADER, top) + 1)]
-        cells = [Cell(k, name) for k in (*sizes, self._rival[1]) for name in scouts]
-        if self.is_at_top:
-            further = [k for k in policy.FURTHER_SIZES if k > top]
-            rungs = further[: sum(k <= K for k in further) + 1]
-            cells += [Cell(k, name) for k in rungs for name in (scouts[0], family)]
-        yield cells
+        sizes = range(1, min(K + policy.SIZES_PAST_LEADER, top) + 1)
+        further = [k for k in policy.FURTHER_SIZES if k > top and self.is_at_top]
+        rungs = further[: sum(k <= K for k in further) + 1]
+        few = {scouts[0], family}
+        untried = {*sizes, self._rival[1]} - {k for k, name in tried if name != scouts[0]}
+        yield _grid(untried, few if self.is_dear else scouts) | _grid(rungs, few)
+        if self.traces_a_density:  # One size or family is then as good as the next.
+            return
         if self.scores[self.leader] <= self._rival[0] and top > K:
             # Many clusters in a regular pattern show only once there is a component for each.
-            yield [Cell(k, scouts[0]) for k in (top, self._most) if k > max(self.best_of_size)]
-        reach = self._most if self.is_at_top else top
-        cells = [Cell(k + step, name) for k, name in self.contenders for step in (-1, 1)]
-        cells = [cell for cell in cells if cell[0] <= reach]
-        if top < K:
-            yield cells
-        near = (K - 1, K, K + 1) if top > K else (K,)
-        yield cells + [Cell(k, name) for k in near for _, name in self.asked]
+            yield _grid((k for k in (top, self._most) if k > max(self.best_of_size)), scouts[:1])
+
+        names, reach = {name for _, name in self.asked}, self._most if self.is_at_top else top
+        beside = {cell for cell in _beside(self.contenders) if cell[0] <= reach}
+        if top < K:  # Passes are dear there, so the size settles first, and the family only once.
+            yield {cell for cell in beside if cell[1] == family}
+            yield _grid([K], names - {name for k, name in tried if k > top})
+        else:
+            first = K - 1 if self.is_dear else 1
+            yield beside | _grid(range(first, min(K + 1, top) + 1), names)
 
     def _allows(self, cell: Cell) -> bool:
         if cell[0] <= self._top:
@@ -167,31 +198,44 @@ class _Standings:
         return min(((own.scores[own.leader], own.leader[0]) for own in others), default=(np.inf, 0))
 
 
-def _heat(now: _Standings, entrants: Sequence[Cell], fresh: Collection[Cell]) -> Search:
+def _heat(now: _Standings, entrants: set[Cell], fresh: Collection[Cell]) -> Search:
     """Start the entrants, and let the good cells that have news offer their fits to the others."""
     search = _with_cells(now.search, [*now.kept, *entrants], now.best_of_size)
     problem, pool = search.problem, search.pool
     charged = penalties(problem, pool.models, pool.weight, foresees=True)
     bars = (charged - now.cuts(problem.cells)) / 2
-    heirs = _places(search, [c for c in entrants if c[0] in now.best_of_size])
-    pioneers = _places(search, [c for c in entrants if c[0] not in now.best_of_size])
-    good = {*now.contenders, *now.best_of_size.values()} & {*now.kept}
-    beside = {Cell(K + step, name) for K, name in entrants for step in (-1, 1)}
-    givers = _places(search, good & {*fresh, *beside})
+    heirs = {cell for cell in entrants if cell[0] in now.best_of_size}
+    near = {cell for cell in heirs if abs(cell[0] - now.leader[0]) <= 1 and not now.is_dear}
+    entered, inherits = {K for K, _ in entrants}, _places(search, heirs)
 
-    def starts(pool: Pool, round_: Round, rng: np.random.Generator) -> Iterator[Offers]:
-        yield Offers.of(heirs, take(pool.best.step.statistics, heirs))
-        if len(pioneers):
-            yield from k_means(policy.STARTS_IN_A_RACE)(pool, round_._replace(cells=pioneers), rng)
-        if len(givers):
-            yield from to_other_families(pool, round_._replace(cells=givers), rng)
-            yield from to_other_sizes(pool, round_._replace(cells=givers), rng)
+    def by(cells: Collection[Cell], propose: Proposal) -> Proposal:
+        own = _places(search, cells)
+        return lambda pool, now, rng: propose(pool, now._replace(cells=own), rng) if cells else ()
 
-    found = challenged(replace(pool, bars=bars), [starts], max_iter=policy.ITERATIONS_IN_A_RACE)
-    return search.with_pool(replace(found, bars=pool.bars))
+    proposals = [
+        by(heirs, given(take(pool.best.step.statistics, inherits))),
+        by(near, k_means(policy.FEW_STARTS)),
+        by(
+            entrants - heirs, k_means(policy.FEW_STARTS if now.is_dear else policy.STARTS_IN_A_RACE)
+        ),
+        by({cell for cell in now.good if cell in fresh or cell[0] in entered}, to_other_families),
+        by(now.good & {*fresh, *_beside(entrants)}, to_other_sizes),
+    ]
+    effort = pool.effort._replace(is_cheap=not now.is_dear)
+    hurried = replace(pool, bars=bars, effort=effort)
+    found = challenged(hurried, proposals, max_iter=policy.ITERATIONS_IN_A_RACE)
+    return search.with_pool(replace(found, bars=pool.bars, effort=pool.effort))
 
 
-def _with_cells(search: Search, cells: Sequence[Cell], donors: dict[int, Cell]) -> Search:
+def _polished(search: Search, cells: Collection[Cell]) -> Search:
+    """Give the cells half the moves of a single fit, since their neighbours have made many."""
+    pool, effort = search.pool, search.pool.effort
+    half = effort._replace(n_more=effort.n_more // 2, n_perturbations=effort.n_perturbations // 2)
+    found = improved(replace(pool, effort=half), _places(search, cells), patience=1)
+    return search.with_pool(replace(found, effort=effort))
+
+
+def _with_cells(search: Search, cells: Collection[Cell], donors: dict[int, Cell]) -> Search:
     """Return the search of these cells. A new one holds the statistics of its size's donor."""
     old, asked = search.problem.cells, search.problem.specification
     n_columns = search.problem.tables[0].n_columns
@@ -211,6 +255,14 @@ def _risen(before: Search, after: Search) -> set[Cell]:
     least = policy.CLOSE / 2 * after.problem.sample.unit[0]
     pairs = zip(after.problem.cells, after.pool.scores, strict=True)
     return {cell for cell, score in pairs if score > old.get(cell, -np.inf) + least}
+
+
+def _grid(sizes: Iterable[int], names: Collection[str]) -> set[Cell]:
+    return {Cell(K, name) for K in sizes for name in names}
+
+
+def _beside(cells: Iterable[Cell]) -> set[Cell]:
+    return {Cell(K + step, name) for K, name in cells for step in (-1, 1)}
 
 
 def _scouts(cells: Sequence[Cell]) -> list[str]:

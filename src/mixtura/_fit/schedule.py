@@ -15,7 +15,14 @@ def schedule(problem: Problem, procedure: Procedure, has_free_rank: bool = False
     if large_k.has_hundreds(problem) and procedure.partition is None:
         return [large_k.place, converging.converge]
     if problem.specification.criterion:
-        return [exploring.start, grid.exchange, grid.improve_leaders, *grid.LAST_STAGES]
+        return [
+            exploring.start,
+            grid.exchange,
+            grid.improve_leaders,
+            grid.converge,
+            grid.resize,
+            grid.keep_rising,
+        ]
     if problem.has_factors:
         choose = [rank.choose] * has_free_rank
         return [exploring.start, *choose, rank.regroup, *choose, converging.converge]

@@ -5,17 +5,19 @@ moments are averages of t(y). Both lose digits for a component that is narrow an
 centre, so such a component is computed from its own residuals instead.
 """
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
 
-from mixtura._arrays import Floats
+from mixtura._arrays import Floats, Integers
 from mixtura._batch import put, take
 from mixtura._covariance.forms import Diagonal, Matrices
 from mixtura._parts.linear import product
 from mixtura._parts.normal import Moments, Normal
 
-_MOST_DENSE_COLUMNS = 12  # Beyond this, t(y) is too long to keep.
+# With more columns, or more products in all and over a dozen columns, t(y) is too long to keep.
+_MOST_DENSE_COLUMNS, _MOST_PRODUCTS, _FEW_COLUMNS = 40, 1 << 22, 12
 _LARGEST_VALUE = 1e50  # Its square times a precision must stay finite.
 # In squared standard deviations, how far from the centre a mean may lie. A log density then keeps
 # eleven digits, and a scatter thirteen.
@@ -25,7 +27,23 @@ _FAR_FOR_DENSITY, _FAR_FOR_MOMENTS = 1e5, 1e3
 class Expanded(NamedTuple):
     X: Floats  # (T, d, n), without gaps.
     centre: Floats  # (T, 1, d)
-    terms: Floats  # (T, 1 + d + d², n), or 1 + 2d for diagonal covariances: t(y).
+    terms: Floats  # (T, terms, n): t(y), with each product once, or only the squares.
+
+
+class _Pairs(NamedTuple):
+    """The products y_i y_j with i ≤ j."""
+
+    i: Integers
+    j: Integers
+    factors: Floats  # Of Λ_ij y_i y_j in −½ yᵀ Λ y.
+    places: Integers  # (d, d): the product that each entry of y yᵀ is.
+
+
+@functools.cache
+def _pairs(d: int) -> _Pairs:
+    (i, j), places = np.triu_indices(d), np.empty((d, d), int)
+    places[i, j] = places[j, i] = np.arange(len(i))
+    return _Pairs(i, j, np.where(i == j, -0.5, -1.0), places)
 
 
 def expand(X: Floats, weights: Floats | None, form: type[Matrices]) -> Expanded | None:
@@ -36,9 +54,10 @@ def expand(X: Floats, weights: Floats | None, form: type[Matrices]) -> Expanded 
     else:
         centre = (X @ weights[..., None])[..., 0] / weights.sum(axis=1)[:, None]
     y = X - centre[..., None]
-    if (form is not Diagonal and d > _MOST_DENSE_COLUMNS) or np.abs(y).max() > _LARGEST_VALUE:
+    is_long = d > _MOST_DENSE_COLUMNS or (d > _FEW_COLUMNS and X.size * d / 2 > _MOST_PRODUCTS)
+    if (form is not Diagonal and is_long) or np.abs(y).max() > _LARGEST_VALUE:
         return None
-    squares = y * y if form is Diagonal else (y[:, :, None] * y[:, None]).reshape(T, -1, n)
+    squares = y * y if form is Diagonal else y[:, _pairs(d).i] * y[:, _pairs(d).j]
     return Expanded(X, centre[:, None], np.concatenate([np.ones((T, 1, n)), y, squares], axis=1))
 
 
@@ -47,7 +66,11 @@ def log_density(normal: Normal, rows: Expanded) -> Floats:
     precisions, m = normal.precisions, normal.means - rows.centre
     pull = precisions.times(m[..., None])[..., 0]
     constant = normal.log_peak - 0.5 * np.vecdot(m, pull)
-    quadratic = -0.5 * precisions.values.reshape(*constant.shape, -1)
+    if isinstance(precisions, Diagonal):
+        quadratic = -0.5 * precisions.values
+    else:
+        i, j, factors, _ = _pairs(m.shape[-1])
+        quadratic = factors * precisions.values[..., i, j]
     found = product(np.concatenate([constant[..., None], pull, quadratic], axis=2), rows.terms)
 
     far = np.vecdot(m * m, precisions.diagonal) > _FAR_FOR_DENSITY
@@ -63,7 +86,8 @@ def moments(rows: Expanded, gamma: Floats, N: Floats, form: type[Matrices]) -> M
     averages = product(gamma, rows.terms.mT) / N[..., None]
     m = averages[..., 1 : 1 + d]
     (squared_mean,) = form.outer(m)
-    S = form(averages[..., 1 + d :].reshape(squared_mean.shape) - squared_mean)
+    squares = averages[..., 1 + d :]
+    S = form((squares if form is Diagonal else squares.take(_pairs(d).places, -1)) - squared_mean)
     found = Moments(rows.centre + m, S)
 
     far = m * m > _FAR_FOR_MOMENTS * S.diagonal

@@ -2,11 +2,12 @@
 
 With Λ = Σ⁻¹, the missing columns M given the observed O have covariance C = (Λ_MM)⁻¹ and mean
 μ_M − C Λ_MO (x_O − μ_O). A row completed with that mean has the distance of its observed part,
-and |Σ_OO| = |Σ| / |C|. So a row costs the cube of its number of gaps, not of d.
+and |Σ_OO| = |Σ| / |C|. So a pattern of gaps costs the cube of their number, not of d.
 
 X is one table, (d, n). Parameters have any leading axes.
 """
 
+import operator
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -31,38 +32,80 @@ class Conditional(NamedTuple):
     log_determinants: Floats  # (…, r)
 
 
+class _Group(NamedTuple):
+    """Rows that each lack m cells, in the order of their P patterns."""
+
+    rows: Integers  # (r,)
+    patterns: Integers  # (P, m): the missing columns.
+    of_rows: Integers  # (r,): the place of each row's pattern.
+    firsts: Integers  # (P,): the place of each pattern's first row.
+
+
+class _Completion(NamedTuple):
+    X: Floats  # (…, d, n), with each gap at its conditional mean.
+    shifts: Floats  # (…, n): ½ log |2π C|
+    uncertainties: list[tuple[_Group, Floats]]  # With the (…, P, m, m) covariances C.
+
+
+class Gappy:
+    """A table with its patterns of gaps. A pass completes it once, for all that it asks."""
+
+    def __init__(self, X: Floats) -> None:
+        self.X, self.missing = X, np.isnan(X)
+        self.groups = [*_by_number_of_gaps(self.missing)]
+        self._last: tuple[Normal, _Completion] | None = None
+
+    def completed(self, normal: Normal) -> _Completion:
+        if (last := self._last) and all(map(operator.is_, last[0], normal)):
+            return last[1]
+        X = np.broadcast_to(self.X, (*normal.means.shape, self.X.shape[1])).copy()
+        found = _Completion(X, np.zeros((*X.shape[:-2], X.shape[-1])), [])
+        for group, means, C, log_determinants in _of_groups(normal, self):
+            X[..., group.patterns[group.of_rows], group.rows[:, None]] = means
+            shifts = 0.5 * (C.shape[-1] * LOG_2PI + log_determinants)
+            found.shifts[..., group.rows] = shifts[..., group.of_rows]
+            found.uncertainties.append((group, C))
+        self._last = normal, found
+        return found
+
+
 def conditionals(normal: Normal, X: Floats) -> Iterator[Conditional]:
-    missing, precisions = np.isnan(X), normal.precisions
-    pulls = precisions.times(np.where(missing, 0, X - normal.means[..., None]))
-    for rows, M in _by_number_of_gaps(missing, normal.log_peak.size):
-        if isinstance(precisions, Diagonal):
-            among_gaps = Dense.of_diagonal(precisions.values[..., M])
-        else:
-            among_gaps = Dense(precisions.values[..., M[:, :, None], M[:, None, :]])
-        W, log_determinants = among_gaps.whitener()
-        C = W.gram().values
-        means = normal.means[..., M] - np.vecdot(C, pulls[..., M, rows[:, None]][..., None, :])
-        yield Conditional(rows, M, means, C, -log_determinants)
+    for (rows, M, own, _), means, C, log_determinants in _of_groups(normal, Gappy(X)):
+        yield Conditional(rows, M[own], means, C[..., own, :, :], log_determinants[..., own])
 
 
-def completion(normal: Normal, X: Floats) -> tuple[Floats, Floats]:
+def _of_groups(normal: Normal, table: Gappy) -> Iterator[tuple[_Group, Floats, Floats, Floats]]:
+    """Yield groups with each row's conditional means, and each pattern's C and log |C|."""
+    precisions = normal.precisions
+    pulls = precisions.times(np.where(table.missing, 0, table.X - normal.means[..., None]))
+    for whole in table.groups:
+        n_entries = normal.means[..., 0].size * whole.patterns.shape[1] ** 2
+        for group in _in_pieces(whole, _MOST_ENTRIES // n_entries):
+            rows, M, own, _ = group
+            if isinstance(precisions, Diagonal):
+                among_gaps = Dense.of_diagonal(precisions.values[..., M])
+            else:
+                among_gaps = Dense(precisions.values[..., M[:, :, None], M[:, None, :]])
+            W, log_determinants = among_gaps.whitener()
+            C, pull = W.gram().values, pulls[..., M[own], rows[:, None]]
+            shift = np.einsum("...ij,...j->...i", C[..., own, :, :], pull)
+            yield group, normal.means[..., M[own]] - shift, C, -log_determinants
+
+
+def completion(normal: Normal, X: Floats | Gappy) -> tuple[Floats, Floats]:
     """The rows with each gap at its conditional mean, and ½ log |2π C| for each row."""
-    completed, shifts = _copies(normal, X), np.zeros((*normal.log_peak.shape, X.shape[1]))
-    for rows, M, means, _, log_determinants in conditionals(normal, X):
-        completed[..., M, rows[:, None]] = means
-        shifts[..., rows] = 0.5 * (M.shape[1] * LOG_2PI + log_determinants)
-    return completed, shifts
+    return (X if isinstance(X, Gappy) else Gappy(X)).completed(normal)[:2]
 
 
-def log_density(normal: Normal, X: Floats) -> Floats:
+def log_density(normal: Normal, table: Gappy) -> Floats:
     """log N(x_O | μ_O, Σ_OO)"""
-    completed, shifts = completion(normal, X)
+    completed, shifts, _ = table.completed(normal)
     return normal.log_density(completed) + shifts
 
 
 def moments(
-    given: Normal | None,
-    X: Floats,
+    given: Normal,
+    table: Gappy,
     gamma: Floats,
     N: Floats,
     form: type[Matrices],
@@ -72,20 +115,19 @@ def moments(
 
     C is weighted by `plain` in the place of γ. They differ only for Student's t.
     """
-    normal, d = given or _from_observed_cells(X, gamma), len(X)
-    completed, uncertainty = _copies(normal, X), np.zeros((N.size, d * d if form is Dense else d))
-    for rows, M, means, C, _ in conditionals(normal, X):
-        completed[..., M, rows[:, None]] = means
-        weighted = (plain[..., rows] / N[..., None])[..., None, None] * C
+    completed, _, uncertainties = table.completed(given)
+    (means, S), d = Moments.of(gamma, completed, N, form), len(table.X)
+    total, starts = S.values.ravel(), np.arange(0, S.values.size, S.values.size // N.size)[:, None]
+    for (rows, M, _, firsts), C in uncertainties:
+        shares = np.add.reduceat(plain[..., rows], firsts, axis=-1) / N[..., None]
+        weighted = shares[..., None, None] * C
         places = M[:, :, None] * d + M[:, None, :] if form is Dense else M
         weighted = weighted if form is Dense else weighted.diagonal(0, -2, -1)
-        starts = np.arange(0, uncertainty.size, uncertainty.shape[1])[:, None]
-        np.add.at(uncertainty.reshape(-1), (starts + places.ravel()).ravel(), weighted.ravel())
-    means, S = Moments.of(gamma, completed, N, form)
-    return Moments(means, S.plus(form(uncertainty.reshape(S.values.shape))))
+        total = total + np.bincount((starts + places.ravel()).ravel(), weighted.ravel(), len(total))
+    return Moments(means, form(total.reshape(S.values.shape)))
 
 
-def _from_observed_cells(X: Floats, gamma: Floats) -> Normal:
+def from_observed_cells(X: Floats, gamma: Floats) -> Normal:
     """Independent columns, where there are no parameters yet. A column that a component has no
     value in gets the mean and variance of the whole table."""
     observed, centre = ~np.isnan(X), np.zeros((len(X), 1))
@@ -98,13 +140,22 @@ def _from_observed_cells(X: Floats, gamma: Floats) -> Normal:
     return Normal(centre[:, 0] + m, Factored.of(Diagonal(variances)))
 
 
-def _copies(normal: Normal, X: Floats) -> Floats:
-    return np.broadcast_to(X, (*normal.log_peak.shape, *X.shape)).copy()
-
-
-def _by_number_of_gaps(missing: Flags, n_components: int) -> Iterator[tuple[Integers, Integers]]:
+def _by_number_of_gaps(missing: Flags) -> Iterator[_Group]:
     n_missing = missing.sum(axis=0)
     for m in (np.flatnonzero(np.bincount(n_missing)[1:]) + 1).tolist():
         rows = np.flatnonzero(n_missing == m)
-        for some in slices(len(rows), _MOST_ENTRIES // (n_components * m * m)):
-            yield rows[some], np.nonzero(missing.T[rows[some]])[1].reshape(-1, m)
+        columns = np.nonzero(missing.T[rows])[1].reshape(-1, m)
+        order = np.lexsort(columns.T)
+        yield _grouped(rows[order], columns[order])
+
+
+def _grouped(rows: Integers, columns: Integers) -> _Group:
+    is_first = np.append(True, (columns[1:] != columns[:-1]).any(axis=1))
+    return _Group(rows, columns[is_first], np.cumsum(is_first) - 1, np.flatnonzero(is_first))
+
+
+def _in_pieces(group: _Group, size: int) -> list[_Group]:
+    rows, patterns, own, _ = group
+    if len(rows) <= size:
+        return [group]
+    return [_grouped(rows[some], patterns[own[some]]) for some in slices(len(rows), size)]

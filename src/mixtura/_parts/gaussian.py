@@ -24,12 +24,14 @@ class Encoded(NamedTuple):
 
     X: Floats  # (T, 1, d, n)
     expanded: expansion.Expanded | None  # For rows that many passes will go over.
-    incomplete: Integers  # (1, r): the rows with gaps. The expansion does not hold for them.
+    incomplete: Integers  # (1, r): the rows of `gappy`. The expansion does not hold for them.
+    boxed: np.ndarray | None  # (1,) of objects: see `gappy`.
 
     @property
-    def gappy(self) -> Floats:
-        """(d, r)"""
-        return self.X[0, 0][:, self.incomplete[0]]
+    def gappy(self) -> gaps.Gappy:
+        """The rows with gaps, or all the rows if there is no expansion."""
+        assert self.boxed is not None
+        return self.boxed[0]
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +53,10 @@ class Gaussian(Part[Normal, Moments]):
         expanded = (
             expansion.expand(_filled(X, incomplete), rows.weights, self.form) if pays else None
         )
-        return Encoded(X[:, None], expanded, incomplete[None])
+        if len(incomplete) and expanded is None:
+            incomplete = np.arange(len(rows))
+        boxed = np.array([gaps.Gappy(X[0][:, incomplete])]) if len(incomplete) else None
+        return Encoded(X[:, None], expanded, incomplete[None], boxed)
 
     @property
     def encoding(self) -> Hashable:
@@ -59,7 +64,7 @@ class Gaussian(Part[Normal, Moments]):
 
     def log_density(self, parameters: Normal, x: Encoded) -> Floats:
         if x.expanded is None and x.incomplete.size:
-            return gaps.log_density(parameters, x.X[0, 0])
+            return gaps.log_density(parameters, x.gappy)
         if x.expanded is None:
             return parameters.log_density(x.X)
         found = expansion.log_density(parameters, x.expanded)
@@ -78,8 +83,9 @@ class Gaussian(Part[Normal, Moments]):
             return Moments.of(gamma, x.X, N, self.form)
         if not x.incomplete.size and x.expanded is not None:
             return expansion.moments(x.expanded, gamma, N, self.form)
-        if x.expanded is None or given is None:
-            return gaps.moments(given, x.X[0, 0], gamma, N, self.form, plain)
+        given = given or gaps.from_observed_cells(x.X[0, 0], gamma)
+        if x.expanded is None:
+            return gaps.moments(given, x.gappy, gamma, N, self.form, plain)
         rows, of_complete = x.incomplete[0], gamma.copy()
         of_complete[..., rows], gamma = 0, gamma[..., rows]
         M = effective_counts(gamma)

@@ -3,7 +3,8 @@
 A pass is then two matrix products. Terms are (T, terms, n), and are zero where a cell is missing.
 """
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,7 +15,7 @@ TINY_SHARE = 1e-12
 # A probability of zero would stay zero under EM. So a partition's shares are moved this far
 # towards even ones.
 SOFTENING = 0.15
-_MOST_LEVELS_AS_TERMS = 24  # For each column. With more, looking levels up is faster.
+_MOST_LEVELS_AS_TERMS = 24  # For each column. With more, a sparse product is faster.
 
 
 def product(left: Floats, right: Floats) -> Floats:
@@ -49,12 +50,13 @@ class Indicators(NamedTuple):
 
     places: Integers  # (T, columns, n), with L for a gap.
     terms: Floats | None  # (T, L, n): the same as zeros and ones, if the levels are few.
+    sparse: np.ndarray | None = None  # (T,) of sparse (n, L) matrices, if they are many.
 
     @staticmethod
     def of(places: Integers, L: int) -> "Indicators":
         T, n_columns, n = places.shape
         if _MOST_LEVELS_AS_TERMS * n_columns < L:
-            return Indicators(places, None)
+            return Indicators(places, None, np.fromiter((_sparse(p, L) for p in places), object, T))
         terms = np.zeros((T, L + 1, n))
         np.put_along_axis(terms, places, 1, axis=1)
         return Indicators(places, terms[:, :L])
@@ -63,22 +65,25 @@ class Indicators(NamedTuple):
         """(B, K, n): the sum of the (B, K, L) values of each row's levels."""
         if self.terms is not None:
             return product(values, self.terms)
-        values = np.concatenate([values, np.zeros((*values.shape[:2], 1))], axis=2)
-        sums = np.zeros((*values.shape[:2], self.places.shape[2]))
-        for places in self.places.swapaxes(0, 1):
-            if len(places) == 1:
-                sums += values.take(places[0], axis=2)
-            else:
-                sums += np.take_along_axis(values, places[:, None], axis=2)
-        return sums
+        return self._of_each_table(values, lambda own, matrix: matrix @ own)
 
     def shares(self, gamma: Floats, N: Floats, L: int) -> Floats:
         """(B, K, L): the share of each component's rows that hold each level."""
         if self.terms is not None:
             return product(gamma, self.terms.mT) / N[..., None]
-        starts = (L + 1) * np.arange(N.size).reshape(*N.shape, 1)
-        sums = sum(
-            np.bincount((starts + places[:, None]).ravel(), gamma.ravel(), N.size * (L + 1))
-            for places in self.places.swapaxes(0, 1)
-        )
-        return np.reshape(sums, (*N.shape, L + 1))[..., :L] / N[..., None]
+        return self._of_each_table(gamma, lambda own, matrix: matrix.T @ own) / N[..., None]
+
+    def _of_each_table(self, array: Floats, times: Callable[[Floats, Any], Floats]) -> Floats:
+        """A sparse product is fast with the components along the last axis."""
+        assert self.sparse is not None
+        tables = array.reshape(len(self.sparse), -1, array.shape[2])
+        found = [times(own.T, matrix).T for own, matrix in zip(tables, self.sparse, strict=True)]
+        return np.array(found, order="C").reshape(*array.shape[:2], -1)
+
+
+def _sparse(places: Integers, L: int) -> Any:
+    from scipy.sparse import csr_array  # It is slow to load.
+
+    is_held = places.T < L
+    starts = np.append(0, is_held.sum(axis=1).cumsum())
+    return csr_array((np.ones(starts[-1]), places.T[is_held], starts), (len(is_held), L))

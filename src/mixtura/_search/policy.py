@@ -247,13 +247,18 @@ def search_sample_size(n_rows: int, n_columns: int, K: int) -> int:
 # The first three of these that a batch has scout the sizes, and the first probes the largest.
 SCOUTS = ("EEE", "VVV", "VVI", "EEI")
 # So many sizes start together, and later ones follow up to so many past the leader.
-FIRST_SIZES, SIZES_PAST_LEADER = 3, 2
+FIRST_SIZES, SIZES_PAST_LEADER = 4, 2
 # An open-ended range goes on by these steps, and then one size at a time around the best of them.
 FURTHER_SIZES = (12, 16, 20, 25, 30)
 # So many cells contend at most, if they trail by less than a decisive difference and this for each
 # of the leader's parameters. So many of them get the moves of a single fit.
-N_RACERS, MARGIN_PER_PARAMETER, N_POLISHED = 4, 0.5, 2
-STARTS_IN_A_RACE, ITERATIONS_IN_A_RACE, MOST_HEATS = 3, 100, 24
+N_RACERS, MARGIN_PER_PARAMETER, N_POLISHED = 6, 1.0, 3
+# A new size has so many starts. It has few if passes are dear, and so has a new family near the
+# leader if they are not.
+STARTS_IN_A_RACE, FEW_STARTS = 3, 2
+# A heat is one batch of runs. Those that creep on for longer change no rank that matters.
+ITERATIONS_IN_A_RACE, MOST_HEATS = 25, 24
+MOST_ITERATIONS_OF_LAGGARDS = 10  # At the end, for a cell that is only reported.
 # A parameter that gains this much on a sample gains on the other rows too, where the criterion
 # charges next to nothing for each row. Fitting noise earns one, and a chance optimum two or three.
 CHARGE_ON_A_SAMPLE = 4.0
