@@ -6,6 +6,7 @@ import pkgutil
 import warnings
 
 import benchmarks
+from mixtura._engine import compiling
 
 _NAMES = [found.name for found in pkgutil.iter_modules(benchmarks.__path__)]
 _MODULES = [importlib.import_module(f"benchmarks.{name}") for name in _NAMES if name != "__main__"]
@@ -19,6 +20,7 @@ def main() -> None:
     parser.add_argument("--quick", action="store_const", const=10, dest="divisor", help="10")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
+    compiling.always()
     for name in PARTS if "all" in arguments.parts else arguments.parts:
         print(f"## {name}\n", flush=True)
         PARTS[name](arguments.divisor)

@@ -4,15 +4,21 @@ import json
 import time
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 from typing import Any
 from unittest import mock
 
 import numpy as np
 
 from benchmarks import peers, problems
+from benchmarks.calls import real_tables
 from benchmarks.measuring import print_table
 from benchmarks.problems import Case
 from mixtura import GaussianMixtureSearch
+from mixtura._data.dataset import Dataset
+from mixtura._fit.entry import fit
+from mixtura._fit.specification import DEFAULT_SIZES, Specification
+from mixtura._rows import Block
 
 _SMALL = "overlapping", "skewed", "correlated", "gaps", "line", "classes", "clear"
 
@@ -120,4 +126,29 @@ def cells(divisor: int) -> None:
     print_table(["table", "cells as good as mclust's"], [*rows, ["all", f"{np.mean(every):.1%}"]])
 
 
-PARTS: tuple[Callable[[int], None], ...] = (stages, optima, cells)
+def race(divisor: int) -> None:
+    """Compare the winner of the default search with that of the whole grid, on Gaussian models."""
+    shapes = problems.clear, problems.overlapping, problems.skewed, problems.correlated
+    drawn = [case.X for shape in shapes for case in [*problems.drawn(shape, batch=3)][:10]]
+    rows = []
+    for name, tables in {"drawn": drawn, "real": [*real_tables().values()]}.items():
+        found = [_raced_and_whole(X) for X in tables[::divisor]]
+        if found:
+            lags, ratios = np.transpose(found)
+            counts = len(lags), (lags < -2).sum(), (lags > 2).sum(), (lags > 10).sum()
+            rows.append([name, *map(str, counts), f"{np.exp(np.log(ratios).mean()):.1f}×"])
+    print_table(["tables", "number", "better by 2", "worse by 2", "worse by 10", "speed"], rows)
+
+
+def _raced_and_whole(X: np.ndarray) -> tuple[float, float]:
+    """By how much the race's score is worse than the whole grid's, and how many times as fast."""
+    data, found = Dataset.in_memory(Block(X)), []
+    for races in (True, False):
+        start = time.process_time()
+        asked = Specification(tuple(DEFAULT_SIZES), None, "bic", skips_laggards=races)
+        choice = fit(data, replace(asked, is_open_ended=races)).choice
+        found.append((choice.entries[choice.winner].score, time.process_time() - start))
+    return found[0][0] - found[1][0], found[1][1] / found[0][1]
+
+
+PARTS: tuple[Callable[[int], None], ...] = (stages, optima, cells, race)

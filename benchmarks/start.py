@@ -12,12 +12,12 @@ import numpy as np
 from benchmarks.measuring import print_table, timed
 from benchmarks.synthetic import truth
 from mixtura import GaussianMixture, save_report
+from mixtura._fit.ahead import compile_ahead
 
 _FIT = (
     "import numpy, mixtura;"
     "mixtura.GaussianMixture(3).fit(numpy.random.default_rng(0).normal(size=(500, 3)))"
 )
-_SEARCH = _FIT.replace("GaussianMixture(3)", "GaussianMixtureSearch()")
 _FAITHFUL = Path(__file__).resolve().parents[1] / "examples" / "faithful.csv"
 _MCLUST = (
     f"library(mclust); fit <- Mclust(read.csv('{_FAITHFUL.as_posix()}'), verbose = FALSE);"
@@ -26,23 +26,17 @@ _MCLUST = (
 )
 
 
-def startup(divisor: int) -> None:
-    runs = {
-        "a first search, which compiles": ["-c", _SEARCH],
-        "the same in the next process": ["-c", _SEARCH],
-        "importing scikit-learn's mixtures": ["-c", "import sklearn.mixture"],
-        "mixtura --help": ["-m", "mixtura", "--help"],
-    }
-    with tempfile.TemporaryDirectory() as cache:
-        options = {"env": os.environ | {"NUMBA_CACHE_DIR": cache}}
-        rows = [
-            [
-                name,
-                f"{timed(subprocess.check_output, [sys.executable, *words], **options)[0]:.2f} s",
-            ]
-            for name, words in runs.items()
-        ]
-    print_table(["process", "time"], rows)
+def first_command(divisor: int) -> None:
+    """`mixtura fit` on Old Faithful with nothing compiled, beside its later runs."""
+    with tempfile.TemporaryDirectory() as folder:
+        command = [sys.executable, "-m", "mixtura", "fit", str(_FAITHFUL)]
+        empty = {"NUMBA_CACHE_DIR": f"{folder}/empty"}
+        first, second = (_seconds(command, folder, empty)[0] for _ in range(2))
+        compile_ahead()
+        times = {"the first": first, "the second": second}
+        times["with all compiled"] = _seconds(command, folder, {})[0]
+    rows = [[name, f"{own:.2f} s", f"{own / first:.2f}×"] for name, own in times.items()]
+    print_table(["run", "time", "speed of the first against it"], rows)
 
 
 def report(divisor: int) -> None:
@@ -79,7 +73,7 @@ def processes(divisor: int) -> None:
                 [_seconds(words, folder, settings) for words in (ours, theirs)]
                 for _ in range(1 + max(7 // divisor, 1))
             ]
-            (wall, cpu), (peer_wall, peer_cpu) = np.median(turns[1:], axis=0)  # The first compiles.
+            (wall, cpu), (peer_wall, peer_cpu) = np.median(turns[1:], axis=0)  # The first warms up.
             times = (f"{x:.2f} s" for x in (wall, peer_wall))
             rows.append([name, peer, *times, f"{peer_wall / wall:.2f}×", f"{peer_cpu / cpu:.2f}×"])
     print_table(["process", "peer", "time", "peer's time", "speed", "by processor time"], rows)
@@ -92,4 +86,4 @@ def _seconds(words: list[str], folder: str, settings: dict[str, str]) -> tuple[f
     return wall, sum(os.times()[2:4]) - before
 
 
-PARTS = (startup, processes, report)
+PARTS = (first_command, processes, report)

@@ -3,8 +3,10 @@ import os
 import pytest
 from hypothesis import settings
 
+from mixtura._engine import compiling
 from tests.support import SHARED
 
+compiling.always()  # Or NumPy would stand in for the code under test, on a fresh install.
 os.environ.setdefault("MPLBACKEND", "Agg")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")

@@ -1,16 +1,19 @@
 """Trouble with Numba or its cache costs time, and never the result."""
 
+import itertools
 import json
 import os
 import subprocess
 import sys
+from collections import defaultdict
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
 import mixtura
-from mixtura._engine import passes
+from mixtura._engine import compiling, passes
+from mixtura._fit.ahead import compile_ahead
 from mixtura._model.mixture import density_of
 from mixtura._rows import Block
 from tests.support import blobs
@@ -98,3 +101,37 @@ def test_every_route_runs_with_the_compiler_switched_off():
     environment = os.environ | {"NUMBA_DISABLE_JIT": "1"}
     found = subprocess.check_output([sys.executable, "-c", program], env=environment)
     assert json.loads(found) == pytest.approx(log_likelihoods(), rel=1e-5)
+
+
+@pytest.mark.filterwarnings("ignore::mixtura.SelectionWarning")
+def test_a_small_search_compiles_nothing_and_gives_the_same_fit(tmp_path):
+    program = f"import json, {__name__} as t; print(json.dumps(t.searched()))"
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    found = json.loads(subprocess.check_output([sys.executable, "-c", program], env=environment))
+    assert not [*tmp_path.rglob("*.nbc")]
+    assert found == pytest.approx(searched(), rel=1e-6)
+
+
+def searched():
+    model = mixtura.MixtureModel(types="gaussian", tails="normal", random_state=0)
+    return [model.fit(blobs(200, spread=5)[0]).log_likelihood_, *model.mixture_.means.ravel()]
+
+
+def test_numpy_stands_in_until_it_has_taken_as_long_as_compiling_would(monkeypatch):
+    monkeypatch.setattr(compiling, "_is_eager", False)
+    monkeypatch.setattr(compiling, "_spent", defaultdict(float))
+    monkeypatch.setattr(compiling, "is_compiled", lambda kernel, has_gaps, is_single: has_gaps)
+    whole, gappy = Block(np.zeros((1, 1))), Block(np.array([[0, np.nan]]))
+    assert compiling.is_worthwhile(compiling.PASS, gappy, 1)
+    answers = [compiling.is_worthwhile(compiling.PASS, whole, 1e9) for _ in range(20)]
+    assert answers == sorted(answers)
+    assert 4 < sum(answers) < 16
+    assert compiling.is_worthwhile(compiling.RUNS, whole, 1e12)
+
+
+def test_compiling_ahead_leaves_each_kind_of_pass_on_disk():
+    assert compile_ahead()
+    for kind in itertools.product((False, True), repeat=2):
+        assert compiling.is_compiled(compiling.PASS, *kind)
+    assert compiling.is_compiled(compiling.RUNS, True)
+    assert compiling.is_compiled(compiling.PASS_WITH_ERRORS, False, True)

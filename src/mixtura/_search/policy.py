@@ -112,6 +112,7 @@ BRIEF_PATIENCE = 1
 MOST_ITERATIONS = 100
 # After the first few, a run goes on only if so many times its last two gains would make it lead.
 FIRST_ITERATIONS, GAIN_MULTIPLIER = 4, 8
+LIGHT_BATCH = 3e6  # With less work in a pass of all its runs, stopping to compare them costs more.
 # Entries of γ that moves hold at once. A single candidate with more is left as its starts found it.
 MOST_RESPONSIBILITIES = 1 << 25
 RESPONSIBILITIES_AT_ONCE = 1 << 20

@@ -103,7 +103,8 @@ class Pool:
         if self.models.is_bayesian:  # Stick-breaking charges for any other order.
             order = np.argsort(-statistics.counts, kind="stable")
             statistics = statistics.components(order, noise=False)
-        if self.effort.is_cheap or len(set(cells.tolist())) == len(cells):
+        is_light = len(cells) * len(self.sample.rows) * self.models.work < policy.LIGHT_BATCH
+        if self.effort.is_cheap or is_light or len(set(cells.tolist())) == len(cells):
             fit, scores = self._run(cells, statistics, max_iter)
         else:
             fit, scores = self._raced(cells, statistics, max_iter)
