@@ -52,10 +52,10 @@ class Pool:
     effort: policy.Effort
     seed: tuple[int, ...]
     scores: Floats  # Penalised log-likelihoods. NaN before the first offers.
+    bars: Floats  # A run that cannot reach this objective is given up.
     n_starts: Floats
     n_agreeing: Floats  # The starts that reached the best optimum.
     n_replicated: Floats  # The starts and moves that did.
-    bars: Floats  # A run that cannot reach this objective is given up.
     _best: tuple[Fit, Components] | None = None
 
     @staticmethod
@@ -80,8 +80,8 @@ class Pool:
             policy.effort((data.n_weighted if data else len(sample.rows)) * models.work, models.K),
             seed,
             np.full(len(models), np.nan),
-            *np.zeros((3, len(models))),
             np.full(len(models), -np.inf),
+            *np.zeros((3, len(models))),
         )
 
     @property
