@@ -98,7 +98,8 @@ class _Standings:
 
     @cached_property
     def contenders(self) -> list[Cell]:
-        return [c for c, score in self.scores.items() if score < self.cut][: policy.N_RACERS]
+        most = policy.N_RACERS // (2 if self.is_dear else 1)
+        return [cell for cell, score in self.scores.items() if score < self.cut][:most]
 
     @property
     def close(self) -> list[Cell]:

@@ -251,9 +251,10 @@ SCOUTS = ("EEE", "VVV", "VVI", "EEI")
 FIRST_SIZES, SIZES_PAST_LEADER = 4, 2
 # An open-ended range goes on by these steps, and then one size at a time around the best of them.
 FURTHER_SIZES = (12, 16, 20, 25, 30)
-# So many cells contend at most, if they trail by less than a decisive difference and this for each
-# of the leader's parameters. So many of them get the moves of a single fit.
-N_RACERS, MARGIN_PER_PARAMETER, N_POLISHED = 6, 1.0, 3
+# So many cells contend at most, and half as many where passes are dear. They trail by less than a
+# decisive difference and this for each of the leader's parameters, since optima of real tables
+# differ that much. So many of them get the moves of a single fit.
+N_RACERS, MARGIN_PER_PARAMETER, N_POLISHED = 8, 2.5, 3
 # A new size has so many starts. It has few if passes are dear, and so has a new family near the
 # leader if they are not.
 STARTS_IN_A_RACE, FEW_STARTS = 3, 2
