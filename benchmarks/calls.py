@@ -45,10 +45,10 @@ HEADER = ["work", "mixtura", "scikit-learn", "ratio", "least lead per row"]
 
 
 def real_tables() -> dict[str, np.ndarray]:
-    """Those of 150 rows or more, without their known classes."""
+    """Those of 150 rows or more and under 20 columns, on which mclust takes seconds."""
     paths = sorted((peers.SHARED / "labelled").glob("*.csv"))
     found = {path.stem: problems.labelled_rows(path.stem) for path in paths} | problems.r_tables()
-    return {name: X for name, X in found.items() if len(X) >= 150 and not np.isnan(X).any()}
+    return {name: X for name, X in found.items() if len(X) >= 150 and X.shape[1] < 20}
 
 
 def default_call(divisor: int) -> None:
