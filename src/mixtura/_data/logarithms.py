@@ -11,7 +11,8 @@ from mixtura._data.dataset import Dataset
 from mixtura._data.source import LocalSource, Result, Source, block_scores, total
 from mixtura._engine import passes
 from mixtura._engine.results import Totals
-from mixtura._parts.lognormal import log_jacobian, with_logarithms
+from mixtura._parts.logarithm import Logged, log_jacobian
+from mixtura._parts.lognormal import with_logarithms
 from mixtura._parts.model import Estimate, Model
 from mixtura._rows import Block
 
@@ -21,7 +22,7 @@ _MOST_CELLS_KEPT = 1 << 24  # A larger table is not copied, and each pass takes 
 @dataclass(frozen=True)
 class _Logarithms:
     source: Source
-    columns: tuple[int, ...]
+    columns: Logged
 
     @property
     def is_local(self) -> bool:
@@ -44,8 +45,8 @@ class _Logarithms:
         return np.concatenate(self.map(own))
 
 
-def in_logarithms(data: Dataset, columns: tuple[int, ...]) -> tuple[Dataset, float]:
-    """Also what takes its log-likelihood to the data's own units."""
+def in_logarithms(data: Dataset, columns: Logged) -> tuple[Dataset, float]:
+    """Return that data set, and what takes its log-likelihood to the data's own units."""
     if not columns:
         return data, 0.0
     source: Source = _Logarithms(data.source, columns)
@@ -56,11 +57,11 @@ def in_logarithms(data: Dataset, columns: tuple[int, ...]) -> tuple[Dataset, flo
 
 
 def _logged(
-    function: Callable[..., Result], columns: tuple[int, ...], block: Block, *arguments: Any
+    function: Callable[..., Result], columns: Logged, block: Block, *arguments: Any
 ) -> Result:
     return function(with_logarithms(block, columns), *arguments)
 
 
-def _log_jacobian(block: Block, columns: tuple[int, ...]) -> float:
+def _log_jacobian(block: Block, columns: Logged) -> float:
     weights = block.row_weights
     return float(log_jacobian(block.X, columns)[weights > 0] @ weights[weights > 0])

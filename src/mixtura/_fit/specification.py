@@ -173,6 +173,8 @@ class Specification:
         others = sum(int(part.n_parameters(np.array([K]))[0]) for part in self.parts)
         counts = zip(Known._fields, (K - 1, K * d, gaussian - K * d, others), strict=True)
         free = sum(count for name, count in counts if name not in self.fixed)
+        if "means" not in self.fixed:
+            free += sum(own.n_fitted_settings for own in self.variables or ())
         return free + (self.tails == "student") + self.n_noise_parameters
 
     @property

@@ -1,4 +1,4 @@
-"""Fits of typed columns. The lognormal ones are fitted as Gaussian in their logarithms."""
+"""Fits of typed columns. The lognormal and skewed ones are fitted as Gaussian in their logarithms."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -13,7 +13,7 @@ from mixtura._fit.typing import settled
 from mixtura._model.emissions import in_own_units
 from mixtura._model.noise import rescaled
 from mixtura._model.variables import logged_columns
-from mixtura._search.criteria import Entry
+from mixtura._search.criteria import Entry, charge
 
 Outcomes = list[Result | Exception]
 
@@ -44,10 +44,15 @@ def as_fitted(data: Dataset, specification: Specification) -> tuple[Dataset, flo
 
 def _in_own_units(result: Result, specification: Specification, jacobian: float) -> Result:
     def shifted(entry: Entry) -> Entry:
-        criteria = entry.criteria._replace(log_likelihood=entry.criteria.log_likelihood + jacobian)
-        return entry._replace(criteria=criteria, score=entry.score - 2 * jacobian)
+        own = entry.criteria
+        criteria = own._replace(
+            log_likelihood=own.log_likelihood + jacobian, n_parameters=own.n_parameters + n_more
+        )
+        cost = n_more * float(charge(specification.criterion or "bic", own.n, own.design_effect))
+        return entry._replace(criteria=criteria, score=entry.score - 2 * jacobian + cost)
 
     variables, selection = specification.variables or (), result.selection
+    n_more = sum(own.n_fitted_settings for own in variables)
     if selection:
         entries = {cell: shifted(entry) for cell, entry in selection.entries.items()}
         selection = selection._replace(entries=entries)

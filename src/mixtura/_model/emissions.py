@@ -1,19 +1,20 @@
 """p(x | z): the distribution of every column in each component."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from mixtura._arrays import Flags, Floats, Integers
+from mixtura._arrays import Floats, Integers
 from mixtura._batch import take
 from mixtura._covariance.forms import Dense, Diagonal, Matrices
 from mixtura._covariance.low_rank import LowRank
 from mixtura._model.correlated import Correlated
 from mixtura._model.marginals import Marginal
 from mixtura._model.variables import alike_columns, logged_columns, separate_parts
+from mixtura._parts.logarithm import Logged, logarithms
 from mixtura._parts.lognormal import Lognormal
 from mixtura._parts.model import Estimate, Model
 from mixtura._parts.part import Part
@@ -33,7 +34,7 @@ class Loan(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Emissions:
-    """The Gaussian and lognormal columns are correlated. Each other one is independent given z."""
+    """Gaussian, lognormal and skewed columns are correlated. Others are independent unless linked."""
 
     variables: tuple[Variable, ...]
     correlated: Correlated | None
@@ -66,15 +67,20 @@ class Emissions:
         return np.flatnonzero([variable.is_joint for variable in self.variables])
 
     @cached_property
-    def logged(self) -> Flags:
-        """For each column, whether its logarithm is what is modelled."""
-        return np.array([variable.is_logged for variable in self.variables])
+    def logged(self) -> Logged:
+        """The logarithm of each column that is correlated in one."""
+        return logged_columns(self.variables)
+
+    @cached_property
+    def links(self) -> list[tuple[int, ...]]:
+        """The sets of columns of levels that depend on each other given z."""
+        return [own for own in alike_columns(self.variables) if self.variables[own[0]].link]
 
     @cached_property
     def is_gaussian(self) -> bool:
         """Whether each component is one Gaussian over all the columns."""
         has_tails = self.correlated is not None and self.correlated.degrees is not None
-        return not (self.independent or has_tails or self.logged.any())
+        return not (self.independent or has_tails or self.logged)
 
     @cached_property
     def marginals(self) -> list[Marginal]:
@@ -101,10 +107,17 @@ class Emissions:
         if joint is None or isinstance(joint.matrices, Diagonal):
             return Diagonal(variances)
         own, S = self.joint_columns, joint.matrices.dense
-        # Cov(x_i, e^y_j) = Σ_ij E[e^y_j], and Cov(e^y_i, e^y_j) = (e^Σ_ij − 1) E[e^y_i] E[e^y_j].
-        logged = self.logged[own]
-        S = np.where(np.outer(logged, logged), np.expm1(S), S)
-        S = S * Dense.outer(np.where(logged, self.means[..., own], 1)).values
+        # With x = c + u e^t − w e^−t, each exponential of mean 1: Cov(e^s, e^t) = e^Cov(s, t) − 1,
+        # and Cov(s, e^t) = Cov(s, t).
+        u, w = np.ones_like(joint.means), np.zeros_like(joint.means)
+        logged = np.isin(own, [*self.logged])
+        for i, logarithm in zip(np.flatnonzero(logged), self.logged.values(), strict=True):
+            variance = S[..., i, i] if joint.degrees is None else np.inf
+            u[..., i], w[..., i] = logarithm.halves(joint.means[..., i], variance)
+        alike, across = Dense.outer(u).values + Dense.outer(w).values, u[..., None] * w[..., None, :]
+        across = np.nan_to_num(across + across.mT, posinf=np.inf)
+        both = alike * np.expm1(S) - across * np.expm1(-S)
+        S = np.where(S == 0, 0, np.where(np.outer(logged, logged), both, S * (alike + across)))
         spread = np.asarray(inflation(joint.degrees))[..., None, None]
         covariances = Dense.of_diagonal(variances)
         covariances.values[..., own[:, None], own] = np.where(S == 0, 0, S * spread)
@@ -126,10 +139,15 @@ class Emissions:
             found.insert(0, joint.as_batch(joint_part or joint.part(())))
         return tuple(found)
 
-    @np.errstate(divide="ignore", invalid="ignore")
     def in_logarithms(self, X: Floats) -> Floats:
-        """Return the values (…, d), with the lognormal columns' logarithms in their place."""
-        return np.log(X, out=np.array(X, np.float64), where=self.logged)
+        """Return the values (…, d) on the scale where the correlated columns are Gaussian."""
+        return logarithms(X, self.logged)
+
+    def linked(self, columns: tuple[int, ...], X: Floats) -> Iterator[tuple[int, Parameters]]:
+        """Yield each column of a link with its parameters (n, K, …), given each row's cells."""
+        alike: list[Any] = [self.variables[j] for j in columns]
+        each = [self.independent[j] for j in columns]
+        return zip(columns, alike[0].given(alike, each, X[:, columns]), strict=True)
 
     def components(self, kept: Integers) -> "Emissions":
         independent = {
@@ -163,7 +181,11 @@ class Emissions:
         """Return the emissions of the cells of the row x that are NaN, given the others."""
         y = self.in_logarithms(x)[self.joint_columns]
         joint = self.correlated.given(y) if self.correlated and np.isnan(y).any() else None
-        return self._over(np.flatnonzero(np.isnan(x)), joint)
+        independent = {**self.independent}
+        for columns in self.links:
+            for j, own in self.linked(columns, x[None]):
+                independent[j] = {**independent[j], **{name: own[name][0] for name in own}}
+        return replace(self, independent=independent)._over(np.flatnonzero(np.isnan(x)), joint)
 
     def _over(self, kept: Integers, joint: Correlated | None) -> "Emissions":
         columns = kept.tolist()

@@ -9,9 +9,9 @@ from mixtura._arrays import Floats
 from mixtura._model.correlated import Correlated
 from mixtura._model.emissions import Emissions
 from mixtura._model.parameters import covariance_arguments
-from mixtura._types import TYPES, type_named
+from mixtura._types import TYPES
 from mixtura._types.gaussian import GAUSSIAN
-from mixtura._types.variable import Parameters, Variable
+from mixtura._types.variable import Parameters, Variable, type_named
 from mixtura._wording import counted
 
 
@@ -40,11 +40,14 @@ def read(K: int, entries: Any, means: Any, degrees: Any, **covariances: Any) -> 
         raise ValueError("The variables must be a list with an entry for each column.")
     variables, each = zip(*(_column(j, entry, K) for j, entry in enumerate(entries)), strict=True)
     independent = {j: own for j, own in enumerate(each) if not variables[j].is_joint}
+    for columns in Emissions(variables, None, independent).links:
+        if any(not np.array_equal(each[j]["nodes"], each[columns[0]]["nodes"]) for j in columns):
+            raise ValueError(f"The linked variables {columns} must have the same nodes.")
     if not (n_joint := len(variables) - len(independent)):
         return Emissions(variables, None, independent)
     if (joint := Correlated.checked(K, means, degrees, **covariances)).means.shape[1] != n_joint:
         raise ValueError(
-            f"The means must have {counted(n_joint, 'column')}: the Gaussian and lognormal ones."
+            f"The means must have {counted(n_joint, 'column')}: the correlated ones."
         )
     return Emissions(variables, joint, independent)
 
@@ -52,11 +55,16 @@ def read(K: int, entries: Any, means: Any, degrees: Any, **covariances: Any) -> 
 def _column(j: int, entry: Mapping[str, Any], K: int) -> tuple[Variable, Parameters]:
     try:
         name, distribution = entry["type"], entry["distribution"]
-        if name not in TYPES or distribution not in type_named(name).distributions:
+        kind = type_named(name) if name in TYPES else None
+        if kind and "link" in entry:
+            from mixtura._types.linked import LINKED  # It needs SciPy, which is slow to load.
+
+            kind = LINKED.get(name)
+        if not kind or distribution not in kind.distributions:
             raise ValueError(f"there is no type {name!r} of {distribution!r}")
         if not isinstance(is_shared := entry.get("shared", False), bool):
             raise ValueError("shared must be true or false")
-        variable = type_named(name)(distribution, is_shared=is_shared).with_settings(entry)
+        variable = kind(distribution, is_shared=is_shared).with_settings(entry)
         parameters = {n: _checked(variable, n, entry[n], K) for n in variable.parameter_names}
         variable.check_together(parameters)
         return variable, parameters

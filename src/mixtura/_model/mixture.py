@@ -62,7 +62,8 @@ class Mixture:
     noise : a uniform component. It is the last column of (n, K + 1) results, and z = −1.
     schema : how a frame's cells become numbers, as a fit finds it and the model file holds it.
     variables : each column's type and parameters, as the model file holds them. The means and the
-        covariances are then those of the Gaussian columns and the lognormal ones' logarithms.
+        covariances are then those of the Gaussian columns, and of the logarithms of the lognormal
+        and skewed ones.
     degrees_of_freedom : gives those columns Student's tails, with the covariances as their scales.
     """
 
@@ -169,6 +170,20 @@ class Mixture:
             {name: read_only(values) for name, values in marginal.parameters.items()}
             for marginal in self._emissions.marginals
         )
+
+    @property
+    def joined_columns(self) -> list[tuple[Column, ...]]:
+        """The sets of columns that depend on each other within a component, each on its first."""
+        variables: Any = self._emissions.variables
+        joined = (own for own in self._emissions.links if not variables[own[0]].is_on_trait)
+        ordered = (sorted(own, key=lambda j: not variables[j].is_question) for own in joined)
+        return [tuple(self.columns[j] if self.columns else j for j in own) for own in ordered]
+
+    @property
+    def trait_columns(self) -> list[Column]:
+        """The items that measure one continuous trait, on which the rows of a component vary."""
+        flags = self._by_name(own.is_on_trait for own in self._emissions.variables)
+        return [name for name, is_on_trait in flags.items() if is_on_trait]
 
     @property
     def n_components(self) -> int:

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mixtura._arrays import Floats, Integers
+from mixtura._parts.logarithm import Logged, antilogarithms, logarithms
 
 
 @dataclass(frozen=True, init=False)
@@ -17,7 +18,7 @@ class Noise:
     from everything counts as noise and not as the nearest Gaussian.
 
     A column of another type is uniform over the values that it can hold: levels, whole numbers,
-    or the logarithms of lognormal amounts.
+    or the logarithms of lognormal and skewed ones.
     """
 
     weight: float
@@ -51,10 +52,7 @@ def restricted(noise: Noise | None, columns: Integers) -> Noise | None:
     return noise and Noise(noise.weight, np.take(noise.low, columns), np.take(noise.high, columns))
 
 
-def rescaled(box: Noise | None, columns: tuple[int, ...], function: np.ufunc) -> Noise | None:
-    """Return the box with `np.log` or `np.exp` of its sides in these columns."""
-    if box is None:
-        return None
-    corners = np.array([box.low, box.high])
-    corners[:, columns] = function(corners[:, columns])
-    return Noise(box.weight, *corners)
+def rescaled(box: Noise | None, logged: Logged, way: np.ufunc) -> Noise | None:
+    """Return the box taken to these columns' logarithms (`np.log`), or back (`np.exp`)."""
+    move = logarithms if way is np.log else antilogarithms
+    return box and Noise(box.weight, *move(np.array([box.low, box.high]), logged))

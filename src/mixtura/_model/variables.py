@@ -7,13 +7,15 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from mixtura._limits import MAX_LEVELS
+from mixtura._parts.logarithm import Logged
 from mixtura._parts.part import Part
 from mixtura._parts.shared import Shared
 from mixtura._schema.column import Column
 from mixtura._schema.schema import Schema
 from mixtura._types import AUTO as AUTO
-from mixtura._types import TYPES, type_named
+from mixtura._types import TYPES
 from mixtura._types.variable import Variable as Variable
+from mixtura._types.variable import type_named
 from mixtura._wording import folded, listed
 
 TAILS = (AUTO, "normal", "student")
@@ -34,8 +36,9 @@ def variable_named(text: object) -> Variable:
     return Variable() if (name, argument) == (AUTO, "") else type_named(name).asked(argument)
 
 
-def logged_columns(variables: Sequence[Variable]) -> tuple[int, ...]:
-    return tuple(j for j, variable in enumerate(variables) if variable.is_logged)
+def logged_columns(variables: Sequence[Variable]) -> Logged:
+    """Return the logarithm of each correlated column that is Gaussian in one."""
+    return {j: own.logarithm for j, own in enumerate(variables) if own.logarithm and own.is_joint}
 
 
 def alike_columns(variables: Sequence[Variable]) -> list[tuple[int, ...]]:

@@ -1,9 +1,8 @@
-"""The correlated columns, of which some are lognormal, as a density in the data's own units.
+"""The correlated columns, of which some are skewed, as a density in the data's own units.
 
 A fit takes the logarithms once, beforehand, so this part only scores and samples its result.
 """
 
-import math
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -11,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mixtura._arrays import Floats, Integers
+from mixtura._parts.logarithm import Logged, antilogarithms, log_jacobian, logarithms
 from mixtura._parts.part import Part
 from mixtura._parts.uniform import LogUniform, Uniform
 from mixtura._rows import Block
@@ -21,24 +21,16 @@ class Encoded(NamedTuple):
     log_jacobian: Floats  # (T, n)
 
 
-@np.errstate(divide="ignore", invalid="ignore")
-def with_logarithms(rows: Block, columns: tuple[int, ...]) -> Block:
-    X = rows.X.astype(np.float64)
-    X[..., columns] = np.log(X[..., columns])
-    return replace(rows, X=X)
-
-
-def log_jacobian(logarithms: Floats, columns: tuple[int, ...]) -> Floats:
-    """For each row, log |dy/dx| = −Σ_j log x_j over its observed cells in these columns."""
-    return -np.nansum(logarithms[..., columns], axis=-1)
+def with_logarithms(rows: Block, logged: Logged) -> Block:
+    return replace(rows, X=logarithms(rows.X, logged))
 
 
 @dataclass(frozen=True, eq=False)
 class Lognormal(Part[Any, Any]):
-    """p(x) = p(y) |dy/dx|, with y = log x in the `logged` columns of the table."""
+    """p(x) = p(y) |dy/dx|, where y is the logarithm of x in the `logged` columns of the table."""
 
     inner: Part[Any, Any]
-    logged: tuple[int, ...]
+    logged: Logged
 
     is_joint = True
 
@@ -48,19 +40,20 @@ class Lognormal(Part[Any, Any]):
 
     @property
     def encoding(self) -> Hashable:
-        return self.inner.encoding, self.logged
+        return self.inner.encoding, tuple(self.logged.items())
 
     def log_density(self, parameters: Any, x: Encoded) -> Floats:
         return self.inner.log_density(parameters, x.of_logarithms) + x.log_jacobian[:, None]
 
     def noise(self, i: int, low: float, high: float) -> Uniform:
-        is_logged = self.columns[i] in self.logged
-        return LogUniform(math.log(low), math.log(high)) if is_logged else Uniform(low, high)
+        if (own := self._by_place.get(i)) is None:
+            return Uniform(low, high)
+        return LogUniform(float(own.of(low)), float(own.of(high)), logarithm=own)
 
     def log_noise(self, X: Floats, log_widths: Floats) -> Floats:
         """The widths are those of the logarithms."""
-        logarithms = np.log(X[..., np.isin(self.columns, self.logged)], dtype=np.float64)
-        return super().log_noise(X, log_widths) - np.nansum(logarithms, axis=-1)[:, None]
+        jacobian = log_jacobian(logarithms(X, self._by_place), self._by_place)
+        return super().log_noise(X, log_widths) + jacobian[:, None]
 
     def statistics(self, given: Any, x: Encoded, gamma: Floats, N: Floats) -> Any:
         return self.inner.statistics(given, x.of_logarithms, gamma, N)
@@ -72,9 +65,7 @@ class Lognormal(Part[Any, Any]):
         return self.inner.pooled(mine, theirs, share)
 
     def sample(self, parameters: Any, z: Integers, rng: np.random.Generator) -> Floats:
-        X, logged = self.inner.sample(parameters, z, rng), np.isin(self.columns, self.logged)
-        X[:, logged] = np.exp(X[:, logged].clip(-700, 700))
-        return X
+        return antilogarithms(self.inner.sample(parameters, z, rng), self._by_place)
 
     def n_parameters(self, K: Integers) -> Integers:
         return self.inner.n_parameters(K)
@@ -84,3 +75,7 @@ class Lognormal(Part[Any, Any]):
 
     def room(self) -> int:
         return self.inner.room()
+
+    @property
+    def _by_place(self) -> Logged:
+        return {self.columns.index(j): own for j, own in self.logged.items()}

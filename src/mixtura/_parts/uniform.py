@@ -1,11 +1,11 @@
 """The distribution of one column in the noise component."""
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from mixtura._arrays import Flags, Floats
+from mixtura._parts.logarithm import NATURAL, Logarithm
 
 
 @dataclass(frozen=True)
@@ -40,18 +40,22 @@ class Uniform:
         return len(self.piles) + self._has_range
 
 
+@dataclass(frozen=True)
 class LogUniform(Uniform):
     """The logarithm is uniform from `low` to `high`."""
 
+    logarithm: Logarithm = NATURAL
+
     @property
     def mean(self) -> float:
-        return (math.exp(self.high) - math.exp(self.low)) / (self.high - self.low)
+        first, last = np.add(*self.logarithm.halves(np.array([self.low, self.high])))
+        return float(self.logarithm.centre + (last - first) / (self.high - self.low))
 
     def cdf(self, x: Floats) -> Floats:
-        return super().cdf(np.log(np.maximum(x, 1e-300)))
+        return super().cdf(np.fmax(self.logarithm.of(x), self.low))
 
     def sample(self, n: int, rng: np.random.Generator) -> Floats:
-        return np.exp(super().sample(n, rng))
+        return self.logarithm.inverse(super().sample(n, rng))
 
 
 def log_uniform(observed: Flags, inside: Flags, n_piles: Floats, log_widths: Floats) -> Floats:

@@ -1,106 +1,123 @@
 """How well each candidate type fits its column within given groups. Smaller scores are better."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from mixtura._arrays import Floats
-from mixtura._data.sample import Sample
 from mixtura._equations import TINY_COUNT, effective_counts
 from mixtura._model.variables import Variable, separate_parts
+from mixtura._parts.logarithm import Logarithm
 from mixtura._rows import Block
+from mixtura._search.skew import best_logarithm
+from mixtura._types.gaussian import Skewed
+from mixtura._types.profile import Profile
 
 _ROWS_PER_COLUMN = 5  # With fewer, correlations are mostly noise.
 
 
-class _Normal(NamedTuple):
-    log_likelihood: float
-    residuals: Floats  # (n,), weighted and of length 1, with 0 for a gap.
+class _Normals(NamedTuple):
+    """Of one column, on each of some scales."""
+
+    log_likelihoods: Floats
+    residuals: Floats  # (scales, n), weighted and of length 1, with 0 for a gap.
 
 
-def column_scores(
-    sample: Sample,
-    gamma: Floats,
-    options: Sequence[Sequence[Variable]],
-    now: Sequence[Variable] | None,
-    charge: float,
-) -> list[Floats]:
-    """For each column's options, −2 Σ γ log p(x | z) plus the charge for each parameter.
+@dataclass(frozen=True, eq=False)
+class Partition:
+    """Rows in groups. A score is −2 Σ γ log p(x | z) plus the charge for each parameter.
 
-    Only Gaussian and lognormal columns can be correlated given z. With the types that the columns
-    have `now`, those two are credited with what the other columns say about them.
+    Correlated columns are credited with what the others, in the types that they have `now`, say
+    about them.
     """
-    X, weights = sample.rows.X[0].astype(np.float64), sample.weights[0] / sample.unit[0]
-    gamma, steps = gamma * weights, sample.resolution.step[0]
-    normals = {
-        (j, variable.type): _normal(X[:, j], gamma, steps[j], variable.is_logged)
-        for j, own in enumerate(options)
-        for variable in own
-        if variable.is_joint
-    }
-    credits = _credits(normals, now, weights.sum(), charge) if now else {}
 
-    def score(j: int, variable: Variable) -> float:
-        if not variable.is_joint:
-            log_likelihood, n_parameters = _separate(X[:, j], gamma, variable)
-            return -2 * log_likelihood + charge * n_parameters
-        key = j, variable.type
-        return -2 * normals[key].log_likelihood + charge * 2 * len(gamma) - credits.get(key, 0)
+    X: Floats
+    columns: Sequence[Profile]
+    gamma: Floats  # (K, n), with the rows' weights in it.
+    charge: float
+    now: Sequence[Variable | None]  # None for a column that cannot be correlated.
+    _known: dict[tuple[int, Variable], float] = field(default_factory=dict)
 
-    return [
-        np.nan_to_num([score(j, v) for v in own], nan=np.inf) if len(own) > 1 else np.zeros(1)
-        for j, own in enumerate(options)
-    ]
+    def fitted(self, j: int, variable: Variable) -> Variable:
+        """Return the variable with the settings that suit these groups, if it has any to fit."""
+        if not isinstance(variable, Skewed):
+            return variable
+        best = best_logarithm(self.columns[j], lambda scales: self._joint_scores(j, scales))
+        return replace(variable, centre=best.centre, width=best.width)
 
+    def score(self, j: int, variable: Variable) -> float:
+        if (j, variable) not in self._known:
+            if variable.is_joint:
+                n_parameters = 2 * len(self.gamma) + variable.n_fitted_settings
+                found = self._joint_scores(j, [variable.logarithm])[0] + self.charge * n_parameters
+            else:
+                found = self._separate_score(j, variable)
+            self._known[j, variable] = np.inf if np.isnan(found) else float(found)
+        return self._known[j, variable]
 
-def _normal(x: Floats, gamma: Floats, step: float, logarithmic: bool) -> _Normal:
-    observed = ~np.isnan(x)
-    y, gamma = np.log(x[observed]) if logarithmic else x[observed], gamma[:, observed]
-    N = effective_counts(gamma)
-    means = gamma @ y / N
-    residuals = y - means[:, None]
-    variances = np.vecdot(gamma, residuals**2) / N
-    # As if each group had one more row, of the pooled variance, so that a tiny one says little.
-    pooled = N @ variances / N.sum() + TINY_COUNT
-    rounding = step / 2 / (np.exp(means) if logarithmic else 1)
-    sound = np.maximum((N * variances + np.minimum(pooled, 100 * variances)) / (N + 1), rounding**2)
-    sound += 1e-6 * pooled
-    log_likelihood = -0.5 * N @ (np.log(2 * np.pi * sound) + variances / sound)
-    weights, standardised = gamma.sum(axis=0), np.zeros(len(x))
-    standardised[observed] = (gamma * residuals).T @ sound**-0.5 / np.sqrt(weights + TINY_COUNT)
-    standardised /= np.linalg.norm(standardised) + TINY_COUNT
-    return _Normal(log_likelihood - (weights @ y if logarithmic else 0), standardised)
+    def _joint_scores(self, j: int, scales: Sequence[Logarithm | None]) -> Floats:
+        log_likelihoods, residuals = self._normals(j, scales)
+        return -2 * log_likelihoods - self._credits(j, residuals)
 
+    @np.errstate(all="ignore")
+    def _normals(self, j: int, scales: Sequence[Logarithm | None]) -> _Normals:
+        observed = ~np.isnan(self.X[:, j])
+        x, gamma = self.X[observed, j], self.gamma[:, observed]
+        Y = np.array([own.of(x) if own else x for own in scales])
+        slopes = np.array([own.log_slope(y) if own else 0 * y for own, y in zip(scales, Y, strict=True)])
+        N, weights = effective_counts(gamma), gamma.sum(axis=0)
+        Y -= Y @ weights[:, None] / N.sum()
+        means, log_slopes = Y @ gamma.T / N, slopes @ gamma.T / N
+        variances = np.maximum(Y**2 @ gamma.T / N - means**2, 0)
+        # As if each group had one more row, of the pooled variance, so that a tiny one says little.
+        pooled = variances @ N[:, None] / N.sum() + TINY_COUNT
+        sound = (N * variances + np.minimum(pooled, 100 * variances)) / (N + 1)
+        sound = np.maximum(sound, np.square(self.columns[j].step / 2 * np.exp(log_slopes)))
+        sound += 1e-6 * pooled
+        each = log_slopes - 0.5 * (np.log(2 * np.pi * sound) + variances / sound)
+        residuals, precision = np.zeros((len(Y), len(observed))), sound**-0.5
+        scaled = Y * (precision @ gamma) - (means * precision) @ gamma
+        residuals[:, observed] = scaled / np.sqrt(weights + TINY_COUNT)
+        residuals /= np.linalg.norm(residuals, axis=1, keepdims=True) + TINY_COUNT
+        return _Normals(each @ N, residuals)
 
-def _credits(
-    normals: dict[tuple[int, str], _Normal], now: Sequence[Variable], n: float, charge: float
-) -> dict[tuple[int, str], float]:
-    """−n log(1 − R²) of a regression on the other columns' residuals, if that pays its charge."""
-    present = {
-        j: own for (j, kind), own in normals.items() if kind == now[j].type or not now[j].is_joint
-    }
-    if not 1 < len(present) <= n / _ROWS_PER_COLUMN:
-        return {}
-    R, places = np.array([own.residuals for own in present.values()]), list(present)
-    P = np.linalg.inv(R @ R.T + 1e-6 * np.eye(len(R)))
+    def _credits(self, j: int, residuals: Floats) -> Floats | float:
+        """Return −n log(1 − R²) of a regression on the others' residuals, if that pays its charge."""
+        if j not in (places := self._correlated):
+            return 0.0
+        (R, P), i = self._regressors, places.index(j)
+        correlations = residuals @ R.T
+        correlations[:, i] = 0
+        slopes = correlations @ P
+        explained = np.vecdot(correlations, slopes) - slopes[:, i] ** 2 / P[i, i]
+        gains = -self.gamma.sum() * np.log(np.maximum(1 - explained, 1e-6))
+        return np.maximum(gains - self.charge * (len(R) - 1), 0)
 
-    def credit(j: int, residuals: Floats) -> float:
-        i, correlations = places.index(j), R @ residuals
-        correlations[i] = 0
-        slopes = P @ correlations
-        explained = correlations @ slopes - slopes[i] ** 2 / P[i, i]
-        return max(-n * np.log(max(1 - explained, 1e-6)) - charge * (len(R) - 1), 0)
+    @cached_property
+    def _correlated(self) -> list[int]:
+        places = [j for j, own in enumerate(self.now) if own]
+        return places if 1 < len(places) <= self.gamma.sum() / _ROWS_PER_COLUMN else []
 
-    return {key: credit(key[0], own.residuals) for key, own in normals.items()}
+    @cached_property
+    def _regressors(self) -> tuple[Floats, Floats]:
+        """The residuals of the correlated columns, and the inverse of their correlations."""
+        each = (self._normals(j, [own.logarithm]) for j, own in enumerate(self.now) if own)
+        R = np.nan_to_num(np.vstack([own.residuals for own in each]))
+        return R, np.linalg.inv(R @ R.T + 1e-6 * np.eye(len(R)))
 
-
-@np.errstate(all="ignore")
-def _separate(x: Floats, gamma: Floats, variable: Variable) -> tuple[float, int]:
-    (part,), gamma = separate_parts([variable]), gamma[None]
-    encoded, N = part.encode(Block(x[None, :, None])), effective_counts(gamma)
-    parameters: Any = None
-    for _ in range(variable.n_steps):
-        parameters = part.maximise(part.statistics(parameters, encoded, gamma, N), N, parameters)
-    log_likelihood = float(np.vdot(gamma, part.log_density(parameters, encoded)))
-    return log_likelihood, int(part.n_parameters(np.array([gamma.shape[1]]))[0])
+    @np.errstate(all="ignore")
+    def _separate_score(self, j: int, variable: Variable) -> float:
+        x, gamma = self.X[:, j], self.gamma
+        if 4 * len(self.columns[j].values) < len(x):  # Each distinct value need count only once.
+            x, places = np.unique(x, return_inverse=True)
+            gamma = np.array([np.bincount(places, own) for own in gamma], np.float64)
+        (part,), gamma = separate_parts([variable]), gamma[None]
+        encoded, N = part.encode(Block(x[None, :, None])), effective_counts(gamma)
+        parameters: Any = None
+        for _ in range(variable.n_steps):
+            parameters = part.maximise(part.statistics(parameters, encoded, gamma, N), N, parameters)
+        log_likelihood = np.vdot(gamma, part.log_density(parameters, encoded))
+        return float(-2 * log_likelihood + self.charge * part.n_parameters(np.array([N.size]))[0])

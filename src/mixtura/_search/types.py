@@ -10,9 +10,9 @@ from mixtura._data.dataset import Dataset
 from mixtura._data.sample import Sample
 from mixtura._model.variables import LEVELLED
 from mixtura._rows import Block
-from mixtura._types import AUTO, TYPES, type_named
+from mixtura._types import AUTO, TYPES
 from mixtura._types.profile import MOST_RATINGS, Profile, Tally
-from mixtura._types.variable import Variable
+from mixtura._types.variable import Variable, type_named
 
 
 def profiles_of(data: Dataset, sample: Sample, asked: Sequence[Variable]) -> list[Profile]:
@@ -55,7 +55,7 @@ def candidates(
     kinds = _proposed(column) if asked.type == AUTO else [asked]
     found = [own for kind in kinds for own in kind.candidates(column)]
     separating = [own for own in found if not own.is_shared]
-    shared = [replace(own, is_shared=True) for own in found if not own.is_frugal]
+    shared = [replace(own, is_shared=True) for own in found if own.may_be_shared]
     if is_plain:
         found = [own for own in separating if not own.is_frugal]
     elif found[0].is_costly(column):

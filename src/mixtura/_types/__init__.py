@@ -3,12 +3,7 @@
 A type's file is imported on first use, since most of them load SciPy.
 """
 
-import functools
-import importlib
-from typing import TYPE_CHECKING, NamedTuple
-
-if TYPE_CHECKING:
-    from mixtura._types.variable import Variable
+from typing import NamedTuple
 
 
 class Registered(NamedTuple):
@@ -22,6 +17,7 @@ AUTO = "auto"
 TYPES = {
     "gaussian": Registered("gaussian.Gaussian", "measurements"),
     "lognormal": Registered("gaussian.Lognormal", "skewed amounts"),
+    "skewed": Registered("gaussian.Skewed", "skewed values of either sign"),
     "count": Registered("count.Count", "whole numbers from 0"),
     "hurdle": Registered("hurdle.Hurdle", "amounts with many zeros"),
     "censored": Registered("censored.Censored", "a floor or a ceiling"),
@@ -31,15 +27,6 @@ TYPES = {
     "bounded": Registered("bounded.Bounded", "proportions and percentages"),
     "histogram": Registered("histogram.Histogram", "any shape, in steps"),
 }
-
-
-@functools.cache
-def type_named(name: str) -> "type[Variable]":
-    """Return the class of a registered type."""
-    if name not in TYPES:
-        raise ValueError(f"Unknown column type {name!r}; use one of {', '.join((AUTO, *TYPES))}.")
-    module, _, kind = TYPES[name].home.partition(".")
-    return getattr(importlib.import_module(f"{__name__}.{module}"), kind)
 
 
 def described_types() -> str:

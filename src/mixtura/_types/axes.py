@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mixtura._arrays import Floats
+from mixtura._parts.logarithm import Logarithm
 
 Ticks = dict[float, str]
 
@@ -69,6 +70,33 @@ class LogAxis(Axis):
         for place, value in zip(places[inside].tolist(), values[inside], strict=True):
             if not ticks or place - max(ticks) >= room:
                 ticks[place] = _brief(value)
+        return ticks
+
+
+@dataclass(frozen=True)
+class ArcsinhAxis(Axis):
+    """A generalised logarithm, to the base 10."""
+
+    logarithm: Logarithm
+
+    def title(self, name: str) -> str:
+        return f"{name} (arcsinh scale)"
+
+    def drawn(self, x: Floats) -> Floats:
+        return self.logarithm.of(x) / math.log(10)
+
+    def in_units(self, y: Floats) -> Floats:
+        return self.logarithm.inverse(y * math.log(10))
+
+    def ticks(self, low: float, high: float, most: int) -> Ticks:
+        """Return the roundest value in the middle of each of some equal stretches."""
+        n, ticks = max(most - 1, 3), Ticks()
+        ends = self.in_units(low + (high - low) * (np.arange(n)[:, None] + [0.2, 0.8]) / n)
+        for first, last in ends.tolist():
+            power = 10.0 ** math.floor(math.log10(max(last - first, 1e-300)))
+            values = (unit * math.ceil(first / unit) for unit in power * np.array([10, 5, 2, 1]))
+            value = next((own for own in values if own <= last), last)
+            ticks[float(self.drawn(value))] = "−" * bool(value < 0) + _brief(abs(value))
         return ticks
 
 

@@ -15,6 +15,7 @@ from scipy.special import log_ndtr
 
 from mixtura._arrays import Flags, Floats, Integers
 from mixtura._parts.linear import SOFTENING, TINY_SHARE, as_terms, averaged, combined
+from mixtura._parts.logarithm import NATURAL, Logarithm
 from mixtura._parts.normal import LOG_2PI
 from mixtura._parts.part import Part
 from mixtura._parts.uniform import Uniform, log_uniform
@@ -251,15 +252,15 @@ class Censored(Variable):
 
     def cdf(self, p: Parameters, x: Floats) -> Floats:
         (low, high), half = self.limits, self.step / 2
-        inside = latent_cdf(p, np.clip(x, low + half, high - half), self._is_lognormal)
+        inside = latent_cdf(p, np.clip(x, low + half, high - half), self.logarithm)
         return np.where(x >= high, 1, (x >= low) * inside)
 
     def summaries(self, p: Parameters) -> list[Summary]:
         (low, high), figures = self.limits, {"median": self._quantile(p, 0.5)}
         if math.isfinite(low):
-            figures["share at the floor"] = latent_cdf(p, low + self.step / 2, self._is_lognormal)
+            figures["share at the floor"] = latent_cdf(p, low + self.step / 2, self.logarithm)
         if math.isfinite(high):
-            below = latent_cdf(p, high - self.step / 2, self._is_lognormal)
+            below = latent_cdf(p, high - self.step / 2, self.logarithm)
             figures["share at the ceiling"] = 1 - below
         return summaries_of(figures)
 
@@ -277,7 +278,11 @@ class Censored(Variable):
         return [LogAxis.with_zero(draws) if self.limits[0] == 0 else LogAxis()]
 
     def _quantile(self, p: Parameters, level: Floats | float) -> Floats:
-        return np.clip(latent_quantile(p, level, self._is_lognormal), *self.limits)
+        return np.clip(latent_quantile(p, level, self.logarithm), *self.limits)
+
+    @property
+    def logarithm(self) -> Logarithm | None:
+        return NATURAL if self._is_lognormal else None
 
     @property
     def _is_lognormal(self) -> bool:

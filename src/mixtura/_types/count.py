@@ -285,7 +285,7 @@ class Count(Variable):
     @classmethod
     def proposal(cls, column: Profile) -> Proposal | None:
         if column.holds_counts and not column.n_ratings:
-            return Proposal(column.piles_in_words)
+            return None if column.is_rounded_measurement else Proposal(column.piles_in_words)
         from_zero = column.holds_counts and column.low == 0 and column.n_ratings >= _FEWEST_VALUES
         return Proposal("it holds small whole numbers from 0") if from_zero else None
 

@@ -1,28 +1,31 @@
 """Measurements and skewed amounts: the columns that are correlated within a component.
 
 They share one part, which is Gaussian, Student's t or a factor analyser. A column's parameters are
-its `mean` and `variance`, of the logarithm if lognormal, and `degrees` if its tails are Student's.
+its `mean` and `variance`, of its logarithm if it has one, and `degrees` under Student's tails.
 A column that does not separate the groups leaves that part, and is normal on its own.
 """
 
+import math
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from mixtura._arrays import Flags, Floats, Integers
 from mixtura._parts.linear import TINY_SHARE, as_terms, averaged
+from mixtura._parts.logarithm import NATURAL, Logarithm
 from mixtura._parts.normal import FARTHEST
 from mixtura._parts.part import Part
 from mixtura._parts.univariate import Scale
 from mixtura._rows import Block
-from mixtura._types.axes import Axis, LogAxis
+from mixtura._types.axes import ArcsinhAxis, Axis, LogAxis
 from mixtura._types.profile import Profile
 from mixtura._types.variable import NARROWEST, Parameters, Proposal, Summary, Variable, summaries_of
 from mixtura._wording import to_precision
 
 _QUARTILES = {"median": 0.5, "lower quartile": 0.25, "upper quartile": 0.75}
+_FEWEST_VALUES_TO_BEND = 20  # With fewer, a transform would fit the steps between them.
 
 
 class Normals(NamedTuple):
@@ -86,15 +89,10 @@ class IndependentNormals(Part[Normals, Powers]):
 class Gaussian(Variable):
     type, signed = "gaussian", ("mean",)
     distributions: ClassVar[Mapping[str, Any]] = {"normal": Normals}
-    in_logarithms: ClassVar[bool] = False
 
     @property
     def is_joint(self) -> bool:
         return not self.is_shared
-
-    @property
-    def is_logged(self) -> bool:
-        return self.in_logarithms and self.is_joint
 
     @classmethod
     def proposal(cls, column: Profile) -> Proposal | None:
@@ -105,12 +103,12 @@ class Gaussian(Variable):
     def scale_for(self, column: Profile) -> Scale:
         if self.is_joint:
             return Scale()
-        centre, spread = column.centre_and_spread(self.in_logarithms)
+        centre, spread = column.centre_and_spread(bool(self.logarithm))
         return Scale(spread, NARROWEST * spread, centre=centre)
 
     def part(self, columns: tuple[int, ...], alike: Sequence[Any]) -> IndependentNormals:
         scale = Scale.stacked(own.scale for own in alike)
-        return IndependentNormals(columns, scale, self.in_logarithms)
+        return IndependentNormals(columns, scale, bool(self.logarithm))
 
     @property
     def parameter_names(self) -> tuple[str, ...]:
@@ -118,16 +116,18 @@ class Gaussian(Variable):
         return () if self.is_joint else super().parameter_names
 
     def moments(self, p: Parameters) -> tuple[Floats, Floats]:
+        if self.logarithm:  # The exponential of a t has no moments.
+            return self.logarithm.moments(p["mean"], p["variance"] + (np.inf if "degrees" in p else 0))
         return p["mean"], p["variance"] * inflation(p.get("degrees"))
 
     def cdf(self, p: Parameters, x: Floats) -> Floats:
-        return latent_cdf(p, x, self.in_logarithms)
+        return latent_cdf(p, x, self.logarithm)
 
     def summaries(self, p: Parameters) -> list[Summary]:
         if self._has_plain_moments(p):
             return super().summaries(p)
         return summaries_of(
-            {n: latent_quantile(p, q, self.in_logarithms) for n, q in _QUARTILES.items()}
+            {n: latent_quantile(p, q, self.logarithm) for n, q in _QUARTILES.items()}
         )
 
     def caption(self, p: Parameters) -> str:
@@ -136,17 +136,22 @@ class Gaussian(Variable):
     def trait(self, p: Parameters, k: int) -> str:
         if self._has_plain_moments(p):
             return super().trait(p, k)
-        median = latent_quantile(p, 0.5, self.in_logarithms)[k]
-        spread = median if self.in_logarithms else np.sqrt(p["variance"][k])
+        median, spread = latent_quantile(p, 0.5, self.logarithm)[k], np.sqrt(p["variance"][k])
+        if self.logarithm:
+            spread = np.exp(-self.logarithm.log_slope(p["mean"][k]))
         return f"median {to_precision(median, spread)}"
 
     def _has_plain_moments(self, p: Parameters) -> bool:
-        return not self.in_logarithms and "degrees" not in p
+        return not self.logarithm and "degrees" not in p
 
 
 class Lognormal(Gaussian):
-    type, in_logarithms, support = "lognormal", True, "numbers above 0"
+    type, support = "lognormal", "numbers above 0"
     distributions: ClassVar[Mapping[str, Any]] = {"lognormal": Normals}
+
+    @property
+    def logarithm(self) -> Logarithm:
+        return NATURAL
 
     @classmethod
     def proposal(cls, column: Profile) -> Proposal | None:
@@ -155,41 +160,71 @@ class Lognormal(Gaussian):
     def cannot_hold(self, x: Floats) -> Flags:
         return x <= 0
 
-    def moments(self, p: Parameters) -> tuple[Floats, Floats]:
-        return lognormal_moments(p["mean"], p["variance"] + (np.inf if "degrees" in p else 0))
-
     def axes(self, p: Parameters, weights: Floats, draws: Floats) -> Sequence[Axis]:
         return [LogAxis()]
+
+
+@dataclass(frozen=True)
+class Skewed(Gaussian):
+    """It is Gaussian in arcsinh((x − centre) / width), which is fitted within the groups."""
+
+    centre: float = 0.0
+    width: float = 1.0
+
+    type, n_fitted_settings = "skewed", 2
+    distributions: ClassVar[Mapping[str, Any]] = {"arcsinh": Normals}
+
+    @property
+    def logarithm(self) -> Logarithm:
+        return Logarithm(self.centre, self.width)
+
+    @classmethod
+    def proposal(cls, column: Profile) -> Proposal | None:
+        return super().proposal(column) if len(column.values) >= _FEWEST_VALUES_TO_BEND else None
+
+    def candidates(self, column: Profile) -> Sequence[Variable]:
+        """Return it nearly straight. The choice of types bends it."""
+        centre, spread = column.centre_and_spread(logarithmic=False)
+        return [replace(self, distribution="arcsinh", centre=centre, width=10 * spread)]
+
+    @property
+    def detail(self) -> str:
+        return f"Gaussian in arcsinh((x {'−+'[self.centre < 0]} {abs(self.centre):g}) / {self.width:g})"
+
+    def settings(self) -> dict[str, Any]:
+        return {"centre": self.centre, "width": self.width}
+
+    def with_settings(self, entry: Mapping[str, Any]) -> Self:
+        centre, width = float(entry["centre"]), float(entry["width"])
+        if not (0 < width < math.inf and math.isfinite(centre)) or self.is_shared:
+            raise ValueError("it needs a finite centre and a width above 0, and cannot be shared")
+        return replace(self, centre=centre, width=width)
+
+    def axes(self, p: Parameters, weights: Floats, draws: Floats) -> Sequence[Axis]:
+        return [ArcsinhAxis(self.logarithm)]
 
 
 GAUSSIAN = Gaussian("normal")
 
 
-@np.errstate(divide="ignore")
-def latent_cdf(p: Parameters, x: Floats | float, logarithmic: bool) -> Floats:
+def latent_cdf(p: Parameters, x: Floats | float, logarithm: Logarithm | None) -> Floats:
     """Return P(X ≤ x), where X or its logarithm is Gaussian or Student's t."""
     from scipy import special  # It is slow to load, and a Gaussian fit does without it.
 
-    t = ((np.log(np.maximum(x, 0)) if logarithmic else x) - p["mean"]) / np.sqrt(p["variance"])
+    t = ((np.fmax(logarithm.of(x), -np.inf) if logarithm else x) - p["mean"]) / np.sqrt(p["variance"])
     return special.stdtr(p["degrees"], t) if "degrees" in p else special.ndtr(t)
 
 
-def latent_quantile(p: Parameters, level: Floats | float, logarithmic: bool) -> Floats:
+def latent_quantile(p: Parameters, level: Floats | float, logarithm: Logarithm | None) -> Floats:
     """The inverse of `latent_cdf`."""
     from scipy import special
 
     t = special.stdtrit(p["degrees"], level) if "degrees" in p else special.ndtri(level)
     y = p["mean"] + np.sqrt(p["variance"]) * t
-    return np.exp(y) if logarithmic else y
+    return logarithm.inverse(y) if logarithm else y
 
 
 @np.errstate(divide="ignore")
 def inflation(degrees: Floats | float | None) -> Floats | float:
     """Return the covariance of Student's t over its scale matrix: ν / (ν − 2)."""
     return 1.0 if degrees is None else degrees / np.maximum(degrees - 2, 0)
-
-
-@np.errstate(over="ignore", invalid="ignore")
-def lognormal_moments(mu: Floats, variance: Floats) -> tuple[Floats, Floats]:
-    mean = np.exp(mu + variance / 2)
-    return mean, mean**2 * np.expm1(variance)

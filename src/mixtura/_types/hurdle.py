@@ -15,12 +15,12 @@ from scipy.special import gammainc, gammaincinv, gammaln, ndtr
 from mixtura._arrays import Flags, Floats, Integers
 from mixtura._parts.gamma import likeliest_shape
 from mixtura._parts.linear import SOFTENING, TINY_SHARE, as_terms, averaged, combined
+from mixtura._parts.logarithm import NATURAL
 from mixtura._parts.part import Part
 from mixtura._parts.uniform import Uniform, log_uniform
 from mixtura._parts.univariate import Scale, normal_coefficients
 from mixtura._rows import Block
 from mixtura._types.axes import Axis, LogAxis
-from mixtura._types.gaussian import lognormal_moments
 from mixtura._types.profile import Profile
 from mixtura._types.variable import NARROWEST, Parameters, Proposal, Summary, Variable, summaries_of
 from mixtura._wording import percent, to_precision
@@ -174,7 +174,7 @@ class Hurdle(Variable):
     def proposal(cls, column: Profile) -> Proposal | None:
         if column.n_ratings or column.holds_small_counts or column.has_pile_off_zero:
             return None
-        if not 0 <= column.low < column.high:
+        if not 0 <= column.low < column.high or (column.low > 0 and column.is_rounded_measurement):
             return None
         # Without zeros, it adds nothing to the lognormal type but its gamma distribution.
         return Proposal(column.piles_in_words, distribution="gamma" * (column.low > 0))
@@ -210,7 +210,7 @@ class Hurdle(Variable):
         mean, variance = (
             (p["mean"], p["mean"] ** 2 / p["shape"])
             if self._is_gamma
-            else lognormal_moments(p["log_mean"], p["log_variance"])
+            else NATURAL.moments(p["log_mean"], p["log_variance"])
         )
         return (1 - p["zero"]) * mean, (1 - p["zero"]) * (variance + p["zero"] * mean**2)
 

@@ -201,7 +201,7 @@ class Levelled(Variable):
     def imputed(self, p: Parameters, gamma: Floats, noise_mean: float) -> Floats:
         """Return the median of ordered levels, and the likeliest of others."""
         of_noise = (1 - gamma.sum(axis=1, keepdims=True)) / len(self.levels)
-        shares = gamma @ p["probabilities"] + of_noise
+        shares = (gamma[:, None] @ p["probabilities"])[:, 0] + of_noise
         best = (shares.cumsum(axis=1) >= 0.5 if self.is_ordered else shares).argmax(axis=1)
         return self.values[best]
 

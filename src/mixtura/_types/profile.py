@@ -16,6 +16,7 @@ MOST_RATINGS, _ROWS_PER_RATING = 11, 4
 _PILE_ROWS, _PILE_EXCESS, _NEIGHBOURS, _SHARE_ON_A_GRID = 4, 4, 3, 0.02
 # A pile of this share rules out a plain density. A few tied rows may still be chance.
 _LARGE_PILE = 0.02
+_SMALL = 10  # From here on, rounding to whole numbers hides little of a density.
 # A valley is a bin with under this share of the density on either side. Smaller bins are too noisy.
 _VALLEY, _ROWS_PER_BIN, _MOST_BINS = 0.5, 40, 16
 
@@ -63,6 +64,11 @@ class Profile:
     def holds_small_counts(self) -> bool:
         """Whether ones are so common that a density would overstate their probability."""
         return self.holds_counts and self.share_at(1) >= _LARGE_PILE
+
+    @property
+    def is_rounded_measurement(self) -> bool:
+        """Whether it holds whole numbers that are hardly ever small, as prices and ages are."""
+        return self.is_whole and self.counts[self.values < _SMALL].sum() < _LARGE_PILE * self.counts.sum()
 
     @cached_property
     def large_piles(self) -> list[float]:

@@ -1,5 +1,7 @@
 """What a column type must say, for the rest of the package to fit, save and describe it."""
 
+import functools
+import importlib
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
@@ -7,10 +9,11 @@ from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
 import numpy as np
 
 from mixtura._arrays import Flags, Floats
+from mixtura._parts.logarithm import Logarithm
 from mixtura._parts.part import Part
 from mixtura._parts.univariate import Scale
 from mixtura._schema.spelling import Level, text_of
-from mixtura._types import AUTO
+from mixtura._types import AUTO, TYPES
 from mixtura._types.axes import Axis
 from mixtura._types.profile import Profile
 from mixtura._wording import to_precision
@@ -61,6 +64,7 @@ class Variable:
     is_ordered: ClassVar[bool] = True  # Whether "higher" means anything.
     # Whether it may join groups that other types must split, so that it needs a search of its own.
     joins_groups: ClassVar[bool] = False
+    n_fitted_settings: ClassVar[int] = 0  # Those that the choice of types fits. They count too.
 
     @property
     def is_joint(self) -> bool:
@@ -68,8 +72,23 @@ class Variable:
         return False
 
     @property
+    def logarithm(self) -> Logarithm | None:
+        """The scale on which it is Gaussian, if that is not its own."""
+        return None
+
+    @property
     def is_logged(self) -> bool:
-        """Whether it is so in its logarithm."""
+        """Whether it is one of the correlated columns in a logarithm."""
+        return self.is_joint and self.logarithm is not None
+
+    @property
+    def link(self) -> Hashable:
+        """Equal for columns of levels that depend on each other given z, and otherwise None."""
+        return None
+
+    @property
+    def is_on_trait(self) -> bool:
+        """Whether its link is a continuous trait."""
         return False
 
     # Choosing it.
@@ -112,6 +131,10 @@ class Variable:
     def is_frugal(self) -> bool:
         """Whether it ties the components together, to save parameters on the textbook's model."""
         return False
+
+    @property
+    def may_be_shared(self) -> bool:
+        return not (self.is_frugal or self.n_fitted_settings)
 
     @property
     def detail(self) -> str:
@@ -239,6 +262,15 @@ class Variable:
     def axes(self, p: Parameters, weights: Floats, draws: Floats) -> Sequence[Axis]:
         """Return the axes to draw it on. `draws` are a sample of each component's values."""
         return [Axis()]
+
+
+@functools.cache
+def type_named(name: str) -> type[Variable]:
+    """Return the class of a registered type."""
+    if name not in TYPES:
+        raise ValueError(f"Unknown column type {name!r}; use one of {', '.join((AUTO, *TYPES))}.")
+    module, _, kind = TYPES[name].home.partition(".")
+    return getattr(importlib.import_module(f"{__package__}.{module}"), kind)
 
 
 def summaries_of(figures: Mapping[str, Floats]) -> list[Summary]:
