@@ -19,6 +19,7 @@ _SPREAD_OF_PILE = 0.75
 # Inside a column it takes more than at an end, since the mode of a narrow cluster stands out too.
 _PILE_ROWS, _PILE_SHARE, _EXCESS_AT_AN_END, _EXCESS_INSIDE = 10, 0.01, 4, 10
 _NEIGHBOURS = 3  # Values on each side.
+_FEWEST_HEAPS = 4
 _TIED_ROWS = 3  # Two rows share a rounded value by chance.
 
 
@@ -41,7 +42,8 @@ def tie_variances(
         if step := resolution.step[t, j]:  # Then only heaps on a coarser grid add anything.
             spreads *= (counts >= _PILE_ROWS) & (spreads > 1.5 * SPREAD_OF_STEP * step)
         if (piles := _are_piles(counts)).any():
-            spreads[piles] = _SPREAD_OF_PILE * resolution.local_scale[t, j]
+            widest = _SPREAD_OF_PILE * resolution.local_scale[t, j]
+            spreads[piles] = np.minimum(widest, _heaps(values[piles]))
         if spreads.any():
             variances = np.zeros(rows.X.mT.shape) if variances is None else variances
             variances[t, j, observed] = np.square(spreads[places])
@@ -65,6 +67,14 @@ def _steps(values: Floats, counts: Floats) -> Floats:
     are_steps = _EXCESS_INSIDE * beside > counts[:, None]
     on_grid = (counts >= _TIED_ROWS) & (are_steps & (beside >= _TIED_ROWS)).any(axis=1)
     return np.where(on_grid, SPREAD_OF_STEP * gaps.min(axis=1, where=are_steps, initial=np.inf), 0)
+
+
+def _heaps(piles: Floats) -> Floats | float:
+    """Return the spreads of piles that are many: they are round numbers, on a coarser grid."""
+    if len(piles) < _FEWEST_HEAPS:
+        return np.inf
+    gaps = np.diff(piles, prepend=-np.inf, append=np.inf)
+    return SPREAD_OF_STEP * np.minimum(gaps[:-1], gaps[1:])
 
 
 def _are_piles(counts: Floats) -> Flags:

@@ -59,6 +59,12 @@ class Fitted:
         return found.responsibilities[0, : self.cell.n_components]
 
     @property
+    def is_clear(self) -> bool:
+        """Whether hardly any row's component is in doubt."""
+        certainty = np.average(self.gamma.max(axis=0), weights=self.sample.weights[0])
+        return bool(certainty > policy.CLEAR_PARTITION)
+
+    @property
     def n_parameters_of_a_component(self) -> int:
         model = self.density.model
         return int((replace(model, sizes=model.sizes + 1).n_parameters() - model.n_parameters())[0])

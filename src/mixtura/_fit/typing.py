@@ -106,6 +106,7 @@ class _Choice:
         if any(len(own) > 1 or own[0].n_fitted_settings for own in self._options):
             for start in self._starts():
                 self._refine(start)
+            self._within_clear_groups()
             self._spread()
             self._share()
         self._link()
@@ -134,6 +135,16 @@ class _Choice:
         pairs = zip(self._plainest, whole, strict=True)
         plainest = tuple(best if own.n_fitted_settings else own for own, best in pairs)
         return [*dict.fromkeys([frugal, plainest, joining])]
+
+    def _within_clear_groups(self) -> None:
+        """Try the types that suit the groups which lie clearly apart, if the leader has cut those."""
+        leader, fits = self._leader, (own for t in self._trials.values() for own in t.pilot.fits.values())
+        if not (best := leader.pilot.best) or best.is_clear:
+            return
+        clear = (own for own in fits if 1 < own.cell[0] < best.cell[0] and own.is_clear)
+        if found := min(clear, key=lambda own: (-own.cell[0], own.score), default=None):
+            known = Pilot({found.cell[0]: found})
+            self._refine(self._proposal(leader._replace(pilot=known)), known)
 
     def _spread(self) -> None:
         """Try a far-fetched distribution that has won on all columns of its type.

@@ -28,6 +28,7 @@ from mixtura._types.variable import NARROWEST, Parameters, Proposal, Summary, Va
 from mixtura._wording import to_precision
 
 _NO_LIMIT = 1e3  # In standard deviations. No row lies there, so only finiteness matters.
+_LONG_SCALE = 20  # Whole numbers that reach this may be scores with a floor. Smaller ones are counts.
 _SLICES = (np.arange(4000) + 0.5) / 4000  # The middles of equally likely ones, to average over.
 
 
@@ -186,8 +187,8 @@ class Censored(Variable):
 
     @classmethod
     def proposal(cls, column: Profile) -> Proposal | None:
-        # Small counts have zeros of their own.
-        ends = [column.high] + [column.low] * (not column.holds_small_counts)
+        has_own_zeros = column.holds_small_counts and column.high < _LONG_SCALE
+        ends = [column.high] + [column.low] * (not has_own_zeros)
         if column.n_ratings or not any(map(column.may_be_limit, ends)):
             return None
         return Proposal(column.piles_in_words, goes_first=column.has_pile_off_zero)

@@ -1,5 +1,8 @@
 """A density in steps, for a column of any shape, such as an evenly spread age.
 
+A scale score gets a step for each of its values, and is cut at thresholds as a rating is. Those are
+the same in all groups, so heaps on some values buy none.
+
 Beyond each end lies a thin exponential tail, so that a new row there still gets its group.
 """
 
@@ -16,10 +19,12 @@ from mixtura._parts.part import Part
 from mixtura._rows import Block
 from mixtura._types.levels import Answers, OwnLevels
 from mixtura._types.profile import Profile
+from mixtura._types.thresholds import PROBITS, Thresholded
 from mixtura._types.variable import Parameters, Proposal, Variable
 
 _TAIL, _TAIL_LENGTH = 5e-4, 0.05  # The probability of each, and its mean as a share of the range.
 _INSIDE = 1 - 2 * _TAIL
+_FREE = "steps"
 _N_BINS = (1, 2, 3, 4, 6, 8, 11, 15, 20)
 
 
@@ -84,34 +89,12 @@ class Steps(Part[Floats, Floats]):
 
 
 @dataclass(frozen=True)
-class Histogram(Variable):
+class _Binned(Variable):
+    """It gives each bin its own share."""
+
     edges: tuple[float, ...] = ()
 
-    type = "histogram"
-    distributions: ClassVar[Mapping[str, Any]] = {"steps": None}
-
-    @classmethod
-    def proposal(cls, column: Profile) -> Proposal | None:
-        """Offer it only as shared, and for one heap, since it could mimic any groups."""
-        is_discrete = column.n_ratings or column.large_piles or column.holds_small_counts
-        return None if is_discrete or column.has_valley else Proposal(only_shared=True)
-
-    def candidates(self, column: Profile) -> Sequence[Variable]:
-        """Return it with the number of bins that BIC prefers. They hold fewer rows at the ends."""
-
-        def bic(edges: Floats, counts: Floats) -> float:
-            log_likelihood = xlogy(counts, counts / np.diff(edges)).sum()
-            return len(counts) * math.log(max(counts.sum(), 2)) - 2 * log_likelihood
-
-        levels = (np.sin(np.linspace(0, np.pi / 2, n + 1)[1:-1]) ** 2 for n in _N_BINS)
-        edges, _ = min(map(column.binned, levels), key=lambda own: bic(*own))
-        return [replace(self, distribution="steps", edges=tuple(edges.tolist()))]
-
-    @property
-    def detail(self) -> str:
-        return "evenly spread" if len(self.edges) == 2 else f"in {len(self.edges) - 1} steps"
-
-    def part(self, columns: tuple[int, ...], alike: Sequence[Any]) -> Steps:
+    def part(self, columns: tuple[int, ...], alike: Sequence[Any]) -> Part[Any, Any]:
         places = tuple(np.arange(len(own.edges) - 1.0) for own in alike)
         bins = OwnLevels(columns, places, (True,) * len(columns))
         return Steps(columns, bins, tuple(np.array(own.edges) for own in alike))
@@ -120,15 +103,12 @@ class Histogram(Variable):
         ends = np.cumsum([len(own.edges) - 1 for own in alike])
         return [{"shares": theta} for theta in np.split(parameters, ends[:-1], axis=-1)]
 
-    def joined(self, each: Sequence[Parameters]) -> Floats:
+    def joined(self, each: Sequence[Parameters]) -> Any:
         return np.concatenate([own["shares"] for own in each], axis=-1)
 
     @property
     def parameter_names(self) -> tuple[str, ...]:
         return ("shares",)
-
-    def shape_of(self, name: str) -> tuple[int, ...]:
-        return (len(self.edges) - 1,)
 
     def settings(self) -> dict[str, Any]:
         return {"edges": list(self.edges)}
@@ -141,13 +121,13 @@ class Histogram(Variable):
 
     def check(self, name: str, values: Floats) -> None:
         super().check(name, values)
-        if np.abs(values.sum(axis=1) - 1).max() > 1e-6:
+        if name in ("shares", "probabilities") and np.abs(values.sum(axis=1) - 1).max() > 1e-6:
             raise ValueError("each component's shares must sum to 1")
 
     def moments(self, p: Parameters) -> tuple[Floats, Floats]:
         """Return those of the mixture of the bins and the two tails."""
         edges, length = np.array(self.edges), _tail_length(self.edges)
-        shares = np.insert(_INSIDE * p["shares"], [0, len(edges) - 1], _TAIL, axis=-1)
+        shares = np.insert(_INSIDE * _shares(p), [0, len(edges) - 1], _TAIL, axis=-1)
         means = np.array([edges[0] - length, *(edges[:-1] + edges[1:]) / 2, edges[-1] + length])
         variances = np.array([length**2, *np.diff(edges) ** 2 / 12, length**2])
         mean = shares @ means
@@ -155,11 +135,57 @@ class Histogram(Variable):
 
     def cdf(self, p: Parameters, x: Floats) -> Floats:
         edges, length = np.array(self.edges), _tail_length(self.edges)
-        inside = ((x - edges[:-1]) / np.diff(edges)).clip(0, 1) @ p["shares"].T
+        inside = ((x - edges[:-1]) / np.diff(edges)).clip(0, 1) @ _shares(p).T
         below, above = (
             np.exp(np.minimum(own, 0) / length) for own in (x - edges[0], edges[-1] - x)
         )
         return _INSIDE * inside + _TAIL * (below + 1 - above)
+
+
+class Histogram(Thresholded, _Binned):
+    type, takes_steps = "histogram", True
+    distributions: ClassVar[Mapping[str, Any]] = dict.fromkeys([_FREE, *PROBITS])
+
+    @classmethod
+    def proposal(cls, column: Profile) -> Proposal | None:
+        """Offer it for a scale score, and otherwise only as shared, since it could mimic any groups."""
+        if column.odd_steps is not None:
+            return Proposal(f"it takes {len(column.odd_steps) - 1} common values")
+        is_discrete = column.n_ratings or column.large_piles or column.holds_small_counts
+        return None if is_discrete or column.has_valley else Proposal(only_shared=True)
+
+    def candidates(self, column: Profile) -> Sequence[Variable]:
+        """Return it with the number of bins that BIC prefers. They hold fewer rows at the ends."""
+
+        def bic(edges: Floats, counts: Floats) -> float:
+            log_likelihood = xlogy(counts, counts / np.diff(edges)).sum()
+            return len(counts) * math.log(max(counts.sum(), 2)) - 2 * log_likelihood
+
+        if column.odd_steps is not None:
+            return Variable.candidates(replace(self, edges=tuple(column.odd_steps.tolist())), column)
+        levels = (np.sin(np.linspace(0, np.pi / 2, n + 1)[1:-1]) ** 2 for n in _N_BINS)
+        edges, _ = min(map(column.binned, levels), key=lambda own: bic(*own))
+        return [replace(self, distribution=_FREE, edges=tuple(edges.tolist()))]
+
+    @property
+    def joins_groups(self) -> bool:  # type: ignore[override]
+        return self.is_frugal
+
+    @property
+    def n_levels(self) -> int:
+        return len(self.edges) - 1
+
+    @property
+    def detail(self) -> str:
+        steps = "evenly spread" if self.n_levels == 1 else f"in {self.n_levels} steps"
+        return ", and ".join(filter(None, [steps, super().detail]))
+
+    def shape_of(self, name: str) -> tuple[int, ...]:
+        return (self.n_levels,) if name == "shares" else super().shape_of(name)
+
+
+def _shares(p: Parameters) -> Floats:
+    return p["shares"] if "shares" in p else p["probabilities"]
 
 
 def _tail_length(edges: Floats | Sequence[float]) -> float:

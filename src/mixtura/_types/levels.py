@@ -16,7 +16,7 @@ from mixtura._rows import Block
 from mixtura._schema.spelling import text_of
 from mixtura._types.axes import Axis, Indicator, NamedAxis
 from mixtura._types.profile import Profile
-from mixtura._types.thresholds import Cuts, OrderedProbit, probabilities
+from mixtura._types.thresholds import PROBITS, Thresholded
 from mixtura._types.variable import Parameters, Proposal, Summary, Variable
 
 _MOST_COORDINATES = 12  # Of one column. Its rarer levels do not steer starts and moves.
@@ -25,7 +25,6 @@ _MOST_DRAWN = 8  # Levels of one column: those in which the components differ mo
 # all the other columns earn it. Many is over 20 on a short table, and over 200 on any.
 _MANY_LEVELS, _ROWS_PER_LEVEL = (20, 200), 100
 _OWN, _COMMON = "levels", "common levels"  # The second is what version 2 files call shared levels.
-_PROBIT, _PROBIT_OF_ONE_SPREAD = "ordered probit", "ordered probit with one spread"
 # With fewer levels, a location and a spread save nothing. More make the M step slow.
 _LEVELS_FOR_THRESHOLDS = range(4, 32)
 
@@ -222,12 +221,12 @@ class Levelled(Variable):
         return sorted(np.argsort(-differences, kind="stable")[:_MOST_DRAWN].tolist())
 
 
-class Ordinal(Levelled):
+class Ordinal(Thresholded, Levelled):
     """Its probabilities are free, or follow from a location and a spread over thresholds."""
 
-    type, signed = "ordinal", ("location", "thresholds")
+    type = "ordinal"
     distributions: ClassVar[Mapping[str, Any]] = dict.fromkeys(
-        [_OWN, _PROBIT_OF_ONE_SPREAD, _PROBIT]
+        [_OWN, *PROBITS]
     )
 
     @classmethod
@@ -238,64 +237,6 @@ class Ordinal(Levelled):
         (free,) = super().candidates(column)
         names = self.distributions if len(free.levels) in _LEVELS_FOR_THRESHOLDS else [_OWN]
         return [replace(free, distribution=name) for name in names]
-
-    @property
-    def is_frugal(self) -> bool:
-        return self.distribution != _OWN
-
-    @property
-    def detail(self) -> str:
-        spread = " and spread" * (self.distribution == _PROBIT)
-        return f"each group has its own location{spread} on the scale" * self.is_frugal
-
-    @property
-    def kind(self) -> Hashable:
-        return (OrderedProbit, len(self.levels)) if self.is_frugal else super().kind
-
-    def part(self, columns: tuple[int, ...], alike: Sequence[Any]) -> Part[Any, Any]:
-        free = super().part(columns, alike)
-        has_one_spread = np.array([own.distribution == _PROBIT_OF_ONE_SPREAD for own in alike])
-        return (
-            OrderedProbit(columns, free, len(self.levels), has_one_spread)
-            if self.is_frugal
-            else free
-        )
-
-    def split(self, parameters: Any, alike: Sequence[Any]) -> list[Parameters]:
-        if not self.is_frugal:
-            return super().split(parameters, alike)
-        axis = parameters.location.ndim - 1
-        each = (Cuts(*(own.take(i, axis) for own in parameters)) for i in range(len(alike)))
-        return [cuts._asdict() for cuts in each]
-
-    def joined(self, each: Sequence[Parameters]) -> Any:
-        if not self.is_frugal:
-            return super().joined(each)
-        axis = each[0]["location"].ndim
-        return Cuts(*(np.stack([own[name] for own in each], axis) for name in Cuts._fields))
-
-    @property
-    def n_steps(self) -> int:
-        return 5 if self.is_frugal else 2
-
-    @property
-    def parameter_names(self) -> tuple[str, ...]:
-        return Cuts._fields if self.is_frugal else super().parameter_names
-
-    def shape_of(self, name: str) -> tuple[int, ...]:
-        return {"probabilities": (L := len(self.levels),), "thresholds": (L - 1,)}.get(name, ())
-
-    def check_together(self, p: Parameters) -> None:
-        super().check_together(p)
-        if not self.is_frugal:
-            return
-        theta, mu, sigma, tau = (p[name].T for name in Cuts._fields)
-        if len(tau) < 2 or (np.diff(tau, axis=0) <= 0).any():
-            raise ValueError("it needs two thresholds or more, which must rise")
-        if np.abs(probabilities((tau - mu) / sigma) - theta).max() > 1e-6:
-            raise ValueError(
-                "its probabilities must be those of its location, spread and thresholds"
-            )
 
 
 class Categorical(Levelled):

@@ -17,6 +17,10 @@ _PILE_ROWS, _PILE_EXCESS, _NEIGHBOURS, _SHARE_ON_A_GRID = 4, 4, 3, 0.02
 # A pile of this share rules out a plain density. A few tied rows may still be chance.
 _LARGE_PILE = 0.02
 _SMALL = 10  # From here on, rounding to whole numbers hides little of a density.
+# A column is in steps if all but this share of its rows hold one of so many common values. Such a
+# value has several rows, and is not many times rarer than one beside it. A heap has clearly more than
+# so many times the rows of either neighbour.
+_OFF_STEPS, _N_STEPS, _ROWS_PER_STEP, _RARER, _HEAP = 0.1, range(4, 32), 4, 6, 1.5
 # A valley is a bin with under this share of the density on either side. Smaller bins are too noisy.
 _VALLEY, _ROWS_PER_BIN, _MOST_BINS = 0.5, 40, 16
 
@@ -55,6 +59,26 @@ class Profile:
         """The number of values if they are as few as those of a rating scale, and otherwise 0."""
         n = 0 if self.levels is None else len(self.levels.values)
         return n if n <= MOST_RATINGS and self.counts.sum() >= _ROWS_PER_RATING * n else 0
+
+    @cached_property
+    def odd_steps(self) -> Floats | None:
+        """The edges between its common values, if they are few, and unevenly spaced or heaped.
+
+        So it is with scale scores, and no smooth density fits them. A rare value, such as the mean
+        of fewer items, goes with the nearest common one.
+        """
+        beside = np.pad(self.counts, 1)
+        common = self.counts >= np.maximum(_ROWS_PER_STEP, np.maximum(beside[2:], beside[:-2]) / _RARER)
+        x, counts = self.values[common], self.counts[common]
+        if self.n_ratings or self.holds_small_counts or len(x) not in _N_STEPS:
+            return None
+        if self.counts[~common].sum() > _OFF_STEPS * (self.counts.sum() - counts.max()):
+            return None
+        most = _HEAP * np.maximum(counts[2:], counts[:-2])
+        if np.median(np.diff(x)) < 1.5 * self.step and (counts[1:-1] < most + 3 * most**0.5).all():
+            return None
+        first, last = self.low - (x[1] - x[0]) / 2, self.high + (x[-1] - x[-2]) / 2
+        return np.array([first, *(x[:-1] + x[1:]) / 2, last])
 
     @property
     def holds_counts(self) -> bool:

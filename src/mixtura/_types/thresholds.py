@@ -5,6 +5,7 @@ that of the levels' places 1 to L, since the outer thresholds are held at 1.5 an
 """
 
 import math
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -13,8 +14,11 @@ from scipy.special import ndtr
 
 from mixtura._arrays import Flags, Floats, Integers
 from mixtura._parts.linear import TINY_SHARE
+from mixtura._parts.part import Part
 from mixtura._parts.wrapper import Wrapper
+from mixtura._types.variable import Parameters, Variable
 
+PROBITS = _ONE_SPREAD, _OWN_SPREADS = "ordered probit with one spread", "ordered probit"
 # In steps of the scale. The likelihood of a component on one level rises without end as it narrows.
 _LEAST_SPREAD, _LEAST_WIDTH = 0.1, 1e-6
 _N_HALVINGS = 4
@@ -93,6 +97,68 @@ class OrderedProbit(Wrapper):
         pooled = _over_components(n * variance) / _over_components(n)
         variance = np.maximum(np.where(self.has_one_spread, pooled, variance), _LEAST_SPREAD**2)
         return mu + sigma * first, np.sqrt(variance)
+
+
+class Thresholded(Variable):
+    """A column of ordered levels or steps. The next base class gives each its own probability."""
+
+    signed = ("location", "thresholds")
+
+    @property
+    def n_levels(self) -> int:
+        return len(self.levels)
+
+    @property
+    def is_frugal(self) -> bool:
+        return self.distribution in PROBITS
+
+    @property
+    def detail(self) -> str:
+        spread = " and spread" * (self.distribution == _OWN_SPREADS)
+        return f"each group has its own location{spread} on the scale" * self.is_frugal
+
+    @property
+    def kind(self) -> Hashable:
+        return (OrderedProbit, self.type, self.n_levels) if self.is_frugal else super().kind
+
+    def part(self, columns: tuple[int, ...], alike: Sequence[Any]) -> Part[Any, Any]:
+        free = super().part(columns, alike)
+        has_one_spread = np.array([own.distribution == _ONE_SPREAD for own in alike])
+        return OrderedProbit(columns, free, self.n_levels, has_one_spread) if self.is_frugal else free
+
+    def split(self, parameters: Any, alike: Sequence[Any]) -> list[Parameters]:
+        if not self.is_frugal:
+            return super().split(parameters, alike)
+        axis = parameters.location.ndim - 1
+        each = (Cuts(*(own.take(i, axis) for own in parameters)) for i in range(len(alike)))
+        return [cuts._asdict() for cuts in each]
+
+    def joined(self, each: Sequence[Parameters]) -> Any:
+        if not self.is_frugal:
+            return super().joined(each)
+        axis = each[0]["location"].ndim
+        return Cuts(*(np.stack([own[name] for own in each], axis) for name in Cuts._fields))
+
+    @property
+    def n_steps(self) -> int:
+        return 5 if self.is_frugal else 2
+
+    @property
+    def parameter_names(self) -> tuple[str, ...]:
+        return Cuts._fields if self.is_frugal else super().parameter_names
+
+    def shape_of(self, name: str) -> tuple[int, ...]:
+        return {"probabilities": (L := self.n_levels,), "thresholds": (L - 1,)}.get(name, ())
+
+    def check_together(self, p: Parameters) -> None:
+        super().check_together(p)
+        if not self.is_frugal:
+            return
+        theta, mu, sigma, tau = (p[name].T for name in Cuts._fields)
+        if len(tau) < 2 or (np.diff(tau, axis=0) <= 0).any():
+            raise ValueError("it needs two thresholds or more, which must rise")
+        if np.abs(probabilities((tau - mu) / sigma) - theta).max() > 1e-6:
+            raise ValueError("its probabilities must be those of its location, spread and thresholds")
 
 
 # From here on the levels are the first axis, which makes the arithmetic much faster.

@@ -64,6 +64,7 @@ class Variable:
     is_ordered: ClassVar[bool] = True  # Whether "higher" means anything.
     # Whether it may join groups that other types must split, so that it needs a search of its own.
     joins_groups: ClassVar[bool] = False
+    takes_steps: ClassVar[bool] = False  # Whether it suits a column of `Profile.odd_steps`.
     n_fitted_settings: ClassVar[int] = 0  # Those that the choice of types fits. They count too.
 
     @property
