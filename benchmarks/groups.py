@@ -1,4 +1,4 @@
-"""Whether `MixtureModel()` finds the groups: of newly drawn tables, and of real ones with classes."""
+"""Whether `MixtureModel()` finds the groups: of newly drawn tables, and of real ones."""
 
 from collections.abc import Callable, Iterator
 
@@ -98,7 +98,9 @@ def roots_of_small_counts(rng: Generator) -> Table:
 def scale_scores(rng: Generator) -> Table:
     z = _groups(rng, 2, 400, 900)
     e = _noise(rng, z, 3, 5)
-    items = (2.2 + 1.5 * z + 0.45 * e)[..., None] + rng.normal(0, 0.4, (*e.shape, rng.integers(4, 7)))
+    items = (2.2 + 1.5 * z + 0.45 * e)[..., None] + rng.normal(
+        0, 0.4, (*e.shape, rng.integers(4, 7))
+    )
     return items.round().clip(1, 5).mean(axis=2), z
 
 
@@ -186,7 +188,9 @@ def labelled(divisor: int) -> None:
             ours = mixtura.MixtureModel(random_state=0).fit(X).predict(X)
             printed = mclust_output(X.to_numpy(), "cat(Mclust(X, verbose=FALSE)$classification)")
             theirs = (printed or "").split()
-            indices.append([adjusted_rand_score(z, own) if len(own) else np.nan for own in (ours, theirs)])
+            indices.append(
+                [adjusted_rand_score(z, own) if len(own) else np.nan for own in (ours, theirs)]
+            )
             sizes = (str(len(set(own))) for own in (z, ours, theirs))
             yield [path.stem, *sizes, *(f"{index:.3f}" for index in indices[-1])]
         yield ["mean", "", "", "", *(f"{index:.3f}" for index in np.mean(indices, axis=0))]

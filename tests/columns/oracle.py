@@ -36,7 +36,8 @@ def column_log_density(entry, x):
         low, high = entry["bounds"]
         found = stats.beta.logpdf(x, p["alpha"], p["beta"], low, high - low)
     elif entry["type"] == "histogram":
-        laws = (stats.rv_histogram((own, entry["edges"]), density=False) for own in entry["shares"])
+        shares = entry.get("shares") or level_probabilities(entry)
+        laws = (stats.rv_histogram((own, entry["edges"]), density=False) for own in shares)
         found = np.log(0.999) + np.array([law.logpdf(x) for law in laws])
     elif kind == ("gaussian", "normal"):
         found = stats.norm.logpdf(x, p["mean"], np.sqrt(p["variance"]))

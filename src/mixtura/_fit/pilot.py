@@ -168,7 +168,9 @@ def _brief(typed: Specification, n_columns: int) -> Specification:
     return replace(specification, sizes=tuple(sizes), covariance_types=names, criterion=criterion)
 
 
-def _searched(problem: Problem, seed: int, known: Pilot, afresh: bool, offset: float) -> list[Fitted]:
+def _searched(
+    problem: Problem, seed: int, known: Pilot, afresh: bool, offset: float
+) -> list[Fitted]:
     """Return the best fit of each size, after one round of starts and one of exchanges."""
     model, pool = problem.model, problem.pool(seed)
     pool = replace(pool, tolerance=np.maximum(pool.tolerance, _TOLERANCE * problem.sample.unit))

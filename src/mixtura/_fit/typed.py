@@ -1,4 +1,4 @@
-"""Fits of typed columns. The lognormal and skewed ones are fitted as Gaussian in their logarithms."""
+"""Fits of typed columns. Lognormal and skewed ones are fitted as Gaussian in their logarithms."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace

@@ -37,7 +37,9 @@ _ROUNDS = 3  # Of proposals from each start. The second seldom changes anything.
 # They end once the last has gained little for each row, or the start lags far behind the leader.
 _SLIGHT, _HOPELESS, _FEW_ROWS = 0.03, 0.25, 400
 _ROWS_FOR_SCALES = 2_500
-_FEW_INCOMPLETE = 0.1  # Up to this share, pilots do without the rows that have gaps, which are slow.
+_FEW_INCOMPLETE = (
+    0.1  # Up to this share, pilots do without the rows that have gaps, which are slow.
+)
 # Pilots leave these families out. In them, a column that separates nothing costs very little.
 _FRUGAL_FAMILIES = ("EII", "VII", "EEI")
 # Two weak classes and a trait fit alike, and the trait has one parameter less. That is no win.
@@ -96,7 +98,9 @@ class _Choice:
         self._offered = [
             [v for v in own if v.is_shared <= own[0].is_shared] for own in self._options
         ]
-        self._sample = _without_few_gaps(sample, [any(v.is_joint for v in own) for own in self._options])
+        self._sample = _without_few_gaps(
+            sample, [any(v.is_joint for v in own) for own in self._options]
+        )
         self._plainest = tuple(options[0] for options in self._options)
         self._tails = "student" if asked.tails == "student" else "normal"
         self._trials: dict[tuple[Variables, str], _Trial] = {}
@@ -137,14 +141,24 @@ class _Choice:
         return [*dict.fromkeys([frugal, plainest, joining])]
 
     def _within_clear_groups(self) -> None:
-        """Try the types that suit the groups which lie clearly apart, if the leader has cut those."""
-        leader, fits = self._leader, (own for t in self._trials.values() for own in t.pilot.fits.values())
-        if not (best := leader.pilot.best) or best.is_clear:
+        """Try each correlated column on the scale that suits the groups which lie clearly apart.
+
+        Slices of those groups hide their skew, and correlated columns hold each other to a scale.
+        """
+        if not (best := (leader := self._leader).pilot.best):
             return
-        clear = (own for own in fits if 1 < own.cell[0] < best.cell[0] and own.is_clear)
-        if found := min(clear, key=lambda own: (-own.cell[0], own.score), default=None):
-            known = Pilot({found.cell[0]: found})
-            self._refine(self._proposal(leader._replace(pilot=known)), known)
+        most = best.cell.n_components - (not any(own.n_fitted_settings for own in leader.variables))
+        fits = (own for trial in self._trials.values() for own in trial.pilot.fits.values())
+        clear = (own for own in fits if 1 < own.cell[0] <= most and own.is_clear)
+        found = min(clear, key=lambda own: (-own.cell[0], own.score), default=None)
+        if found and (found.cell[0] == best.cell[0] or not best.is_clear):
+            pairs = zip(leader.variables, self._offered, strict=True)
+            options = [
+                [v for v in own if v.is_joint] if now.is_joint else [now] for now, own in pairs
+            ]
+            self._refine(
+                _best(self._scores(found.gamma, None, options)), Pilot({found.cell[0]: found})
+            )
 
     def _spread(self) -> None:
         """Try a far-fetched distribution that has won on all columns of its type.
@@ -178,7 +192,9 @@ class _Choice:
             start = self._proposal(before)
         self._refine(start)
         if self._n_uncorrelated(self._leader.variables) and not self._asked.covariance_types:
-            self._tried(before.variables, self._tails, self._leader.pilot, families=_FRUGAL_FAMILIES)
+            self._tried(
+                before.variables, self._tails, self._leader.pilot, families=_FRUGAL_FAMILIES
+            )
 
     def _link(self) -> None:
         """Try joining the pairs that depend on each other in few groups or in all, and a trait."""
@@ -230,7 +246,11 @@ class _Choice:
         if not student.score < normal.score:
             return variables, "normal", f"Student's are not decisively better by {self._criterion}"
         gain = normal.score - student.score + policy.DECISIVE
-        return student.variables, "student", f"they lower the {self._criterion} by about {gain:,.0f}"
+        return (
+            student.variables,
+            "student",
+            f"they lower the {self._criterion} by about {gain:,.0f}",
+        )
 
     # Structural EM.
 
@@ -300,7 +320,9 @@ class _Choice:
             for j, own in enumerate(options)
         ]
         weights = self._weights * (np.ones((1, 1)) if gamma is None else gamma)
-        partition = Partition(self._X, self._columns, weights, self._charge, [v or None for v in joint])
+        partition = Partition(
+            self._X, self._columns, weights, self._charge, [v or None for v in joint]
+        )
 
         def scores(j: int, own: Sequence[Variable]) -> dict[Variable, float]:
             if len(own) == 1 and not own[0].n_fitted_settings:
@@ -330,7 +352,9 @@ class _Choice:
             + len({own.link for own in variables if own.link and not own.is_on_trait})
             + _MARGINS_OF_A_TRAIT * any(own.is_on_trait for own in variables)
         )
-        return sum(self._handicap(*own) for own in enumerate(variables)) + policy.DECISIVE * n_margins
+        return (
+            sum(self._handicap(*own) for own in enumerate(variables)) + policy.DECISIVE * n_margins
+        )
 
     def _handicap(self, j: int, variable: Variable) -> float:
         column, is_other = self._columns[j], variable.type != self._plainest[j].type
@@ -424,7 +448,10 @@ class _Choice:
 
 def _without_few_gaps(sample: Sample, may_be_joint: Sequence[bool]) -> Sample:
     incomplete = np.isnan(sample.rows.X[0][:, may_be_joint]).any(axis=1)
-    if sample.n_labelled or not 0 < sample.weights[0] @ incomplete < _FEW_INCOMPLETE * sample.weight[0]:
+    if (
+        sample.n_labelled
+        or not 0 < sample.weights[0] @ incomplete < _FEW_INCOMPLETE * sample.weight[0]
+    ):
         return sample
     rows = sample.rows.table(0)[np.flatnonzero(~incomplete)].stack
     return sample.with_rows(replace(rows, reused=True), ())

@@ -34,7 +34,7 @@ class Loan(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Emissions:
-    """Gaussian, lognormal and skewed columns are correlated. Others are independent unless linked."""
+    """Given z, the Gaussian, lognormal and skewed columns are correlated, and linked ones too."""
 
     variables: tuple[Variable, ...]
     correlated: Correlated | None
@@ -114,7 +114,10 @@ class Emissions:
         for i, logarithm in zip(np.flatnonzero(logged), self.logged.values(), strict=True):
             variance = S[..., i, i] if joint.degrees is None else np.inf
             u[..., i], w[..., i] = logarithm.halves(joint.means[..., i], variance)
-        alike, across = Dense.outer(u).values + Dense.outer(w).values, u[..., None] * w[..., None, :]
+        alike, across = (
+            Dense.outer(u).values + Dense.outer(w).values,
+            u[..., None] * w[..., None, :],
+        )
         across = np.nan_to_num(across + across.mT, posinf=np.inf)
         both = alike * np.expm1(S) - across * np.expm1(-S)
         S = np.where(S == 0, 0, np.where(np.outer(logged, logged), both, S * (alike + across)))

@@ -46,9 +46,7 @@ def read(K: int, entries: Any, means: Any, degrees: Any, **covariances: Any) -> 
     if not (n_joint := len(variables) - len(independent)):
         return Emissions(variables, None, independent)
     if (joint := Correlated.checked(K, means, degrees, **covariances)).means.shape[1] != n_joint:
-        raise ValueError(
-            f"The means must have {counted(n_joint, 'column')}: the correlated ones."
-        )
+        raise ValueError(f"The means must have {counted(n_joint, 'column')}: the correlated ones.")
     return Emissions(variables, joint, independent)
 
 

@@ -59,7 +59,10 @@ class Nested(Wrapper):
         return Shares(nodes, self._answers(w, likelihoods, ratios, x, N))
 
     def sample(self, parameters: Any, z: Integers, rng: np.random.Generator) -> Floats:
-        theta, q = self.conditional(take(parameters, None))[0], drawn_places(parameters.nodes[z], rng)
+        theta, q = (
+            self.conditional(take(parameters, None))[0],
+            drawn_places(parameters.nodes[z], rng),
+        )
         each = zip(self.levels, self.by_column(theta), strict=True)
         return np.column_stack([v[drawn_places(own[z % len(own), q], rng)] for v, own in each])
 

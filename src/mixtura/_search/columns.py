@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -45,7 +45,8 @@ class Partition:
         """Return the variable with the settings that suit these groups, if it has any to fit."""
         if not isinstance(variable, Skewed):
             return variable
-        best = best_logarithm(self.columns[j], lambda scales: self._joint_scores(j, scales))
+        is_first = len(self.gamma) == 1 and not any(self.now)
+        best = best_logarithm(self.columns[j], partial(self._joint_scores, j), is_first)
         return replace(variable, centre=best.centre, width=best.width)
 
     def score(self, j: int, variable: Variable) -> float:
@@ -67,7 +68,9 @@ class Partition:
         observed = ~np.isnan(self.X[:, j])
         x, gamma = self.X[observed, j], self.gamma[:, observed]
         Y = np.array([own.of(x) if own else x for own in scales])
-        slopes = np.array([own.log_slope(y) if own else 0 * y for own, y in zip(scales, Y, strict=True)])
+        slopes = np.array(
+            [own.log_slope(y) if own else 0 * y for own, y in zip(scales, Y, strict=True)]
+        )
         N, weights = effective_counts(gamma), gamma.sum(axis=0)
         Y -= Y @ weights[:, None] / N.sum()
         means, log_slopes = Y @ gamma.T / N, slopes @ gamma.T / N
@@ -85,7 +88,7 @@ class Partition:
         return _Normals(each @ N, residuals)
 
     def _credits(self, j: int, residuals: Floats) -> Floats | float:
-        """Return −n log(1 − R²) of a regression on the others' residuals, if that pays its charge."""
+        """Return −n log(1 − R²) of a regression on the others' residuals, if it pays."""
         if j not in (places := self._correlated):
             return 0.0
         (R, P), i = self._regressors, places.index(j)
@@ -118,6 +121,8 @@ class Partition:
         encoded, N = part.encode(Block(x[None, :, None])), effective_counts(gamma)
         parameters: Any = None
         for _ in range(variable.n_steps):
-            parameters = part.maximise(part.statistics(parameters, encoded, gamma, N), N, parameters)
+            parameters = part.maximise(
+                part.statistics(parameters, encoded, gamma, N), N, parameters
+            )
         log_likelihood = np.vdot(gamma, part.log_density(parameters, encoded))
         return float(-2 * log_likelihood + self.charge * part.n_parameters(np.array([N.size]))[0])

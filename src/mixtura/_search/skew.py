@@ -14,13 +14,19 @@ from mixtura._types.profile import Profile
 _INSIDE, _BEYOND = (0.03, 0.15, 0.5, 0.85, 0.97), (0.03, 0.3, 1.5)
 # The width spans this share of the distinct values, or a few close rows would earn a sharp peak.
 _LEAST_SPAN, _FEWEST_SPANNED = 0.03, 5
+# Before any groups are known, a narrow one would be used to close the gaps between them.
+_FIRST_SPAN = 0.5
 _STRIDES = (1.0, 0.5, 0.25)  # Of the rounds that follow, in widths.
 
 
-def best_logarithm(column: Profile, scores_of: Callable[[Sequence[Logarithm]], Floats]) -> Logarithm:
+def best_logarithm(
+    column: Profile, scores_of: Callable[[Sequence[Logarithm]], Floats], is_first: bool
+) -> Logarithm:
     """Return the one with the lowest score: from a coarse grid, and then by a compass search."""
     x, (_, spread) = column.values, column.centre_and_spread(logarithmic=False)
-    n_spanned = min(max(int(_LEAST_SPAN * len(x)), _FEWEST_SPANNED), len(x) - 1)
+    n_spanned = min(
+        max(int((_FIRST_SPAN if is_first else _LEAST_SPAN) * len(x)), _FEWEST_SPANNED), len(x) - 1
+    )
 
     def allowed(centre: float, width: float) -> Logarithm:
         """Round both, so that they are short to print and are no row's own value."""

@@ -68,7 +68,9 @@ def candidates(
 def _proposed(column: Profile) -> list[Variable]:
     """Return the types that offer themselves, of which the first is the default and says why."""
     offers = [(kind, own) for kind in map(type_named, TYPES) if (own := kind.proposal(column))]
-    if column.odd_steps is not None:  # Only the correlated columns are kept from narrowing onto one.
+    if (
+        column.odd_steps is not None
+    ):  # Only the correlated columns are kept from narrowing onto one.
         offers = [(kind, own) for kind, own in offers if kind().is_joint or kind.takes_steps]
     offers.sort(key=lambda offer: not offer[1].goes_first)
     return [

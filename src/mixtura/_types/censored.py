@@ -28,7 +28,9 @@ from mixtura._types.variable import NARROWEST, Parameters, Proposal, Summary, Va
 from mixtura._wording import to_precision
 
 _NO_LIMIT = 1e3  # In standard deviations. No row lies there, so only finiteness matters.
-_LONG_SCALE = 20  # Whole numbers that reach this may be scores with a floor. Smaller ones are counts.
+_LONG_SCALE = (
+    20  # Whole numbers that reach this may be scores with a floor. Smaller ones are counts.
+)
 _SLICES = (np.arange(4000) + 0.5) / 4000  # The middles of equally likely ones, to average over.
 
 

@@ -117,7 +117,9 @@ class Gaussian(Variable):
 
     def moments(self, p: Parameters) -> tuple[Floats, Floats]:
         if self.logarithm:  # The exponential of a t has no moments.
-            return self.logarithm.moments(p["mean"], p["variance"] + (np.inf if "degrees" in p else 0))
+            return self.logarithm.moments(
+                p["mean"], p["variance"] + (np.inf if "degrees" in p else 0)
+            )
         return p["mean"], p["variance"] * inflation(p.get("degrees"))
 
     def cdf(self, p: Parameters, x: Floats) -> Floats:
@@ -187,9 +189,14 @@ class Skewed(Gaussian):
         centre, spread = column.centre_and_spread(logarithmic=False)
         return [replace(self, distribution="arcsinh", centre=centre, width=10 * spread)]
 
+    def is_far_fetched(self, column: Profile) -> bool:
+        """A lognormal column is easier to read."""
+        return column.low > 0
+
     @property
     def detail(self) -> str:
-        return f"Gaussian in arcsinh((x {'−+'[self.centre < 0]} {abs(self.centre):g}) / {self.width:g})"
+        shifted = f"x {'−+'[self.centre < 0]} {abs(self.centre):g}"
+        return f"Gaussian in arcsinh(({shifted}) / {self.width:g})"
 
     def settings(self) -> dict[str, Any]:
         return {"centre": self.centre, "width": self.width}
@@ -211,7 +218,9 @@ def latent_cdf(p: Parameters, x: Floats | float, logarithm: Logarithm | None) ->
     """Return P(X ≤ x), where X or its logarithm is Gaussian or Student's t."""
     from scipy import special  # It is slow to load, and a Gaussian fit does without it.
 
-    t = ((np.fmax(logarithm.of(x), -np.inf) if logarithm else x) - p["mean"]) / np.sqrt(p["variance"])
+    t = ((np.fmax(logarithm.of(x), -np.inf) if logarithm else x) - p["mean"]) / np.sqrt(
+        p["variance"]
+    )
     return special.stdtr(p["degrees"], t) if "degrees" in p else special.ndtr(t)
 
 

@@ -148,7 +148,7 @@ class Histogram(Thresholded, _Binned):
 
     @classmethod
     def proposal(cls, column: Profile) -> Proposal | None:
-        """Offer it for a scale score, and otherwise only as shared, since it could mimic any groups."""
+        """Offer it for a scale score. Any other must be shared, since it could mimic groups."""
         if column.odd_steps is not None:
             return Proposal(f"it takes {len(column.odd_steps) - 1} common values")
         is_discrete = column.n_ratings or column.large_piles or column.holds_small_counts
@@ -162,7 +162,9 @@ class Histogram(Thresholded, _Binned):
             return len(counts) * math.log(max(counts.sum(), 2)) - 2 * log_likelihood
 
         if column.odd_steps is not None:
-            return Variable.candidates(replace(self, edges=tuple(column.odd_steps.tolist())), column)
+            return Variable.candidates(
+                replace(self, edges=tuple(column.odd_steps.tolist())), column
+            )
         levels = (np.sin(np.linspace(0, np.pi / 2, n + 1)[1:-1]) ** 2 for n in _N_BINS)
         edges, _ = min(map(column.binned, levels), key=lambda own: bic(*own))
         return [replace(self, distribution=_FREE, edges=tuple(edges.tolist()))]

@@ -225,9 +225,7 @@ class Ordinal(Thresholded, Levelled):
     """Its probabilities are free, or follow from a location and a spread over thresholds."""
 
     type = "ordinal"
-    distributions: ClassVar[Mapping[str, Any]] = dict.fromkeys(
-        [_OWN, *PROBITS]
-    )
+    distributions: ClassVar[Mapping[str, Any]] = dict.fromkeys([_OWN, *PROBITS])
 
     @classmethod
     def proposal(cls, column: Profile) -> Proposal | None:

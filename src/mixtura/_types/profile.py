@@ -18,8 +18,8 @@ _PILE_ROWS, _PILE_EXCESS, _NEIGHBOURS, _SHARE_ON_A_GRID = 4, 4, 3, 0.02
 _LARGE_PILE = 0.02
 _SMALL = 10  # From here on, rounding to whole numbers hides little of a density.
 # A column is in steps if all but this share of its rows hold one of so many common values. Such a
-# value has several rows, and is not many times rarer than one beside it. A heap has clearly more than
-# so many times the rows of either neighbour.
+# value has several rows, and is not many times rarer than one beside it. A heap has clearly more
+# than so many times the rows of either neighbour.
 _OFF_STEPS, _N_STEPS, _ROWS_PER_STEP, _RARER, _HEAP = 0.1, range(4, 32), 4, 6, 1.5
 # A valley is a bin with under this share of the density on either side. Smaller bins are too noisy.
 _VALLEY, _ROWS_PER_BIN, _MOST_BINS = 0.5, 40, 16
@@ -68,7 +68,9 @@ class Profile:
         of fewer items, goes with the nearest common one.
         """
         beside = np.pad(self.counts, 1)
-        common = self.counts >= np.maximum(_ROWS_PER_STEP, np.maximum(beside[2:], beside[:-2]) / _RARER)
+        common = self.counts >= np.maximum(
+            _ROWS_PER_STEP, np.maximum(beside[2:], beside[:-2]) / _RARER
+        )
         x, counts = self.values[common], self.counts[common]
         if self.n_ratings or self.holds_small_counts or len(x) not in _N_STEPS:
             return None
@@ -92,7 +94,10 @@ class Profile:
     @property
     def is_rounded_measurement(self) -> bool:
         """Whether it holds whole numbers that are hardly ever small, as prices and ages are."""
-        return self.is_whole and self.counts[self.values < _SMALL].sum() < _LARGE_PILE * self.counts.sum()
+        return (
+            self.is_whole
+            and self.counts[self.values < _SMALL].sum() < _LARGE_PILE * self.counts.sum()
+        )
 
     @cached_property
     def large_piles(self) -> list[float]:

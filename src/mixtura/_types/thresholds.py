@@ -124,7 +124,9 @@ class Thresholded(Variable):
     def part(self, columns: tuple[int, ...], alike: Sequence[Any]) -> Part[Any, Any]:
         free = super().part(columns, alike)
         has_one_spread = np.array([own.distribution == _ONE_SPREAD for own in alike])
-        return OrderedProbit(columns, free, self.n_levels, has_one_spread) if self.is_frugal else free
+        return (
+            OrderedProbit(columns, free, self.n_levels, has_one_spread) if self.is_frugal else free
+        )
 
     def split(self, parameters: Any, alike: Sequence[Any]) -> list[Parameters]:
         if not self.is_frugal:
@@ -158,7 +160,9 @@ class Thresholded(Variable):
         if len(tau) < 2 or (np.diff(tau, axis=0) <= 0).any():
             raise ValueError("it needs two thresholds or more, which must rise")
         if np.abs(probabilities((tau - mu) / sigma) - theta).max() > 1e-6:
-            raise ValueError("its probabilities must be those of its location, spread and thresholds")
+            raise ValueError(
+                "its probabilities must be those of its location, spread and thresholds"
+            )
 
 
 # From here on the levels are the first axis, which makes the arithmetic much faster.
