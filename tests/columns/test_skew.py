@@ -137,8 +137,8 @@ def test_floors_and_uneven_steps_are_no_groups(draw):
 def test_a_heap_on_one_step_of_a_scale_score_is_no_group():
     rng = np.random.default_rng(0)
     z = rng.integers(2, size=500)
-    X = (5 * rng.normal(2.2 + 1.3 * z[:, None], 0.5, (500, 3))).round().clip(8, 25) / 5
-    X = np.where(np.abs(X - X.round()) < 0.3, X.round(), X)
+    X = (8 * rng.normal(2.2 + 1.3 * z[:, None], 0.5, (500, 3))).round().clip(13, 40) / 8
+    X = np.where(np.abs(X - X.round()) < 0.2, X.round(), X)
     model = fitted(X)
     assert (set(model.types_.values()), model.best_params_["n_components"]) == ({"histogram"}, 2)
     assert agreement(model.predict(X), z) > 0.95

@@ -103,7 +103,7 @@ def test_a_group_that_takes_both_extremes_and_the_middle_keeps_free_levels():
 def test_an_unrelated_column_does_not_double_the_classes(draw):
     X, z = items(rng := np.random.default_rng(0))
     X = np.column_stack([X, draw(rng)])
-    model, plain = fitted(X), fitted(X, structure="plain")
+    model, plain = fitted(X), fitted(X, structure="plain", types={6: "gaussian"})
     assert (model.shared_columns_, plain.shared_columns_) == ([6], [])
     assert model.best_params_["n_components"] == 2 < plain.best_params_["n_components"]
     assert agreement(model.predict(X), z) > 0.9
