@@ -34,8 +34,8 @@ from mixtura._types.variable import Variable
 from mixtura._wording import listed
 
 _ROUNDS = 3  # Of proposals from each start. The second seldom changes anything.
-# They end once the last has gained little for each row, or the start lags far behind the leader.
-_SLIGHT, _HOPELESS, _FEW_ROWS = 0.03, 0.25, 400
+# They end once the last has gained little for each row, or on many cells if the start lags far behind.
+_SLIGHT, _HOPELESS, _MANY_CELLS = 0.03, 0.25, 12_000
 _ROWS_FOR_SCALES = 2_500
 _FEW_INCOMPLETE = (
     0.1  # Up to this share, pilots do without the rows that have gaps, which are slow.
@@ -110,8 +110,9 @@ class _Choice:
         if any(len(own) > 1 or own[0].n_fitted_settings for own in self._options):
             for start in self._starts():
                 self._refine(start)
-            self._within_clear_groups()
-            self._spread()
+            if not self._is_beyond_help:
+                self._within_clear_groups()
+                self._spread()
             self._share()
         self._link()
         variables, tails = (self._leader[:2]) if self._trials else (self._plainest, self._tails)
@@ -161,17 +162,17 @@ class _Choice:
             )
 
     def _spread(self) -> None:
-        """Try a far-fetched distribution that has won on all columns of its type.
+        """Try a far-fetched distribution that has won on all columns that could have it.
 
         Where a column lacks it, as one with extra zeros may, a group of its own hides the need.
         """
         leader = self._leader
         pairs = zip(leader.variables, self._columns, strict=True)
-        won = {own.kind for own, column in pairs if own.is_far_fetched(column)}
+        won = {v.kind for v, column in pairs if v.is_far_fetched(column) and not v.is_joint}
         start = tuple(
-            next((own for own in options if own.kind in won and own.type == now.type), now)
-            if now.kind not in won
-            else now
+            now
+            if now.kind in won or now.is_joint or now.levels
+            else next((own for own in options if own.kind in won), now)
             for options, now in zip(self._offered, leader.variables, strict=True)
         )
         self._refine(start)
@@ -260,7 +261,8 @@ class _Choice:
         known = known or (self._leader.pilot if self._trials else Pilot())
         trial = self._tried(start, self._tails, known, afresh=True)
         for _ in range(_ROUNDS):
-            if trial.score > self._leader.score + _HOPELESS * max(self._weights.sum(), _FEW_ROWS):
+            lag = (trial.score - self._leader.score) / self._weights.sum()
+            if lag > _HOPELESS and self._X.size > _MANY_CELLS:
                 return
             proposal = self._proposal(trial)
             rival = self._trials.get((proposal, self._tails))
@@ -423,6 +425,12 @@ class _Choice:
     @property
     def _leader(self) -> _Trial:
         return min(self._trials.values(), key=lambda trial: trial.score)
+
+    @property
+    def _is_beyond_help(self) -> bool:
+        """Whether many cells take all the components there are. More starts then cost much."""
+        best = self._leader.pilot.best
+        return self._X.size > _MANY_CELLS and bool(best and best.cell[0] == max(self._asked.sizes))
 
     @property
     def _criterion(self) -> str:
