@@ -213,6 +213,10 @@ class _Choice:
             joined, now = answers.joined(gamma, self._charge, cost), self._leader.variables
             if not all(now[j].link for j in joined):
                 self._refine(self._linked(now, joined))
+        # A pair may have stood in for a class, for which another pair had left no room.
+        found = {own.link: j for j, own in enumerate(self._leader.variables) if own.link}
+        for j in found.values() if len(found) > 1 and self._X.size <= _MANY_CELLS else ():
+            self._refine(self._linked(self._leader.variables, {j: self._plainest[j]}))
         # The trait stands in for groups, so it needs a search that may find there are none.
         if min(self._asked.sizes) == 1 and (items := answers.on_trait()):
             self._refine(self._linked(self._leader.variables, items), known=Pilot())
@@ -346,12 +350,15 @@ class _Choice:
         """Add one margin for all thresholds and one for all sharing, which save little in a column.
 
         But each column that leaves the correlated ones has its own, so Gaussian rows stay so.
+        So has each follow-up of a question.
         """
         pairs = zip(variables, self._plainest, strict=True)
+        joined = [own.link for own in variables if own.link and not own.is_on_trait]
         shares = any(own.is_shared > plain.is_shared for own, plain in pairs)
         n_margins = max(shares, self._n_uncorrelated(variables)) + (
             any(own.is_frugal for own in variables)
-            + len({own.link for own in variables if own.link and not own.is_on_trait})
+            + len(joined)
+            - len(set(joined))
             + _MARGINS_OF_A_TRAIT * any(own.is_on_trait for own in variables)
         )
         return (
