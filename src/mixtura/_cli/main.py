@@ -216,3 +216,22 @@ def sample(model: str, rows: int, seed: int | None, output: str | None) -> None:
     from mixtura._cli.saved import sample
 
     sample(model, rows, seed, output)
+
+
+@main.command("compile")
+def compile_ahead() -> None:
+    """Compile the fast passes now, so that no later fit runs without them.
+
+    It is for container images and servers. Otherwise a pass is compiled once a job repays that.
+    """
+    from mixtura._cli.terminal import progress
+    from mixtura._fit import ahead
+
+    with progress():
+        is_kept = ahead.compile_ahead()
+    if not is_kept:
+        raise click.ClickException(
+            "The compiled passes could not be kept. Set NUMBA_CACHE_DIR to a folder that can be "
+            "written, and leave NUMBA_DISABLE_JIT unset."
+        )
+    click.echo("Compiled. Later fits load the passes from disk.")

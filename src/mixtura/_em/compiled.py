@@ -4,9 +4,8 @@ It takes the same steps as the loop in NumPy, and the tests hold it to that.
 """
 
 import math
-import threading
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from contextvars import ContextVar
 
 import numpy as np
@@ -29,23 +28,17 @@ _MOST_WORK_ALONE, _MOST_WORK = 1.5e7, 2e7
 _MOST_HISTORY = 1 << 24  # Objectives that a call makes room for.
 _USUAL_PASSES = 12  # Of a candidate in a run.
 
-_is_put_off: ContextVar[bool] = ContextVar("is_put_off", default=False)
-_first_fit = threading.Lock()  # Taken once, and never given back.
+_is_off: ContextVar[bool] = ContextVar("is_off", default=False)
 
 
 @contextmanager
 def avoided(is_avoided: bool = True) -> Iterator[None]:
     """Around work that NumPy does sooner than the compiled runs would load, or compile."""
-    token = _is_put_off.set(is_avoided or _is_put_off.get())
+    token = _is_off.set(is_avoided or _is_off.get())
     try:
         yield
     finally:
-        _is_put_off.reset(token)
-
-
-def put_off() -> AbstractContextManager[None]:
-    """Around a small fit. If it is the first of a process, it does not wait for the compiler."""
-    return avoided(not _is_put_off.get() and _first_fit.acquire(blocking=False) and not is_ready())
+        _is_off.reset(token)
 
 
 def is_ready() -> bool:
@@ -62,7 +55,7 @@ def takes(model: Model, d: int) -> bool:
 
 def suitable_rows(source: Source, model: Model, max_iter: int) -> Block | None:
     """The rows as a stack, if the compiled runs can take the model and are the faster way."""
-    if not isinstance(source, LocalSource) or len(source.blocks) > 1 or _is_put_off.get():
+    if not isinstance(source, LocalSource) or len(source.blocks) > 1 or _is_off.get():
         return None
     (rows,) = source.blocks
     if not rows.reused or not takes(model, rows.X.shape[-1]):

@@ -217,13 +217,14 @@ def _in_pieces(
     batch: Any,
 ) -> Result:
     """Call the function on so few candidates and rows at a time that its arrays stay small."""
-    n, B, at_once = len(rows), len(model), _rows_at_once(rows, model)
+    # Rows that are reused stay whole for longer, since each piece would be encoded again.
+    n, B, at_once = len(rows), len(model), _rows_at_once(rows, model) * (8 if rows.reused else 1)
     is_whole = n <= at_once or model.latent is not None  # It may link the rows.
     if not is_whole and B > 1 and rows.n_tables == 1 and not rows.reused:
         # Rows first, so that each is encoded once for all candidates.
         pieces = (replace(rows[some], reused=True) for some in slices(n, at_once // 4))
         return combine((_in_pieces(function, combine, own, model, batch) for own in pieces), model)
-    size = min(_MOST_ENTRIES // (model.K * n + 1), at_once // (n + 1) * (8 if rows.reused else 1))
+    size = min(_MOST_ENTRIES // (model.K * n + 1), at_once // (n + 1))
     if rows.has_gaps and len(rows.X) > 1:  # Each table has its own patterns.
         size = 1
 

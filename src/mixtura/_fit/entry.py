@@ -8,7 +8,6 @@ from functools import partial
 from mixtura import _progress
 from mixtura._batch import slices
 from mixtura._data.dataset import Dataset
-from mixtura._em import compiled
 from mixtura._fit.groups import with_groups
 from mixtura._fit.held import fit_held
 from mixtura._fit.plan import plan_of
@@ -37,12 +36,7 @@ def _finished(
 
 
 def _fit(data: Dataset, specification: Specification, procedure: Procedure) -> Result:
-    small = (
-        specification.criterion is None
-        and data.n_weighted * specification.works(data.n_columns)[1] < policy.SMALL_FIT
-    )
-    with compiled.put_off() if small else nullcontext():
-        (outcome,) = _together([data], specification, procedure)
+    (outcome,) = _together([data], specification, procedure)
     if isinstance(outcome, Exception):
         raise outcome
     return outcome

@@ -101,6 +101,10 @@ def _chosen(
     entries = {cell: entry(cell) for cell in cells}
     entries = _with_repeats_marked(entries, specification.criterion)
     selection = judge(entries, specification.criterion, data)
+    for cell, (batch, b, _) in places.items():  # The tests of K compare the winner's family.
+        if cell.covariance_type == selection.winner.covariance_type:
+            step = batch.problem.alone(batch.problem.model, batch.fit.step, b)[1]
+            entries[cell] = entries[cell]._replace(estimate=step.estimate)
     batch, b, _ = places[selection.winner]
     if entries[selection.winner].is_barred:
         return ValueError(

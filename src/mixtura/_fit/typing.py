@@ -34,7 +34,7 @@ from mixtura._types.variable import Variable
 from mixtura._wording import listed
 
 _ROUNDS = 3  # Of proposals from each start. The second seldom changes anything.
-# They end once the last has gained little for each row, or on many cells if the start lags far behind.
+# They end once the last has gained little for each row, or on many cells if the start lags badly.
 _SLIGHT, _HOPELESS, _MANY_CELLS = 0.03, 0.25, 12_000
 _ROWS_FOR_SCALES = 2_500
 _FEW_INCOMPLETE = (

@@ -284,8 +284,6 @@ def m_step_cycles(n_rows: int, n_columns: int, exact: bool) -> int:
     return 12 if exact else min(1 + n_rows // (1000 * n_columns), 12)
 
 
-# A fit with less work than this takes under a second in NumPy, where compiling takes ten.
-SMALL_FIT = 8e5
 # Cells times components. A fit with fewer wakes no thread, so it need not set any up.
 FIT_WITHOUT_THREADS = 1_000
 # With less than this, NumPy finishes a dozen fits sooner than compiled code loads from its cache.

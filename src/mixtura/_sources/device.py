@@ -78,12 +78,13 @@ class TorchSource:
     def scores(self, model: Model, estimate: Estimate, field: str) -> Any:
         if not self._can_run(model) or any(own.faults is not None for own in self.host.blocks):
             found = self.host.scores(model, estimate, field)
-            return torch.from_numpy(found).to(self.home) if self.home else found
+            return _sent(torch.from_numpy(found), self.home) if self.home else found
         for block in self.host.blocks:
             check_finite(block.extent.extremes, None)
-        terms, home = self._moved_terms(take(Terms.of(model, estimate), 0)), self.home or "cpu"
+        terms = self._moved_terms(take(Terms.of(model, estimate), 0))
+        home = self.home or torch.device("cpu")
         # A block at a time, so that a table for the host is never whole on the device.
-        parts = [getattr(expect(rows, terms), field).to(home) for rows in self._blocks(terms)]
+        parts = [_sent(getattr(expect(rows, terms), field), home) for rows in self._blocks(terms)]
         table = torch.cat(parts)
         if field == "most_likely":
             table[torch.from_numpy(np.concatenate([own.empty for own in self.host.blocks]))] = -1
@@ -130,3 +131,10 @@ def _checked(device: Any) -> torch.device:
             "choose another, or none."
         ) from None
     return torch.device(device)
+
+
+def _sent(scores: torch.Tensor, device: torch.device) -> torch.Tensor:
+    """Return the scores on a device. Apple's has no float64."""
+    if device.type == "mps" and scores.is_floating_point():
+        scores = scores.float()
+    return scores.to(device)
