@@ -1,6 +1,7 @@
 """The stages of a search over sizes and families, whose cells find optima for each other."""
 
 import itertools
+from dataclasses import replace
 from functools import cache, partial
 
 import numpy as np
@@ -59,16 +60,22 @@ def improve_leaders(search: Search) -> Search:
     return search.with_pool(challenged(pool, _EXCHANGES, pool.cells[pool.scores > before.scores]))
 
 
-def converge(search: Search) -> Search:
-    """Run the leaders to the end on every row. The others come close, or are only scored there."""
+def converge(search: Search, n_close: int | None = None) -> Search:
+    """Run the leaders to the end on every row. The others come close, or are only scored there.
+
+    After a race, so many cells are close enough to win.
+    """
     _progress.report("Converging", 0)
     problem, pool, model = search.problem, search.pool, search.problem.model
     loose = policy.TOLERANCE_OF_OTHERS * problem.sample.unit[model.tables]
-    is_cheap = problem.sample.is_whole and not problem.has_factors
-    stop = Stop(loose, policy.MOST_ITERATIONS_OF_OTHERS * is_cheap)
+    stop = Stop(loose, policy.MOST_ITERATIONS_OF_OTHERS)
+    n = wide.N_CONTENDERS if problem.has_factors else policy.N_CONTENDERS
+    if problem.has_factors or not problem.sample.is_whole:
+        stop = Stop(loose, 0)
+    elif n_close:
+        stop, n = Stop(pool.tolerance, policy.MOST_ITERATIONS_OF_LAGGARDS), n_close
     fit = _continued(problem, pool.best.step, pool.cells, stop)
 
-    n = wide.N_CONTENDERS if problem.has_factors else policy.N_CONTENDERS
     leaders = leading(scores_of(problem, problem.diagnosis(model, fit.step)), model, n)
     if not problem.sample.is_whole and not problem.has_factors:
         # One that fitted the sample's noise may yet recover.
@@ -87,15 +94,20 @@ def resize(search: Search) -> Search:
     if search.problem.sample.is_whole:
         return search
     grown = _resized(search.problem, search.pool, search.fit, +1)
-    return search.with_fit(_resized(search.problem, search.pool, grown, -1))
+    return _with_replaced(search, _resized(search.problem, search.pool, grown, -1))
 
 
 def keep_rising(search: Search) -> Search:
     """Let no likelihood fall as components are added, and number them from the largest down."""
-    fit = _rising_with_size(search.problem, search.fit)
-    return search.with_fit(
-        fit._replace(step=search.problem.largest_first(search.problem.model, fit.step))
-    )
+    problem, fit = search.problem, _rising_with_size(search.problem, search.fit)
+    return _with_replaced(search, fit._replace(step=problem.largest_first(problem.model, fit.step)))
+
+
+def _with_replaced(search: Search, fit: Fit) -> Search:
+    """Return the search with this fit. What it has new was reached once."""
+    is_same = fit.step.log_likelihood == search.fit.step.log_likelihood
+    pool = replace(search.pool, n_replicated=np.where(is_same, search.pool.n_replicated, 1))
+    return search.with_pool(pool).with_fit(fit)
 
 
 def _continued(problem: Problem, step: Step, cells: Integers, stop: Stop) -> Fit:
@@ -120,8 +132,10 @@ def _resized(problem: Problem, pool: Pool, fit: Fit, change: int) -> Fit:
     for _ in range(problem.model.K):
         scores = scores_of(problem, problem.diagnosis(problem.model, fit.step))
         winner = leading(scores, problem.model, 1)
-        other, move = pool.neighbours(change)[winner], _grown if change > 0 else _shrunk
-        start = other[0] >= 0 and move(problem, problem.model.take(winner), take(fit.step, winner))
+        if (other := pool.neighbours(change)[winner])[0] < 0:
+            break
+        fits = pool.described(problem.model.take(winner), take(fit.step, winner))
+        start = _grown(problem, fits.model, fits.step) if change > 0 else _shrunk(fits)
         if not start:
             break
         model, stop = (
@@ -142,13 +156,10 @@ def _grown(problem: Problem, model: Model, step: Step) -> Statistics | None:
     return moves.insert(fits, np.zeros(1, int), np.array([[0.5, 0.0]]), np.zeros(1, bool), model.K)
 
 
-def _shrunk(problem: Problem, model: Model, step: Step) -> Statistics | None:
-    fits = Components(
-        problem.sample, cache(partial(coordinates, problem.sample, model.K)), model, step
-    )
+def _shrunk(fits: Components) -> Statistics | None:
     if not fits.have_spares()[0]:
         return None
-    return moves.merge(fits, np.zeros(1, int), 1, np.zeros((1, model.K)), model.K)
+    return moves.merge(fits, np.zeros(1, int), 1, np.zeros((1, fits.model.K)), fits.model.K)
 
 
 def _rising_with_size(problem: Problem, fit: Fit) -> Fit:
