@@ -90,6 +90,7 @@ class MixtureModel(GaussianMixtureSearch):
         "forgetting_rate": [Interval(Real, 0, 1, closed="both")],
     }
     device, reg_covar = None, "auto"
+    _fitted_settings: str
 
     def __init__(
         self,

@@ -1,7 +1,7 @@
 """What follows from the group: means of outcomes by the BCH method (Bakk and Vermunt 2016).
 
-Assignments mix the groups by the matrix D, so as weights, times D⁻¹, they unmix them. With covariates,
-the means are the intercepts of a regression under those weights, whose slopes all groups share.
+Assignments mix the groups by the matrix D, so as weights, times D⁻¹, they unmix them. With
+covariates, the means are the intercepts of a regression under those weights, with shared slopes.
 """
 
 from collections.abc import Collection

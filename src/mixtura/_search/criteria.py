@@ -109,10 +109,6 @@ class Selection(NamedTuple):
     family_note: str | None = None  # The note on a close rival, if that has the winner's K.
 
     @property
-    def edge_note(self) -> str | None:
-        return self.notes[0] if self.edge else None
-
-    @property
     def is_effective(self) -> bool:
         """Whether the choice allows for unequal sampling weights."""
         return self.entries[self.winner].criteria.design_effect > 1
