@@ -124,3 +124,11 @@ def test_with_a_plain_structure_each_component_is_a_group():
     X, _ = tilted_square(np.random.default_rng(0), 1000)
     model = MixtureModel(range(1, 6), "gaussian", "VVV", structure="plain", random_state=0).fit(X)
     assert model.n_clusters_ == model.mixture_.n_components > 1
+
+
+def test_joined_groups_are_numbered_from_the_largest():
+    rng = np.random.default_rng(0)
+    X = np.vstack([tilted_square(rng, 1000)[0], rng.normal(50, 1, (700, 2))])
+    model = MixtureModel(types="gaussian", random_state=0).fit(X)
+    assert model.weights_.argmax() == 0 and model.cluster_of_component_[0] == 1
+    assert np.bincount(model.predict(X)).tolist() == [1000, 700]

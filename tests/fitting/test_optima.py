@@ -165,7 +165,8 @@ def test_a_search_reaches_the_optima_of_mplus(shared):
 
 @pytest.mark.parametrize("seed", range(2))
 def test_five_and_six_latent_classes_reach_the_optima_of_mplus(shared, seed):
-    model = MixtureModel(range(1, 7), random_state=seed).fit(shared / "studies" / "crdc.csv")
+    model = MixtureModel(range(1, 7), structure="plain", random_state=seed)
+    model.fit(shared / "studies" / "crdc.csv")
     assert model.results_["log_likelihood"][4:] == pytest.approx([-5105.589, -5099.881], abs=0.02)
 
 

@@ -15,18 +15,20 @@ import numpy as np
 
 from mixtura._arrays import Floats, Integers
 from mixtura._data.dataset import Dataset
+from mixtura._fit.naming import largest_first
 from mixtura._fit.result import Result
 from mixtura._model.correlated import Correlated
 from mixtura._model.mixture import Mixture, density_of, emissions_of
 from mixtura._rows import Block
 
 # The density in a valley, over that at the lower peak. Two equal Gaussians have these when they are
-# 2.3, 2.9 and 4.3 standard deviations apart.
-_NO_VALLEY, _DIP, _SHALLOW_VALLEY = 0.95, 0.7, 0.2
+# 2.3, 2.9, 3.3 and 4.3 standard deviations apart.
+_NO_VALLEY, _DIP, _DIP_BESIDE_SLICES, _SHALLOW_VALLEY = 0.95, 0.7, 0.5, 0.2
 _CLOSE = 2.8  # In standard deviations. Farther out, a small group may lie on a large one's slope.
 # Bhattacharyya's coefficient. A tight group within a broad one has no valley, but little overlap.
 _LEAST_OVERLAP, _MUCH_OVERLAP = 0.05, 0.1
-_SIGNIFICANT, _SIGNIFICANT_RIPPLES = 3.0, 2.0  # In standard errors. The fit hides some of the last.
+# In standard errors. The fit hides some of the last: among real groups, their spread is about 0.7.
+_SIGNIFICANT, _SIGNIFICANT_RIPPLES = 3.0, 1.65
 _MOST_ROWS, _MOST_CELLS = 5_000, 1 << 22
 _POINTS_ON_A_RIDGE = 33
 # Rows are counted in windows at one mean, midway and at the other. The contrast is the depth.
@@ -57,14 +59,18 @@ def groups_of(mixture: Mixture, rows: Block, fewest: int = 1) -> Integers:
     landscape, groups = _Landscape(mixture, joint, rows), np.arange(K)
     is_known = np.array([own is not None for own in mixture.classes or (None,) * K])
     is_known[: int(rows.row_labels.max()) + 1] = True
-    for link in sorted(landscape.links, key=lambda own: -own.saddle):
+    # Twice, since a link may hold only once one of its sides has turned out to trace a shape.
+    for link in 2 * sorted(landscape.links, key=lambda own: -own.saddle):
         sides = groups == groups[link.a], groups == groups[link.b]
         if sides[0][link.b] or all(is_known[side].any() for side in sides):
             continue
         peak = min(landscape.peaks[side].max() for side in sides)
-        if len(set(groups)) > fewest and landscape.is_one_shape(link, peak):
+        dip = _DIP if np.sum(sides) == 2 else _DIP_BESIDE_SLICES
+        if len(set(groups)) > fewest and landscape.is_one_shape(link, peak, dip):
             groups = np.where(sides[0] | sides[1], groups[[link.a, link.b]].min(), groups)
-    return np.unique(groups, return_inverse=True)[1]
+    groups = np.unique(groups, return_inverse=True)[1]
+    is_joined = groups.max() + 1 < K
+    return largest_first(groups, mixture.weights, int(is_known.sum())) if is_joined else groups
 
 
 class _Link(NamedTuple):
@@ -105,14 +111,14 @@ class _Landscape:
         """The log density at each mean."""
         return self._gaussians.logpdf(self.joint.means)
 
-    def is_one_shape(self, link: _Link, peak: float) -> bool:
+    def is_one_shape(self, link: _Link, peak: float, dip: float) -> bool:
         """Return whether a link joins two groups, of which the lower has this peak."""
         ratio, overlaps = self._valley(link, peak), link.overlap > _MUCH_OVERLAP
         if ratio > _NO_VALLEY and overlaps and link.distance < _CLOSE:
             return True
         return not link.shows_a_valley and (
             (ratio > _SHALLOW_VALLEY and self._has_ripples)
-            or (ratio > _DIP and overlaps and self._is_skewed)
+            or (ratio > dip and overlaps and self._is_skewed)
         )
 
     def _valley(self, link: _Link, peak: float) -> float:
