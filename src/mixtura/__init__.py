@@ -11,6 +11,8 @@ from mixtura import _forks  # noqa: F401  It must see every fork.
 from mixtura._version import __version__ as __version__
 
 if TYPE_CHECKING:
+    from mixtura._cutoffs import CutOffs as CutOffs
+    from mixtura._cutoffs import cut_offs as cut_offs
     from mixtura._estimators.adaptation import adapt as adapt
     from mixtura._estimators.bayesian import BayesianGaussianMixture as BayesianGaussianMixture
     from mixtura._estimators.classifier import MixtureClassifier as MixtureClassifier
@@ -93,6 +95,8 @@ _HOMES = {
     "CovariateEffects": "_inference.covariates",
     "relate_outcomes": "_inference.outcomes",
     "OutcomeMeans": "_inference.outcomes",
+    "cut_offs": "_cutoffs",
+    "CutOffs": "_cutoffs",
     "stability": "_inference.stability",
     "Stability": "_inference.stability",
     "DegenerateFitWarning": "_search.degeneracy",

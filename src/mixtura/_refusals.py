@@ -19,11 +19,17 @@ class Feature(StrEnum):
     PARTIAL_FIT = "partial_fit"
     EM_STEPS = "em_steps"
     DEVICE = "a device"
+    WINDOW = "bin_width or truncation"
+    COVARIATES = "covariates"
+    SURVEY = "strata or PSUs"
+    START = "a start"
+    BOOTSTRAP_TEST = "the bootstrap test"
 
 
 _NOT_ADDITIVE = "An error adds to a Gaussian's covariance, and to no other distribution."
 _ONLY_GAUSSIAN = "Its priors are those of plain Gaussian components."
 _NO_TORCH = "PyTorch runs only plain Gaussian components."
+_ONLY_PLAIN = "Bins and limits are fitted for plain Gaussian and lognormal components."
 
 # For each pair, why not.
 REFUSALS: dict[tuple[Feature, Feature], str] = {
@@ -47,6 +53,22 @@ REFUSALS: dict[tuple[Feature, Feature], str] = {
     (Feature.DEVICE, Feature.STUDENT): _NO_TORCH,
     (Feature.DEVICE, Feature.FACTORS): _NO_TORCH,
     (Feature.DEVICE, Feature.ERRORS): _NO_TORCH,
+    (Feature.WINDOW, Feature.DEVICE): _NO_TORCH,
+    (Feature.WINDOW, Feature.STUDENT): _ONLY_PLAIN,
+    (Feature.WINDOW, Feature.NOISE): _ONLY_PLAIN,
+    (Feature.WINDOW, Feature.FACTORS): _ONLY_PLAIN,
+    (Feature.WINDOW, Feature.ERRORS): _ONLY_PLAIN,
+    (Feature.WINDOW, Feature.PRIOR): _ONLY_PLAIN,
+    (Feature.WINDOW, Feature.FIXED): _ONLY_PLAIN,
+    (Feature.WINDOW, Feature.VARIATIONAL): _ONLY_GAUSSIAN,
+    (Feature.WINDOW, Feature.PARTIAL_FIT): "Add up the batches' counts, and fit them at once.",
+    (Feature.WINDOW, Feature.BOOTSTRAP_TEST): "It draws exact rows; choose K by the BIC.",
+    (Feature.COVARIATES, Feature.WINDOW): "Fit without them, and then use relate_covariates.",
+    (Feature.COVARIATES, Feature.SURVEY): "relate_covariates gives errors that follow a design.",
+    (Feature.COVARIATES, Feature.NOISE): "Noise is no class with odds of its own.",
+    (Feature.COVARIATES, Feature.ERRORS): "Fit without them, and then use relate_covariates.",
+    (Feature.COVARIATES, Feature.START): "relate_covariates keeps given classes as they are.",
+    (Feature.COVARIATES, Feature.PARTIAL_FIT): "Their coefficients need all the rows at once.",
 }
 
 

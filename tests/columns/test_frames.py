@@ -165,7 +165,8 @@ def test_thousands_of_levels_do_not_hide_the_groups():
 @parametrize_with_checks(
     [MixtureModel(range(1, 3), covariance_types="diag")],
     expected_failed_checks=lambda _: {
-        "check_parameters_default_constructible": "it allows no range as a default"
+        "check_parameters_default_constructible": "it allows no range as a default",
+        "check_fit1d": "a flat array is one column",
     },
 )
 def test_scikit_learn_s_checks(estimator, check):

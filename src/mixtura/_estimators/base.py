@@ -22,15 +22,23 @@ from mixtura._data.dataset import Dataset, reweighted
 from mixtura._data.design import Design, Sampling, signature_of
 from mixtura._data.labels import classes_among
 from mixtura._data.weights import AUTO, SAMPLING
+from mixtura._estimators.scores import (
+    hidden,
+    likeliest,
+    log_densities,
+    probabilities,
+    responsibilities,
+)
 from mixtura._fit import online
 from mixtura._fit.entry import fit, fit_each
 from mixtura._fit.result import Result
 from mixtura._fit.specification import Procedure, Specification
+from mixtura._fit.window import window_of
 from mixtura._inputs import as_floats, column_names, is_frame, library_of
 from mixtura._io.columns.bare import doubts
 from mixtura._model.error_columns import ErrorColumns
-from mixtura._model.mixture import NOISE, Mixture, as_z
-from mixtura._model.posterior import cluster_responsibilities, most_likely_cluster
+from mixtura._model.mixture import Mixture
+from mixtura._parts.window import Window
 from mixtura._refusals import Feature, refuse
 from mixtura._schema.cells import columns_of, stored_numbers
 from mixtura._schema.schema import Schema
@@ -55,6 +63,7 @@ class MixtureEstimator(DensityMixin, BaseEstimator):
     _result: Any
     _stream: online.Stream | None = None
     _variables: Any = None  # What the table that was last opened says about its columns' types.
+    _window: Window | None = None  # Its bins and limits.
     _reading: tuple[str, ...] = ()  # The reader's notes on that table.
     _role_columns: frozenset[str] = frozenset()  # Its columns that were named for another use.
 
@@ -95,6 +104,8 @@ class MixtureEstimator(DensityMixin, BaseEstimator):
         errors: Any = None,
         strata: Any = None,
         psu: Any = None,
+        bin_width: Any = None,
+        truncation: Any = None,
     ) -> Self:
         """Fit the model. `y` is ignored.
 
@@ -109,8 +120,14 @@ class MixtureEstimator(DensityMixin, BaseEstimator):
         `strata` and `psu` are a survey's strata and primary sampling units: a label for each row,
         or the name of a column, which is then not fitted. They change no estimate. Errors and
         tests on the same rows follow them and the weights, which then count as sampling weights.
+
+        With `bin_width`, values are the centres of bins, whose counts may be the `sample_weight`,
+        and the likelihood is that of the bins. With `truncation=(low, high)`, rows were seen only
+        within those limits, of which either may be None, and the fit is the distribution before
+        the cut. Each is one for all columns, a list with one for each, or a dict by column.
         """
-        self._open_and_fit(X, sample_weight, labels, errors, strata=strata, psu=psu)
+        window = bin_width, truncation
+        self._open_and_fit(X, sample_weight, labels, errors, None, strata, psu, window)
         return self
 
     def fit_predict(
@@ -123,27 +140,30 @@ class MixtureEstimator(DensityMixin, BaseEstimator):
         errors: Any = None,
         strata: Any = None,
         psu: Any = None,
+        bin_width: Any = None,
+        truncation: Any = None,
     ) -> Any:
         """Fit, and return each row's group. Labelled rows keep theirs."""
-        opened, data = self._open_and_fit(X, sample_weight, labels, errors, strata=strata, psu=psu)
+        window = bin_width, truncation
+        opened = self._open_and_fit(X, sample_weight, labels, errors, None, strata, psu, window)
+        return likeliest(*self._as_fitted(*opened))
+
+    def _as_fitted(self, opened: Opened, data: Dataset) -> tuple[Opened, Result]:
         result = self.__mixtura_result__()
         source = data.with_levels_in_use().without(result.strays.places).source
-        return _likeliest(opened._replace(source=source), result)
+        return opened._replace(source=source), result
 
     def predict(self, X: Any, *, errors: Any = None) -> Any:
         """The most likely group of each row, or −1 for noise and for a row without one."""
-        return _likeliest(*self._open_fitted(X, errors=errors))
+        return likeliest(*self._open_fitted(X, errors=errors))
 
     def predict_proba(self, X: Any, *, errors: Any = None) -> Any:
         """The probability of each group given x, with a last column for noise if there is any."""
-        opened, result = self._open_fitted(X, errors=errors)
-        gamma = _scores(opened, result, "responsibilities")
-        return cluster_responsibilities(gamma, result.groups) if result.is_regrouped else gamma
+        return probabilities(*self._open_fitted(X, errors=errors))
 
     def score_samples(self, X: Any, *, errors: Any = None) -> Any:
-        """log p(x) for each row."""
-        opened, result = self._open_fitted(X, errors=errors)
-        return _scores(opened, result, "log_density")
+        """log p(x) for each row. After a fit with bins or limits, of the row as it is recorded."""
+        return log_densities(*self._open_fitted(X, errors=errors))
 
     def score(
         self, X: Any, y: Any = None, sample_weight: Any = None, *, errors: Any = None
@@ -179,16 +199,25 @@ class MixtureEstimator(DensityMixin, BaseEstimator):
         }
         validate_parameter_constraints(constraints, values, type(self).__name__)
 
-    def _criteria(self, X: Any, sample_weight: Any, labels: Any, errors: Any) -> Criteria:
+    def _criteria(
+        self, X: Any, sample_weight: Any, labels: Any, errors: Any, U: Floats | None = None
+    ) -> Criteria:
         opened, result = self._open_fitted(X, sample_weight, labels, errors)
-        if opened.n_impossible:
-            return Criteria(-math.inf, 0.0, result.n_parameters, opened.n_impossible)
+        if n_impossible := opened.n_impossible or int(hidden(opened, result, True).sum()):
+            return Criteria(-math.inf, 0.0, result.n_parameters, n_impossible)
         kind = result.weighting.type or self.weight_type
         data = Dataset.of(opened.source, opened.schema, partial=True, weight_type=kind)
         if opened.rows is not None:  # The fit's own rows give the fit's own criteria.
             data = data.without(np.flatnonzero(result.strays.among(opened.rows.X)))
         if data.n_labelled > (K := result.cell.n_components):
             raise ValueError(f"The labels are out of range for {K} components.")
+        if U is not None:  # As in the fit, a row that lacks a covariate does not count.
+            gamma = np.nan_to_num(responsibilities(opened, result, U))
+            data = data.without(np.flatnonzero(np.isnan(U).any(axis=1)))
+            weights = np.concatenate(data.source.map(lambda rows: rows.row_weights))
+            total = weights @ np.where(weights > 0, log_densities(opened, result, U), 0)
+            entropy = -weights @ np.vecdot(gamma, np.log(gamma + 1e-300))
+            return Criteria(float(total), float(entropy), result.n_parameters, data.weight)
         density = result.density.for_errors(opened.has_errors)
         with thread_pool():
             _, (log_likelihood,), (entropy,) = data.source.expect(*density, statistics=False)
@@ -203,6 +232,9 @@ class MixtureEstimator(DensityMixin, BaseEstimator):
         classes: Any = None,
         strata: Any = None,
         psu: Any = None,
+        window: tuple[Any, Any] = (None, None),
+        fitter: Callable[[Dataset, Procedure], Result] | None = None,
+        stacklevel: int = 3,
     ) -> tuple[Opened, Dataset]:
         self._validate_params()
         given = Surveyed(X, sample_weight, labels, errors)
@@ -215,7 +247,7 @@ class MixtureEstimator(DensityMixin, BaseEstimator):
         is_survey = strata is not None or psu is not None
         kind = SAMPLING if is_survey and self.weight_type == AUTO else self.weight_type
         whole = Dataset.of(opened.source, opened.schema, opened.classes, weight_type=kind)
-        sampling = None
+        sampling, self._window = None, window_of(whole, *window)
         if (rows := opened.rows) is not None and (is_survey or rows.weights is not None):
             roles = rows.weights, given.strata, given.psu
             Design.of(
@@ -223,17 +255,18 @@ class MixtureEstimator(DensityMixin, BaseEstimator):
             )  # Refuses a bad one.
             sampling = Sampling(roles, names, signature_of(rows.X, rows.weights))
         with resumable(whole, self.checkpoint, self.random_state) as (data, random_state):
-            result = self._fitted(data, self._procedure(data.n_columns, random_state))
+            result = (fitter or self._fitted)(data, self._procedure(data.n_columns, random_state))
         for warning in self._conclude(replace(result, sampling=sampling) if sampling else result):
-            warnings.warn(warning, stacklevel=3)
+            warnings.warn(warning, stacklevel=stacklevel)
         return opened, whole
 
     def _fitted(self, data: Dataset, procedure: Procedure) -> Result:
         return fit(data, self._placed(data.n_columns), procedure)
 
     def _placed(self, n_columns: int) -> Specification:
-        """Return the specification, with whether it is to run on a device."""
-        return replace(self._specification(n_columns), on_device=self.device is not None)
+        """Return the specification, with its window and whether it is to run on a device."""
+        asked = self._specification(n_columns)
+        return replace(asked, window=self._window, on_device=self.device is not None)
 
     def _conclude(self, result: Result) -> list[Warning]:
         """Take the result for this estimator's own, and return what to warn of."""
@@ -257,14 +290,16 @@ class MixtureEstimator(DensityMixin, BaseEstimator):
         self, X: Any, sample_weight: Any, labels: Any, errors: Any, classes: Any
     ) -> Dataset:
         """Fit the first batch of `partial_fit` in full, and return its data."""
+        exact = (0, None)  # Later batches could not keep to bins that the first seems to have.
         names = None if classes is None else classes_among(Counter(np.asarray(classes).tolist()))
-        return self._open_and_fit(X, sample_weight, labels, errors, names)[1]
+        return self._open_and_fit(X, sample_weight, labels, errors, names, window=exact)[1]
 
     def _next_batch(
         self, X: Any, sample_weight: Any, labels: Any, errors: Any
     ) -> tuple[Dataset, Result]:
         """Return a later batch of `partial_fit`, and the fit so far."""
         self._validate_params()
+        refuse(Feature.PARTIAL_FIT, *self.__mixtura_result__().specification.features)
         opened, known = self._open_fitted(X, sample_weight, labels, errors)
         source, factor = opened.source, known.weighting.factor
         if factor != 1:  # Every batch's sampling weights keep the scale of the first.
@@ -419,19 +454,6 @@ def _is_read_by_schema(X: Any, schema: Schema | None) -> bool:
         is_plain = schema == Schema.of_numbers(schema.names)
         return not is_plain or (column_names(X) == schema.names and _has_misfits(X))
     return is_path(X) or is_lazy_frame(X) or is_table(X) or hasattr(X, "npartitions")
-
-
-def _scores(opened: Opened, result: Result, field: str) -> Any:
-    return opened.source.scores(*result.density.for_errors(opened.has_errors), field)
-
-
-def _likeliest(opened: Opened, result: Result) -> Any:
-    """Return each row's likeliest group, in the source's kind of array."""
-    states = _scores(opened, result, "most_likely")
-    if not result.is_regrouped:
-        return as_z(result.mixture, states)
-    found = most_likely_cluster(_scores(opened, result, "responsibilities"), result.groups)
-    return found + (NOISE - found) * (states < 0)
 
 
 def as_random_state(seed: Any) -> np.random.RandomState:

@@ -1,8 +1,10 @@
 """The estimator for columns of any type."""
 
 import textwrap
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from numbers import Real
 from typing import Any, ClassVar, Self
 
@@ -11,9 +13,10 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_array
 
 from mixtura import _progress
-from mixtura._arrays import Integers
+from mixtura._arrays import Floats, Integers
 from mixtura._data.dataset import Dataset
 from mixtura._estimators.base import is_array_like
+from mixtura._estimators.scores import likeliest, log_densities, probabilities
 from mixtura._estimators.search import GaussianMixtureSearch
 from mixtura._files import PathLike
 from mixtura._fit import online
@@ -26,10 +29,13 @@ from mixtura._inputs import column_names, library_of
 from mixtura._model.mixture import NOISE, Mixture, sample_rows, schema_of
 from mixtura._model.variables import ASKED, STRUCTURES, TAILS, Types, asked_variables
 from mixtura._parts.held import Known
+from mixtura._refusals import Feature, refuse
 from mixtura._schema.cells import as_cells
 from mixtura._schema.schema import Schema
+from mixtura._search.criteria import Criteria
+from mixtura._sources.covariates import covariate_names, new_covariates, open_covariates
 from mixtura._sources.fitted import open_for_mixture, open_to_continue
-from mixtura._sources.opening import Opened, open_rows
+from mixtura._sources.opening import Opened, as_column_if_flat, is_table, open_rows
 from mixtura._types import AUTO, described_types
 
 _NOT_TAKEN = ("device", "reg_covar")
@@ -67,6 +73,8 @@ class MixtureModel(GaussianMixtureSearch):
         that together trace one shape are one group. `predict` and `predict_proba` speak of groups,
         and `mixture_` and `weights_` of components.
     cluster_names_ : each group's name from `name_groups`, or None.
+    conditional_ : after a fit with covariates, the `ConditionalMixture` with their coefficients.
+        Otherwise None. `mixture_` then has the classes' mean shares as its weights.
     types_, type_reasons_ : for each fitted column, its type and why it has it.
     shared_columns_ : the columns that do not separate the groups, and so have one distribution.
     tails_, tails_reason_ : "normal" or "student", and why.
@@ -91,6 +99,7 @@ class MixtureModel(GaussianMixtureSearch):
     }
     device, reg_covar = None, "auto"
     _fitted_settings: str
+    _covariate_names: tuple[str, ...] = ()
 
     def __init__(
         self,
@@ -130,6 +139,121 @@ class MixtureModel(GaussianMixtureSearch):
         self.checkpoint = checkpoint
         self.verbose = verbose
         self.weight_type = weight_type
+
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        labels: Any = None,
+        errors: Any = None,
+        strata: Any = None,
+        psu: Any = None,
+        bin_width: Any = None,
+        truncation: Any = None,
+        covariates: Any = None,
+    ) -> Self:
+        """Fit the model to a table, a series or a flat array. `y` is ignored.
+
+        `covariates` give each row its own class probabilities, by a multinomial logit that is
+        fitted together with the classes. They are an array, a frame, or the names of columns of X,
+        which are then not fitted. A row that lacks one is left out. `conditional_` has the
+        coefficients. Methods that take rows need their covariates too, and find named ones in X.
+
+        One column of evenly spaced values with their counts is taken as a histogram, unless they
+        are whole numbers one apart or `bin_width` is 0. The rest is as in `GaussianMixture.fit`.
+
+        Examples
+        --------
+        >>> MixtureModel(2).fit(answers, covariates=["GPA"]).conditional_.to_frame()
+        """
+        more = {"strata": strata, "psu": psu, "window": (bin_width, truncation)}
+        self._fit_with(covariates, X, sample_weight, labels, errors, **more)
+        return self
+
+    def fit_predict(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        labels: Any = None,
+        errors: Any = None,
+        strata: Any = None,
+        psu: Any = None,
+        bin_width: Any = None,
+        truncation: Any = None,
+        covariates: Any = None,
+    ) -> Any:
+        """Fit, and return each row's group. Labelled rows keep theirs."""
+        more = {"strata": strata, "psu": psu, "window": (bin_width, truncation)}
+        opened, data, U = self._fit_with(covariates, X, sample_weight, labels, errors, **more)
+        return likeliest(*self._as_fitted(opened, data), U)
+
+    def predict(self, X: Any, *, errors: Any = None, covariates: Any = None) -> Any:
+        """The most likely group of each row, or −1 for noise and for a row without one."""
+        X, U = self._with_covariates(X, covariates)
+        return likeliest(*self._open_fitted(X, errors=errors), U)
+
+    def predict_proba(self, X: Any, *, errors: Any = None, covariates: Any = None) -> Any:
+        """The probability of each group given x, with a last column for noise if there is any."""
+        X, U = self._with_covariates(X, covariates)
+        return probabilities(*self._open_fitted(X, errors=errors), U)
+
+    def score_samples(self, X: Any, *, errors: Any = None, covariates: Any = None) -> Any:
+        """log p(x) for each row, given its covariates. With bins or limits, as it is recorded."""
+        X, U = self._with_covariates(X, covariates)
+        return log_densities(*self._open_fitted(X, errors=errors), U)
+
+    def score(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        errors: Any = None,
+        covariates: Any = None,
+    ) -> float:
+        """The mean of log p(x)."""
+        criteria = self._criteria_with(covariates, X, sample_weight, None, errors)
+        return criteria.log_likelihood / criteria.n
+
+    def bic(
+        self,
+        X: Any,
+        sample_weight: Any = None,
+        *,
+        labels: Any = None,
+        errors: Any = None,
+        covariates: Any = None,
+    ) -> float:
+        """−2 log L + p log n."""
+        return self._criteria_with(covariates, X, sample_weight, labels, errors).bic
+
+    def aic(
+        self,
+        X: Any,
+        sample_weight: Any = None,
+        *,
+        labels: Any = None,
+        errors: Any = None,
+        covariates: Any = None,
+    ) -> float:
+        """−2 log L + 2 p."""
+        return self._criteria_with(covariates, X, sample_weight, labels, errors).aic
+
+    def icl(
+        self,
+        X: Any,
+        sample_weight: Any = None,
+        *,
+        labels: Any = None,
+        errors: Any = None,
+        covariates: Any = None,
+    ) -> float:
+        """The BIC plus twice the entropy of the responsibilities. It favours separated groups."""
+        return self._criteria_with(covariates, X, sample_weight, labels, errors).icl
 
     def partial_fit(
         self,
@@ -182,8 +306,16 @@ class MixtureModel(GaussianMixtureSearch):
         """Write a model file with the groups and their names, which `mixture_.save` leaves out."""
         from mixtura._io.saved import SavedModel
 
-        result = self.__mixtura_result__()
-        SavedModel(result.mixture, clusters=result.clusters, names=result.cluster_names).write(path)
+        if (result := self.__mixtura_result__()).conditional:
+            if result.is_regrouped or result.cluster_names:
+                raise ValueError(
+                    "The file of a model with covariates holds no names or order of the groups; "
+                    "save it before name_groups."
+                )
+            return result.conditional.save(path)
+        return SavedModel(
+            result.mixture, clusters=result.clusters, names=result.cluster_names
+        ).write(path)
 
     def sample(self, n_samples: int = 1) -> tuple[Any, Integers]:
         """Rows and their groups. Rows with named levels are a table like the fitted one."""
@@ -198,6 +330,55 @@ class MixtureModel(GaussianMixtureSearch):
         tags.input_tags.categorical = tags.input_tags.string = True
         return tags
 
+    def _fit_with(
+        self, covariates: Any, X: Any, weights: Any, labels: Any, errors: Any, **more: Any
+    ) -> tuple[Opened, Dataset, Floats | None]:
+        """Fit, and return the rows and their covariates."""
+        U = None
+        if covariates is not None:
+            given = [(Feature.SURVEY, more["strata"]), (Feature.SURVEY, more["psu"])]
+            given += [(Feature.START, self.start)]
+            refuse(Feature.COVARIATES, *(feature for feature, own in given if own is not None))
+            was_table = is_table(X)
+            X, U, schema, notes = open_covariates(X, covariates, weights, labels, self.types)
+            if is_table(X) and not was_table:  # It was read with the columns that these name.
+                weights, labels = (None if isinstance(r, str) else r for r in (weights, labels))
+            more["fitter"] = partial(self._fitted_with, U, schema, notes)
+        found = self._open_and_fit(X, weights, labels, errors, **more, stacklevel=4)
+        self._covariate_names = self.best_estimator_._covariate_names = covariate_names(covariates)
+        return *found, U
+
+    def _fitted_with(
+        self, U: Floats, schema: Schema, notes: Sequence[str], data: Dataset, procedure: Procedure
+    ) -> Result:
+        from mixtura._fit.latent import (
+            fit_with_covariates,  # It needs SciPy, which is slow to load.
+        )
+
+        asked = self._placed(data.n_columns)
+        with _progress.progress_bar(bool(self.verbose)):
+            result, _, more = fit_with_covariates(data, U, schema, asked, procedure.seed)
+        for note in (*notes, *more):
+            warnings.warn(note, stacklevel=5)
+        self._reading = (*self._reading, *notes, *more)
+        return result
+
+    def _with_covariates(self, X: Any, covariates: Any) -> tuple[Any, Floats | None]:
+        """Return new rows, and their covariates as floats if the model has any."""
+        if (conditional := self.__mixtura_result__().conditional) is None:
+            if covariates is not None:
+                raise ValueError("The model was fitted without covariates; pass them to fit too.")
+            return X, None
+        if covariates is None and not (covariates := self._covariate_names):
+            raise ValueError("The model was fitted with covariates; pass those of these rows too.")
+        return X, new_covariates(X, covariates, conditional.design.schema)
+
+    def _criteria_with(
+        self, covariates: Any, X: Any, weights: Any, labels: Any, errors: Any
+    ) -> Criteria:
+        X, U = self._with_covariates(X, covariates)
+        return self._criteria(X, weights, labels, errors, U)
+
     def _open(
         self,
         X: Any,
@@ -207,6 +388,8 @@ class MixtureModel(GaussianMixtureSearch):
         classes: Any = None,
         errors: Any = None,
     ) -> Opened:
+        if fitted is None or fitted.mixture.n_columns == 1:
+            X = as_column_if_flat(X, *(fitted and fitted.columns) or ())
         if is_array_like(X) and as_cells(X) is None:
             X = np.ma.filled(X.astype(float), np.nan) if np.ma.isMaskedArray(X) else X
             X = check_array(X, dtype=[np.float64, np.float32], ensure_all_finite=False)
@@ -254,7 +437,7 @@ class MixtureModel(GaussianMixtureSearch):
     def _fitted(self, data: Dataset, procedure: Procedure) -> Result:
         if self.start is None:
             return super()._fitted(data, procedure)
-        asked = self._specification(data.n_columns)
+        asked = self._placed(data.n_columns)
         specification, start = starting_at(self.start, data, asked)
         self._check_start(self.start, asked, specification)
         with _progress.progress_bar(bool(self.verbose)):
@@ -295,7 +478,7 @@ class MixtureModel(GaussianMixtureSearch):
         self.tails_, self.tails_reason_ = specification.tails, specification.tails_reason
         self.degrees_of_freedom_ = mixture.degrees_of_freedom
         self.cluster_of_component_, self.n_clusters_ = result.groups, int(result.groups.max()) + 1
-        self.cluster_names_ = result.cluster_names
+        self.cluster_names_, self.conditional_ = result.cluster_names, result.conditional
         self.weights_, self.converged_ = mixture.weights, result.converged
         self.noise_weight_ = mixture.noise.weight if mixture.noise else 0.0
         self.log_likelihood_, self.n_parameters_ = result.log_likelihood, result.n_parameters
@@ -307,7 +490,7 @@ class MixtureModel(GaussianMixtureSearch):
 
     def _is_own_winner(self, result: Result) -> bool:
         """Return whether the fit is more than a `GaussianMixture` could repeat."""
-        return result.specification.is_typed or self.start is not None
+        return result.specification.is_typed or bool(self.start or result.conditional)
 
     def _winner(self, result: Result) -> Any:
         """Return a `GaussianMixture`, or else this model with its choices as its parameters."""
@@ -334,8 +517,10 @@ MixtureModel.__doc__ = (MixtureModel.__doc__ or "").replace(
 def _by_name(types: Types, X: Any, *roles: Any) -> Types:
     """Return the types with a frame's positions as its names, since columns may be left out."""
     present = column_names(getattr(X, "_meta", X))
+    taken = [role for role in roles if isinstance(role, str)]
+    names = dict(enumerate(name for name in present or () if name not in taken))
+    if types == AUTO and len(names) == 1 and roles[0] is not None:
+        return {names[0]: AUTO}  # Named, it is kept: the centres of bins look like row numbers.
     if isinstance(types, str) or not present:
         return types
-    taken = [role for role in roles if isinstance(role, str)]
-    names = dict(enumerate(name for name in present if name not in taken))
     return {names.get(column, column): kind for column, kind in types.items()}

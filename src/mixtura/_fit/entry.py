@@ -16,12 +16,18 @@ from mixtura._fit.selection import select
 from mixtura._fit.single import fit_model
 from mixtura._fit.specification import Procedure, Specification
 from mixtura._fit.strays import without_strays
+from mixtura._fit.window import fit_in_window, with_evident_bins
+from mixtura._model.mixture import sample_rows
+from mixtura._rows import Block
 from mixtura._search import policy
 from mixtura._threads import thread_pool
+
+_ROWS_DRAWN = 2_000
 
 
 def fit(data: Dataset, specification: Specification, procedure: Procedure = Procedure()) -> Result:  # noqa: B008
     data = data.with_levels_in_use()
+    specification = with_evident_bins(data, specification)
     return _finished(data, specification, procedure, _fit(data, specification, procedure))
 
 
@@ -31,11 +37,20 @@ def _finished(
     if procedure.sets_strays_aside:
         result = without_strays(data, specification, result, partial(_fit, procedure=procedure))
     if procedure.joins_components and specification.structure != "plain":
+        if result.specification.window:  # Bins and limits would pass for ripples and skew.
+            data = Dataset.in_memory(Block(sample_rows(result.mixture, _ROWS_DRAWN, 0)[0]))
         result = with_groups(data, result, min(specification.sizes))
     return result
 
 
 def _fit(data: Dataset, specification: Specification, procedure: Procedure) -> Result:
+    window = specification.window
+    if window and (window.is_binned | window.is_cut).any():
+        return fit_in_window(data, specification, partial(_one, procedure=procedure))
+    return _one(data, replace(specification, window=None), procedure)
+
+
+def _one(data: Dataset, specification: Specification, procedure: Procedure) -> Result:
     (outcome,) = _together([data], specification, procedure)
     if isinstance(outcome, Exception):
         raise outcome

@@ -27,6 +27,7 @@ from mixtura._model.markov import HiddenMarkov
 from mixtura._model.units import Steps, Units
 from mixtura._parts.latent import Latent
 from mixtura._parts.model import Estimate
+from mixtura._refusals import Feature
 from mixtura._rows import Block
 from mixtura._schema.schema import Schema
 from mixtura._search import policy
@@ -154,12 +155,13 @@ def fit_with_covariates(
 
     The result is that of the components, as a plain mixture. The notes count the rows left out.
     """
-    if specification.noise or data.has_errors:
-        raise ValueError("Cannot combine covariates with noise or measurement errors; drop one.")
+    specification.refuse_conflicts(data, Feature.COVARIATES)
     if len(U) != data.n_rows:
         raise ValueError(f"The covariates have {len(U):,} rows, and X {data.n_rows:,}.")
     has_weight = np.concatenate(data.source.map(lambda block: block.row_weights > 0))
     lacks = has_weight & ~np.isfinite(U).all(axis=1)
+    if lacks.sum() == has_weight.sum():
+        raise ValueError("Every row lacks a covariate; leave out the one that is missing most.")
     design = Design.of(schema, U[has_weight & ~lacks])
     terms = np.split(np.nan_to_num(design.terms(U).T), data.starts[1:])
     data, p = data.without(np.flatnonzero(lacks)).with_levels_in_use(), len(design.names)
@@ -205,6 +207,8 @@ def fit_with_covariates(
     beta = estimate.parts[-1][0] + np.log(estimate.weights.T + 1e-300) * np.eye(1, p)
     note = f"The fit leaves out {counted(int(lacks.sum()), 'row')} with a missing covariate."
     fitted = ConditionalMixture(result.mixture, design, (beta - beta[0]) @ T.T, errors)
+    marked = replace(result.specification, has_covariates=True)
+    result = replace(result, specification=marked, conditional=fitted)
     return result, fitted, [note] * bool(lacks.any())
 
 

@@ -30,6 +30,7 @@ from mixtura._parts.factor import Factor
 from mixtura._parts.gaussian import Gaussian
 from mixtura._parts.held import Held
 from mixtura._parts.model import Estimate, Model, Statistics
+from mixtura._parts.window import Truncated
 from mixtura._search import policy, wide
 from mixtura._search.coordinates import coordinates
 from mixtura._search.criteria import Cell
@@ -103,7 +104,8 @@ class Problem:
         )
         parts = (*self._gaussian(tables), *specification.parts)
         monotone = specification.ridge is None and all(part.is_monotone for part in parts)
-        model = Model(parts, sizes, int(sizes.max()), tables, noise, monotone)
+        kind = Truncated if specification.window and specification.window.is_cut.any() else Model
+        model = kind(parts, sizes, int(sizes.max()), tables, noise, monotone)
         if self.sample.rows.errors is not None:
             model = for_errors(model, True)
         if specification.prior and isinstance(model.parts[0], Gaussian):

@@ -13,6 +13,7 @@ from mixtura._data.labels import Classes
 from mixtura._data.weights import Weighting
 from mixtura._fit.naming import Order, arranged
 from mixtura._fit.specification import Specification
+from mixtura._model.covariates import ConditionalMixture
 from mixtura._model.density import Density
 from mixtura._model.emissions import Emissions, Loan
 from mixtura._model.latent import Proportions
@@ -89,6 +90,7 @@ class Result:
     sparse: tuple[int, ...] = ()  # Columns with so few answers in every component.
     clusters: tuple[int, ...] | None = None  # Each component's group. None: each is its own.
     cluster_names: tuple[str, ...] | None = None  # The user's, for each group.
+    conditional: ConditionalMixture | None = None  # If covariates give each row its own weights.
     penalised_log_likelihood: float = np.nan  # Of a rough fit: less what ties and suspects earned.
 
     @staticmethod
@@ -215,6 +217,11 @@ class Result:
         remarks = []
         if self.weighting.type and self.statistics:
             remarks.append(self.weighting.note(self.n_rows, float(self.statistics.counts.sum())))
+        if (window := self.specification.window) and window.reason:
+            remarks.append(
+                f"Took the values as the centres of bins {window.width[0]:.6g} wide, since "
+                f"{window.reason}; a bin width of 0 overrides that."
+            )
         if self.n_empty:
             remarks.append(
                 f"Nothing is observed in {counted(self.n_empty, 'row')}. Such a row takes no part "

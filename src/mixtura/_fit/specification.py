@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,8 +27,10 @@ from mixtura._model.variables import logged_columns, separate_parts
 from mixtura._parts.factor import Factor
 from mixtura._parts.gaussian import Gaussian
 from mixtura._parts.held import Known
+from mixtura._parts.logarithm import Logged
 from mixtura._parts.model import Estimate, Model, Statistics, work_of
 from mixtura._parts.part import Part
+from mixtura._parts.window import Window, Windowed
 from mixtura._refusals import Feature, conflict, refuse
 from mixtura._rows import Block
 from mixtura._search.criteria import Cell
@@ -72,7 +75,10 @@ class Specification:
     structure: str = field(default=AUTO, compare=False)  # One of `STRUCTURES`, to settle the types.
     n_factors: int | None = None  # For the covariance type "factor". None: chosen from the rows.
     min_share: float = field(default=0.0, compare=False)  # No model with a smaller component wins.
+    window: Window | None = None  # The bins and the limits within which the rows were seen.
+    has_covariates: bool = False  # A fit sets it, so that nothing refits the model without them.
     is_transformed: bool = False  # Whether some columns hold logarithms of the user's.
+    logged: Logged = field(default_factory=dict, compare=False)  # Those logarithms.
     has_errors: bool = field(default=False, compare=False)  # A fit sets it, so that refits know.
     fixed: tuple[str, ...] = ()  # The names of the parameters that are held.
     known: Known = field(default=Known(), compare=False)  # Their values.
@@ -92,7 +98,9 @@ class Specification:
         return self.tails != "normal" or self._has_other_types
 
     @property
-    def joint_part(self) -> type[Gaussian]:
+    def joint_part(self) -> Callable[..., Gaussian]:
+        if self.window:
+            return partial(Windowed, window=self.window, logged=self.logged)
         if self.tails != "student":
             return Gaussian
         from mixtura._parts.student import Student  # It needs SciPy, which is slow to load.
@@ -103,10 +111,9 @@ class Specification:
         """Return it for rows whose lognormal columns hold logarithms, with each type's part."""
         if self.variables is None:
             return self
-        parts, logged = separate_parts(self.variables), bool(logged_columns(self.variables))
-        return replace(
-            self, parts=parts, variables=None, is_transformed=logged, skips_laggards=True
-        )
+        parts, logged = separate_parts(self.variables), logged_columns(self.variables)
+        plain = replace(self, parts=parts, variables=None, skips_laggards=True)
+        return replace(plain, is_transformed=bool(logged), logged=logged)
 
     def cells(self, n_columns: int) -> list[Cell]:
         d = len(self.gaussian_columns(n_columns))
@@ -189,6 +196,8 @@ class Specification:
             Feature.FIXED: self.fixed,
             Feature.VARIATIONAL: self.priors,
             Feature.DEVICE: self.on_device,
+            Feature.WINDOW: self.window,
+            Feature.COVARIATES: self.has_covariates,
         }
         return [feature for feature, is_asked in asked.items() if is_asked]
 
@@ -210,6 +219,11 @@ class Specification:
                 "A model with fixed parameters cannot change its number of components."
             )
         self.require_errors(data.has_errors)
+        if self.has_covariates:
+            raise ValueError(
+                "The model was fitted with covariates, which this would leave out. Their effects "
+                "and errors are in its conditional_; for the rest, fit without them."
+            )
         rank = self._checked_rank(data) if has_factors else 0
         check_size(K, data.n_columns, self.family(cell, data.n_columns).is_diagonal, rank)
         if data.n_weighted < K:

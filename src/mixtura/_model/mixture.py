@@ -31,6 +31,7 @@ from mixtura._model.latent import Proportions
 from mixtura._model.noise import Noise, restricted
 from mixtura._model.parameters import ClassName, checked_classes, checked_columns, checked_weights
 from mixtura._model.support import checked, impossible_cells, with_misfits_as_gaps
+from mixtura._model.univariate import Univariate
 from mixtura._parts.model import Estimate, Model
 from mixtura._rows import Block
 from mixtura._schema.cells import as_cells
@@ -276,6 +277,51 @@ class Mixture:
         """
         return self._filled(X, partial(imputation.drawn, rng=np.random.default_rng(rng)))
 
+    def cdf(self, x: ArrayLike) -> Any:
+        """P(X ≤ x) for a mixture of one ordered column, in the shape of x. Levels go by name.
+
+        >>> Mixture([0.5, 0.5], [0, 4], [1, 1]).cdf(2)
+        0.5
+        """
+        column, cells = univariate_of(self, "cdf"), np.asarray(x)
+        if cells.dtype.kind in "OUSb":
+            values = self._schema.encode(cells.astype(object).reshape(-1, 1))[:, 0]
+            values = np.where(self._schema.has_levels & (values < 0), np.nan, values)
+        else:
+            values = cells.astype(np.float64).ravel()
+        found = column.cdf(values).reshape(cells.shape)
+        return found if found.ndim else found.item()
+
+    def ppf(self, q: ArrayLike) -> Any:
+        """The quantiles of a mixture of one ordered column: the least x with P(X ≤ x) ≥ q.
+
+        >>> low, high = Mixture([0.5, 0.5], [0, 4], [1, 1]).ppf([0.025, 0.975])
+        """
+        column, levels = univariate_of(self, "ppf"), np.asarray(q, np.float64)
+        if ((levels < 0) | (levels > 1)).any():
+            raise ValueError("ppf takes probabilities from 0 to 1, such as 0.95 for 95%.")
+        found = self._schema.columns[0].decode(column.ppf(levels.ravel())).reshape(levels.shape)
+        return found if found.ndim else found.item()
+
+    def modes(self) -> Any:
+        """The peaks of a mixture of one ordered column, rising. A pile of equal values is one.
+
+        >>> len(Mixture([0.5, 0.5], [0, 1], [1, 1]).modes())
+        1
+        """
+        return self._schema.columns[0].decode(univariate_of(self, "modes").modes())
+
+    def thresholds(self) -> Floats:
+        """The values of one ordered column at which the likeliest component changes, rising.
+
+        Between whole numbers or levels they lie midway, and named levels count from 0. Those beyond
+        which no component has a billionth of its rows are left out. For intervals, see `cut_offs`.
+
+        >>> Mixture([0.5, 0.5], [0, 4], [1, 1]).thresholds()
+        array([2.])
+        """
+        return univariate_of(self, "thresholds").thresholds(np.arange(self.n_components))[0]
+
     def save(self, path: PathLike) -> None:
         """Write a JSON file from which `mixtura.load` gives back exactly this mixture."""
         document.write(path, self._arguments())
@@ -389,6 +435,18 @@ def sample_rows(mixture: Mixture, n: int, rng: Seed = None) -> tuple[Floats, Int
     rng = np.random.default_rng(rng)
     z = mixture._latent.sample(n, rng)
     return mixture._density.draw(z, mixture.noise, rng), as_z(mixture, z)
+
+
+def univariate_of(mixture: Mixture, caller: str) -> Univariate:
+    """Return the mixture's only column. Refuse several, or one without an order."""
+    if mixture.n_columns > 1:
+        raise ValueError(
+            f"{caller} is for one column, and the mixture has {mixture.n_columns}; fit just that "
+            "one, or take its marginal(column)."
+        )
+    if not (marginal := mixture._emissions.marginals[0]).variable.is_ordered:
+        raise ValueError(f"{caller} needs an ordered column, and this is {marginal.variable.type}.")
+    return Univariate(marginal, mixture._density, mixture.noise)
 
 
 def density_of(mixture: Mixture) -> Density:

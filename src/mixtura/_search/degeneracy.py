@@ -22,6 +22,7 @@ from mixtura._parts.factor import Factor, Factors
 from mixtura._parts.gaussian import Gaussian
 from mixtura._parts.model import Model
 from mixtura._parts.normal import Moments, Normal
+from mixtura._parts.window import Windowed
 from mixtura._search import policy
 from mixtura._wording import named_columns
 
@@ -185,6 +186,8 @@ class Diagnosis:
         if (errors := self.sample.typical_errors) is not None:  # They spread the values already.
             precisions = precisions / (1 + precisions * errors[self.model.tables, None])
         ratios = (1 + self._tie_variances * precisions) / (1 + SPREAD_OF_STEP**2)
+        if isinstance(part := self._gaussian, Windowed):  # A bin's probability is bounded.
+            ratios = np.where(part.window.is_binned[[*part.columns]], 1, ratios)
         return np.where(self._flat_columns, 1, ratios)
 
     @cached_property

@@ -250,6 +250,13 @@ def _unpack(table: Any, weights: Any, labels: Any, classes: Classes) -> tuple[An
     return table.weights if weights is None else weights, labels, classes
 
 
-def as_column_if_flat(X: Any) -> Any:
-    flat = library_of(X) in ("numpy", "builtins") and not is_path(X) and np.ndim(X) == 1
-    return np.reshape(X, (-1, 1)) if flat else X
+def as_column_if_flat(X: Any, name: str | None = None) -> Any:
+    """Return a series or a flat array as a table of one column. A series may need the `name`."""
+    if library_of(X) in ("pandas", "polars") and hasattr(type(X), "to_frame"):
+        name = X.name if isinstance(X.name, str) and X.name else name
+        if name or library_of(X) == "pandas":
+            return X.to_frame(name or 0)
+        X = X.to_numpy()
+    if library_of(X) not in ("numpy", "builtins") or is_path(X) or np.ndim(X) != 1:
+        return X
+    return X[:, None] if isinstance(X, np.ndarray) else [[cell] for cell in X]

@@ -166,6 +166,10 @@ class Bounded(Variable):
         y = p["alpha"] / total
         return low + (high - low) * y, (high - low) ** 2 * y * (1 - y) / (total + 1)
 
+    @property
+    def ends(self) -> tuple[float, float]:
+        return self.bounds[0], self.bounds[1]
+
     def cdf(self, p: Parameters, x: Floats) -> Floats:
         return betainc(p["alpha"], p["beta"], np.interp(x, self.bounds, [0, 1]))
 

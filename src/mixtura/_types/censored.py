@@ -230,6 +230,10 @@ class Censored(Variable):
         return (x < 0 if self.limits[0] > 0 else x <= 0) & self._is_lognormal
 
     @property
+    def ends(self) -> tuple[float, float]:
+        return max(self.limits[0], super().ends[0]), self.limits[1]
+
+    @property
     def piles(self) -> tuple[float, ...]:
         return tuple(filter(math.isfinite, self.limits))
 

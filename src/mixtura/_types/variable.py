@@ -179,6 +179,13 @@ class Variable:
         return np.zeros(x.shape, bool)
 
     @property
+    def ends(self) -> tuple[float, float]:
+        """The bounds of its values."""
+        if self.levels:
+            return self.values[0], self.values[-1]
+        return 0.0 if self.cannot_hold(-np.ones(1))[0] else -np.inf, np.inf
+
+    @property
     def piles(self) -> tuple[float, ...]:
         """The values that have a probability of their own, beside a density."""
         return ()
