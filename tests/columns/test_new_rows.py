@@ -6,8 +6,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from mixtura import GaussianMixture, MixtureModel, UnseenLevelWarning
-from mixtura._model.calibration import surprise
 from mixtura._model.mixture import schema_of
+from mixtura._model.surprise import surprise
 from tests.support import blobs, mixed_table
 
 pytestmark = pytest.mark.filterwarnings("ignore::mixtura.SelectionWarning")

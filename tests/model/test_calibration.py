@@ -13,7 +13,8 @@ from mixtura._fit.calibration import calibrate
 from mixtura._fit.entry import fit
 from mixtura._fit.result import result_of
 from mixtura._fit.specification import Priors, Specification
-from mixtura._model.calibration import Calibration, surprise
+from mixtura._model.calibration import Calibration
+from mixtura._model.surprise import surprise
 from mixtura._rows import Block
 from tests.support import blobs
 

@@ -1,7 +1,7 @@
 """Classification by Bayes' rule, with a mixture for each class."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -9,18 +9,22 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils import column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
-from mixtura._arrays import Flags, Floats
+from mixtura._arrays import Flags, Floats, Integers
 from mixtura._estimators.base import draw_seed
-from mixtura._estimators.predictive import AUTO, Predictor
-from mixtura._fit.discriminant import fit_discriminant
+from mixtura._estimators.predictive import AUTO, CLASSIFIER, Predictor, known_cells
+from mixtura._fit.discriminant import fit_discriminant, log_probabilities
+from mixtura._fit.scales import Scaled
 from mixtura._inputs import as_weights, library_of
+from mixtura._model import document
+from mixtura._model.mixture import Mixture, density_of, only, schema_of, variables_of
+from mixtura._model.variables import Types
 from mixtura._rows import UNKNOWN, Block
 from mixtura._threads import thread_pool
 from mixtura._wording import counted
 
 
 class MixtureClassifier(ClassifierMixin, Predictor):
-    """A Gaussian mixture for each class, and Bayes' rule between them.
+    """A mixture for each class, and Bayes' rule between them.
 
     Covariances are shrunk towards each other as far as cross-validation asks, so it ranges from
     linear and quadratic discriminant analysis to classes with many modes.
@@ -31,6 +35,8 @@ class MixtureClassifier(ClassifierMixin, Predictor):
     n_components : for each class: "auto", a number, or several for the BIC to choose from. A
         class with too few rows gets one.
     covariance_type : as for `GaussianMixture`. "auto" is "full", or "diag" beyond 300 columns.
+    types : "auto", one type for all columns, or a dict from some columns to their types, as for
+        `MixtureModel`. "auto" gives words their levels, and numbers a scale that removes skew.
     unlabelled : a value of y that means "no label", as None and NaN always do. "auto" is −1
         beside text or beside classes from 0. It refuses −1, 0 and 1, which could mean either.
     weight_type : as for `GaussianMixture`.
@@ -41,12 +47,22 @@ class MixtureClassifier(ClassifierMixin, Predictor):
     mixtures_, n_components_ : for each class, its `Mixture` p(x | c) and that one's K.
     temperature_ : T in p(c | x) ∝ π_c p(x | c)^(1/T). It is above 1 where Bayes' rule was too sure
         of held-out rows.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> X = pd.DataFrame({"size": [1, 2, 3, 8, 9, 10], "coat": ["fur"] * 3 + ["hide"] * 3})
+    >>> model = MixtureClassifier(random_state=0).fit(X, ["cat"] * 3 + ["cow"] * 3)
+    >>> model.predict(pd.DataFrame({"size": [2.5], "coat": ["fur"]})).tolist()
+    ['cat']
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **Predictor._parameter_constraints,
+        "types": [str, Mapping],
         "unlabelled": "no_validation",
     }
+    _format = CLASSIFIER
 
     def __init__(
         self,
@@ -54,6 +70,7 @@ class MixtureClassifier(ClassifierMixin, Predictor):
         *,
         n_components: str | int | Iterable[int] = AUTO,
         covariance_type: str = AUTO,
+        types: Types = AUTO,
         unlabelled: Any = AUTO,
         weight_type: str = AUTO,
     ) -> None:
@@ -61,45 +78,43 @@ class MixtureClassifier(ClassifierMixin, Predictor):
         self.n_components = n_components
         self.covariance_type = covariance_type
         self.weight_type = weight_type
+        self.types = types
         self.unlabelled = unlabelled
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Rows without a label help to place and shape the classes."""
-        X = self._rows_to_fit(X)
-        weights, d = as_weights(sample_weight, len(X)), X.shape[1]
+        X = self._rows_to_fit(X, self.types)
+        weights = as_weights(sample_weight, len(X))
         known, values = self._labels(y, len(X))
         classes, labels = np.unique(values, return_inverse=True)
         # A class whose rows have no weight keeps its column of probabilities, which are zero.
         present = np.bincount(labels, None if weights is None else weights[known]) > 0
         z = np.full(len(X), UNKNOWN, np.int32)
         z[known] = np.where(present, np.cumsum(present) - 1, UNKNOWN)[labels]
-        data = self._dataset(Block(X, weights, z), self._columns)
+        data = self._dataset(Block(X, weights, z), self._schema)
         if not present.any():
             raise ValueError(
                 "Every labelled row's weight is zero; at least one must be above zero."
             )
 
-        sizes, counts = self._sizes(d), np.bincount(labels)
-        if sizes and counts.max() < sizes[0]:
-            raise ValueError(
-                f"No class has the rows for {counted(sizes[0], 'component')}; ask for fewer."
-            )
+        table = Scaled.of(data, self._variables(self.types))
+        asked, is_automatic = self._specification(table), isinstance(self.n_components, str)
+        if np.bincount(labels).max() < (K := asked.sizes[0]):
+            raise ValueError(f"No class has the rows for {counted(K, 'component')}; ask for fewer.")
         with thread_pool():
-            fitted = fit_discriminant(data, sizes, self._family(d), draw_seed(self.random_state))
-        self._discriminant, self._present = fitted, present
+            fitted = fit_discriminant(table.data, asked, is_automatic, draw_seed(self.random_state))
         self.classes_, self.temperature_ = classes, fitted.temperature
-        owners = np.flatnonzero(present)[fitted.owners]
-        self.class_prior_ = np.bincount(owners, fitted.density.estimate.weights[0], len(classes))
-        self.n_components_ = np.bincount(owners, minlength=len(classes))
-        mixtures = iter(fitted.mixtures(self._columns))
-        self.mixtures_ = [next(mixtures) if own else None for own in present]
+        self._reveals_rows = fitted.reveals_rows
+        self._hold(table.as_given(fitted.density), np.flatnonzero(present)[fitted.owners])
         return self
 
     def predict_log_proba(self, X: Any) -> Floats:
-        """log p(c | x), of shape (n, classes)."""
-        X = self._new_rows(X)
+        """log p(c | x), of shape (n, classes). A value that the fit cannot hold counts as a gap."""
+        X, density = self._new_rows(X), density_of(self._mixture)
+        X = known_cells(X, variables_of(self._mixture), self._schema)
+        present, owners = np.unique(self._owners, return_inverse=True)
         found = np.full((len(X), len(self.classes_)), -np.inf)
-        found[:, self._present] = self._discriminant.log_probabilities(X)
+        found[:, present] = log_probabilities(density, owners, self.temperature_, X)
         return found
 
     def predict_proba(self, X: Any) -> Floats:
@@ -121,6 +136,28 @@ class MixtureClassifier(ClassifierMixin, Predictor):
         if not weights[known].any():
             raise ValueError("No row has both a label and a weight above zero, so none is scored.")
         return float(np.average(predicted[known] == values[known], weights=weights[known]))
+
+    def _hold(self, mixture: Mixture, owners: Integers) -> None:
+        """Take the components of all classes, and the class of each."""
+        self._mixture, self._owners, self._schema = mixture, owners, schema_of(mixture)
+        self.class_prior_ = np.bincount(owners, mixture.weights, len(self.classes_))
+        self.n_components_ = np.bincount(owners, minlength=len(self.classes_))
+        each = (np.flatnonzero(owners == c) for c in range(len(self.classes_)))
+        self.mixtures_ = [only(mixture, own) if len(own) else None for own in each]
+
+    def _sections(self) -> dict[str, Any]:
+        labels = {"labels": self.classes_, "label_type": self.classes_.dtype.str}
+        own = {"owners": self._owners, "temperature": self.temperature_, "marker": self._marker}
+        return {"classifier": labels | own}
+
+    def _restore(self, mixture: Mixture, sections: dict[str, Any]) -> None:
+        own = dict(sections["classifier"])
+        self.classes_, self._marker = np.array(own["labels"], own["label_type"]), own["marker"]
+        self.temperature_ = float(document.numbers(own, "temperature", least=1))
+        owners = document.numbers(own, "owners", mixture.n_components, least=0).astype(int)
+        if (np.diff([*owners, len(self.classes_) - 1]) < 0).any():
+            raise ValueError('its field "owners" is missing or damaged.')
+        self._hold(mixture, owners)
 
     @property
     def _is_automatic(self) -> bool:

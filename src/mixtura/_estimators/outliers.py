@@ -2,24 +2,25 @@
 
 import math
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import OutlierMixin
 from sklearn.utils._param_validation import Interval
-from sklearn.utils.validation import check_is_fitted
 
 from mixtura._arrays import Floats, Integers
 from mixtura._estimators.base import draw_seed
 from mixtura._estimators.predictive import AUTO, Predictor
-from mixtura._files import PathLike
 from mixtura._fit.calibration import cross_conformal
+from mixtura._fit.scales import Scaled
 from mixtura._fit.validation import fit_validated
 from mixtura._inputs import as_weights
 from mixtura._model import document, explanation
-from mixtura._model.mixture import Column, arguments_of
+from mixtura._model.calibration import Calibration
+from mixtura._model.mixture import Column, Mixture, schema_of
+from mixtura._model.variables import Types
 from mixtura._rows import Block
 from mixtura._search import prediction
 from mixtura._threads import thread_pool
@@ -39,6 +40,8 @@ class MixtureOutlierDetector(OutlierMixin, Predictor):
     n_components : "auto", a number, or several to choose from by cross-validation.
     covariance_type : as for `GaussianMixture`. "auto" is "full", or "diag" beyond 300 columns.
         Covariances are shrunk as far as cross-validation asks.
+    types : "auto", one type for all columns, or a dict from some columns to their types, as for
+        `MixtureModel`. "auto" gives words their levels, and numbers a scale that removes skew.
     weight_type : as for `GaussianMixture`.
 
     Attributes
@@ -47,12 +50,21 @@ class MixtureOutlierDetector(OutlierMixin, Predictor):
         is left out.
     smallest_p_value_ : 1 / (n + 1) for n rows. With a lower rate, no row is flagged.
     offset_ : rows whose `score_samples` is below this are flagged.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> amounts = np.random.default_rng(0).lognormal(3, 1, (500, 2))
+    >>> MixtureOutlierDetector(random_state=0).fit(amounts).predict([[20, 30], [0.02, 30]])
+    array([ 1, -1])
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **Predictor._parameter_constraints,
         "false_alarm_rate": [Interval(Real, 0, 1, closed="neither")],
+        "types": [str, Mapping],
     }
+    _format = document.FORMAT  # So `mixtura predict` gives its p-values too.
 
     def __init__(
         self,
@@ -61,28 +73,32 @@ class MixtureOutlierDetector(OutlierMixin, Predictor):
         *,
         n_components: str | int | Iterable[int] = AUTO,
         covariance_type: str = AUTO,
+        types: Types = AUTO,
         weight_type: str = AUTO,
     ) -> None:
         self.false_alarm_rate = false_alarm_rate
         self.random_state = random_state
         self.n_components = n_components
         self.covariance_type = covariance_type
+        self.types = types
         self.weight_type = weight_type
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit and calibrate. `y` is ignored."""
-        X, seed, rate = self._rows_to_fit(X), draw_seed(self.random_state), self.false_alarm_rate
-        rows, d = Block(X, as_weights(sample_weight, len(X))), X.shape[1]
-        data = self._dataset(rows, self._columns)
+        X, seed = self._rows_to_fit(X, self.types), draw_seed(self.random_state)
+        data = self._dataset(Block(X, as_weights(sample_weight, len(X))), self._schema)
+        table, rate = Scaled.of(data, self._variables(self.types)), self.false_alarm_rate
+
+        def refit(blocks: Sequence[Block]) -> list[Mixture | None]:
+            found = map(fitted.refit, range(len(blocks)), blocks)
+            return [own and table.as_fitted(own) for own in found]
+
         with thread_pool():
-            sizes = self._sizes(d) or prediction.SIZES
-            fitted = fit_validated(data, sizes, self._family(d), seed)
-            self._calibration = cross_conformal(
-                fitted.refit, data, seed, rate, prediction.ROUGH_FOLDS_TO_CALIBRATE
-            )
-        self.mixture_, self._reveals_rows = fitted.mixture, fitted.reveals_rows
-        self.n_components_ = self.mixture_.n_components
-        self.smallest_p_value_ = self._calibration.smallest_p_value
+            fitted = fit_validated(table.data, self._specification(table), seed)
+            n_folds = prediction.ROUGH_FOLDS_TO_CALIBRATE
+            calibration = cross_conformal(refit, table.data, seed, rate, n_folds)
+        self._reveals_rows = fitted.reveals_rows
+        self._hold(table.as_given(fitted.density), calibration)
         if rate < self.smallest_p_value_:
             warnings.warn(
                 f"The rows are too few for false_alarm_rate={rate:g}, so none will be flagged: "
@@ -132,15 +148,17 @@ class MixtureOutlierDetector(OutlierMixin, Predictor):
         found = explanation.culprits(
             self.mixture_, self._calibration, X, self.false_alarm_rate, most
         )
-        names = self._columns or range(X.shape[1])
+        names = [column.name for column in self._schema]
         return [[names[j] for j in columns] for columns in found]
 
-    def save(self, path: PathLike) -> None:
-        """Write the mixture with its calibration, from which `mixtura predict` gives p-values."""
-        check_is_fitted(self, "n_components_")
-        if self._reveals_rows:
-            raise ValueError(
-                "Each component holds only a row or two, which the file would give away; "
-                "fit more rows, or fewer components."
-            )
-        document.write(path, arguments_of(self.mixture_), calibration=self._calibration.as_json())
+    def _hold(self, mixture: Mixture, calibration: Calibration) -> None:
+        self.mixture_ = self._mixture = mixture
+        self._schema, self._calibration = schema_of(mixture), calibration
+        self.n_components_ = mixture.n_components
+        self.smallest_p_value_ = calibration.smallest_p_value
+
+    def _sections(self) -> dict[str, Any]:
+        return {"calibration": self._calibration.as_json()}
+
+    def _restore(self, mixture: Mixture, sections: dict[str, Any]) -> None:
+        self._hold(mixture, Calibration.from_json(sections["calibration"]))

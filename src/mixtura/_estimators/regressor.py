@@ -10,14 +10,19 @@ from sklearn.utils import check_array
 
 from mixtura._arrays import Floats
 from mixtura._estimators.base import draw_seed
-from mixtura._estimators.predictive import AUTO, Predictor
-from mixtura._fit.regression import fit_regression
+from mixtura._estimators.predictive import AUTO, REGRESSOR, Predictor, known_cells
+from mixtura._fit.regression import fit_regression, outline
+from mixtura._fit.scales import Scaled
 from mixtura._inputs import as_floats, as_weights, column_names, library_of
+from mixtura._model import document
 from mixtura._model.conditional import Conditionals, in_slices
-from mixtura._model.mixture import density_of
+from mixtura._model.design import expanded, schema_as_json, schema_from_json, term_names
+from mixtura._model.mixture import Mixture, density_of
+from mixtura._model.surprise import deviances
 from mixtura._rows import Block
-from mixtura._search import prediction
+from mixtura._schema.schema import Schema
 from mixtura._threads import thread_pool
+from mixtura._types.gaussian import GAUSSIAN
 from mixtura._wording import counted
 
 
@@ -25,7 +30,8 @@ class MixtureRegressor(MultiOutputMixin, RegressorMixin, Predictor):
     """The whole distribution p(y | x), which may be skewed, change its spread, or have branches.
 
     A Gaussian mixture is fitted to x and y together. Given x, each component is a linear regression
-    with a weight that depends on x. One component gives ridge regression.
+    with a weight that depends on x. One component gives ridge regression. A column of words enters
+    as an indicator for each level but its first. Beyond the fitted rows, intervals widen.
 
     Parameters
     ----------
@@ -40,7 +46,17 @@ class MixtureRegressor(MultiOutputMixin, RegressorMixin, Predictor):
     mixture_, n_components_ : the `Mixture` over the columns of X and then those of y, and its K.
     spread_ : for each target, the factor on its components' standard deviations with which
         intervals covered the right share of held-out rows.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> x, noise = np.random.default_rng(0).normal(size=(2, 500))
+    >>> model = MixtureRegressor(random_state=0).fit(x[:, None], 5 * x + noise)
+    >>> model.predict_quantiles([[1.0]], [0.05, 0.95]).round()
+    array([[3., 7.]])
     """
+
+    _format = REGRESSOR
 
     def __init__(
         self,
@@ -58,18 +74,21 @@ class MixtureRegressor(MultiOutputMixin, RegressorMixin, Predictor):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """y is (n,) or (n, targets). It may have gaps too: such rows still show where x lies."""
         X = self._rows_to_fit(X)
+        X = expanded(self._schema, X)
         Y = _targets(y, len(X))
         if np.isnan(Y).all(axis=0).any():
             raise ValueError("A target in y has no values, only NaN.")
         rows = Block(np.column_stack([X, Y]), as_weights(sample_weight, len(X)))
         self._shape_of_y, d = Y.shape[1:], rows.X.shape[1]
-        data = self._dataset(rows, self._joint_columns(y, d - X.shape[1]))
-        sizes, seed = self._sizes(d) or prediction.SIZES, draw_seed(self.random_state)
+        names = self._joint_columns(y, n_targets := d - X.shape[1])
+        data = self._dataset(rows, Schema.of_numbers(names or range(d)))
+        table, seed = Scaled.of(data, [GAUSSIAN] * d, n_targets), draw_seed(self.random_state)
         with thread_pool():
-            self.mixture_, self.spread_ = fit_regression(
-                data, range(X.shape[1], d), sizes, self._family(d), seed
+            mixture, self.spread_, self._reveals_rows = fit_regression(
+                table, n_targets, self._specification(table), seed
             )
-        self.n_components_ = self.mixture_.n_components
+        self._hold(mixture)
+        self._reach = float(self._distances(data.all_rows().X).max())
         return self
 
     def predict(self, X: Any, return_std: bool = False) -> Floats | tuple[Floats, Floats]:
@@ -124,9 +143,33 @@ class MixtureRegressor(MultiOutputMixin, RegressorMixin, Predictor):
 
     def _for_rows(self, X: Any, function: Callable[[Conditionals, slice], Floats]) -> Floats:
         X = self._new_rows(X)
+        X = expanded(self._schema, known_cells(X, [GAUSSIAN] * X.shape[1], self._schema))
         joint = np.pad(X, [(0, 0), (0, len(self.spread_))])
+        factors = np.outer(np.maximum(self._distances(joint) / self._reach, 1), self.spread_)
         parts = in_slices(density_of(self.mixture_), joint, range(X.shape[1], joint.shape[1]))
-        return np.concatenate([function(own.widened(self.spread_), rows) for rows, own in parts])
+        return np.concatenate([function(own.widened(factors[rows]), rows) for rows, own in parts])
+
+    def _distances(self, joint: Floats) -> Floats:
+        """Return the Mahalanobis distance of each row's predictors from the centre of all rows."""
+        X = joint[:, : self._outline.n_columns]
+        return np.sqrt(np.maximum(deviances(self._outline, X)[0][:, 0], 1))
+
+    def _hold(self, mixture: Mixture) -> None:
+        self.mixture_ = self._mixture = mixture
+        self.n_components_ = mixture.n_components
+        self._outline = outline(mixture.marginal(range(mixture.n_columns - len(self.spread_))))
+
+    def _sections(self) -> dict[str, Any]:
+        own = {"spread": self.spread_, "reach": self._reach, "is_flat": not self._shape_of_y}
+        return {"regressor": own | {"predictors": schema_as_json(self._schema)}}
+
+    def _restore(self, mixture: Mixture, sections: dict[str, Any]) -> None:
+        self._schema = schema_from_json((own := dict(sections["regressor"]))["predictors"])
+        n_targets = mixture.n_columns - len(term_names(self._schema))
+        self.spread_ = document.numbers(own, "spread", n_targets, least=0)
+        self._reach = float(document.numbers(own, "reach", least=1))
+        self._shape_of_y = () if own["is_flat"] else (n_targets,)
+        self._hold(mixture)
 
     def _shaped(self, values: Floats) -> Floats:
         """Without the axis of targets, if y had none."""
@@ -136,7 +179,7 @@ class MixtureRegressor(MultiOutputMixin, RegressorMixin, Predictor):
         """X's names and y's. Targets without names of their own are called y, or y0, y1, …"""
         plain = ("y",) if n_targets == 1 else tuple(f"y{j}" for j in range(n_targets))
         for names in (column_names(y) or (getattr(y, "name", None),), plain):
-            joint = (*(self._columns or [None]), *names)
+            joint = (*(term_names(self._schema) if self._schema.names else [None]), *names)
             if all(isinstance(name, str) and name for name in joint) and len({*joint}) == len(
                 joint
             ):

@@ -9,8 +9,9 @@ from mixtura._data.dataset import Dataset
 from mixtura._fit.folds import Folds, fit_blocks
 from mixtura._fit.result import Result
 from mixtura._fit.specification import Procedure
-from mixtura._model.calibration import Calibration, surprise
+from mixtura._model.calibration import Calibration
 from mixtura._model.mixture import Mixture
+from mixtura._model.surprise import surprise
 from mixtura._rows import Block
 from mixtura._search import policy, prediction
 

@@ -5,7 +5,7 @@ without a label can help.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +13,6 @@ from scipy.special import log_softmax
 
 from mixtura._arrays import Floats, Integers
 from mixtura._batch import joined
-from mixtura._covariance.forms import as_stack
 from mixtura._data.dataset import Dataset
 from mixtura._data.source import LocalSource, total
 from mixtura._em.run import run
@@ -23,11 +22,19 @@ from mixtura._engine.results import Totals
 from mixtura._fit.folds import Fold, Folds
 from mixtura._fit.modes import Modes, modes_of_all_rows, modes_of_classes, single_modes
 from mixtura._fit.problem import Problem
-from mixtura._fit.shrinking import first_shrinkage
 from mixtura._fit.specification import Specification
-from mixtura._fit.validation import HeldOut, Trial, log_loss, row_weights, shrinking, tuned
+from mixtura._fit.validation import (
+    HeldOut,
+    Trial,
+    are_lone,
+    first_weights,
+    log_loss,
+    row_weights,
+    shrinking,
+    tuned,
+    without,
+)
 from mixtura._model.density import Density
-from mixtura._model.mixture import Mixture
 from mixtura._parts.model import Estimate, Model, Statistics
 from mixtura._rows import UNKNOWN, Block
 from mixtura._search import prediction
@@ -36,35 +43,27 @@ from mixtura._search import prediction
 class Discriminant(NamedTuple):
     density: Density
     owners: Integers  # (K,): the class of each component.
-    temperature: float = 1.0
+    temperature: float
+    reveals_rows: bool  # Whether a class has only a row or two.
 
-    def log_probabilities(self, X: Floats) -> Floats:
-        """(n, classes): log p(c | x), where p(c | x) ∝ π_c p(x | c)^(1/T)."""
-        return _tempered(*self.factors(X), self.temperature)
 
-    def mixtures(self, columns: tuple[str, ...] | None) -> list[Mixture]:
-        """p(x | c) for each class."""
-        weights, (normal,) = self.density.estimate.weights[0], self.density.estimate.parts
-        means, covariances = normal.means[0], as_stack(normal.covariances.matrices)[0]
-        return [
-            Mixture(
-                weights[own] / weights[own].sum(), means[own], covariances[own], columns=columns
-            )
-            for own in self.owners == np.unique(self.owners)[:, None]
-        ]
+def log_probabilities(density: Density, owners: Integers, temperature: float, X: Floats) -> Floats:
+    """(n, classes): log p(c | x), where p(c | x) ∝ π_c p(x | c)^(1/T)."""
+    return _tempered(*_factors(density, owners, X), temperature)
 
-    def factors(self, X: Floats) -> tuple[Floats, Floats]:
-        """log π_c and log p(x | c), each (n, classes)."""
-        joint, owners = self.density.scores(Block(X), "joint").joint, self.owners
-        log_priors = np.log(np.bincount(owners, self.density.estimate.weights[0]))
-        by_class = np.logaddexp.reduceat(joint, np.unique(owners, return_index=True)[1], axis=1)
-        return np.broadcast_to(log_priors, by_class.shape), by_class - log_priors
+
+def _factors(density: Density, owners: Integers, X: Floats) -> tuple[Floats, Floats]:
+    """log π_c and log p(x | c), each (n, classes)."""
+    joint = density.scores(Block(X), "joint").joint
+    log_priors = np.log(np.bincount(owners, density.estimate.weights[0]))
+    by_class = np.logaddexp.reduceat(joint, np.unique(owners, return_index=True)[1], axis=1)
+    return np.broadcast_to(log_priors, by_class.shape), by_class - log_priors
 
 
 def fit_discriminant(
-    data: Dataset, sizes: tuple[int, ...] | None, covariance_type: str, seed: int
+    data: Dataset, asked: Specification, is_automatic: bool, seed: int
 ) -> Discriminant:
-    """Fit a mixture to each class, of one of these sizes. Every class must have a row."""
+    """Fit a mixture to each class, of one of the sizes. Every class must have a row."""
     whole = Folds.of(data, data.n_weighted)
     rows, known = whole.rows, whole.rows.row_labels != UNKNOWN
     labelled = Folds(rows[np.flatnonzero(known)], whole.piles[known], whole.is_whole)
@@ -72,24 +71,21 @@ def fit_discriminant(
     table = Dataset.in_memory(rows.unlabelled)
 
     def candidate(modes: Modes, unlabelled: Sequence[Block] = ()) -> _Candidate:
-        specification = Specification((len(modes.owners),), (covariance_type,))
-        model = Problem.of([table], specification).model
+        model = Problem.of([table], replace(asked, sizes=(len(modes.owners),))).model
         return _Candidate.of(model, modes, labelled.rows, unlabelled, folds)
 
     # From the plainest on. A later one must do clearly better.
-    options = [single_modes(labelled.rows)] if sizes is None else []
-    if (
-        found := modes_of_classes(labelled.rows, sizes or prediction.SIZES, seed)
-    ).are_several or sizes:
+    options = [single_modes(labelled.rows)] * is_automatic
+    if (found := modes_of_classes(labelled.rows, asked, seed)).are_several or not options:
         options.append(found)
     best = _first_unbeaten([candidate(modes) for modes in options])
     if not known.all():
-        if sizes is None and (of_all := modes_of_all_rows(rows, seed)):
+        if is_automatic and (of_all := modes_of_all_rows(rows, asked, seed)):
             options.append(of_all)
         unlabelled = [rows[np.flatnonzero(~known)]]
         helped = _first_unbeaten([candidate(modes, unlabelled) for modes in options])
         best = _first_unbeaten([helped, best])
-    return best.finished()
+    return best.finished(rows.unlabelled, data.weight_of_one / data.weight)
 
 
 @dataclass(frozen=True)
@@ -141,7 +137,7 @@ class _Candidate(NamedTuple):
     ) -> "_Candidate":
         source = _ByClass.of(labelled, unlabelled, modes.owners)
         start = statistics_of_partition(modes.rows.stack, model, modes.z[None])
-        estimate = _converged(source, shrinking(model, first_shrinkage(model)), start)
+        estimate = _converged(source, shrinking(model, first_weights(model)), start)
 
         def statistics(kept: Block) -> Statistics:
             return _ByClass.of(kept, unlabelled, modes.owners).expect(model, estimate).statistics
@@ -149,13 +145,18 @@ class _Candidate(NamedTuple):
         fits = [(model, statistics(kept), held_out) for kept, held_out in folds]
         return _Candidate(model, source, estimate, _tuned(fits, modes.owners) if fits else None)
 
-    def finished(self) -> Discriminant:
-        estimate, owners = self.estimate, self.source.owners
-        if self.trial is None:
-            return Discriminant(Density(self.model, estimate), owners)
-        estimate = _converged(self.source, shrinking(self.model, self.trial.shrinkage), estimate)
-        temperature, _ = _best_temperature(owners, self.trial.held_out)
-        return Discriminant(Density(self.model, estimate), owners, temperature)
+    def finished(self, rows: Block, one_row: float) -> Discriminant:
+        """Converge at the best shrinkage. A mode of one or two rows would give them away."""
+        estimate, owners, temperature = self.estimate, self.source.owners, 1.0
+        if self.trial:
+            model = shrinking(self.model, self.trial.shrinkage)
+            estimate = _converged(self.source, model, estimate)
+            temperature, _ = _best_temperature(owners, self.trial.held_out)
+        assert estimate.origin is not None
+        lone = are_lone(density := Density(self.model, estimate), estimate.origin, rows, one_row)
+        dropped = lone & np.isin(owners, owners[~lone])
+        reveals_rows = bool((lone & ~dropped).any())
+        return Discriminant(without(density, dropped), owners[~dropped], temperature, reveals_rows)
 
 
 def _converged(source: Any, model: Model, start: Estimate | Statistics) -> Estimate:
@@ -183,10 +184,11 @@ def _tuned(fits: Sequence[tuple[Model, Statistics, Block]], owners: Integers) ->
     def loss(held_out: HeldOut) -> Floats:
         return _best_temperature(owners, held_out)[1]
 
-    first = first_shrinkage(fits[0][0])
+    first = first_weights(fits[0][0])
     by_density = tuned(fits, log_loss, [first]).shrinkage
     # Under the linear rule the pooled correlations do all the work, so they are shrunk no further.
     linear = np.minimum(by_density, first)
+    linear[3] = by_density[3]
     linear[:2] = prediction.NEARLY_TIED * fits[0][1].counts.sum()
     plain = tuned(fits, loss, [by_density, linear], steps=())
     moved = tuned(fits, loss, [plain.shrinkage], prediction.SHRINKAGE_STEPS[-1:])
@@ -195,7 +197,7 @@ def _tuned(fits: Sequence[tuple[Model, Statistics, Block]], owners: Integers) ->
 
 def _best_temperature(owners: Integers, held_out: HeldOut) -> tuple[float, Floats]:
     """Return the temperature of the least log loss, and each row's loss at it."""
-    factors = [Discriminant(density, owners).factors(rows.X) for density, rows in held_out]
+    factors = [_factors(density, owners, rows.X) for density, rows in held_out]
     log_priors, log_likelihoods = (np.concatenate(own) for own in zip(*factors, strict=True))
     labels = np.concatenate([rows.row_labels for _, rows in held_out])
     weights, best = row_weights(held_out), (1.0, np.full(len(labels), np.inf))

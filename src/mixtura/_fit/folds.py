@@ -81,9 +81,9 @@ def fit_blocks(
     return [result if isinstance(result, Result) else None for result in found]
 
 
-def rough_fits(blocks: Sequence[Block], K: int, family: str, seed: int) -> list[Result]:
-    """Fit a Gaussian mixture roughly to each block, or raise the first error."""
-    specification = Specification((K,), (family,))
+def rough_fits(blocks: Sequence[Block], K: int, model: Specification, seed: int) -> list[Result]:
+    """Fit the model with K components roughly to each block, or raise the first error."""
+    specification = replace(model, sizes=(K,))
     procedure = Procedure(
         seed,
         tol=prediction.TOLERANCE,

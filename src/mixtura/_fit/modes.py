@@ -1,16 +1,16 @@
 """Ways to divide classes into components, from which a discriminant fit starts."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from mixtura._arrays import Integers
-from mixtura._covariance.families import family_named
 from mixtura._data.sample import Sample
 from mixtura._fit.folds import partial_table, rough_fits
 from mixtura._fit.result import Result
+from mixtura._fit.specification import Specification
 from mixtura._rows import UNKNOWN, Block
 from mixtura._search import policy, prediction
 from mixtura._search.coordinates import coordinates, standardised
@@ -34,10 +34,10 @@ class Modes(NamedTuple):
 
 def single_modes(labelled: Block) -> Modes:
     """Return one mode for each class."""
-    return modes_of_classes(labelled, (1,), 0)
+    return modes_of_classes(labelled, Specification((1,)), 0)
 
 
-def modes_of_classes(labelled: Block, sizes: Sequence[int], seed: int) -> Modes:
+def modes_of_classes(labelled: Block, asked: Specification, seed: int) -> Modes:
     """Divide each class by the best mixture of its own rows."""
     labels = labelled.row_labels
     samples = [
@@ -45,18 +45,18 @@ def modes_of_classes(labelled: Block, sizes: Sequence[int], seed: int) -> Modes:
     ]
     classes = np.repeat(np.arange(len(samples)), list(map(len, samples)))
     return Modes.of(
-        Block.joined(samples), classes, np.concatenate(_partitions(samples, sizes, seed))
+        Block.joined(samples), classes, np.concatenate(_partitions(samples, asked, seed))
     )
 
 
-def modes_of_all_rows(rows: Block, seed: int) -> Modes | None:
+def modes_of_all_rows(rows: Block, asked: Specification, seed: int) -> Modes | None:
     """The best mixture of all rows, where each component goes to the class of most of its labels.
 
     It shows modes that a few labels cannot. None if it leaves a class without a component.
     """
     known = rows.row_labels != UNKNOWN
     both = Block.joined([_sample(rows[np.flatnonzero(own)]) for own in (known, ~known)])
-    (z,), labels = _partitions([both.unlabelled], prediction.SIZES, seed), both.row_labels
+    (z,), labels = _partitions([both.unlabelled], asked, seed), both.row_labels
     votes = np.zeros((z.max() + 1, labels.max() + 2))
     np.add.at(votes, (z, labels), both.row_weights)
     votes = votes[:, :-1]  # The last column has those of the unlabelled rows.
@@ -71,17 +71,20 @@ def _sample(rows: Block) -> Block:
     return partial_table(rows).sample(prediction.ROWS_OF_A_CLASS)
 
 
-def _partitions(samples: list[Block], sizes: Sequence[int], seed: int) -> list[Integers]:
+def _partitions(samples: list[Block], asked: Specification, seed: int) -> list[Integers]:
     """Return each table's partition by the mixture of the lowest BIC."""
     partitions, lowest = [np.zeros(len(rows), int) for rows in samples], [np.inf] * len(samples)
-    if max(sizes) == 1:
+    if max(asked.sizes) == 1:
         return partitions
     each = np.clip(
         samples[0].X.shape[1] / 2, prediction.ROWS_PER_COMPONENT, prediction.ROWS_OF_A_WIDE_MODE
     )
-    views = [_narrowed(rows) for rows in samples]
-    for family in prediction.FAMILIES:
-        for t, bic, fit in _improvements(views, sizes, family, each, seed):
+    views, d = samples, len(asked.gaussian_columns(samples[0].X.shape[1]))
+    if d > policy.MOST_PLAIN_COLUMNS:
+        views, asked = [*map(_narrowed, samples)], replace(asked, parts=())
+    for family in prediction.FAMILIES[: None if d else 1]:
+        model = replace(asked, covariance_types=(family,))
+        for t, bic, fit in _improvements(views, model, each, seed):
             if bic < lowest[t]:
                 scores = fit.density.scores(views[t], "most_likely")
                 partitions[t], lowest[t] = scores.most_likely, bic
@@ -89,20 +92,21 @@ def _partitions(samples: list[Block], sizes: Sequence[int], seed: int) -> list[I
 
 
 def _improvements(
-    samples: list[Block], sizes: Sequence[int], family: str, each: float, seed: int
+    samples: list[Block], model: Specification, each: float, seed: int
 ) -> Iterator[tuple[int, float, Result]]:
     """The fits that lower their table's BIC. The sizes rise, and are tried only while they pay."""
-    d, lengths = samples[0].X.shape[1], np.array([len(rows) for rows in samples])
+    n_columns, lengths = samples[0].X.shape[1], np.array([len(rows) for rows in samples])
     lowest, failures = np.full(len(samples), np.inf), np.zeros(len(samples), int)
-    rules = family_named(family, d)
-    for K in sizes:
+    d = len(model.gaussian_columns(n_columns))
+    rules = model.family(model.cells(n_columns)[0], n_columns)
+    for K in model.sizes:
         needed = max(K * rules.rows_needed(d), K + d * (not rules.is_diagonal))
-        needed = max(needed, K * each) if sizes[0] < K else needed
+        needed = max(needed, K * each) if model.sizes[0] < K else needed
         if not len(tried := np.flatnonzero((lengths >= needed) & (failures < prediction.PATIENCE))):
             return
         failures += 1
         for t, fit in zip(
-            tried, rough_fits([samples[t] for t in tried], K, family, seed), strict=True
+            tried, rough_fits([samples[t] for t in tried], K, model, seed), strict=True
         ):
             charge = fit.n_parameters * np.log(samples[t].row_weights.sum())
             if (bic := charge - 2 * fit.penalised_log_likelihood) < lowest[t]:
@@ -112,8 +116,6 @@ def _improvements(
 
 def _narrowed(rows: Block) -> Block:
     """Wide rows as their leading principal components, and the columns that look most bimodal."""
-    if rows.X.shape[1] <= policy.MOST_PLAIN_COLUMNS:
-        return rows
     sample = Sample.of_rows(rows)
     Z = standardised(sample, np.float64)[0]
     centred = Z - np.average(Z, 0, rows.weights)

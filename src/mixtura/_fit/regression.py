@@ -6,7 +6,8 @@ import numpy as np
 
 from mixtura._arrays import Floats
 from mixtura._batch import joined
-from mixtura._data.dataset import Dataset
+from mixtura._fit.scales import Scaled
+from mixtura._fit.specification import Specification
 from mixtura._fit.validation import HeldOut, fit_validated, row_weights
 from mixtura._model.conditional import Conditionals
 from mixtura._model.mixture import Mixture
@@ -16,11 +17,24 @@ _HALVINGS = 12  # They find the factor to a part in a thousand.
 
 
 def fit_regression(
-    data: Dataset, targets: Sequence[int], sizes: Sequence[int], covariance_type: str, seed: int
-) -> tuple[Mixture, Floats]:
-    """Return the mixture, and for each target the factor on its standard deviations."""
-    mixture, held_out, *_ = fit_validated(data, sizes, covariance_type, seed, targets)
-    return mixture, _spread(held_out, targets) if held_out else np.ones(len(targets))
+    table: Scaled, n_targets: int, asked: Specification, seed: int
+) -> tuple[Mixture, Floats, bool]:
+    """Return the mixture, each target's factor on its deviations, and whether rows show in it."""
+    targets = range(table.data.n_columns)[-n_targets:]
+    density, held_out, _, reveals_rows = fit_validated(table.data, asked, seed, targets)
+    spread = _spread(held_out, targets) if held_out else np.ones(n_targets)
+    return table.as_given(density), spread, reveals_rows
+
+
+def outline(mixture: Mixture) -> Mixture:
+    """Return the Gaussian with the mixture's moments, a little thicker where that is flat.
+
+    A row beyond its smallest ellipsoid around the fitted ones is an extrapolation.
+    """
+    mean = mixture.weights @ mixture.means
+    offsets = mixture.means - mean
+    S = np.average(mixture.covariances + offsets[:, None] * offsets[..., None], 0, mixture.weights)
+    return Mixture([1], mean[None], (S + prediction.THICKNESS * np.diag(S.diagonal()))[None])
 
 
 def _spread(held_out: HeldOut, targets: Sequence[int]) -> Floats:

@@ -25,13 +25,14 @@ def tuned_shrinkage(
     steps: Sequence[float],
     bounds: tuple[float, float],
     least_gain: Floats | float,
+    free: Sequence[int] = range(3),
 ) -> Floats:
-    """Return the (3, B, 1) weights that minimise a (B,) loss, by coordinate descent.
+    """Return the (weights, B, 1) that minimise a (B,) loss, by coordinate descent.
 
-    Each weight in turn is multiplied or divided by each of the steps, for as long as that gains.
+    Each `free` one in turn is multiplied or divided by each step, for as long as that gains.
     """
     best, lowest, seen = start, loss(start), {start.tobytes()}
-    for step, which, sign in product(steps, np.eye(3)[..., None, None], (1, -1)):
+    for step, which, sign in product(steps, np.eye(len(start))[[*free], :, None, None], (1, -1)):
         while (moved := np.clip(best * step ** (sign * which), *bounds)).tobytes() not in seen:
             seen.add(moved.tobytes())
             better = (found := loss(moved)) < lowest - least_gain

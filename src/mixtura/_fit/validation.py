@@ -1,27 +1,28 @@
 """A model for prediction: the size and the shrinkage that do best on held-out rows."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
-from functools import partial
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from functools import lru_cache, partial
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from mixtura._arrays import Flags, Floats
-from mixtura._covariance.families import family_named
+from mixtura._batch import along, mapped
 from mixtura._data.dataset import Dataset
+from mixtura._data.source import LocalSource
 from mixtura._fit.borrowing import FEWEST_ROWS_OF_A_GROUP
 from mixtura._fit.entry import fit
 from mixtura._fit.folds import Folds, rough_fits
-from mixtura._fit.result import Result, as_mixture
+from mixtura._fit.result import Result
 from mixtura._fit.shrinking import first_shrinkage, tuned_shrinkage
 from mixtura._fit.specification import Procedure, Specification
 from mixtura._model.density import Density
-from mixtura._model.mixture import Mixture
-from mixtura._parts.gaussian import Gaussian
 from mixtura._parts.model import Estimate, Model, Statistics
 from mixtura._parts.normal import Moments
+from mixtura._parts.part import Part
 from mixtura._parts.priors import Shrinkage
+from mixtura._parts.shared import Shared
 from mixtura._rows import Block
 from mixtura._search import prediction
 
@@ -34,7 +35,7 @@ _LEAST_LIFT = 1e-10  # Of a variance. Columns that repeat each other then still 
 class Trial(NamedTuple):
     """One model on the folds."""
 
-    shrinkage: Floats  # (3, 1, 1): ν, τ and ρ, in rows.
+    shrinkage: Floats  # (4, 1, 1), in rows: ν, τ and ρ, and the weight for the independent columns.
     held_out: HeldOut
     losses: Floats
 
@@ -57,56 +58,65 @@ class Trial(NamedTuple):
 
 
 class Validated(NamedTuple):
-    mixture: Mixture
+    density: Density
     held_out: HeldOut  # Empty if the rows are too few for folds.
-    refit: Callable[[Sequence[Block]], list[Mixture | None]]  # The same model for other rows.
+    refit: Callable[[int, Block], Density | None]  # The same model for the rows of a finer fold.
     reveals_rows: bool  # Whether even the largest component has only a row or two.
 
 
 def fit_validated(
-    data: Dataset, sizes: Sequence[int], family: str, seed: int, targets: Sequence[int] = ()
+    data: Dataset, asked: Specification, seed: int, targets: Sequence[int] = ()
 ) -> Validated:
     """Fit the mixture with the best held-out p(x), or p(targets | the other columns).
 
-    A mixture for p(x) has no component of one or two rows, whose mean would give them away.
+    It has no component of one or two rows, whose mean would give them away.
     """
     table = Folds.of(data, prediction.FOLDS_TO_CHOOSE * prediction.ENOUGH_TO_CHOOSE)
-    K, trial = _best_size(table, sizes, family, seed, targets)
+    fits, trial = _best_size(table, asked, seed, targets)
     rows = table.rows if table.is_whole else data.all_rows()
-    if targets:
-        procedure = Procedure(seed, tol=prediction.TOLERANCE)
-        whole = fit(Dataset.in_memory(rows), Specification((K,), (family,)), procedure)
-    else:  # Its scores are calibrated by those of the refits, so it must be no better than they.
-        (whole,) = rough_fits([rows], K, family, seed)
-    shrinkage = trial.shrinkage if trial else first_shrinkage(whole.fitted_model)
+    unit = 1.0 if table.is_whole else data.weight / data.n_weighted
     one_row = data.weight_of_one / data.weight
 
-    def mixture(result: Result, rows: Block, unit: float = 1.0) -> Mixture:
-        density = shrunk(*_for_targets(result, targets), unit * shrinkage)
-        if not targets and (lone := _are_lone(result, rows, one_row)).any() and not lone.all():
-            model, estimate = density.only(np.flatnonzero(~lone))
-            weights = estimate.weights / estimate.weights.sum()
-            density = Density(model, Estimate.of(weights, estimate.parts))
-        return as_mixture(density, None, data.schema, None)
+    def continued(start: Result, rows: Block, unit: float = 1.0) -> tuple[Density, bool]:
+        model, source = _for_targets(start, targets)[0], LocalSource.of(rows)
+        shrinkage = unit * (trial.shrinkage if trial else first_weights(model))
+        statistics = source.expect(*start.density).statistics
+        lone = are_lone(start.density, statistics, rows, one_row)
+        return without(shrunk(model, statistics, shrinkage), lone & ~lone.all()), bool(lone.all())
 
-    def refit(blocks: Sequence[Block]) -> list[Mixture | None]:
-        if min(map(len, blocks)) < K:
-            return [None for _ in blocks]
-        return [*map(mixture, rough_fits(blocks, K, family, seed), blocks)]
+    def refit(fold: int, rows: Block) -> Density | None:
+        """A fold's rows lie within those of a coarser one, whose fit did not see them either."""
+        start = fold % prediction.FOLDS_TO_CHOOSE
+        return continued(fits[start % len(fits)], rows)[0] if fits else None
 
-    unit = 1.0 if table.is_whole else data.weight / data.n_weighted
-    reveals_rows = bool(_are_lone(whole, rows, one_row).all())
-    held_out = trial.held_out if trial else ()
-    return Validated(mixture(whole, rows, unit), held_out, refit, reveals_rows)
+    if fits and not targets:  # The refits calibrate its scores, so it must be no better than they.
+        whole = fits[0]
+    else:
+        procedure = Procedure(seed, tol=prediction.TOLERANCE)
+        sizes = fits[0].specification.sizes if fits else asked.sizes[:1]
+        whole = fit(Dataset.in_memory(rows), replace(asked, sizes=sizes), procedure)
+    density, reveals_rows = continued(whole, rows, unit)
+    return Validated(density, trial.held_out if trial else (), refit, reveals_rows)
 
 
-def _are_lone(result: Result, rows: Block, one_row: float) -> Flags:
+def are_lone(density: Density, statistics: Statistics, rows: Block, one_row: float) -> Flags:
     """Flag the components of fewer than three rows, of which each has at most this share."""
-    few = FEWEST_ROWS_OF_A_GROUP - 0.5
-    if not (light := result.density.estimate.weights[0] < few * one_row).any():
+    few, counts = FEWEST_ROWS_OF_A_GROUP - 0.5, statistics.counts[0]
+    if not (light := counts < few * one_row * counts.sum()).any():
         return light
-    gamma = result.density.scores(rows.unweighted, "responsibilities").responsibilities
+    gamma = density.scores(rows.unweighted, "responsibilities").responsibilities
     return light & (gamma.sum(axis=0) < few)
+
+
+def without(density: Density, dropped: Flags) -> Density:
+    """Return the density of the other components."""
+    model, estimate = density.only(np.flatnonzero(~dropped))
+    return Density(model, Estimate.of(estimate.weights / estimate.weights.sum(), estimate.parts))
+
+
+def first_weights(model: Model) -> Floats:
+    """Return the shrinkage from which the tuning starts."""
+    return np.append(first_shrinkage(model), prediction.FIRST_ROWS_OF_LEVELS)[:, None, None]
 
 
 def tuned(
@@ -120,16 +130,20 @@ def tuned(
     Each fold gives its model, the statistics of its kept rows, and its held-out rows.
     """
 
-    def trial(shrinkage: Floats) -> Trial:
+    @lru_cache(8)  # The best is asked for again. Each holds the folds' covariances.
+    def trial(*weights: float) -> Trial:
+        shrinkage = np.array(weights)[:, None, None]
         held_out = [(shrunk(model, kept, shrinkage), rows) for model, kept, rows in fits]
         return Trial(shrinkage, held_out, loss(held_out))
 
     def mean_loss(shrinkage: Floats) -> Floats:
-        return np.array([trial(shrinkage).loss])
+        return np.array([trial(*shrinkage.flat).loss])
 
-    start = min(starts, key=lambda own: trial(own).loss) if len(starts) > 1 else starts[0]
+    start = min(starts, key=lambda own: trial(*own.flat).loss)
     limits = prediction.SHRINKAGE_BOUNDS, prediction.SHRINKAGE_GAIN
-    return trial(tuned_shrinkage(mean_loss, start, steps, *limits) if steps else start)
+    parts, lends = fits[0][0].parts, fits[0][0].K > 1  # One component has none to borrow from.
+    free = ([0, 1] * lends + [2]) * parts[0].is_joint + [3] * (lends and not parts[-1].is_joint)
+    return trial(*tuned_shrinkage(mean_loss, start, steps, *limits, free).flat)
 
 
 class _Floored(NamedTuple):
@@ -145,13 +159,37 @@ class _Floored(NamedTuple):
         return self.shrinkage.applied(Moments(means, S.plus(S.of_diagonal(lift))), N)
 
 
+@dataclass(frozen=True, eq=False)
+class _Smoothed(Shared):
+    """Independent columns, to which each component adds imaginary rows from all components.
+
+    So a level that a component has not shown is rare in it, and not impossible.
+    """
+
+    rows: Floats
+
+    def log_density(self, parameters: Any, x: Any) -> Floats:
+        return self.inner.log_density(parameters, x)
+
+    def statistics(self, given: Any, x: Any, gamma: Floats, N: Floats) -> Any:
+        return self.inner.statistics(given, x, gamma, N)
+
+    def maximise(self, averages: Any, N: Floats, previous: Any) -> Any:
+        shares = N / N.sum(axis=1, keepdims=True)
+        overall = mapped(lambda own: (along(shares, own) * own).sum(1, keepdims=True), averages)
+        smoothed = self.inner.pooled(averages, overall, self.rows / (N + self.rows))
+        return self.inner.maximise(smoothed, N + self.rows, previous)
+
+
 def shrinking(model: Model, shrinkage: Floats) -> Model:
-    """Return the model whose M step shrinks the covariances by these weights."""
-    (part,) = model.parts
-    assert isinstance(part, Gaussian)
-    assert part.floor is not None
-    prior: Any = _Floored(Shrinkage(*shrinkage), part.floor)
-    return replace(model, parts=(replace(part, floor=None, prior=prior),), monotone=False)
+    """Return the model whose M step shrinks the components towards each other by these weights."""
+
+    def shrunk_part(part: Any) -> Part[Any, Any]:
+        if not part.is_joint:
+            return _Smoothed(part.columns, part, shrinkage[3])
+        return replace(part, floor=None, prior=_Floored(Shrinkage(*shrinkage[:3]), part.floor))
+
+    return replace(model, parts=tuple(map(shrunk_part, model.parts)), monotone=False)
 
 
 def shrunk(model: Model, statistics: Statistics, shrinkage: Floats) -> Density:
@@ -167,7 +205,8 @@ def log_densities(held_out: HeldOut, hidden: Sequence[int] = ()) -> Floats:
     """log p(x) of each held-out row, without the hidden columns."""
     found = []
     for density, rows in held_out:
-        X = np.where(np.isin(np.arange(rows.X.shape[1]), hidden), np.nan, rows.X)
+        X = rows.X.copy()
+        X[:, hidden] = np.nan
         found.append(density.scores(Block(X), "log_density").log_density)
     return np.concatenate(found)
 
@@ -180,38 +219,36 @@ def log_loss(held_out: HeldOut, targets: Sequence[int] = ()) -> Floats:
 
 
 def _best_size(
-    table: Folds, sizes: Sequence[int], family: str, seed: int, targets: Sequence[int]
-) -> tuple[int, Trial | None]:
-    """Return the best of the rising sizes with its trial. They are tried only while they pay."""
-    loss = partial(log_loss, targets=targets)
+    table: Folds, asked: Specification, seed: int, targets: Sequence[int]
+) -> tuple[list[Result], Trial | None]:
+    """Return the folds' fits of the best size, and its trial. Sizes rise only while that pays."""
+    loss, d = partial(log_loss, targets=targets), table.rows.X.shape[1]
     folds = table.split(prediction.FOLDS_TO_CHOOSE, prediction.ENOUGH_TO_CHOOSE, seed)
-    kept, size, best, failures = [fold.kept for fold in folds], sizes[0], None, 0
-    d, each = table.rows.X.shape[1], prediction.ROWS_PER_COMPONENT
-    each = (
-        each if family_named(family, d).is_diagonal else max(each, d // prediction.COLUMNS_PER_ROW)
-    )
+    kept, chosen, best, failures = [fold.kept for fold in folds], list[Result](), None, 0
+    each = prediction.ROWS_PER_COMPONENT
+    if not asked.family(asked.cells(d)[0], d).is_diagonal:
+        each = max(each, d // prediction.COLUMNS_PER_ROW)
     least = prediction.LEAST_GAIN if targets else d * prediction.LEAST_GAIN_OF_A_COLUMN
-    for K in sizes:
+    for K in asked.sizes:
         needed = K * (each if best else 1)
         if failures == prediction.PATIENCE or needed > min(map(len, kept), default=0):
             break
-        pairs = zip(rough_fits(kept, K, family, seed), folds, strict=True)
+        pairs = zip(results := rough_fits(kept, K, asked, seed), folds, strict=True)
         fits = [(*_for_targets(own, targets), fold.held_out) for own, fold in pairs]
         # The shrinkage of a smaller model is nearly right, and needs only the finer step.
-        start = best.shrinkage if best else first_shrinkage(fits[0][0])
+        start = best.shrinkage if best else first_weights(fits[0][0])
         trial = tuned(fits, loss, [start], prediction.SHRINKAGE_STEPS[-1 if best else 0 :])
         failures += 1
         if best is None or trial.beats(best, least=least):
-            size, best, failures = K, trial, 0
-    return size, best
+            chosen, best, failures = results, trial, 0
+    return chosen, best
 
 
 def _for_targets(result: Result, targets: Sequence[int]) -> tuple[Model, Statistics]:
     """Return the fit's model, with a lower floor under any predictors, and its statistics."""
-    (part,) = (model := result.fitted_model).parts
+    model, part = result.fitted_model, cast(Any, result.fitted_model.parts[0])
     assert result.statistics is not None
-    assert isinstance(part, Gaussian)
-    assert part.floor is not None
-    given = np.isin(part.columns, targets, invert=True) & bool(targets)
-    floor = np.where(given, prediction.FLOOR_OF_PREDICTORS, 1) * part.floor
-    return replace(model, parts=(replace(part, floor=floor),)), result.statistics
+    if targets:
+        floor = np.where(np.isin(part.columns, targets), 1, prediction.FLOOR_OF_PREDICTORS)
+        model = replace(model, parts=(replace(part, floor=floor * part.floor),))
+    return model, result.statistics

@@ -5,17 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from mixtura._arrays import Flags, Floats
-from mixtura._batch import slices
-from mixtura._model.density import Density
-from mixtura._model.mixture import Mixture, density_of, is_gaussian, sample_rows, variables_of
-from mixtura._model.support import impossible_cells
+from mixtura._arrays import Floats
+from mixtura._model.mixture import Mixture, density_of, is_gaussian, variables_of
+from mixtura._model.support import marked
+from mixtura._model.surprise import surprise
 from mixtura._rows import Block
 
 # Of the step function that is kept. Its relative error is below 1% up to a million rows.
 _MOST_STEPS = 2_000
-_ROWS_AT_ONCE = 1 << 16
-_DRAWS = 64  # They give the entropy of a missing cell to about a tenth.
 
 
 @dataclass(frozen=True)
@@ -29,6 +26,7 @@ class Calibration:
     surprises: tuple[float, ...]  # Of held-out rows, rising.
     levels: tuple[float, ...]  # The p-value up to each of those, and last the one beyond them all.
     least_weight: float = 0.0  # A lighter component holds only stray rows.
+    score: int = 2  # Files without it know no clumps, and rank typed rows by log p(x).
 
     def __post_init__(self) -> None:
         rising, falling = np.diff(self.surprises) > 0, np.diff([1, *self.levels, 0]) <= 0
@@ -54,11 +52,12 @@ class Calibration:
         if not isinstance(fields, dict) or not fields.keys() >= {"surprises", "levels"}:
             raise ValueError('its "calibration" must have the fields "surprises" and "levels".')
         surprises, levels = (tuple(map(float, fields[name])) for name in ("surprises", "levels"))
-        return Calibration(surprises, levels, float(fields.get("least_weight", 0)))
+        least_weight, score = float(fields.get("least_weight", 0)), int(fields.get("score", 1))
+        return Calibration(surprises, levels, least_weight, score)
 
     def as_json(self) -> dict[str, Any]:
         steps = {"surprises": list(self.surprises), "levels": list(self.levels)}
-        return {"least_weight": self.least_weight} | steps
+        return {"score": self.score, "least_weight": self.least_weight} | steps
 
     @property
     def smallest_p_value(self) -> float:
@@ -71,76 +70,11 @@ class Calibration:
         return (-np.inf, *self.surprises, np.inf)[n_above]
 
     def surprise(self, mixture: Mixture, X: Floats) -> Floats:
-        return surprise(mixture, X, self.least_weight)
+        if self.score > 1 or is_gaussian(mixture):
+            return surprise(mixture, X, self.least_weight, clumps=self.score > 1)
+        rows = marked(Block(X), variables_of(mixture))
+        return np.nan_to_num(-density_of(mixture).scores(rows, "log_density").log_density)
 
     def p_values(self, mixture: Mixture, X: Floats) -> Floats:
         """Return the p-value of each row of floats."""
         return np.take(self.levels, np.searchsorted(self.surprises, self.surprise(mixture, X)))
-
-
-def surprise(mixture: Mixture, X: Floats, least_weight: float = 0.0) -> Floats:
-    """−log of the share of rows that the mixture expects at a lower density than x.
-
-    Under component k, with m cells observed, 2 (log of its peak − log p(x)) is about χ²_m. So the
-    share is about Σ_k π_k P(χ²_m ≥ 2 log peak_k − 2 log p(x)). Unlike log p(x) itself, that means
-    the same whichever cells are missing, and in any units.
-
-    Noise and the components below `least_weight` take no part, since stray rows are what they hold.
-    A mixture that is not Gaussian has no such formula. It gets −log p(x), and for the cells that
-    a row lacks, what they add to that on average.
-    """
-    cells = impossible_cells(X, variables_of(mixture))
-    X, impossible = np.where(cells, np.nan, X) if cells.any() else X, cells.any(axis=1)
-    if not is_gaussian(mixture):
-        found = _entropy_of_gaps(mixture, np.isnan(X)) - _log_density(mixture, X)
-    else:
-        density = ordinary_components(mixture, least_weight)
-        parts = [_surprise(density, X[some]) for some in slices(len(X), _ROWS_AT_ONCE)]
-        found = np.concatenate([np.empty(0), *parts])
-    return np.where(impossible, np.finfo(float).max, np.nan_to_num(found))
-
-
-def _log_density(mixture: Mixture, X: Floats) -> Floats:
-    return density_of(mixture).scores(Block(X), "log_density").log_density
-
-
-def _entropy_of_gaps(mixture: Mixture, missing: Flags) -> Floats:
-    """H(missing cells | observed cells) for each row, from a fixed sample of the mixture."""
-    if not missing.any():
-        return np.zeros(len(missing))
-    patterns, places = np.unique(missing, axis=0, return_inverse=True)
-    drawn, means = sample_rows(mixture, _DRAWS, 0)[0], []
-    for some in slices(len(patterns), _ROWS_AT_ONCE // _DRAWS):
-        masked = np.where(patterns[some, None], np.nan, drawn).reshape(-1, drawn.shape[1])
-        means.append(_log_density(mixture, masked).reshape(-1, _DRAWS).mean(axis=1))
-    entropies = np.concatenate(means) - _log_density(mixture, drawn).mean()
-    return np.where(patterns.any(axis=1), entropies, 0)[places.ravel()]
-
-
-def ordinary_components(mixture: Mixture, least_weight: float) -> Density:
-    """Return the density without noise and the lighter components, with unchanged weights."""
-    weights = mixture.weights
-    kept = np.flatnonzero((weights >= min(least_weight, weights.max())) & (weights > 0))
-    return density_of(mixture).only(kept)
-
-
-def _surprise(density: Density, X: Floats) -> Floats:
-    from scipy.special import log_ndtr, logsumexp  # SciPy is slow to load.
-
-    missing, weights = np.isnan(X), density.estimate.weights[0]
-    m = np.count_nonzero(~missing, axis=1)[:, None]
-    peaks = np.column_stack([_log_peaks(density, k, missing) for k in range(len(weights))])
-    chi_squared = 2 * (peaks - density.scores(Block(X), "log_density").log_density[:, None])
-    # The cube root of χ²_m / m is nearly normal (Wilson and Hilferty 1931), and far in the tail
-    # the logarithm of that does not underflow.
-    variance = 2 / (9 * np.maximum(m, 1))
-    z = (np.cbrt(chi_squared / np.maximum(m, 1)) - 1 + variance) / np.sqrt(variance)
-    return np.where(m[:, 0] > 0, -logsumexp(log_ndtr(-z), axis=1, b=weights / weights.sum()), 0)
-
-
-def _log_peaks(density: Density, k: int, missing: Flags) -> Floats:
-    """log π_k N(μ_k | μ_k, Σ_k) over each row's observed columns."""
-    alone = density.only(np.array([k]))
-    patterns = missing if missing.any() else missing[:1]
-    at_mean = np.where(patterns, np.nan, alone.joint[1].means[0])
-    return alone.scores(Block(at_mean), "joint").joint[:, 0]

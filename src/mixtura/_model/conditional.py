@@ -26,13 +26,15 @@ class Conditionals(NamedTuple):
 
     @staticmethod
     def of(density: Density, X: Floats, columns: Sequence[int]) -> "Conditionals":
-        """Under a Gaussian mixture without noise. X's own values in these columns are ignored."""
+        """These columns must be Gaussian, with no noise. X's own values in them are ignored."""
         X, (K, t) = X.astype(np.float64), (density.model.K, len(columns))
         X[:, columns] = np.nan
         means, covariances = np.empty((K, len(X), t)), np.empty((K, len(X), t, t))
-        for given in conditionals(take(density.joint[1], 0), X.T):
+        part, normal = density.joint
+        own = np.searchsorted(part.columns, columns)
+        for given in conditionals(take(normal, 0), X.T[[*part.columns]]):
             row = np.arange(len(given.rows))[:, None]
-            places = (given.columns[..., None] == columns).argmax(axis=1)
+            places = (given.columns[..., None] == own).argmax(axis=1)
             means[:, given.rows] = given.means[:, row, places]
             among = row[..., None], places[:, :, None], places[:, None, :]
             covariances[:, given.rows] = given.covariances[:, *among]
@@ -45,8 +47,9 @@ class Conditionals(NamedTuple):
         return np.sqrt(self.covariances.diagonal(0, -2, -1))
 
     def widened(self, factors: Floats) -> "Conditionals":
-        """With each column's standard deviations times its factor."""
-        return self._replace(covariances=self.covariances * np.outer(factors, factors))
+        """With the standard deviations times these factors, which are (t,) or (n, t)."""
+        squares = factors[..., None, :, None] * factors[..., None, None, :]
+        return self._replace(covariances=self.covariances * squares)
 
     def mean(self) -> Floats:
         """(n, t): E[y | x] = Σ_k γ_k m_k"""

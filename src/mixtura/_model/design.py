@@ -31,13 +31,13 @@ class Design:
     @staticmethod
     def of(schema: Schema, X: Floats) -> "Design":
         """Return the design of these complete rows, or refuse predictors that are collinear."""
-        if len(names := _names(schema)) > _MOST_TERMS:
+        if len(names := term_names(schema)) > _MOST_TERMS:
             widest = max(schema, key=lambda column: len(column.levels))
             raise ValueError(
                 f"The predictors make {len(names):,} terms, more than the limit of {_MOST_TERMS}; "
                 "use fewer" + f", or join categories of {widest.name!r}" * bool(widest.levels) + "."
             )
-        E = _expanded(schema, X)
+        E = expanded(schema, X)
         if len(E) <= len(names):
             raise ValueError(f"{len(E)} samples are too few for {len(names) + 1} coefficients.")
         if (flat := np.ptp(E, axis=0) == 0).any():
@@ -57,11 +57,11 @@ class Design:
     def names(self) -> tuple[str, ...]:
         """Those of the terms, from "intercept" on."""
         powers = ("", *(f"^{power}" for power in range(2, self.degree + 1)))[: self.degree]
-        return "intercept", *(name + power for power in powers for name in _names(self.schema))
+        return "intercept", *(name + power for power in powers for name in term_names(self.schema))
 
     def terms(self, X: Floats) -> Floats:
         """Return the whitened terms, (p, n). A row with a gap or an unseen category has NaN."""
-        Z = ((_expanded(self.schema, X) - self.centre) @ self.whitener).T
+        Z = ((expanded(self.schema, X) - self.centre) @ self.whitener).T
         return np.vstack([np.ones(len(X)), *(Z**power for power in range(1, self.degree + 1))])
 
     @property
@@ -82,7 +82,7 @@ class Design:
     @staticmethod
     def from_json(fields: dict[str, Any]) -> "Design":
         schema = schema_from_json(fields.get("predictors"))
-        c = len(_names(schema))
+        c = len(term_names(schema))
         whitener = numbers(fields, "whitener", c, c) if c else np.empty((0, 0))
         degree = int(numbers(fields, "degree", least=0).clip(max=_MOST_TERMS))
         return Design(schema, numbers(fields, "centre", c), whitener, degree)
@@ -102,7 +102,9 @@ def schema_from_json(fields: Any) -> Schema:
         raise ValueError("its columns are missing or damaged.") from None
 
 
-def _names(schema: Schema) -> list[str]:
+def term_names(schema: Schema) -> list[str]:
+    """Return the names of the `expanded` columns."""
+
     def of(column: Column) -> list[str]:
         name = column.name if isinstance(column.name, str) else f"x{column.name}"
         return [f"{name}={level}" for level in column.levels[1:]] if column.levels else [name]
@@ -110,7 +112,9 @@ def _names(schema: Schema) -> list[str]:
     return [name for column in schema for name in of(column)]
 
 
-def _expanded(schema: Schema, X: Floats) -> Floats:
+def expanded(schema: Schema, X: Floats) -> Floats:
+    """Return the rows with an indicator for each level but the first. An unseen one is a gap."""
+
     def of(column: Column, x: Floats) -> Floats:
         if not column.levels:
             return np.where(np.isfinite(x), x, np.nan)

@@ -15,6 +15,17 @@ STRAY_SHARE = 0.02
 # EM stops at this gain for each row. What is left would fit those rows and predict no others.
 TOLERANCE = 1e-4
 
+# The columns.
+
+# So many rows tell the columns apart, for their order.
+ROWS_TO_ORDER = 20_000
+# With fewer values, a transform would fit the steps between them.
+FEWEST_VALUES_TO_BEND = 20
+# By the deciles, a lognormal column with σ = 0.16 has the first skew, and with σ = 0.5 the second.
+SKEW_FOR_LOGARITHMS, SKEW_TO_BEND = 0.1, 0.3
+# A transform must lower −2 log L by so much for each row, as the logarithm does from σ = 0.18.
+GAIN_OF_A_SCALE = 0.05
+
 # The choice of model, by its loss on held-out rows.
 
 # Five folds rank models about as well as ten, at half the cost. So many rows show any gain that
@@ -38,6 +49,8 @@ COLUMNS_PER_ROW = 4
 USUAL_SHARE, STRAY_LOSS = 0.95, 5.0
 # Each weight of the shrinkage moves by these factors, within these bounds, while it gains so much.
 SHRINKAGE_STEPS, SHRINKAGE_BOUNDS, SHRINKAGE_GAIN = (16.0, 4.0), (1e-6, 1e6), 5e-4
+# An independent column starts with so many imaginary rows in each component.
+FIRST_ROWS_OF_LEVELS = 4.0
 # On more columns, the factorisations of dense covariances would take minutes.
 MOST_DENSE_COLUMNS = 300
 
@@ -45,6 +58,8 @@ MOST_DENSE_COLUMNS = 300
 
 # Of a predictor's floor. At its full height, it would flatten the slope of a rare indicator.
 FLOOR_OF_PREDICTORS = 1e-4
+# Of each variance. A row that just breaks an exact relation between predictors is not far outside.
+THICKNESS = 0.01
 # The central intervals whose coverage the spread is matched to, and the bounds of its factor.
 COVERAGES, SPREAD_BOUNDS = (0.8, 0.85, 0.9, 0.95), (0.5, 4.0)
 
