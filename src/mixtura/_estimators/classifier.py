@@ -102,7 +102,7 @@ class MixtureClassifier(ClassifierMixin, Predictor):
         if np.bincount(labels).max() < (K := asked.sizes[0]):
             raise ValueError(f"No class has the rows for {counted(K, 'component')}; ask for fewer.")
         with thread_pool():
-            fitted = fit_discriminant(table.data, asked, is_automatic, draw_seed(self.random_state))
+            fitted = fit_discriminant(table, asked, is_automatic, draw_seed(self.random_state))
         self.classes_, self.temperature_ = classes, fitted.temperature
         self._reveals_rows = fitted.reveals_rows
         self._hold(table.as_given(fitted.density), np.flatnonzero(present)[fitted.owners])

@@ -20,8 +20,9 @@ from mixtura._em.stopping import Stop
 from mixtura._engine.arrays import statistics_of_partition
 from mixtura._engine.results import Totals
 from mixtura._fit.folds import Fold, Folds
-from mixtura._fit.modes import Modes, modes_of_all_rows, modes_of_classes, single_modes
+from mixtura._fit.modes import Modes, modes_of_all_rows, modes_of_classes
 from mixtura._fit.problem import Problem
+from mixtura._fit.scales import Scaled
 from mixtura._fit.specification import Specification
 from mixtura._fit.validation import (
     HeldOut,
@@ -61,9 +62,10 @@ def _factors(density: Density, owners: Integers, X: Floats) -> tuple[Floats, Flo
 
 
 def fit_discriminant(
-    data: Dataset, asked: Specification, is_automatic: bool, seed: int
+    scaled: Scaled, asked: Specification, is_automatic: bool, seed: int
 ) -> Discriminant:
     """Fit a mixture to each class, of one of the sizes. Every class must have a row."""
+    data, variables = scaled.data, scaled.variables
     whole = Folds.of(data, data.n_weighted)
     rows, known = whole.rows, whole.rows.row_labels != UNKNOWN
     labelled = Folds(rows[np.flatnonzero(known)], whole.piles[known], whole.is_whole)
@@ -75,12 +77,11 @@ def fit_discriminant(
         return _Candidate.of(model, modes, labelled.rows, unlabelled, folds)
 
     # From the plainest on. A later one must do clearly better.
-    options = [single_modes(labelled.rows)] * is_automatic
-    if (found := modes_of_classes(labelled.rows, asked, seed)).are_several or not options:
-        options.append(found)
+    single, *found = modes_of_classes(labelled.rows, asked.sizes, variables, seed)
+    options = [single] * is_automatic + [own for own in found if own.are_several] or [single]
     best = _first_unbeaten([candidate(modes) for modes in options])
     if not known.all():
-        if is_automatic and (of_all := modes_of_all_rows(rows, asked, seed)):
+        if is_automatic and (of_all := modes_of_all_rows(rows, variables, seed)):
             options.append(of_all)
         unlabelled = [rows[np.flatnonzero(~known)]]
         helped = _first_unbeaten([candidate(modes, unlabelled) for modes in options])

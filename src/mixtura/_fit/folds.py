@@ -81,14 +81,22 @@ def fit_blocks(
     return [result if isinstance(result, Result) else None for result in found]
 
 
+def without_few_gaps(rows: Block, model: Specification) -> Block:
+    """Return the rows whose correlated columns are complete, if they are most. Gaps are slow."""
+    columns = model.gaussian_columns(rows.X.shape[1])
+    complete = np.flatnonzero(~np.isnan(rows.X[:, columns]).any(axis=1))
+    return rows[complete] if len(complete) > prediction.MOSTLY_COMPLETE * len(rows) else rows
+
+
 def rough_fits(blocks: Sequence[Block], K: int, model: Specification, seed: int) -> list[Result]:
     """Fit the model with K components roughly to each block, or raise the first error."""
     specification = replace(model, sizes=(K,))
+    is_dear = K > prediction.FEW_COMPONENTS and (model.parts or blocks[0].has_gaps)
     procedure = Procedure(
         seed,
         tol=prediction.TOLERANCE,
         max_iter=prediction.MOST_ITERATIONS,
-        rough_starts=prediction.ROUGH_STARTS,
+        rough_starts=prediction.DEAR_STARTS if is_dear else prediction.ROUGH_STARTS,
     )
     found = fit_each([*map(partial_table, blocks)], specification, lambda: procedure)
     if errors := [own for own in found if isinstance(own, Exception)]:

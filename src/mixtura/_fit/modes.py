@@ -1,6 +1,6 @@
 """Ways to divide classes into components, from which a discriminant fit starts."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -8,9 +8,10 @@ import numpy as np
 
 from mixtura._arrays import Integers
 from mixtura._data.sample import Sample
-from mixtura._fit.folds import partial_table, rough_fits
+from mixtura._fit.folds import partial_table, rough_fits, without_few_gaps
 from mixtura._fit.result import Result
 from mixtura._fit.specification import Specification
+from mixtura._model.variables import Variable, separate_parts
 from mixtura._rows import UNKNOWN, Block
 from mixtura._search import policy, prediction
 from mixtura._search.coordinates import coordinates, standardised
@@ -32,31 +33,32 @@ class Modes(NamedTuple):
         return Modes(rows.unlabelled, places.ravel(), pairs[:, 0])
 
 
-def single_modes(labelled: Block) -> Modes:
-    """Return one mode for each class."""
-    return modes_of_classes(labelled, Specification((1,)), 0)
+def modes_of_classes(
+    labelled: Block, sizes: tuple[int, ...], variables: Sequence[Variable], seed: int
+) -> list[Modes]:
+    """Return one mode for each class, and then each class divided by mixtures of its own rows.
 
-
-def modes_of_classes(labelled: Block, asked: Specification, seed: int) -> Modes:
-    """Divide each class by the best mixture of its own rows."""
+    The correlated columns and the others each give their own, which is far quicker than together.
+    """
     labels = labelled.row_labels
     samples = [
         _sample(labelled[np.flatnonzero(labels == c)].unlabelled) for c in range(labels.max() + 1)
     ]
     classes = np.repeat(np.arange(len(samples)), list(map(len, samples)))
-    return Modes.of(
-        Block.joined(samples), classes, np.concatenate(_partitions(samples, asked, seed))
-    )
+    views = _views(samples, sizes, variables)
+    each = (np.concatenate(_partitions(*view, seed)) for view in views)
+    return [Modes.of(Block.joined(samples), classes, z) for z in (0 * classes, *each)]
 
 
-def modes_of_all_rows(rows: Block, asked: Specification, seed: int) -> Modes | None:
+def modes_of_all_rows(rows: Block, variables: Sequence[Variable], seed: int) -> Modes | None:
     """The best mixture of all rows, where each component goes to the class of most of its labels.
 
     It shows modes that a few labels cannot. None if it leaves a class without a component.
     """
     known = rows.row_labels != UNKNOWN
     both = Block.joined([_sample(rows[np.flatnonzero(own)]) for own in (known, ~known)])
-    (z,), labels = _partitions([both.unlabelled], asked, seed), both.row_labels
+    view = next(_views([both.unlabelled], prediction.SIZES, variables))
+    (z,), labels = _partitions(*view, seed), both.row_labels
     votes = np.zeros((z.max() + 1, labels.max() + 2))
     np.add.at(votes, (z, labels), both.row_weights)
     votes = votes[:, :-1]  # The last column has those of the unlabelled rows.
@@ -71,22 +73,35 @@ def _sample(rows: Block) -> Block:
     return partial_table(rows).sample(prediction.ROWS_OF_A_CLASS)
 
 
-def _partitions(samples: list[Block], asked: Specification, seed: int) -> list[Integers]:
+def _views(
+    samples: list[Block], sizes: tuple[int, ...], variables: Sequence[Variable]
+) -> Iterator[tuple[list[Block], Specification, float]]:
+    """Yield the correlated columns and then the others, with a model and the rows of a mode."""
+    is_joint = np.array([own.is_joint for own in variables])
+    d = int(is_joint.sum())
+    each = np.clip(d / 2, prediction.ROWS_PER_COMPONENT, prediction.ROWS_OF_A_WIDE_MODE)
+    if d:
+        views = [replace(rows, X=rows.X.compress(is_joint, axis=1)) for rows in samples]
+        is_wide = d > policy.MOST_PLAIN_COLUMNS
+        yield [*map(_narrowed, views)] if is_wide else views, Specification(sizes), each
+    if len(others := [own for own in variables if not own.is_joint]) > bool(d):
+        views = [replace(rows, X=rows.X.compress(~is_joint, axis=1)) for rows in samples]
+        yield views, Specification(sizes, parts=separate_parts(others)), each
+
+
+def _partitions(
+    samples: list[Block], asked: Specification, each: float, seed: int
+) -> list[Integers]:
     """Return each table's partition by the mixture of the lowest BIC."""
     partitions, lowest = [np.zeros(len(rows), int) for rows in samples], [np.inf] * len(samples)
     if max(asked.sizes) == 1:
         return partitions
-    each = np.clip(
-        samples[0].X.shape[1] / 2, prediction.ROWS_PER_COMPONENT, prediction.ROWS_OF_A_WIDE_MODE
-    )
-    views, d = samples, len(asked.gaussian_columns(samples[0].X.shape[1]))
-    if d > policy.MOST_PLAIN_COLUMNS:
-        views, asked = [*map(_narrowed, samples)], replace(asked, parts=())
-    for family in prediction.FAMILIES[: None if d else 1]:
+    views = samples if asked.parts else [without_few_gaps(rows, asked) for rows in samples]
+    for family in prediction.FAMILIES[: 1 if asked.parts else None]:
         model = replace(asked, covariance_types=(family,))
         for t, bic, fit in _improvements(views, model, each, seed):
             if bic < lowest[t]:
-                scores = fit.density.scores(views[t], "most_likely")
+                scores = fit.density.scores(samples[t], "most_likely")
                 partitions[t], lowest[t] = scores.most_likely, bic
     return partitions
 

@@ -1,5 +1,6 @@
 """A model for prediction: the size and the shrinkage that do best on held-out rows."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
@@ -13,7 +14,7 @@ from mixtura._data.dataset import Dataset
 from mixtura._data.source import LocalSource
 from mixtura._fit.borrowing import FEWEST_ROWS_OF_A_GROUP
 from mixtura._fit.entry import fit
-from mixtura._fit.folds import Folds, rough_fits
+from mixtura._fit.folds import Folds, rough_fits, without_few_gaps
 from mixtura._fit.result import Result
 from mixtura._fit.shrinking import first_shrinkage, tuned_shrinkage
 from mixtura._fit.specification import Procedure, Specification
@@ -78,9 +79,8 @@ def fit_validated(
     one_row = data.weight_of_one / data.weight
 
     def continued(start: Result, rows: Block, unit: float = 1.0) -> tuple[Density, bool]:
-        model, source = _for_targets(start, targets)[0], LocalSource.of(rows)
+        model, statistics = _on_rows(start, rows, targets)
         shrinkage = unit * (trial.shrinkage if trial else first_weights(model))
-        statistics = source.expect(*start.density).statistics
         lone = are_lone(start.density, statistics, rows, one_row)
         return without(shrunk(model, statistics, shrinkage), lone & ~lone.all()), bool(lone.all())
 
@@ -224,31 +224,36 @@ def _best_size(
     """Return the folds' fits of the best size, and its trial. Sizes rise only while that pays."""
     loss, d = partial(log_loss, targets=targets), table.rows.X.shape[1]
     folds = table.split(prediction.FOLDS_TO_CHOOSE, prediction.ENOUGH_TO_CHOOSE, seed)
-    kept, chosen, best, failures = [fold.kept for fold in folds], list[Result](), None, 0
+    kept, spare = [without_few_gaps(fold.kept, asked) for fold in folds], list[Block]()
+    if folds and not targets:  # Few folds make the choice, and the others fit only the winner.
+        n = math.ceil(prediction.ENOUGH_FOR_A_DENSITY / len(folds[0].held_out))
+        folds, kept, spare = folds[:n], kept[:n], kept[n:]
+    chosen, best, failures = list[Result](), None, 0
     each = prediction.ROWS_PER_COMPONENT
     if not asked.family(asked.cells(d)[0], d).is_diagonal:
         each = max(each, d // prediction.COLUMNS_PER_ROW)
     least = prediction.LEAST_GAIN if targets else d * prediction.LEAST_GAIN_OF_A_COLUMN
     for K in asked.sizes:
         needed = K * (each if best else 1)
-        if failures == prediction.PATIENCE or needed > min(map(len, kept), default=0):
+        if failures == prediction.PATIENCE or needed > min(map(len, kept + spare), default=0):
             break
         pairs = zip(results := rough_fits(kept, K, asked, seed), folds, strict=True)
-        fits = [(*_for_targets(own, targets), fold.held_out) for own, fold in pairs]
+        fits = [(*_on_rows(own, fold.kept, targets), fold.held_out) for own, fold in pairs]
         # The shrinkage of a smaller model is nearly right, and needs only the finer step.
         start = best.shrinkage if best else first_weights(fits[0][0])
         trial = tuned(fits, loss, [start], prediction.SHRINKAGE_STEPS[-1 if best else 0 :])
         failures += 1
         if best is None or trial.beats(best, least=least):
             chosen, best, failures = results, trial, 0
+    if chosen and spare:
+        chosen += rough_fits(spare, chosen[0].cell.n_components, asked, seed)
     return chosen, best
 
 
-def _for_targets(result: Result, targets: Sequence[int]) -> tuple[Model, Statistics]:
-    """Return the fit's model, with a lower floor under any predictors, and its statistics."""
+def _on_rows(result: Result, rows: Block, targets: Sequence[int]) -> tuple[Model, Statistics]:
+    """Return the fit's model, with a lower floor under any predictors, and its E step on rows."""
     model, part = result.fitted_model, cast(Any, result.fitted_model.parts[0])
-    assert result.statistics is not None
     if targets:
         floor = np.where(np.isin(part.columns, targets), 1, prediction.FLOOR_OF_PREDICTORS)
         model = replace(model, parts=(replace(part, floor=floor * part.floor),))
-    return model, result.statistics
+    return model, LocalSource.of(rows).expect(*result.density).statistics

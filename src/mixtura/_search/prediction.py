@@ -37,6 +37,12 @@ SIZES = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32)
 PATIENCE = 2
 # Six usual starts, and two that use one column each, which is where branches and levels show.
 ROUGH_STARTS = 8
+# Fits with gaps or other types are many times slower. With more components, any start will do.
+DEAR_STARTS, FEW_COMPONENTS = 1, 4
+# With this share of complete rows, a rough fit does without the others.
+MOSTLY_COMPLETE = 0.75
+# So many held-out rows show a gain in log p(x) that would matter.
+ENOUGH_FOR_A_DENSITY = 300
 # A richer model must lead by so many standard errors, and by this loss for each row.
 LEAD, LEAST_GAIN = 1.0, 2e-3
 # A finer density ranks rows hardly better, and its tails vary more from one fit to the next.
