@@ -5,10 +5,12 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn import datasets
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis
 from sklearn.ensemble import HistGradientBoostingRegressor, IsolationForest
 from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import StratifiedKFold
 from sklearn.neighbors import LocalOutlierFactor
@@ -143,6 +145,81 @@ def detect(divisor: int) -> None:
     print_table(["ordinary rows", "method", "false alarms", "caught", "ROC area", "time"], rows)
 
 
+def customers(n: int, rng: np.random.Generator) -> pd.DataFrame:
+    """Three kinds of people, with words, counts, skewed amounts, zeros and gaps."""
+    z, wealth = rng.choice(3, n, p=[0.5, 0.3, 0.2]), rng.normal(size=n)
+    frame = pd.DataFrame(
+        {
+            "age": rng.normal(30 + 12 * z, 6).round(),
+            "income": rng.lognormal(7 + 0.4 * z + 0.6 * wealth, 0.3),
+            "home": np.array(["parents", "rent", "loan", "own"])[rng.binomial(3, 0.15 + 0.35 * z)],
+            "price": rng.lognormal(6 + 0.8 * wealth, 0.4),
+            "visits": rng.poisson(8 - 3 * z),
+            "debt": rng.lognormal(5 + z, 1) * (rng.random(n) < 0.6),
+            "job": np.array(["none", "part", "full"])[rng.binomial(2, 0.9 - 0.35 * z)],
+        }
+    )
+    frame[["income", "job"]] = frame[["income", "job"]].mask(rng.random((n, 2)) < 0.05)
+    return frame
+
+
+def as_terms(frame: pd.DataFrame, like: pd.DataFrame) -> pd.DataFrame:
+    """Numbers and indicators for the rivals, with the medians of `like` in the gaps."""
+    known = pd.get_dummies(like, dtype=float)
+    terms = pd.get_dummies(frame, dtype=float).reindex(columns=known.columns, fill_value=0)
+    return terms.fillna(known.median())
+
+
+def classify_mixed(divisor: int) -> None:
+    """The ROC area on new rows. The class follows a logistic model, with some logarithms in it."""
+    rows = []
+    for n in (200, 2_000):
+        figures = []
+        for seed in range(max(5 // divisor, 1)):
+            X = customers(n + N_NEW, rng := np.random.default_rng(seed))
+            odds = np.log(X.price / X.income.fillna(1_500)) + (X.home == "rent") + X.visits / 6
+            y, T = odds + rng.logistic(size=len(X)) > 0.5, as_terms(X, X[:n])
+            rival = make_pipeline(StandardScaler(), LogisticRegression())
+            for model, table in ((MixtureClassifier(0), X), (rival, T)):
+                seconds, _ = timed(model.fit, table[:n], y[:n])
+                figures.append([roc_auc_score(y[n:], model.predict_proba(table[n:])[:, 1]), seconds])
+        (ours, seconds), (theirs, _) = np.reshape(figures, (-1, 2, 2)).mean(axis=0)
+        rows.append([f"{n:,}", f"{ours:.3f}", f"{theirs:.3f}", f"{seconds:.2f} s"])
+    print_table(["rows", "mixtura", "logistic regression", "mixtura's time"], rows)
+
+
+def detect_mixed(divisor: int) -> None:
+    """ROC areas for three faults, ours and then IsolationForest's. Both are asked for 1%."""
+    draws: dict[str, Callable[[int, np.random.Generator], pd.DataFrame]] = {
+        "mixed": customers,
+        "skewed": lambda n, rng: customers(n, rng)[["income", "price"]].dropna(),
+    }
+    MixtureOutlierDetector(0.1, 0).fit(ordinary_rows("Gaussian", 100, np.random.default_rng(0)))
+    rows = []
+    for (name, draw), n in itertools.product(draws.items(), (500, 5_000)):
+        figures = []
+        for seed in range(max(5 // divisor, 1)):
+            rng = np.random.default_rng(seed)
+            X, new = draw(n, rng), draw(N_NEW, rng)
+            swapped = {column: np.roll(new[column], 1) for column in new.columns[1::2]}
+            faults = [new.assign(**swapped), *(new.assign(price=new.price * f) for f in (1e-3, 30))]
+            ours, theirs = MixtureOutlierDetector(0.01, 0), IsolationForest(contamination=0.01)
+            for model, tables in (
+                (ours, [X, new, *faults]),
+                (theirs.set_params(random_state=0), [as_terms(own, X) for own in (X, new, *faults)]),
+            ):
+                seconds, _ = timed(model.fit, tables[0])
+                usual, *others = map(model.decision_function, tables[1:])
+                is_usual = np.arange(2 * len(new)) < len(new)
+                areas = [roc_auc_score(is_usual, np.append(usual, own)) for own in others]
+                figures.append([np.mean(usual < 0), *areas, seconds])
+        a, b = np.reshape(figures, (-1, 2, 5)).mean(axis=0)
+        areas = [f"{a[j]:.3f}, {b[j]:.3f}" for j in (1, 2, 3)]
+        rows.append([name, f"{n:,}", f"{a[0]:.2%}, {b[0]:.2%}", *areas, f"{a[4] / b[4]:.1f} ×"])
+    heads = ["another row's cells", "price ÷ 1,000", "price × 30"]
+    print_table(["table", "rows", "false alarms", *heads, "time"], rows)
+
+
 def noisy(shape: Callable[..., np.ndarray], d: int, n: int, rng: np.random.Generator) -> Table:
     X = rng.uniform(0, 4, (n, d))
     return X, shape(X[:, 0], rng.normal(size=n), rng) + X[:, 1:].sum(axis=1)
@@ -188,4 +265,4 @@ def intervals(divisor: int) -> None:
     print_table(["y given x", "rows", "method", "covered", "interval score", "time"], rows)
 
 
-PARTS = (classify, detect, intervals)
+PARTS = (classify, classify_mixed, detect, detect_mixed, intervals)

@@ -8,7 +8,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import softmax
 from sklearn import datasets
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis
-from sklearn.metrics import log_loss
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss, roc_auc_score
 from sklearn.model_selection import cross_val_score
 
 from mixtura import MixtureClassifier
@@ -140,3 +141,41 @@ def test_tiny_classes_and_more_columns_than_rows():
     X[:, 0] = 7
     rows = np.concatenate([np.flatnonzero(z == k)[:n] for k, n in enumerate((1, 2, 20))])
     assert MixtureClassifier(0).fit(X[rows], z[rows]).score(X, z) > 0.99
+
+
+def test_it_ranks_credit_risks_as_well_as_logistic_regression(shared):
+    X = pd.read_csv(shared / "tables/credit.csv")
+    y, terms = X.pop("Status"), pd.get_dummies(X, dtype=float)
+    terms = ((terms - terms.mean()) / terms.std()).fillna(0)
+    ours, theirs = (
+        roc_auc_score(y[1_500:], model.fit(T[:1_500], y[:1_500]).predict_proba(T[1_500:])[:, 1])
+        for model, T in ((MixtureClassifier(0), X), (LogisticRegression(), terms))
+    )
+    assert ours > theirs - 0.01
+
+
+@pytest.mark.parametrize("n_numbers", [0, 2])
+def test_it_finds_classes_that_only_two_answers_together_show(n_numbers):
+    rng = np.random.default_rng(0)
+    first, second = rng.integers(2, size=(2, 600))
+    X = pd.DataFrame(rng.normal(size=(600, n_numbers))).add_prefix("x")
+    X = X.assign(a=np.array(["red", "blue"])[first], b=np.array(["cup", "jug"])[second])
+    y = first == second
+    assert MixtureClassifier(0).fit(X[:400], y[:400]).score(X[400:], y[400:]) > 0.95
+
+
+def test_a_level_that_a_class_has_not_shown_does_not_rule_it_out():
+    y = np.arange(200) % 2
+    X = pd.DataFrame({"x": np.random.default_rng(0).normal(5 * y), "colour": "red"})
+    X.loc[[0, 2], "colour"] = "blue"
+    new = pd.DataFrame({"x": [5.0], "colour": ["blue"]})
+    assert MixtureClassifier(0).fit(X, y).predict(new) == [1]
+
+
+@pytest.mark.parametrize("labels", [["a", "b", "c"], [3, 5, 7], [True, False, False]], ids=str)
+def test_labels_keep_their_type_in_a_file_which_holds_no_class_of_one_row(labels, tmp_path):
+    (X, z), path = blobs(60), tmp_path / "model.json"
+    MixtureClassifier(0, n_components=1).fit(X, y := np.array(labels)[z]).save(path)
+    assert_array_equal(MixtureClassifier.load(path).predict(X), y, strict=True)
+    with pytest.raises(ValueError, match="give away"):
+        MixtureClassifier(0, n_components=1).fit(X, np.arange(60) == 0).save(path)

@@ -6,8 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from mixtura import MixtureOutlierDetector, load
-from mixtura._model import document
-from mixtura._model.calibration import Calibration
+from mixtura._io.saved import SavedModel
 from tests.support import blobs
 
 NAMES = [f"x{j}" for j in range(20)]
@@ -30,6 +29,13 @@ def heavy_tailed(rng, n):
     return gaussian(rng, n)[:, :3] / np.sqrt(rng.chisquare(2, (n, 1)))
 
 
+def mixed(rng, n):
+    z = rng.integers(2, size=n)
+    amounts = rng.lognormal(3 + 2 * z, 1) * (rng.random(n) < 0.7)
+    kinds = np.array([*"abcd"])[rng.binomial(3, 0.2 + 0.5 * z)]
+    return pd.DataFrame({"x": rng.normal(4 * z), "amount": amounts, "kind": kinds})
+
+
 @pytest.fixture(scope="module")
 def detector():
     X = pd.DataFrame(gaussian(np.random.default_rng(1), 500), columns=NAMES)
@@ -40,7 +46,7 @@ def frame(X):
     return pd.DataFrame(X, columns=NAMES)
 
 
-@pytest.mark.parametrize("draw", [gaussian, with_gaps, skewed, heavy_tailed])
+@pytest.mark.parametrize("draw", [gaussian, with_gaps, skewed, heavy_tailed, mixed])
 def test_the_rate_holds_on_new_rows(draw):
     """With 500 rows, one fit's rate has a standard deviation of 0.45%, and that of ten 0.14%."""
     rng = np.random.default_rng(2)
@@ -142,6 +148,46 @@ def test_copies_of_a_row_do_not_vouch_for_each_other():
 def test_a_saved_detector_gives_the_same_p_values(detector, tmp_path):
     X = frame(gaussian(np.random.default_rng(3), 50))
     detector.save(path := tmp_path / "model.json")
-    with document.opened(path) as (_, sections):
-        calibration = Calibration.from_json(sections["calibration"])
+    calibration = SavedModel.read(path).calibration  # As `mixtura predict` does.
     assert_array_equal(calibration.p_values(load(path), X.to_numpy()), detector.p_values(X))
+
+
+@pytest.mark.parametrize("share_of_zeros", [0, 0.004, 0.3])
+def test_an_amount_a_thousand_times_too_small_is_flagged_and_blamed(share_of_zeros):
+    rng = np.random.default_rng(5)
+    X = rng.lognormal(3, 1, (800, 3))
+    X[:, 1] *= rng.random(800) >= share_of_zeros
+    detector = MixtureOutlierDetector(random_state=0).fit(X)
+    new = rng.lognormal(3, 1, (100, 3)) / [1, 1000, 1]
+    assert np.mean([1 in own for own in detector.unusual_columns(new)]) > 0.9
+    assert (detector.residuals(new)[:, 1] < 0).all() or share_of_zeros > 0.1
+
+
+@pytest.mark.parametrize("centres", [[8], [8, -8]], ids=str)
+@pytest.mark.parametrize("seed", range(3))
+def test_clumps_among_the_fitted_rows_are_flagged_and_hide_no_other_outlier(centres, seed):
+    rng = np.random.default_rng(seed)
+
+    def draw():
+        clumps = rng.normal(np.resize(centres, (20, 1)), 0.5, (20, 4))
+        return np.vstack([rng.normal(size=(980, 4)), clumps])
+
+    detector = MixtureOutlierDetector(0.05, seed).fit(X := draw())
+    assert (detector.predict(X[-20:]) == -1).all()
+    assert 0.03 < np.mean([detector.predict(draw()) == -1 for _ in range(3)]) < 0.07
+    assert detector.p_values([[6, 0, 0, 0]]) < 0.01
+
+
+def test_many_small_groups_are_no_clumps():
+    rng = np.random.default_rng(0)
+    small = np.repeat([[a, b] for a in (20, 40, 60) for b in (20, 40)], 40, axis=0)
+    X = rng.normal(size=(1_000, 2)) + np.vstack([np.zeros((760, 2)), small])
+    assert (MixtureOutlierDetector(0.05, 0, n_components=7).fit(X).predict(small) == 1).all()
+
+
+def test_equal_answers_are_different_people_who_all_count():
+    rng = np.random.default_rng(0)
+    answers = np.array(["red", "blue"])[(rng.random((600, 1)) < 0.5).repeat(3, axis=1) * 1]
+    detector = MixtureOutlierDetector(random_state=0).fit(answers)
+    assert detector.smallest_p_value_ == pytest.approx(1 / 601)
+    assert_array_equal(detector.predict([["red"] * 3, ["red", "blue", "red"]]), [1, -1])

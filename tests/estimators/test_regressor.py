@@ -123,3 +123,34 @@ def test_the_score_leaves_out_each_targets_gaps():
 
     y = pd.Series(Y[:, 0], dtype="Float64")
     assert model.fit(X, y).score(X, y, weights) == pytest.approx(each[0], abs=0.01)
+
+
+@pytest.mark.parametrize("draw", [fanning, branching])
+def test_intervals_widen_beyond_the_fitted_rows(draw):
+    model = MixtureRegressor(0).fit(*draw(np.random.default_rng(0), 400))
+
+    def widths(x):
+        return np.diff(model.predict_quantiles(np.c_[x], [0.05, 0.95]))[:, 0]
+
+    for side in (1, -1):
+        near, far, farther = widths(2 + side * np.array([10, 100, 1_000]))
+        assert near < far < farther / 3
+        assert far > 3 * widths(np.linspace(0, 4, 9)).max()
+
+
+def test_a_row_within_each_range_but_far_from_all_rows_gets_a_wider_interval():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(500, 1)) + 0.1 * rng.normal(size=(500, 2))
+    model = MixtureRegressor(0).fit(X, X[:, 0] + rng.normal(size=500))
+    _, (along, across) = model.predict([[2, 2], [2, -2]], return_std=True)
+    assert 0.9 < along < 1.1 < 3 < across
+
+
+@pytest.mark.parametrize("scale", [np.log, np.positive], ids=["logarithm", "straight"])
+def test_levels_and_a_skewed_predictor_act_as_in_least_squares(scale):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"size": rng.lognormal(size=600), "kind": rng.choice([*"abcde"], 600)})
+    terms = pd.get_dummies(X.assign(size=scale(X["size"])), dtype=float)
+    y = terms @ [2, 0, 3, -1, 5, 1] + 0.3 * rng.normal(size=600)
+    expected = LinearRegression().fit(terms, y).predict(terms)
+    assert_allclose(MixtureRegressor(0).fit(X, y).predict(X), expected, atol=0.15)

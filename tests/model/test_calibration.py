@@ -76,3 +76,10 @@ def test_columns_of_other_types_are_calibrated_too():
     model = MixtureModel(1, {0: "lognormal", 1: "count"}, "VVV", random_state=0).fit(X[:800])
     calibration = calibrate(result_of(model), Dataset.in_memory(Block(X[:800])))
     assert stats.kstest(calibration.p_values(model.mixture_, X[800:]), "uniform").statistic < 0.06
+
+
+def test_an_older_file_ranks_typed_rows_as_it_did():
+    X = np.random.default_rng(0).lognormal(size=(200, 1))
+    mixture = MixtureModel(1, "lognormal", random_state=0).fit(X).mixture_
+    older = Calibration.from_json({"surprises": [1, 2], "levels": [1, 0.5, 0.1]})
+    assert_allclose(older.surprise(mixture, X), -mixture.logpdf(X))

@@ -18,7 +18,8 @@ from mixtura._model import document
 from mixtura._model.conditional import Conditionals, in_slices
 from mixtura._model.design import expanded, schema_as_json, schema_from_json, term_names
 from mixtura._model.mixture import Mixture, density_of
-from mixtura._model.surprise import deviances
+from mixtura._model.surprise import deviances, ordinary
+from mixtura._model.variables import Variable
 from mixtura._rows import Block
 from mixtura._schema.schema import Schema
 from mixtura._threads import thread_pool
@@ -82,13 +83,14 @@ class MixtureRegressor(MultiOutputMixin, RegressorMixin, Predictor):
         self._shape_of_y, d = Y.shape[1:], rows.X.shape[1]
         names = self._joint_columns(y, n_targets := d - X.shape[1])
         data = self._dataset(rows, Schema.of_numbers(names or range(d)))
-        table, seed = Scaled.of(data, [GAUSSIAN] * d, n_targets), draw_seed(self.random_state)
+        asked = [Variable()] * X.shape[1] + [GAUSSIAN] * n_targets
+        table, seed = Scaled.of(data, asked, n_targets), draw_seed(self.random_state)
         with thread_pool():
             mixture, self.spread_, self._reveals_rows = fit_regression(
                 table, n_targets, self._specification(table), seed
             )
         self._hold(mixture)
-        self._reach = float(self._distances(data.all_rows().X).max())
+        self._reach = float(self._distances(ordinary(mixture, data.all_rows().X)[1]).max())
         return self
 
     def predict(self, X: Any, return_std: bool = False) -> Floats | tuple[Floats, Floats]:
@@ -144,9 +146,9 @@ class MixtureRegressor(MultiOutputMixin, RegressorMixin, Predictor):
     def _for_rows(self, X: Any, function: Callable[[Conditionals, slice], Floats]) -> Floats:
         X = self._new_rows(X)
         X = expanded(self._schema, known_cells(X, [GAUSSIAN] * X.shape[1], self._schema))
-        joint = np.pad(X, [(0, 0), (0, len(self.spread_))])
+        mixture, joint, _ = ordinary(self.mixture_, np.pad(X, [(0, 0), (0, len(self.spread_))]))
         factors = np.outer(np.maximum(self._distances(joint) / self._reach, 1), self.spread_)
-        parts = in_slices(density_of(self.mixture_), joint, range(X.shape[1], joint.shape[1]))
+        parts = in_slices(density_of(mixture), joint, range(X.shape[1], joint.shape[1]))
         return np.concatenate([function(own.widened(factors[rows]), rows) for rows, own in parts])
 
     def _distances(self, joint: Floats) -> Floats:
@@ -157,7 +159,8 @@ class MixtureRegressor(MultiOutputMixin, RegressorMixin, Predictor):
     def _hold(self, mixture: Mixture) -> None:
         self.mixture_ = self._mixture = mixture
         self.n_components_ = mixture.n_components
-        self._outline = outline(mixture.marginal(range(mixture.n_columns - len(self.spread_))))
+        normal = ordinary(mixture, np.empty((0, mixture.n_columns)))[0]
+        self._outline = outline(normal.marginal(range(mixture.n_columns - len(self.spread_))))
 
     def _sections(self) -> dict[str, Any]:
         own = {"spread": self.spread_, "reach": self._reach, "is_flat": not self._shape_of_y}

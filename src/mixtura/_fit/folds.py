@@ -15,6 +15,7 @@ from mixtura._fit.result import Result
 from mixtura._fit.specification import Procedure, Specification, Start
 from mixtura._rows import Block
 from mixtura._search import prediction
+from mixtura._types.profile import MOST_RATINGS
 
 
 class Fold(NamedTuple):
@@ -26,7 +27,8 @@ class Folds(NamedTuple):
     """A table's distinct rows, ready to be split. A typical one has weight 1.
 
     Copies of a row stay in one fold, or one would give away the others. Only a pile, such as a row
-    of zeros that new rows will repeat, is shared by all folds.
+    of zeros that new rows will repeat, is shared by all folds. And where every column has few
+    values, as in a questionnaire, equal rows are different people's, and are dealt like any others.
     """
 
     rows: Block
@@ -37,6 +39,11 @@ class Folds(NamedTuple):
     def of(data: Dataset, size: int) -> "Folds":
         """Take about `size` rows at most."""
         rows = data.sample(size)
+        unit = data.unit if data.fits_in(size) else 1.0
+        if (n := rows.row_weights.sum() / unit) > len(rows) and _has_few_values(rows.X, n):
+            share = min(1, prediction.MOST_COPIES / n)
+            copies = np.maximum(np.rint(share * rows.row_weights / unit), 1).astype(int)
+            rows = reweighted(rows, 1 / copies)[np.repeat(np.arange(len(rows)), copies)]
         weights, one = rows.row_weights, max(data.unit, rows.row_weights.min())
         piles = weights >= max(prediction.PILE_ROWS * one, prediction.PILE_SHARE * weights.sum())
         typical = weights[~piles].mean()  # The lightest row is never a pile.
@@ -51,6 +58,11 @@ class Folds(NamedTuple):
         n_needed = min(n_folds, math.ceil(n_folds * enough / n)) if n > 1 else 0
         shares = (np.where(self.piles, 1 / n_folds, places == fold) for fold in range(n_needed))
         return [Fold(reweighted(self.rows, 1 - own), reweighted(self.rows, own)) for own in shares]
+
+
+def _has_few_values(X: Floats, n_rows: float) -> bool:
+    most = min(MOST_RATINGS, n_rows / prediction.PILE_ROWS)
+    return all(len(np.unique(x[~np.isnan(x)])) <= most for x in X.T)
 
 
 def reweighted(rows: Block, factors: Floats | float) -> Block:
@@ -82,10 +94,18 @@ def fit_blocks(
 
 
 def without_few_gaps(rows: Block, model: Specification) -> Block:
-    """Return the rows whose correlated columns are complete, if they are most. Gaps are slow."""
-    columns = model.gaussian_columns(rows.X.shape[1])
-    complete = np.flatnonzero(~np.isnan(rows.X[:, columns]).any(axis=1))
-    return rows[complete] if len(complete) > prediction.MOSTLY_COMPLETE * len(rows) else rows
+    """Return the rows whose correlated columns are complete, if the others are few and like them.
+
+    Gaps are slow, and a fit to these is a good start.
+    """
+    X = rows.X[:, model.gaussian_columns(rows.X.shape[1])]
+    complete = ~np.isnan(X).any(axis=1)
+    if not prediction.MOSTLY_COMPLETE < complete.mean() < 1:
+        return rows
+    offsets = np.nansum(X[~complete] - X[complete].mean(axis=0), axis=0)
+    n = np.count_nonzero(~np.isnan(X[~complete]), axis=0)
+    are_alike = np.abs(offsets) <= (n + 2 * np.sqrt(n)) * X[complete].std(axis=0)
+    return rows[np.flatnonzero(complete)] if are_alike.all() else rows
 
 
 def rough_fits(blocks: Sequence[Block], K: int, model: Specification, seed: int) -> list[Result]:

@@ -112,18 +112,20 @@ def _improvements(
     """The fits that lower their table's BIC. The sizes rise, and are tried only while they pay."""
     n_columns, lengths = samples[0].X.shape[1], np.array([len(rows) for rows in samples])
     lowest, failures = np.full(len(samples), np.inf), np.zeros(len(samples), int)
+    weights = np.array([rows.row_weights.sum() for rows in samples])
     d = len(model.gaussian_columns(n_columns))
     rules = model.family(model.cells(n_columns)[0], n_columns)
     for K in model.sizes:
         needed = max(K * rules.rows_needed(d), K + d * (not rules.is_diagonal))
         needed = max(needed, K * each) if model.sizes[0] < K else needed
-        if not len(tried := np.flatnonzero((lengths >= needed) & (failures < prediction.PATIENCE))):
+        enough = (lengths >= K) & (weights >= needed) if model.parts else lengths >= needed
+        if not len(tried := np.flatnonzero(enough & (failures < prediction.PATIENCE))):
             return
         failures += 1
         for t, fit in zip(
             tried, rough_fits([samples[t] for t in tried], K, model, seed), strict=True
         ):
-            charge = fit.n_parameters * np.log(samples[t].row_weights.sum())
+            charge = fit.n_parameters * np.log(weights[t])
             if (bic := charge - 2 * fit.penalised_log_likelihood) < lowest[t]:
                 lowest[t], failures[t] = bic, 0
                 yield int(t), bic, fit

@@ -48,7 +48,7 @@ class Scaled(NamedTuple):
         order = _own_order(rows, n_targets)
         moved = data.source.mapped(lambda rows: replace(rows, X=rows.X.take(order, axis=1)))
         data = replace(data.over(moved), schema=schema.only(order))
-        variables = _settled(data, [asked[j] for j in order])
+        variables = _settled(data, [asked[j] for j in order], n_targets)
         return Scaled(in_logarithms(data, logged_columns(variables))[0], variables, order, schema)
 
     def specification(self, sizes: tuple[int, ...], family: str) -> Specification:
@@ -82,10 +82,8 @@ def _own_order(rows: Block, n_targets: int) -> Integers:
     return np.argsort(keys, kind="stable")
 
 
-def _settled(data: Dataset, asked: Sequence[Variable]) -> tuple[Variable, ...]:
+def _settled(data: Dataset, asked: Sequence[Variable], n_targets: int) -> tuple[Variable, ...]:
     """Return the type that fits each column best within the classes, or within all the rows."""
-    if all(own == GAUSSIAN for own in asked):
-        return tuple(asked)
     sample = Sample.of([data], prediction.ENOUGH_TO_CHOOSE)
     rows, weights = sample.rows.table(0), sample.weights[0] / sample.unit[0]
     gamma = (rows.row_labels == np.unique(rows.row_labels)[:, None]) * weights
@@ -94,9 +92,9 @@ def _settled(data: Dataset, asked: Sequence[Variable]) -> tuple[Variable, ...]:
     margin = max(policy.DECISIVE, prediction.GAIN_OF_A_SCALE * n)
 
     def best(j: int, own: Variable) -> Variable:
-        kinds = [own] if own.type != AUTO else _kinds(columns[j], bool(data.n_labelled))
+        kinds = [own] if own.type != AUTO else _kinds(columns[j], not (data.n_labelled or n_targets))
         options = [
-            partition.fitted(j, v) if kind.type != Skewed.type or not kind.distribution else v
+            partition.fitted(j, v) if not kind.distribution else v
             for kind in kinds
             for v in types.candidates(kind, columns[j], is_plain=True)
         ]
@@ -110,22 +108,29 @@ def _settled(data: Dataset, asked: Sequence[Variable]) -> tuple[Variable, ...]:
     straight = tuple(GAUSSIAN if a.type == AUTO and own.is_logged else own for a, own in pairs)
     if straight == found:
         return found
-    return min(straight, found, key=lambda own: _deviance(rows.X, gamma, own))
+
+    def loss(own: Sequence[Variable]) -> float:
+        given = _deviance(rows.X[:, :-n_targets], gamma, own[:-n_targets]) if n_targets else 0
+        return _deviance(rows.X, gamma, own) - given + margin * (own != straight)
+
+    return min(straight, found, key=loss)
 
 
-def _kinds(column: Profile, has_classes: bool) -> list[Variable]:
+def _kinds(column: Profile, is_density: bool) -> list[Variable]:
     """Return the types to try on a column of numbers. A few far rows do not make it skewed."""
     if len(column.values) < prediction.FEWEST_VALUES_TO_BEND:
         return [GAUSSIAN]
-    if not has_classes and column.large_piles == [0] and Hurdle.proposal(column):
+    if is_density and column.large_piles == [0] and Hurdle.proposal(column):
         return [Hurdle("lognormal")]
     places = np.searchsorted(column.counts.cumsum() / column.counts.sum(), [0.1, 0.5, 0.9])
     low, median, high = column.values[places]
     skew = (high + low - 2 * median) / (high - low or 1)  # Kelly's measure.
-    if column.low > 0 and skew > prediction.SKEW_FOR_LOGARITHMS:
-        # To the classifier, a new value of 0 is low and not impossible.
-        width = 10 ** np.floor(np.log10(column.low))
-        return [GAUSSIAN, Skewed("arcsinh", width=width) if has_classes else Lognormal("lognormal")]
+    if column.low >= 0 and skew > prediction.SKEW_FOR_LOGARITHMS and not column.large_piles:
+        if column.low > 0 and is_density:
+            return [GAUSSIAN, Lognormal("lognormal")]
+        # Nearly the logarithm, under which a zero is low and not impossible.
+        if (least := column.values[column.values > 0][0]) > column.step:
+            return [GAUSSIAN, Skewed("arcsinh", width=10 ** np.floor(np.log10(least) - is_density))]
     return [GAUSSIAN, *[Skewed()] * bool(abs(skew) > prediction.SKEW_TO_BEND)]
 
 

@@ -94,7 +94,8 @@ def fit_validated(
     else:
         procedure = Procedure(seed, tol=prediction.TOLERANCE)
         sizes = fits[0].specification.sizes if fits else asked.sizes[:1]
-        whole = fit(Dataset.in_memory(rows), replace(asked, sizes=sizes), procedure)
+        start = Dataset.in_memory(without_few_gaps(rows, asked))
+        whole = fit(start, replace(asked, sizes=sizes), procedure)
     density, reveals_rows = continued(whole, rows, unit)
     return Validated(density, trial.held_out if trial else (), refit, reveals_rows)
 

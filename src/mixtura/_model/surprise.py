@@ -43,7 +43,7 @@ def surprise(mixture: Mixture, X: Floats, least_weight: float = 0.0, clumps: boo
     return np.where(impossible.any(axis=1), np.finfo(float).max, np.nan_to_num(found))
 
 
-def ordinary(mixture: Mixture, X: Floats, least_weight: float) -> tuple[Mixture, Floats, Flags]:
+def ordinary(mixture: Mixture, X: Floats, least_weight: float = 0) -> tuple[Mixture, Floats, Flags]:
     """Return the mixture without noise or strays, the rows, and which cells are impossible.
 
     Both hold the logarithms of the skewed columns, and the rows have gaps for those cells.
@@ -107,8 +107,17 @@ def _clumps(mixture: Mixture) -> Integers:
     is_light = mixture.weights < _CLUMP
     if not len(light := np.flatnonzero(is_light)) or is_light.all():
         return light[:0]
-    far = _among(mixture, np.flatnonzero(~is_light), _centres(mixture)[light]) > -np.log(_APART)
-    return light[far & (mixture.weights[light[far]].sum() <= _ALL_CLUMPS)]
+    centres, heavy = _centres(mixture)[light], np.flatnonzero(~is_light)
+    steps, emissions = np.zeros_like(centres), emissions_of(mixture)
+    if emissions.correlated:  # One long component may hold a clump at either end.
+        variances = emissions.correlated.matrices.diagonal
+        widest = (variances[light] / variances[mixture.weights.argmax()]).argmax(axis=1)
+        S = emissions.correlated.components(light).matrices.dense[np.arange(len(light)), widest]
+        steps[:, emissions.joint_columns] = S / np.sqrt(variances[light, widest, None])
+    points = np.vstack([centres, centres - steps, centres + steps])
+    middle, *ends = np.split(_among(mixture, heavy, points) > -np.log(_APART), 3)
+    far = light[middle | np.all(ends, axis=0)]
+    return far if mixture.weights[far].sum() <= _ALL_CLUMPS else far[:0]
 
 
 def _centres(mixture: Mixture) -> Floats:

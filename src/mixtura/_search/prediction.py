@@ -10,6 +10,8 @@ FOLDS_TO_CALIBRATE, ROUGH_FOLDS_TO_CALIBRATE = 10, 20
 ENOUGH_TO_CALIBRATE, ENOUGH_ALARMS = 10_000, 100
 # A value is a pile if it could give a row to every fold, and holds this share of the weight.
 PILE_ROWS, PILE_SHARE = FOLDS_TO_CALIBRATE, 0.01
+# A table of patterns and their counts is dealt into folds as about so many rows at most.
+MOST_COPIES = 2 * ENOUGH_TO_CALIBRATE
 # A component with a smaller share, and only a few rows, holds strays and vouches for no row.
 STRAY_SHARE = 0.02
 # EM stops at this gain for each row. What is left would fit those rows and predict no others.
