@@ -185,8 +185,12 @@ def _tuned(fits: Sequence[tuple[Model, Statistics, Block]], owners: Integers) ->
     def loss(held_out: HeldOut) -> Floats:
         return _best_temperature(owners, held_out)[1]
 
+    def density_loss(held_out: HeldOut) -> Floats:
+        """Levels that are pooled over the classes may fit p(x) well, and tell no class apart."""
+        return log_loss(held_out) + (0 if fits[0][0].parts[-1].is_joint else loss(held_out))
+
     first = first_weights(fits[0][0])
-    by_density = tuned(fits, log_loss, [first]).shrinkage
+    by_density = tuned(fits, density_loss, [first]).shrinkage
     # Under the linear rule the pooled correlations do all the work, so they are shrunk no further.
     linear = np.minimum(by_density, first)
     linear[3] = by_density[3]
