@@ -182,7 +182,9 @@ def classify_mixed(divisor: int) -> None:
             rival = make_pipeline(StandardScaler(), LogisticRegression())
             for model, table in ((MixtureClassifier(0), X), (rival, T)):
                 seconds, _ = timed(model.fit, table[:n], y[:n])
-                figures.append([roc_auc_score(y[n:], model.predict_proba(table[n:])[:, 1]), seconds])
+                figures.append(
+                    [roc_auc_score(y[n:], model.predict_proba(table[n:])[:, 1]), seconds]
+                )
         (ours, seconds), (theirs, _) = np.reshape(figures, (-1, 2, 2)).mean(axis=0)
         rows.append([f"{n:,}", f"{ours:.3f}", f"{theirs:.3f}", f"{seconds:.2f} s"])
     print_table(["rows", "mixtura", "logistic regression", "mixtura's time"], rows)
@@ -203,11 +205,10 @@ def detect_mixed(divisor: int) -> None:
             X, new = draw(n, rng), draw(N_NEW, rng)
             swapped = {column: np.roll(new[column], 1) for column in new.columns[1::2]}
             faults = [new.assign(**swapped), *(new.assign(price=new.price * f) for f in (1e-3, 30))]
-            ours, theirs = MixtureOutlierDetector(0.01, 0), IsolationForest(contamination=0.01)
-            for model, tables in (
-                (ours, [X, new, *faults]),
-                (theirs.set_params(random_state=0), [as_terms(own, X) for own in (X, new, *faults)]),
-            ):
+            ours = MixtureOutlierDetector(0.01, 0)
+            theirs = IsolationForest(contamination=0.01, random_state=0)
+            terms = [as_terms(own, X) for own in (X, new, *faults)]
+            for model, tables in ((ours, [X, new, *faults]), (theirs, terms)):
                 seconds, _ = timed(model.fit, tables[0])
                 usual, *others = map(model.decision_function, tables[1:])
                 is_usual = np.arange(2 * len(new)) < len(new)

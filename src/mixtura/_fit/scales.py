@@ -89,10 +89,11 @@ def _settled(data: Dataset, asked: Sequence[Variable], n_targets: int) -> tuple[
     gamma = (rows.row_labels == np.unique(rows.row_labels)[:, None]) * weights
     columns, n = types.profiles_of(data, sample, asked), weights.sum()
     partition = Partition(rows.X, columns, gamma, np.log(n), [None] * len(asked))
+    is_density = not (data.n_labelled or n_targets)  # Whether p(x) itself is wanted.
     margin = max(policy.DECISIVE, prediction.GAIN_OF_A_SCALE * n)
 
     def best(j: int, own: Variable) -> Variable:
-        kinds = [own] if own.type != AUTO else _kinds(columns[j], not (data.n_labelled or n_targets))
+        kinds = [own] if own.type != AUTO else _kinds(columns[j], is_density)
         options = [
             partition.fitted(j, v) if not kind.distribution else v
             for kind in kinds
