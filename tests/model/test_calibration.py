@@ -83,3 +83,12 @@ def test_an_older_file_ranks_typed_rows_as_it_did():
     mixture = MixtureModel(1, "lognormal", random_state=0).fit(X).mixture_
     older = Calibration.from_json({"surprises": [1, 2], "levels": [1, 0.5, 0.1]})
     assert_allclose(older.surprise(mixture, X), -mixture.logpdf(X))
+
+
+def test_items_on_a_trait_are_calibrated_too():
+    rng = np.random.default_rng(0)
+    X = 1.0 * (1.5 * rng.normal(size=(4_000, 1)) + rng.logistic(size=(4_000, 8)) > 0)
+    model = MixtureModel(range(1, 3), random_state=0).fit(X[:700])
+    assert model.mixture_.trait_columns
+    calibration = calibrate(result_of(model), Dataset.in_memory(Block(X[:700])))
+    assert 0.025 < np.mean(calibration.p_values(model.mixture_, X[700:]) <= 0.05) < 0.075

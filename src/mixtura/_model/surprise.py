@@ -1,5 +1,6 @@
 """How surprising a row is under a mixture, on a scale that no unit, skew or gap changes."""
 
+import itertools
 from dataclasses import replace
 
 import numpy as np
@@ -15,6 +16,7 @@ from mixtura._types.gaussian import GAUSSIAN
 
 _ROWS_AT_ONCE = 1 << 16
 _TINY = 1e-300
+_DRAWS = 1_000  # The likeliest of so many rows stands for the mode of linked columns.
 # A clump is a component below the first share, whose centre the heavier ones give this p-value at
 # most. If clumps together exceed the last share, the table just has many small groups.
 _CLUMP, _APART, _ALL_CLUMPS = 0.05, 1e-4, 0.1
@@ -131,6 +133,11 @@ def _centres(mixture: Mixture) -> Floats:
             centres[:, j] = variable.values[emissions.marginals[j]["probabilities"].argmax(axis=1)]
         else:
             centres[:, j] = variable.imputed(p, np.eye(K), 0.0)
+    for columns, k in itertools.product(emissions.links, range(K)):  # They have one joint mode.
+        alone = density_of(mixture).only(np.array([k]))
+        drawn = alone.draw(np.zeros(_DRAWS, int), None, np.random.default_rng(0))
+        drawn[:, np.setdiff1d(range(mixture.n_columns), columns)] = np.nan
+        centres[k, columns] = drawn[alone.scores(Block(drawn), "joint").joint.argmax(), columns]
     return centres
 
 
