@@ -154,3 +154,13 @@ def test_levels_and_a_skewed_predictor_act_as_in_least_squares(scale):
     y = terms @ [2, 0, 3, -1, 5, 1] + 0.3 * rng.normal(size=600)
     expected = LinearRegression().fit(terms, y).predict(terms)
     assert_allclose(MixtureRegressor(0).fit(X, y).predict(X), expected, atol=0.15)
+
+
+def test_an_amount_is_never_predicted_below_zero_but_a_line_goes_on(tmp_path):
+    rng = np.random.default_rng(0)
+    x = rng.uniform(0, 1, (400, 1))
+    y = np.c_[rng.lognormal(x[:, 0], 1.2), 5 * x[:, 0] + rng.uniform(0, 0.1, 400)]
+    MixtureRegressor(0, n_components=1).fit(x, y).save(tmp_path / "model.json")
+    model = MixtureRegressor.load(tmp_path / "model.json")
+    assert model.predict_quantiles(x, 0.05)[:, 0].min() == model.sample_y(x, 9, 0)[:, 0].min() == 0
+    assert model.predict([[-2.0]])[0, 1] == pytest.approx(-10, abs=0.5)

@@ -11,7 +11,7 @@ from sklearn.utils.multiclass import check_classification_targets
 
 from mixtura._arrays import Flags, Floats, Integers
 from mixtura._estimators.base import draw_seed
-from mixtura._estimators.predictive import AUTO, CLASSIFIER, Predictor, known_cells
+from mixtura._estimators.predictive import AUTO, Predictor, known_cells
 from mixtura._fit.discriminant import fit_discriminant, log_probabilities
 from mixtura._fit.scales import Scaled
 from mixtura._inputs import as_weights, library_of
@@ -62,7 +62,7 @@ class MixtureClassifier(ClassifierMixin, Predictor):
         "types": [str, Mapping],
         "unlabelled": "no_validation",
     }
-    _format = CLASSIFIER
+    _format = document.CLASSIFIER
 
     def __init__(
         self,

@@ -32,12 +32,6 @@ from mixtura._search import prediction
 from mixtura._sources.opening import is_lazy_frame, is_path, is_table, open_rows
 from mixtura._wording import counted, named_columns
 
-CLASSIFIER, REGRESSOR = "mixtura.classifier", "mixtura.regressor"
-document._KINDS |= {
-    CLASSIFIER: ("a classifier", "MixtureClassifier.load"),
-    REGRESSOR: ("a regressor", "MixtureRegressor.load"),
-}
-
 
 class Predictor(BaseEstimator):
     """X is an array or a data frame. Its columns hold numbers or words, and may have gaps."""

@@ -10,8 +10,8 @@ from sklearn.utils import check_array
 
 from mixtura._arrays import Floats
 from mixtura._estimators.base import draw_seed
-from mixtura._estimators.predictive import AUTO, REGRESSOR, Predictor, known_cells
-from mixtura._fit.regression import fit_regression, outline
+from mixtura._estimators.predictive import AUTO, Predictor, known_cells
+from mixtura._fit.regression import fit_regression, is_amount, outline
 from mixtura._fit.scales import Scaled
 from mixtura._inputs import as_floats, as_weights, column_names, library_of
 from mixtura._model import document
@@ -32,7 +32,8 @@ class MixtureRegressor(MultiOutputMixin, RegressorMixin, Predictor):
 
     A Gaussian mixture is fitted to x and y together. Given x, each component is a linear regression
     with a weight that depends on x. One component gives ridge regression. A column of words enters
-    as an indicator for each level but its first. Beyond the fitted rows, intervals widen.
+    as an indicator for each level but its first. Beyond the fitted rows, intervals widen. For an
+    amount, whose values crowd towards zero, no mean, quantile or draw is below zero.
 
     Parameters
     ----------
@@ -57,7 +58,7 @@ class MixtureRegressor(MultiOutputMixin, RegressorMixin, Predictor):
     array([[3., 7.]])
     """
 
-    _format = REGRESSOR
+    _format = document.REGRESSOR
 
     def __init__(
         self,
@@ -89,6 +90,7 @@ class MixtureRegressor(MultiOutputMixin, RegressorMixin, Predictor):
             mixture, self.spread_, self._reveals_rows = fit_regression(
                 table, n_targets, self._specification(table), seed
             )
+        self._amounts = [is_amount(own) for own in Y.reshape(len(Y), -1).T]
         self._hold(mixture)
         self._reach = float(self._distances(ordinary(mixture, data.all_rows().X)[1]).max())
         return self
@@ -164,18 +166,23 @@ class MixtureRegressor(MultiOutputMixin, RegressorMixin, Predictor):
 
     def _sections(self) -> dict[str, Any]:
         own = {"spread": self.spread_, "reach": self._reach, "is_flat": not self._shape_of_y}
-        return {"regressor": own | {"predictors": schema_as_json(self._schema)}}
+        return {
+            "regressor": own
+            | {"amounts": self._amounts, "predictors": schema_as_json(self._schema)}
+        }
 
     def _restore(self, mixture: Mixture, sections: dict[str, Any]) -> None:
         self._schema = schema_from_json((own := dict(sections["regressor"]))["predictors"])
         n_targets = mixture.n_columns - len(term_names(self._schema))
         self.spread_ = document.numbers(own, "spread", n_targets, least=0)
         self._reach = float(document.numbers(own, "reach", least=1))
+        self._amounts = np.broadcast_to(own.get("amounts", False), n_targets).astype(bool).tolist()
         self._shape_of_y = () if own["is_flat"] else (n_targets,)
         self._hold(mixture)
 
     def _shaped(self, values: Floats) -> Floats:
-        """Without the axis of targets, if y had none."""
+        """Keep amounts from falling below zero, and drop the axis of targets if y had none."""
+        values = np.maximum(values, np.where(self._amounts, 0, -np.inf)[:, None])
         return values.reshape(len(values), *self._shape_of_y, -1)
 
     def _joint_columns(self, y: Any, n_targets: int) -> tuple[str, ...] | None:

@@ -14,6 +14,7 @@ from mixtura._model.mixture import Mixture
 from mixtura._search import prediction
 
 _HALVINGS = 12  # They find the factor to a part in a thousand.
+_LONG_TAIL = 2.5  # The 95th percentile over the median. It is 1.9 for a uniform law from zero.
 
 
 def fit_regression(
@@ -24,6 +25,12 @@ def fit_regression(
     density, held_out, _, reveals_rows = fit_validated(table.data, asked, seed, targets)
     spread = _spread(held_out, targets) if held_out else np.ones(n_targets)
     return table.as_given(density), spread, reveals_rows
+
+
+def is_amount(y: Floats) -> bool:
+    """Return whether values crowd towards zero from above, so that zero must be their bound."""
+    median, high = np.nanquantile(y, [0.5, 0.95])
+    return bool(np.nanmin(y) >= 0 and high > _LONG_TAIL * median)
 
 
 def outline(mixture: Mixture) -> Mixture:

@@ -16,6 +16,7 @@ from mixtura._model.noise import Noise
 FORMAT, VERSION = "mixtura.mixture", 3
 CHAIN, LOGIT = "mixtura.hidden-markov", "mixtura.mixture-with-covariates"
 REGRESSION, GROWTH = "mixtura.regression", "mixtura.growth"
+CLASSIFIER, REGRESSOR = "mixtura.classifier", "mixtura.regressor"
 # What each format holds, and what opens it. Read as a plain mixture, it would be another model.
 _KINDS = {
     FORMAT: ("a plain mixture", "mixtura.load"),
@@ -23,6 +24,8 @@ _KINDS = {
     LOGIT: ("a mixture with covariates", "ConditionalMixture.load"),
     REGRESSION: ("a mixture of regressions", "LatentClassRegression.load"),
     GROWTH: ("a growth mixture", "GrowthMixture.load"),
+    CLASSIFIER: ("a classifier", "MixtureClassifier.load"),
+    REGRESSOR: ("a regressor", "MixtureRegressor.load"),
 }
 _FIELDS = ("columns", "classes", "weights", "means", "covariances", "noise")
 _OPTIONAL_FIELDS = ("loadings", "uniquenesses", "degrees_of_freedom", "variables", "schema")
