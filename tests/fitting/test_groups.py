@@ -130,5 +130,6 @@ def test_joined_groups_are_numbered_from_the_largest():
     rng = np.random.default_rng(0)
     X = np.vstack([tilted_square(rng, 1000)[0], rng.normal(50, 1, (700, 2))])
     model = MixtureModel(types="gaussian", random_state=0).fit(X)
-    assert model.weights_.argmax() == 0 and model.cluster_of_component_[0] == 1
+    assert model.weights_.argmax() == 0
+    assert model.cluster_of_component_[0] == 1
     assert np.bincount(model.predict(X)).tolist() == [1000, 700]

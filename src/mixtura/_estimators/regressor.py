@@ -126,7 +126,7 @@ class MixtureRegressor(MultiOutputMixin, RegressorMixin, Predictor):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R² of the predicted means, over the rows that have the target; averaged over targets."""
-        means = self._for_rows(X, lambda given, _: given.mean())
+        means = np.reshape(self.predict(X), (-1, len(self.spread_)))
         Y, weights = self._new_targets(y, len(means)), as_weights(sample_weight, len(means))
         weights = np.ones(len(Y)) if weights is None else weights
         scores = [
@@ -166,10 +166,8 @@ class MixtureRegressor(MultiOutputMixin, RegressorMixin, Predictor):
 
     def _sections(self) -> dict[str, Any]:
         own = {"spread": self.spread_, "reach": self._reach, "is_flat": not self._shape_of_y}
-        return {
-            "regressor": own
-            | {"amounts": self._amounts, "predictors": schema_as_json(self._schema)}
-        }
+        own |= {"amounts": self._amounts, "predictors": schema_as_json(self._schema)}
+        return {"regressor": own}
 
     def _restore(self, mixture: Mixture, sections: dict[str, Any]) -> None:
         self._schema = schema_from_json((own := dict(sections["regressor"]))["predictors"])
