@@ -22,6 +22,7 @@ class Feature(StrEnum):
     WINDOW = "bin_width or truncation"
     COVARIATES = "covariates"
     SURVEY = "strata or PSUs"
+    IMPUTING = "impute"
     START = "a start"
     BOOTSTRAP_TEST = "the bootstrap test"
 
@@ -68,6 +69,8 @@ REFUSALS: dict[tuple[Feature, Feature], str] = {
     (Feature.COVARIATES, Feature.NOISE): "Noise is no class with odds of its own.",
     (Feature.COVARIATES, Feature.ERRORS): "Fit without them, and then use relate_covariates.",
     (Feature.COVARIATES, Feature.START): "relate_covariates keeps given classes as they are.",
+    (Feature.COVARIATES, Feature.IMPUTING): "Fit them as columns, to let them inform the gaps.",
+    (Feature.WINDOW, Feature.IMPUTING): "mixture_.impute fills gaps without regard to them.",
     (Feature.COVARIATES, Feature.PARTIAL_FIT): "Their coefficients need all the rows at once.",
 }
 

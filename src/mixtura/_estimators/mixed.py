@@ -18,15 +18,17 @@ from mixtura._data.dataset import Dataset
 from mixtura._estimators.base import is_array_like
 from mixtura._estimators.scores import likeliest, log_densities, probabilities
 from mixtura._estimators.search import GaussianMixtureSearch
+from mixtura._estimators.tables import Form, with_cells
 from mixtura._files import PathLike
 from mixtura._fit import online
 from mixtura._fit.entry import fit
 from mixtura._fit.given import starting_at
+from mixtura._fit.likeness import with_likeness
 from mixtura._fit.naming import Order
 from mixtura._fit.result import Result
 from mixtura._fit.specification import DEFAULT_SIZES, Procedure, Specification, parameter_names
-from mixtura._inputs import column_names, library_of
-from mixtura._model.mixture import NOISE, Mixture, sample_rows, schema_of
+from mixtura._inputs import column_names
+from mixtura._model.mixture import NOISE, Mixture, Seed, filled, sample_rows, schema_of
 from mixtura._model.variables import ASKED, STRUCTURES, TAILS, Types, asked_variables
 from mixtura._parts.held import Known
 from mixtura._refusals import Feature, refuse
@@ -35,7 +37,7 @@ from mixtura._schema.schema import Schema
 from mixtura._search.criteria import Criteria
 from mixtura._sources.covariates import covariate_names, new_covariates, open_covariates
 from mixtura._sources.fitted import open_for_mixture, open_to_continue
-from mixtura._sources.opening import Opened, as_column_if_flat, is_table, open_rows
+from mixtura._sources.opening import Opened, as_column_if_flat, is_lazy_frame, is_table, open_rows
 from mixtura._types import AUTO, described_types
 
 _NOT_TAKEN = ("device", "reg_covar")
@@ -318,12 +320,39 @@ class MixtureModel(GaussianMixtureSearch):
         ).write(path)
 
     def sample(self, n_samples: int = 1) -> tuple[Any, Integers]:
-        """Rows and their groups. Rows with named levels are a table like the fitted one."""
+        """Draw rows that could be the fitted ones, and return them with their groups.
+
+        They come as the fitted kind of table, with its dtypes, and keep each column's step, bounds
+        and correlations. `mixture_.sample(n, exact=True)` draws from the density alone.
+        """
         result = self.__mixtura_result__()
         X, z = sample_rows(result.mixture, n_samples, self._seed_to_draw(n_samples))
-        return schema_of(result.mixture).decode(X, self._library), np.append(result.groups, NOISE)[
-            z
-        ]
+        return self._form.table(X, schema_of(result.mixture)), np.append(result.groups, NOISE)[z]
+
+    def impute(self, X: Any) -> Any:
+        """Return a copy of X, of the same kind, with each missing value filled in from its row.
+
+        An amount gets its mean, which a column of integers rounds. An ordinal cell gets its median
+        level, and a categorical one its likeliest. Columns that were not fitted stay as they are.
+
+        Examples
+        --------
+        >>> complete = MixtureModel().fit(table).impute(table)
+        """
+        return self._filled(X, None)
+
+    def sample_missing(self, X: Any, rng: Seed = None) -> Any:
+        """The same with draws, as `sample` makes them. Repeat it for multiple imputation."""
+        return self._filled(X, np.random.default_rng(rng))
+
+    def _filled(self, X: Any, rng: np.random.Generator | None) -> Any:
+        mixture = (result := self.__mixtura_result__()).mixture
+        refuse(Feature.IMPUTING, *result.specification.features)
+        X = X.collect() if is_lazy_frame(X) else X
+        if (rows := self._open_fitted(X)[0].rows) is None:
+            raise ValueError("Gaps are filled in one process; for Dask, map this over partitions.")
+        table = as_column_if_flat(X, *mixture.columns or ())
+        return with_cells(X, table, schema_of(mixture), rows.X, filled(mixture, rows.X, rng))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -388,6 +417,8 @@ class MixtureModel(GaussianMixtureSearch):
         classes: Any = None,
         errors: Any = None,
     ) -> Opened:
+        if fitted is None:
+            self._form = Form.of(X, as_column_if_flat(X))
         if fitted is None or fitted.mixture.n_columns == 1:
             X = as_column_if_flat(X, *(fitted and fitted.columns) or ())
         if is_array_like(X) and as_cells(X) is None:
@@ -408,7 +439,6 @@ class MixtureModel(GaussianMixtureSearch):
             names = (column.name for column in schema_of(self.start))
             opened = opened._replace(schema=Schema.of_numbers(names))
         self._reading = opened.notes
-        self._library = "pandas" if library_of(X) in ("pandas", "dask") else "polars"
         self.n_features_in_ = opened.n_columns
         self.__dict__.pop("feature_names_in_", None)
         if opened.columns:
@@ -442,7 +472,7 @@ class MixtureModel(GaussianMixtureSearch):
         self._check_start(self.start, asked, specification)
         with _progress.progress_bar(bool(self.verbose)):
             result = fit(data, specification, Procedure(procedure.seed, start=start))
-        return replace(result, schema=schema_of(self.start))
+        return replace(with_likeness(data, result, procedure.seed), schema=schema_of(self.start))
 
     def _check_start(self, start: Mixture, asked: Specification, own: Specification) -> None:
         """Refuse settings that contradict the start."""

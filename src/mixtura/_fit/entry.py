@@ -10,6 +10,7 @@ from mixtura._batch import slices
 from mixtura._data.dataset import Dataset
 from mixtura._fit.groups import with_groups
 from mixtura._fit.held import fit_held
+from mixtura._fit.likeness import with_likeness
 from mixtura._fit.plan import plan_of
 from mixtura._fit.result import Result
 from mixtura._fit.selection import select
@@ -36,6 +37,8 @@ def _finished(
 ) -> Result:
     if procedure.sets_strays_aside:
         result = without_strays(data, specification, result, partial(_fit, procedure=procedure))
+    if procedure.joins_components:
+        result = with_likeness(data, result, procedure.seed)
     if procedure.joins_components and specification.structure != "plain":
         if result.specification.window:  # Bins and limits would pass for ripples and skew.
             data = Dataset.in_memory(Block(sample_rows(result.mixture, _ROWS_DRAWN, 0)[0]))

@@ -14,6 +14,7 @@ from mixtura._data.source import LocalSource
 from mixtura._em import compiled
 from mixtura._fit.entry import fit
 from mixtura._fit.information import standard_errors
+from mixtura._fit.likeness import with_likeness
 from mixtura._fit.result import Result
 from mixtura._fit.specification import Procedure, Specification
 from mixtura._fit.typed import fit_typed
@@ -207,6 +208,7 @@ def fit_with_covariates(
     beta = estimate.parts[-1][0] + np.log(estimate.weights.T + 1e-300) * np.eye(1, p)
     note = f"The fit leaves out {counted(int(lacks.sum()), 'row')} with a missing covariate."
     fitted = ConditionalMixture(result.mixture, design, (beta - beta[0]) @ T.T, errors)
+    result = with_likeness(data, result, seed)
     marked = replace(result.specification, has_covariates=True)
     result = replace(result, specification=marked, conditional=fitted)
     return result, fitted, [note] * bool(lacks.any())

@@ -118,6 +118,7 @@ def update(
         log_likelihood=float(log_likelihood[0]) + jacobian,
         box=rescaled(stream.box, logged_columns(variables), np.exp),
         causes=diagnosis.causes(0, batch.columns),
+        likeness=None,  # It is that of the first batch alone.
     )
 
 

@@ -17,6 +17,7 @@ from mixtura._model.covariates import ConditionalMixture
 from mixtura._model.density import Density
 from mixtura._model.emissions import Emissions, Loan
 from mixtura._model.latent import Proportions
+from mixtura._model.likeness import Likeness
 from mixtura._model.mixture import Mixture, assembled, density_of, schema_of
 from mixtura._model.noise import Noise
 from mixtura._parts.model import Model, Statistics
@@ -90,6 +91,7 @@ class Result:
     sparse: tuple[int, ...] = ()  # Columns with so few answers in every component.
     clusters: tuple[int, ...] | None = None  # Each component's group. None: each is its own.
     cluster_names: tuple[str, ...] | None = None  # The user's, for each group.
+    likeness: Likeness | None = None  # What makes drawn rows look like the fitted ones.
     conditional: ConditionalMixture | None = None  # If covariates give each row its own weights.
     penalised_log_likelihood: float = np.nan  # Of a rough fit: less what ties and suspects earned.
 
@@ -123,7 +125,9 @@ class Result:
     @cached_property
     def mixture(self) -> Mixture:
         variables = self.specification.variables
-        return as_mixture(self.density, self.box, self.schema, self.classes, variables)
+        return as_mixture(
+            self.density, self.box, self.schema, self.classes, variables, self.likeness
+        )
 
     @property
     def columns(self) -> tuple[str, ...] | None:
@@ -253,6 +257,7 @@ def as_mixture(
     schema: Schema | None,
     classes: Classes,
     variables: Sequence[Variable] | None = None,
+    likeness: Likeness | None = None,
 ) -> Mixture:
     """Return the mixture of a fitted candidate. The box is in the data's own units."""
     emissions = Emissions.of(variables, *density).standardised()
@@ -261,4 +266,5 @@ def as_mixture(
         Proportions.of(density.estimate.weights[0], box),
         emissions,
         classes and classes + (None,) * (density.model.K - len(classes)),
+        likeness,
     )

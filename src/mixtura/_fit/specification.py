@@ -289,7 +289,9 @@ class Procedure:
     n_init: int = 1
     rough_starts: int = 0  # At most so many starts and no moves, for a fit that is only compared.
     sets_strays_aside: bool = False  # Rows that would each be a component of their own.
-    joins_components: bool = False  # Into groups, where several trace one shape.
+    joins_components: bool = (
+        False  # Into groups where several trace one shape. Draws get a likeness.
+    )
     start: Start | None = None  # EM stays with the optimum that it leads to.
     # In the place of the first partition by k-means. It gets a stack of one table without gaps.
     partition: Callable[[Block, Model], Statistics] | None = None

@@ -25,7 +25,14 @@ _KINDS = {
     GROWTH: ("a growth mixture", "GrowthMixture.load"),
 }
 _FIELDS = ("columns", "classes", "weights", "means", "covariances", "noise")
-_OPTIONAL_FIELDS = ("loadings", "uniquenesses", "degrees_of_freedom", "variables", "schema")
+_OPTIONAL_FIELDS = (
+    "loadings",
+    "uniquenesses",
+    "degrees_of_freedom",
+    "variables",
+    "schema",
+    "likeness",
+)
 
 
 def write(path: PathLike, arguments: dict[str, Any], kind: str = FORMAT, **sections: Any) -> None:

@@ -1,8 +1,8 @@
 """The distribution itself."""
 
 import functools
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cached_property, partial
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
@@ -28,11 +28,13 @@ from mixtura._model.display import components_html
 from mixtura._model.emissions import Emissions, Loan, in_own_units
 from mixtura._model.error_columns import ErrorColumns
 from mixtura._model.latent import Proportions
+from mixtura._model.likeness import Likeness
 from mixtura._model.noise import Noise, restricted
 from mixtura._model.parameters import ClassName, checked_classes, checked_columns, checked_weights
 from mixtura._model.support import checked, impossible_cells, with_misfits_as_gaps
 from mixtura._model.univariate import Univariate
 from mixtura._parts.model import Estimate, Model
+from mixtura._parts.nodes import drawn_places
 from mixtura._rows import Block
 from mixtura._schema.cells import as_cells
 from mixtura._schema.column import Column as SchemaColumn
@@ -74,12 +76,15 @@ class Mixture:
         covariances are then those of the Gaussian columns, and of the logarithms of the lognormal
         and skewed ones.
     degrees_of_freedom : gives those columns Student's tails, with the covariances as their scales.
+    likeness : what a `MixtureModel` learned to make drawn rows look like its own, as the model file
+        holds it. It changes no density, and `marginal` and `condition` leave it behind.
     """
 
     _schema: Schema
     _latent: Proportions
     _emissions: Emissions
     _density: Density
+    _likeness: Likeness | None = None
     classes: tuple[ClassName | None, ...] | None
 
     def __init__(
@@ -96,6 +101,7 @@ class Mixture:
         schema: Mapping[str, Any] | None = None,
         variables: Sequence[Mapping[str, Any]] | None = None,
         degrees_of_freedom: float | None = None,
+        likeness: Mapping[str, Any] | None = None,
     ) -> None:
         if noise is not None and not isinstance(noise, Noise):
             raise ValueError(f"The noise must be a mixtura.Noise, not {noise!r}.")
@@ -108,6 +114,7 @@ class Mixture:
         words = (own.levels if own.has_names else () for own in emissions.variables)
         plain = Schema(tuple(map(SchemaColumn, checked_columns(columns, d) or range(d), words)))
         self._hold(plain.with_json(schema), latent, emissions, classes)
+        vars(self)["_likeness"] = None if likeness is None else Likeness.from_json(likeness, d)
 
     def _hold(
         self, schema: Schema, latent: Proportions, emissions: Emissions, classes: Any
@@ -202,12 +209,14 @@ class Mixture:
     def n_columns(self) -> int:
         return len(self._schema)
 
-    def sample(self, n: int, rng: Seed = None) -> tuple[Any, Integers]:
+    def sample(self, n: int, rng: Seed = None, *, exact: bool = False) -> tuple[Any, Integers]:
         """Draw z from the prior, then x given z. Returns X (n, d) and z (n,), in random order.
 
         Rows with named levels come as a Polars frame, or without column names as objects.
+        The mixture of a `MixtureModel` gives rows with the steps, bounds and correlations of the
+        fitted ones. With `exact`, they follow just its own density.
         """
-        X, z = sample_rows(self, n, rng)
+        X, z = sample_rows(self, n, rng, exact)
         return self._schema.decode(X, "polars"), z
 
     def joint_logpdf(self, X: ArrayLike, errors: Any = None) -> Floats:
@@ -268,14 +277,16 @@ class Mixture:
         An amount gets its mean, a count that mean rounded, an ordinal cell its median level and a
         categorical one its likeliest.
         """
-        return self._filled(X, imputation.expected)
+        return self._shaped_like(X, filled(self, block_of(self, X).X))
 
-    def sample_missing(self, X: ArrayLike, rng: Seed = None) -> Any:
+    def sample_missing(self, X: ArrayLike, rng: Seed = None, *, exact: bool = False) -> Any:
         """A copy of X with each row's gaps drawn given its observed cells: first z, then x.
 
-        Call it several times with one generator for multiple imputation.
+        Call it several times with one generator for multiple imputation. `exact` is as in `sample`.
         """
-        return self._filled(X, partial(imputation.drawn, rng=np.random.default_rng(rng)))
+        return self._shaped_like(
+            X, filled(self, block_of(self, X).X, np.random.default_rng(rng), exact)
+        )
 
     def cdf(self, x: ArrayLike) -> Any:
         """P(X ≤ x) for a mixture of one ordered column, in the shape of x. Levels go by name.
@@ -338,7 +349,7 @@ class Mixture:
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Mixture):
             return NotImplemented
-        mine, theirs = self._arguments(), other._arguments()
+        mine, theirs = (own._arguments() | {"likeness": 0} for own in (self, other))
         alike = mine.keys() == theirs.keys()
         return alike and all(np.array_equal(mine[name], theirs[name]) for name in mine)
 
@@ -361,7 +372,8 @@ class Mixture:
     def _arguments(self) -> dict[str, Any]:
         names = {"columns": self.columns, "classes": self.classes, "schema": self._schema.as_json()}
         latent = {"weights": self._latent.weights, "noise": self.noise}
-        return latent | entries.written(self._emissions) | names
+        likeness = {"likeness": self._likeness.as_json()} if self._likeness else {}
+        return latent | entries.written(self._emissions) | names | likeness
 
     @property
     def _factors(self) -> Any:
@@ -370,14 +382,6 @@ class Mixture:
 
     def _by_name(self, values: Iterable[Any]) -> dict[Column, Any]:
         return dict(zip(self.columns or range(self.n_columns), values, strict=True))
-
-    def _filled(self, X: Any, fill: Callable[..., Floats]) -> Any:
-        """Fill the gaps. A number that the mixture cannot hold stays, and says nothing of them."""
-        given, variables = block_of(self, X).X, self._emissions.variables
-        known = with_misfits_as_gaps(given, variables)
-        filled = fill(self._emissions, self._density, self.noise, known)
-        kept = np.isfinite(given) & impossible_cells(given, variables)
-        return self._shaped_like(X, np.where(kept, given, filled))
 
     def _over(self, kept: Integers, prior: Floats, emissions: Emissions) -> "Mixture":
         schema = self._schema.only(kept)
@@ -395,8 +399,8 @@ class Mixture:
         if not self._schema.has_levels or as_cells(X) is None:
             return rows if is_frame(X) or column_names(X) else rows.reshape(np.shape(X))
         library = library_of(X) if is_frame(X) else None
-        filled = self._schema.only(order).decode(rows, library)
-        return filled.set_axis(X.index) if library == "pandas" else filled
+        table = self._schema.only(order).decode(rows, library)
+        return table.set_axis(X.index) if library == "pandas" else table
 
 
 def load(path: PathLike) -> Mixture:
@@ -408,10 +412,17 @@ def load(path: PathLike) -> Mixture:
 # For the rest of the package. These are no methods, since all of a Mixture's are public.
 
 
-def assembled(schema: Schema, latent: Proportions, emissions: Emissions, classes: Any) -> Mixture:
+def assembled(
+    schema: Schema,
+    latent: Proportions,
+    emissions: Emissions,
+    classes: Any,
+    likeness: Likeness | None = None,
+) -> Mixture:
     """Return the mixture of these pieces."""
     mixture = object.__new__(Mixture)
     mixture._hold(schema, latent, emissions, classes)
+    vars(mixture)["_likeness"] = likeness
     return mixture
 
 
@@ -428,13 +439,41 @@ def with_loans(mixture: Mixture, loans: Iterable[Loan]) -> Mixture:
     return assembled(mixture._schema, mixture._latent, emissions, mixture.classes)
 
 
-def sample_rows(mixture: Mixture, n: int, rng: Seed = None) -> tuple[Floats, Integers]:
+def sample_rows(
+    mixture: Mixture, n: int, rng: Seed = None, exact: bool = False
+) -> tuple[Floats, Integers]:
     """Draw rows as `Mixture.sample` does, but always as floats."""
     if not isinstance(n, int | np.integer) or n < 0:
         raise ValueError(f"The number of rows must be a whole number, 0 or more, not {n!r}.")
     rng = np.random.default_rng(rng)
-    z = mixture._latent.sample(n, rng)
-    return mixture._density.draw(z, mixture.noise, rng), as_z(mixture, z)
+    z, density = mixture._latent.sample(n, rng), mixture._density
+    if exact or not n or not (likeness := mixture._likeness):
+        return density.draw(z, mixture.noise, rng), as_z(mixture, z)
+    blank = np.full((n, mixture.n_columns), np.nan)
+    X = likeness.filled(blank, rng, lambda rows: density.draw(z[rows], mixture.noise, rng))
+    if likeness.copula:  # Its rows come first, and then z given x.
+        z = drawn_places(density.scores(Block(X), "responsibilities").responsibilities, rng)
+    return X, as_z(mixture, z)
+
+
+def filled(
+    mixture: Mixture, X: Floats, rng: np.random.Generator | None = None, exact: bool = False
+) -> Floats:
+    """Return rows of floats with their gaps at their means, or with a generator, drawn.
+
+    A number that the mixture cannot hold stays, and says nothing of them.
+    """
+    variables, own = variables_of(mixture), (mixture._emissions, mixture._density, mixture.noise)
+    known = with_misfits_as_gaps(X, variables)
+    if rng is None:
+        found = imputation.expected(*own, known)
+    elif exact or not mixture._likeness:
+        found = imputation.drawn(*own, known, rng)
+    else:
+        found = mixture._likeness.filled(
+            known, rng, lambda rows: imputation.drawn(*own, known[rows], rng)
+        )
+    return np.where(np.isfinite(X) & impossible_cells(X, variables), X, found)
 
 
 def univariate_of(mixture: Mixture, caller: str) -> Univariate:

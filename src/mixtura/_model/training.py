@@ -49,7 +49,7 @@ class Training:
         unusual, median = np.quantile(log_density, [_TAIL, 0.5], method="lower")
         far = unusual - max(_LEAST_MARGIN, 2 * (median - unusual)) - 2 * optimism
         # A rare column may have no value in a sample of the rows.
-        X = np.where(np.isnan(X).all(axis=0), mixture.sample_missing(X[:1], 0), X)
+        X = np.where(np.isnan(X).all(axis=0), mixture.sample_missing(X[:1], 0, exact=True), X)
         low, high = (list(own) for own in zip(*map(_usual_range, X.T), strict=True))
         for j, variable in enumerate(variables_of(mixture)):
             if variable.levels:  # None is out of range.
@@ -131,6 +131,6 @@ def _completed(mixture: Mixture, rows: Block, log_density: Floats) -> Floats:
     if not len(gaps := np.flatnonzero(np.isnan(rows.X).any(axis=1))):
         return log_density
     completed = np.array(log_density, np.float64)
-    filled = replace(rows[gaps], X=mixture.sample_missing(rows.X[gaps], 0))
+    filled = replace(rows[gaps], X=mixture.sample_missing(rows.X[gaps], 0, exact=True))
     completed[gaps] = _log_density(mixture, filled)
     return completed
