@@ -351,7 +351,7 @@ class MixtureModel(GaussianMixtureSearch):
         X = X.collect() if is_lazy_frame(X) else X
         if (rows := self._open_fitted(X)[0].rows) is None:
             raise ValueError("Gaps are filled in one process; for Dask, map this over partitions.")
-        table = as_column_if_flat(X, *mixture.columns or ())
+        table = as_column_if_flat(X, mixture.columns)
         return with_cells(X, table, schema_of(mixture), rows.X, filled(mixture, rows.X, rng))
 
     def __sklearn_tags__(self) -> Any:
@@ -420,7 +420,7 @@ class MixtureModel(GaussianMixtureSearch):
         if fitted is None:
             self._form = Form.of(X, as_column_if_flat(X))
         if fitted is None or fitted.mixture.n_columns == 1:
-            X = as_column_if_flat(X, *(fitted and fitted.columns) or ())
+            X = as_column_if_flat(X, fitted.columns if fitted else None)
         if is_array_like(X) and as_cells(X) is None:
             X = np.ma.filled(X.astype(float), np.nan) if np.ma.isMaskedArray(X) else X
             X = check_array(X, dtype=[np.float64, np.float32], ensure_all_finite=False)

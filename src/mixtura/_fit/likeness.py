@@ -25,7 +25,6 @@ _PEOPLE_PER_CLASS, _FEWEST_OF_A_CLASS, _MOST_CLASSES, _ITERATIONS = 80, 10, 40, 
 _N_CELLS, _LARGE_HEAP = 16, 0.03  # A heap with this share has a cell of its own.
 _VALLEY = 0.1  # Of the mean density.
 _BEYOND = 0.05  # If more of a column's filled gaps lie beyond its bounds, those are too narrow.
-_MOST_ROOMS = 4
 _SIGNIFICANT = 4.0  # In standard errors.
 _BREAKS_BY_CHANCE = 10  # An order counts if unrelated columns would break it in so many rows.
 
@@ -66,12 +65,7 @@ def _likeness(mixture: Mixture, seen: Floats, people: Floats, seed: int) -> Like
     edges = [*map(_edges, margins, are_levels)]
     if not _differ(X, U, drawn, V, margins, edges):
         return likeness
-    # Classes that also differ in the room within an order seldom break it.
-    rooms = [X[:, j] - X[:, i] for i, j in likeness.orders[:_MOST_ROOMS]]
-    rooms = [
-        np.quantile(own, np.linspace(0, 1, _N_CELLS + 1)[1:-1]).searchsorted(own) for own in rooms
-    ]
-    gamma = _classes(np.array([*map(cells_of, U, edges), *rooms]), people, seed)
+    gamma = _classes(np.array([*map(cells_of, U, edges)]), people, seed)
     return replace(likeness, copula=_copula(U, gamma, margins, edges))
 
 

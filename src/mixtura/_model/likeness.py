@@ -1,6 +1,6 @@
 """What makes drawn rows look like the fitted ones, beyond the mixture that finds their groups."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -14,7 +14,6 @@ from mixtura._model.correlated import Correlated
 from mixtura._model.margins import Grid, Margin
 from mixtura._parts.nodes import drawn_places
 
-_REDRAWS = 20  # Of a row that breaks an order. After that, a drawn cell is set to its limit.
 _FARTHEST_SHARE = 1e-4
 
 
@@ -36,8 +35,8 @@ class Copula:
         """Return the rows with their gaps drawn: first the class, then the ranks."""
         from scipy.special import ndtr  # It is slow to load.
 
-        X, seen = X.copy(), ~np.isnan(X)
-        U = ranks(X, self.margins, grids, rng)
+        seen = ~np.isnan(X)
+        U = ranks(X, self.margins, grids, rng) if seen.any() else X.T.copy()
         joint = np.log(self.weights)[:, None].repeat(len(X), axis=1)
         for j in np.flatnonzero(seen.any(axis=0)):
             shares = np.diff(self.below[j])[:, cells_of(U[j], self.edges[j])]
@@ -88,31 +87,17 @@ class Likeness:
     orders: tuple[tuple[int, int], ...] = ()  # Columns of which the first never exceeds the second.
     copula: Copula | None = None  # Only if the mixture's own draws differ visibly from the rows.
 
-    def filled(
-        self, X: Floats, rng: np.random.Generator, own: Callable[[Integers], Floats]
-    ) -> Floats:
-        """Return the rows with their gaps drawn. `own` gives the mixture's draws for some rows."""
-        found, gaps = X.astype(np.float64), np.isnan(X)
-        rows, steps = np.flatnonzero(gaps.any(axis=1)), [grid.step for grid in self.grids]
-        for _ in range(_REDRAWS):
-            if not len(rows):
-                return found
-            drawn = self.copula.completed(X[rows], self.grids, rng) if self.copula else own(rows)
-            found[rows] = np.where(gaps[rows], self.recorded(drawn), X[rows])
-            wrong = np.zeros(len(rows), bool)
-            for i, j in self.orders:
-                wrong |= (found[rows, i] > found[rows, j]) & (gaps[rows, i] | gaps[rows, j])
-            rows = rows[wrong]
-        for i, j in self.orders:
-            first, second = found[rows, i], found[rows, j]
-            lowered = self.grids[i]._replace(low=-np.inf).nearest(second - steps[i] * 0.499)
-            raised = self.grids[j]._replace(high=np.inf).nearest(first + steps[j] * 0.499)
-            found[rows, i] = np.where((first > second) & gaps[rows, i], lowered, first)
-            found[rows, j] = np.where((found[rows, i] > second) & gaps[rows, j], raised, second)
+    def recorded(self, drawn: Floats, X: Floats | None = None) -> Floats:
+        """Return drawn rows on the grids and in the orders. With X, only its gaps were drawn."""
+        found = np.column_stack([*map(Grid.nearest, self.grids, drawn.T)])
+        is_free = np.ones(found.shape, bool) if X is None else np.isnan(X)
+        found = found if X is None else np.where(is_free, found, X)
+        for i, j in self.orders * 2:  # Mending one order may break an earlier one.
+            for own, other, side in ((i, j, -1), (j, i, 1)):
+                rows, grid = (found[:, i] > found[:, j]) & is_free[:, own], self.grids[own]
+                limit = found[rows, other] + side * 0.499 * grid.step
+                found[rows, own] = grid.nearest(limit.clip(grid.low, grid.high))
         return found
-
-    def recorded(self, X: Floats) -> Floats:
-        return np.column_stack([*map(Grid.nearest, self.grids, X.T)])
 
     def as_json(self) -> dict[str, Any]:
         grids = [[float(v) if np.isfinite(v) else None for v in own] for own in self.grids]

@@ -449,11 +449,11 @@ def sample_rows(
     z, density = mixture._latent.sample(n, rng), mixture._density
     if exact or not n or not (likeness := mixture._likeness):
         return density.draw(z, mixture.noise, rng), as_z(mixture, z)
-    blank = np.full((n, mixture.n_columns), np.nan)
-    X = likeness.filled(blank, rng, lambda rows: density.draw(z[rows], mixture.noise, rng))
-    if likeness.copula:  # Its rows come first, and then z given x.
-        z = drawn_places(density.scores(Block(X), "responsibilities").responsibilities, rng)
-    return X, as_z(mixture, z)
+    if not likeness.copula:
+        return likeness.recorded(density.draw(z, mixture.noise, rng)), as_z(mixture, z)
+    X = filled(mixture, np.full((n, mixture.n_columns), np.nan), rng)  # Then z follows, given x.
+    gamma = density.scores(Block(X), "responsibilities").responsibilities
+    return X, as_z(mixture, drawn_places(gamma, rng))
 
 
 def filled(
@@ -467,12 +467,12 @@ def filled(
     known = with_misfits_as_gaps(X, variables)
     if rng is None:
         found = imputation.expected(*own, known)
-    elif exact or not mixture._likeness:
+    elif exact or not (likeness := mixture._likeness):
         found = imputation.drawn(*own, known, rng)
+    elif likeness.copula:
+        found = likeness.recorded(likeness.copula.completed(known, likeness.grids, rng), known)
     else:
-        found = mixture._likeness.filled(
-            known, rng, lambda rows: imputation.drawn(*own, known[rows], rng)
-        )
+        found = likeness.recorded(imputation.drawn(*own, known, rng), known)
     return np.where(np.isfinite(X) & impossible_cells(X, variables), X, found)
 
 

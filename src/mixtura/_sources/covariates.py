@@ -52,7 +52,7 @@ def new_covariates(X: Any, covariates: Any, schema: Schema) -> Floats:
     if names := covariate_names(covariates):
         covariates = X if is_path(X) else _columns(X, names)
     elif len(schema) == 1:
-        covariates = as_column_if_flat(covariates, *schema.names or ())
+        covariates = as_column_if_flat(covariates, schema.names)
     return open_predictors(covariates, schema)[0]
 
 

@@ -31,7 +31,7 @@ def open_for_mixture(
     if errors is not None and not is_gaussian(mixture):
         refuse(Feature.ERRORS, Feature.STUDENT if mixture.degrees_of_freedom else Feature.TYPES)
     opened = open_rows(
-        as_column_if_flat(X, *mixture.columns or ()) if mixture.n_columns == 1 else X,
+        as_column_if_flat(X, mixture.columns) if mixture.n_columns == 1 else X,
         sample_weight,
         labels,
         errors=errors,

@@ -250,10 +250,10 @@ def _unpack(table: Any, weights: Any, labels: Any, classes: Classes) -> tuple[An
     return table.weights if weights is None else weights, labels, classes
 
 
-def as_column_if_flat(X: Any, name: str | None = None) -> Any:
-    """Return a series or a flat array as a table of one column. A series may need the `name`."""
+def as_column_if_flat(X: Any, names: Sequence[str] | None = None) -> Any:
+    """Return a series or a flat array as one column. A nameless series gets the fitted name."""
     if library_of(X) in ("pandas", "polars") and hasattr(type(X), "to_frame"):
-        name = X.name if isinstance(X.name, str) and X.name else name
+        name = X.name if isinstance(X.name, str) and X.name else names and names[0]
         if name or library_of(X) == "pandas":
             return X.to_frame(name or 0)
         X = X.to_numpy()
