@@ -129,7 +129,7 @@ def test_no_numerical_search_improves_the_fit(name):
 def test_samples_follow_the_density(name):
     """Under the true law, the score of every parameter has mean 0."""
     _, _, model, saved = fitted(name)
-    X, _ = model.mixture_.sample(20_000, 0)
+    X, _ = model.mixture_.sample(20_000, 0, exact=True)
     at_fit = oracle.log_density(saved, X)
     for steps in 1e-6 * np.eye(model.n_parameters_):
         score = oracle.log_density(moved(saved, iter(steps)), X) - at_fit

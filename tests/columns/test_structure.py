@@ -215,7 +215,7 @@ def test_labels_noise_and_batches_keep_the_groups():
 
 def test_samples_have_the_moments_and_the_cdf_of_each_column():
     mixture = survey()[0].mixture_
-    X, z = mixture.sample(40_000, 0)
+    X, z = mixture.sample(40_000, 0, exact=True)
     X, errors = np.asarray(X)[z == 0], np.sqrt(mixture.covariances[0].diagonal() / (z == 0).sum())
     assert (np.abs(X.mean(axis=0) - mixture.means[0]) < 4 * errors).all()
     assert_allclose(X.var(axis=0), mixture.covariances[0].diagonal(), rtol=0.15)

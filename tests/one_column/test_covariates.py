@@ -61,6 +61,12 @@ def test_every_kind_of_input_gives_the_same_fit(table, model, tmp_path):
     assert other.fit(table.x).conditional_ is None
 
 
+def test_dask_frames(table, model):
+    lazy = pytest.importorskip("dask.dataframe").from_pandas(table, 2)
+    assert (model.predict(lazy) == model.predict(table)).all()
+    assert model.bic(lazy) == pytest.approx(model.bic(table))
+
+
 def test_nothing_drops_them_in_silence(table, model):
     for call in (
         lambda: model.partial_fit(table),

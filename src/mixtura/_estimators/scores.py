@@ -18,7 +18,7 @@ def likeliest(opened: Opened, result: Result, U: Floats | None = None) -> Any:
     if U is None and not result.is_regrouped:
         return as_z(result.mixture, states)
     found = most_likely_cluster(responsibilities(opened, result, U), result.groups)
-    return found + (NOISE - found) * (states < 0)
+    return found + (NOISE - found) * ((states if U is None else np.asarray(states)) < 0)
 
 
 def probabilities(opened: Opened, result: Result, U: Floats | None = None) -> Any:
@@ -38,7 +38,7 @@ def log_densities(opened: Opened, result: Result, U: Floats | None = None) -> An
     """Return log p(x)."""
     found = _scores(opened, result, "log_density")
     if U is not None:
-        return found + np.nan_to_num(_given(opened, result, U)[1])
+        return np.asarray(found) + np.nan_to_num(_given(opened, result, U)[1])
     return np.where(beyond, -np.inf, found) if (beyond := hidden(opened, result)).any() else found
 
 
