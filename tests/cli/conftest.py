@@ -23,7 +23,7 @@ def reports(monkeypatch):
         path.write_text("report")
 
     monkeypatch.setattr("mixtura._cli.fit.write_report", record)
-    monkeypatch.setattr("mixtura._cli.fit.Subject.of", lambda _: None)
+    monkeypatch.setattr("mixtura._cli.fit.Subject.of", lambda *_: None)
     figures = Figures(None, {"figure": b"panels", "profile_figure": b"profiles"}, True)
     monkeypatch.setattr("mixtura._cli.drawing._figures", lambda _: figures)
     return calls

@@ -29,7 +29,7 @@ def fitted(
     whole: Input, parts: Sequence[Input], request: Request, checkpoint: Path | None
 ) -> Iterator[list[Result | Exception]]:
     """Yield each part's result, or why it has none. A checkpoint lasts until the block ends."""
-    specification, weight_type = _specification(request, whole), request.weight_type
+    specification, weight_type = _specification(request, whole), request.kind_of_weights
     procedure = Procedure(
         request.seed, sets_strays_aside=True, joins_components=not request.names_model
     )

@@ -14,17 +14,21 @@ from mixtura._fit.calibration import calibrate
 from mixtura._fit.result import Result
 from mixtura._inference.covariates import relate_covariates
 from mixtura._inference.errors import standard_errors
-from mixtura._inference.likelihood_ratio import bootstrap_lrt
+from mixtura._inference.frames import Unit
+from mixtura._inference.invariance import invariance_test
+from mixtura._inference.likelihood_ratio import each_in_turn
 from mixtura._inference.outcomes import relate_outcomes
 from mixtura._inference.stability import stability
-from mixtura._io.saved import SavedModel
+from mixtura._io.saved import SURVEY, SavedModel
 from mixtura._model.mixture import only, variables_of
 from mixtura._model.support import marked
 from mixtura._model.training import Training
+from mixtura._report import relations
 from mixtura._report.analysis import Analysis, regrouped
-from mixtura._report.frames import Row, model_rows, profile_rows
+from mixtura._report.frames import Row, profile_rows
+from mixtura._schema.names import expand_pairs
 from mixtura._sources.fitted import as_in_the_fit
-from mixtura._wording import counted, named_columns
+from mixtura._wording import counted, listed, named_columns
 
 Warn: TypeAlias = Callable[[str], None]
 
@@ -52,21 +56,33 @@ class Outcome:
         if request.calibrate:
             _progress.report("Calibrating", 0)
             calibration = calibrate(result, Dataset.in_memory(analysis.rows), request.seed)
-        reading = self.data.table._read_options
-        return SavedModel(mixture, reading, clusters, training, calibration, request.errors)
+        table, survey = self.data.table, {name: getattr(request, name) for name in SURVEY}
+        survey["weight_type"] = result.weighting.type
+        return SavedModel(
+            mixture,
+            table._read_options,
+            clusters,
+            training,
+            calibration,
+            expand_pairs(request.errors, table._grid.names),
+            result.cluster_names and result.cluster_names[: max(clusters or ()) + 1],
+            {name: own for name, own in survey.items() if own},
+        )
 
     @property
     def tables(self) -> dict[str, list[Row]]:
         """The rows of each CSV table but the assignments, by its name."""
         analysis, result, saved = self.analysis, self.analysis.result, self.saved
-        profiles = profile_rows(saved.mixture, result.used, analysis.errors, saved.clusters)
-        related: dict[str, Any] = {"covariates": analysis.covariates, "outcomes": analysis.outcomes}
-        return {"models": model_rows(result, analysis.tests), "profiles": [*profiles]} | {
-            name: found.to_frame().to_dicts() for name, found in related.items() if found
-        }
+        unit = Unit(saved.clusters, saved.names)
+        profiles = profile_rows(saved.mixture, result.used, analysis.errors, unit)
+        return {"models": analysis.comparison.rows, "profiles": [*profiles]} | relations.rows(
+            analysis
+        )
 
 
-def examine(result: Result | Exception, data: Input, request: Request, warn: Warn) -> Outcome:
+def examine(
+    result: Result | Exception, data: Input, request: Request, warn: Warn, n_models: int = 1
+) -> Outcome:
     """Run the analyses that the flags ask for, or raise the reason why there is no model."""
     if isinstance(result, Exception):
         raise result
@@ -81,8 +97,18 @@ def examine(result: Result | Exception, data: Input, request: Request, warn: War
     rows = marked(rows_of(data.table, result.schema), variables_of(result.mixture))
     result, rows = as_in_the_fit(result, rows)
     result = regrouped(result, rows, request.clusters)
-    analysis = Analysis(result, rows, n_clusters=request.clusters, by_command=True)
-    analysis = _with_relations(_with_bootstraps(analysis, data, request, warn), data, request, warn)
+    if request.names or request.order:
+        result = result.arranged(request.names or None, request.group_order)
+    design = data.design_of(rows, result.weighting.are_counts)
+    analysis = Analysis(
+        result,
+        rows,
+        n_clusters=request.clusters,
+        by_command=True,
+        design=design,
+        effort=request.effort / n_models,
+    )
+    analysis = with_relations(_with_bootstraps(analysis, request, warn), data, request, warn)
     if isinstance(request.clusters, int) and request.clusters > analysis.n_used:
         found = counted(analysis.n_used, "component")
         warn(f"The model has only {found}, so --clusters {request.clusters} merges none.")
@@ -111,35 +137,51 @@ def _refuse_lone_rows(result: Result) -> None:
     )
 
 
-def _with_bootstraps(analysis: Analysis, data: Input, request: Request, warn: Warn) -> Analysis:
-    """Add standard errors, the tests of K − 1 against K and of K against K + 1, and stability."""
-    result, n_boot, seed = analysis.result, request.bootstrap, request.seed
-    if n_boot is None:
+def _with_bootstraps(analysis: Analysis, request: Request, warn: Warn) -> Analysis:
+    """Add standard errors, the test of each K in turn, and stability."""
+    if (n_boot := request.bootstrap) is None:
         return analysis
-    K, table, attempt = len(result.used), data.table, partial(_attempt, warn)
-    errors = attempt("There are no intervals.", standard_errors, result, table, n_boot, seed)
-    test = partial(bootstrap_lrt, table, n_boot=n_boot, random_state=seed, model=result)
-    nulls = range(max(K - 1, data.n_classes, 1), K + 1)
-    tests = [attempt(f"K = {k} is not tested against {k + 1}.", test, k) for k in nulls]
-    refit = partial(stability, result, table, min(n_boot, _MOST_FRESH_FITS), seed)
+    study, seed, attempt = analysis.study, request.seed, partial(_attempt, warn)
+    errors = attempt("No intervals come from refits.", standard_errors, study, None, n_boot, seed)
+    last = request.sizes and request.sizes[-1]
+    tests = attempt("K is not tested.", each_in_turn, study, n_boot, seed, last)
+    refit = partial(stability, study, None, min(n_boot, _MOST_FRESH_FITS), seed)
     stable = attempt("Stability is not measured.", refit) if analysis.n_used > 1 else None
-    return replace(analysis, errors=errors, tests=(*filter(None, tests),), stability=stable)
+    return replace(analysis, given_errors=errors, tests=tuple(tests or ()), stability=stable)
 
 
-def _with_relations(analysis: Analysis, data: Input, request: Request, warn: Warn) -> Analysis:
-    """Add the effects of covariates, and the means of outcomes."""
+def with_relations(analysis: Analysis, data: Input, request: Request, warn: Warn) -> Analysis:
+    """Add the effects of covariates, the means of outcomes, and the test of known groups."""
     if not data.related:
         return analysis
     if analysis.n_used == 1:
         warn("The model has one group, so there is nothing to relate to other columns.")
         return analysis
     found = {}
+    rule: dict[str, Any] = {"assignment": request.assignment} if request.assignment else {}
     for role, (columns, categorical) in data.related.items():
-        method: Any = relate_covariates if role == "covariates" else relate_outcomes
-        relate = partial(method, categorical=categorical, random_state=request.seed)
-        given = analysis.result, data.table, columns
-        found[role] = _attempt(warn, f"The {role} are left out.", relate, *given)
+        method: Any = invariance_test
+        if role == "covariates":
+            first = _reference(analysis, request.reference)
+            method = partial(relate_covariates, categorical=categorical, reference=first, **rule)
+        elif role == "outcomes":
+            held, codes = data.related["covariates"] if request.adjust else (None, [])
+            method = partial(
+                relate_outcomes, covariates=held, categorical=categorical + codes, **rule
+            )
+        lack = f"{role.capitalize()} {'is not tested' if role == 'invariance' else 'are left out'}."
+        found[role] = _attempt(warn, lack, method, analysis.study, data.table, columns)
     return replace(analysis, **found)
+
+
+def _reference(analysis: Analysis, asked: str | None) -> int:
+    """Return the group of this name, or else of this number."""
+    used, unit = analysis.scene.used.tolist(), analysis.study.unit
+    known = {str(k): k for k in used} | {unit.names[k]: k for k in used if unit.names}
+    if asked is not None and asked not in known:
+        groups = listed(map(unit.title, used), 12)
+        raise ValueError(f"--reference names no group; the groups are {groups}.")
+    return used[0] if asked is None else known[asked]
 
 
 def _attempt(warn: Warn, consequence: str, compute: Callable[..., Any], *arguments: Any) -> Any:

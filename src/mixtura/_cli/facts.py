@@ -14,14 +14,15 @@ from mixtura._fit.result import Result
 from mixtura._io.saved import SavedModel
 from mixtura._io.table import Table
 from mixtura._plots.palette import column_titles
-from mixtura._report import findings
+from mixtura._report import findings, relations
 from mixtura._report.analysis import Analysis
 from mixtura._report.doubts import doubts
 from mixtura._report.frames import filled
 from mixtura._search.criteria import CRITERIA, Criteria
 from mixtura._version import __version__
 
-_TEST_FIELDS = ("n_components", "statistic", "p_value", "n_boot", "n_failed")
+_MOST_PAIRS = 20
+_TEST_FIELDS = ("n_components", "statistic", "p_value", "is_bound", "n_boot", "n_failed")
 _STABILITY_FIELDS = ("jaccard", "dissolved", "n_boot", "n_failed")
 
 
@@ -49,6 +50,7 @@ def as_json(
         "means": saved.means,
         "classes": saved.classes,
         "clusters": model.clusters,
+        "cluster_names": model.names,
         "noise": saved.noise and asdict(saved.noise),
         "converged": fit.converged,
         "degenerate": fit.degenerate[:K],
@@ -92,8 +94,9 @@ def _inferences(analysis: Analysis, K: int) -> dict[str, Any]:
         "tests": [{name: getattr(test, name) for name in _TEST_FIELDS} for test in analysis.tests],
         "stability": analysis.stability
         and {name: getattr(analysis.stability, name) for name in _STABILITY_FIELDS},
-        "covariates": analysis.covariates and analysis.covariates.to_frame().to_dicts(),
-        "outcomes": analysis.outcomes and analysis.outcomes.to_frame().to_dicts(),
+        "bivariate_residuals": analysis.pairs[:_MOST_PAIRS],
+        **dict.fromkeys(("covariates", "outcomes", "invariance", "pairwise")),
+        **relations.rows(analysis),
     }
 
 

@@ -19,7 +19,7 @@ from mixtura._cli.request import Request
 from mixtura._cli.terminal import note, progress, show, warn
 from mixtura._io.results import assignments, save_csv
 from mixtura._io.table import Table
-from mixtura._report import findings
+from mixtura._report import findings, relations
 from mixtura._report.doubts import doubts
 from mixtura._report.frames import as_frame
 from mixtura._report.gallery import Subject
@@ -52,11 +52,10 @@ def run(request: Request, draw: Draw) -> None:
 
 def _conclude(outcome: Outcome, table: Table, request: Request, draw: Draw) -> list[str]:
     """Write the files of a single model, and return the lines to print."""
-    analysis, figures = outcome.analysis, draw(Subject.of(outcome.analysis))
+    analysis, figures = outcome.analysis, draw(Subject.of(outcome.analysis, request.plot_format))
     saved, tables = outcome.saved, outcome.tables
-    for relation in (analysis.covariates, analysis.outcomes):
-        for sentence in relation.notes if relation else ():
-            note(sentence)
+    for sentence in relations.notes(analysis):
+        note(sentence)
     files = request.files(tables)
     with replacing(request.folder, files, request.data) as drafts:
         saved.write(drafts["model"])

@@ -112,7 +112,7 @@ def _examine_each(
     for (name, part), result in _progress.tracked("Examining the models", each, len(parts)):
         try:
             with warnings.catch_warnings(record=True, action="always") as caught:
-                outcome = examine(result, part, request, warnings.warn)
+                outcome = examine(result, part, request, warnings.warn, len(parts))
                 analysis, saved = outcome.analysis, outcome.saved
         except ValueError as error:
             failures[name] = str(error)

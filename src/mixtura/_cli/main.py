@@ -1,7 +1,6 @@
 """The commands and their flags. Each command imports its work only when it runs."""
 
 import gc
-from pathlib import Path
 from typing import Any
 
 import click
@@ -11,12 +10,16 @@ from mixtura._cli.failures import explained, interruptible
 from mixtura._cli.options import (
     READING,
     SEED,
+    choice_option,
     component_range,
     errors_option,
+    folder_option,
     names_option,
     number_or_auto,
     reading_options,
+    relation_options,
     share,
+    survey_options,
     whole_number,
 )
 from mixtura._cli.terminal import replace_closed_streams
@@ -44,7 +47,7 @@ class _Commands(click.Group):
             return super().parse_args(ctx, args)
 
     def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
-        ctx.meta[_WORDS] = tuple(args[1:])
+        ctx.meta[_WORDS] = tuple(args)
         return super().resolve_command(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
@@ -60,6 +63,7 @@ def main() -> None:
     \b
     mixtura fit survey.xlsx
     mixtura predict mixtura-output/model.json new.csv
+    mixtura relate mixtura-output/model.json later.csv --outcomes income
     mixtura sample mixtura-output/model.json -n 1000
     """
 
@@ -80,23 +84,21 @@ def main() -> None:
     "full, tied, diag, spherical, factor, or EII to VVV; several, or all, to search among them. "
     "Without --types, it asks for a plain Gaussian mixture.  [default: all]",
 )
-@click.option(
+@choice_option(
     "--criterion",
-    type=click.Choice(["bic", "icl", "aic"], case_sensitive=False),
+    *("bic", "icl", "aic", "sabic", "caic"),
     help="What a search chooses by.  [default: bic]",
 )
 @click.option(
     "--min-share", metavar="P", type=share, help="No model with a smaller group wins; such as 0.05."
 )
-@names_option("--columns", "A,B", "The columns to fit.  [default: all measurements]")
-@names_option("--exclude", "A,B", "Columns to leave out.")
-@click.option("--weights", metavar="COLUMN", help="Each row's count, or its weight in a survey.")
-@click.option(
-    "--weight-type",
-    type=click.Choice(["auto", "frequency", "sampling"], case_sensitive=False),
-    default="auto",
-    help="Which of the two the weights are.  [default: auto]",
+@names_option(
+    "--columns",
+    "A,B",
+    "The columns to fit. In any flag, q1:q20 is a range of columns.  [default: all measurements]",
 )
+@names_option("--exclude", "A,B", "Columns to leave out.")
+@survey_options
 @click.option("--labels", metavar="COLUMN", help="Each row's class, empty where unknown.")
 @errors_option
 @click.option(
@@ -111,8 +113,14 @@ def main() -> None:
     type=number_or_auto,
     help="Merge the components into so many groups, or into those that gaps divide.",
 )
-@names_option("--covariates", "A,B", "Columns that may predict the group. They are not fitted.")
-@names_option("--outcomes", "A,B", "Columns to compare the groups on. They are not fitted.")
+@names_option("--names", "A,B", "A name for each group, in their order.")
+@names_option(
+    "--order",
+    "COLUMN|2,0,1",
+    "Number the groups by their mean of a column, falling with --order=-COLUMN, or list them in "
+    "the order wanted.  [default: largest first]",
+)
+@relation_options
 @names_option(
     "--types",
     "auto|COLUMN=TYPE",
@@ -147,19 +155,13 @@ def main() -> None:
     "--bootstrap",
     metavar="N",
     type=whole_number(2),
-    help="Add intervals, stability and tests of K, from N replicates.",
+    help="Test each K in turn, and take intervals and stability from N replicates.",
 )
+@click.option("--thorough", is_flag=True, help="Leave out no interval or test to save time.")
 @click.option("--calibrate", is_flag=True, help="Give each row a p-value for being an outlier.")
 @click.option("--seed", metavar="N", type=SEED, default=0, show_default=True, help="Random seed.")
-@click.option(
-    "-o",
-    "--output",
-    "folder",
-    metavar="DIR",
-    type=Path,
-    default="mixtura-output",
-    help="The folder.  [default: mixtura-output]",
-)
+@choice_option("--plot-format", "pdf", "svg", help="Also write the profile plot in this format.")
+@folder_option("mixtura-output")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON in place of the summary.")
 @reading_options
 @click.option("--device", metavar="NAME", help="Fit on a PyTorch device, such as cuda.")
@@ -199,6 +201,27 @@ def predict(
     from mixtura._cli.saved import predict
 
     predict(model, data, output, columns, reading)
+
+
+@main.command()
+@click.argument("model")
+@click.argument("data")
+@relation_options
+@names_option("--types", "COLUMN=TYPE", "Take a column as categorical, or as gaussian.")
+@survey_options
+@folder_option("mixtura-relations")
+@reading_options
+@click.pass_context
+def relate(context: click.Context, /, model: str, **options: Any) -> None:
+    """Relate the groups of a saved model to covariates and outcomes, with no refit.
+
+    MODEL is a model.json. DATA has its columns, for the fitted rows or for new ones.
+    The weights, strata and PSUs are by default the columns that the fit used.
+    """
+    from mixtura._cli import relate, request
+
+    reading = {name: options.pop(name) for name in READING}
+    relate.run(model, request.Request(context.meta[_WORDS], reading=reading, **options))
 
 
 @main.command()

@@ -1,8 +1,10 @@
 """The values that flags take, and the flags that several commands share."""
 
 import csv
+import functools
 import re
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import click
@@ -96,6 +98,57 @@ errors_option = click.option(
     help="The columns that hold each measurement's standard error.",
 )
 
+
+def together(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    return lambda command: functools.reduce(lambda own, add: add(own), options[::-1], command)
+
+
+def choice_option(flag: str, *choices: str, help: str, **more: Any) -> Callable[[Command], Command]:
+    return click.option(flag, type=click.Choice(choices, case_sensitive=False), help=help, **more)
+
+
+def folder_option(default: str) -> Callable[[Command], Command]:
+    help = f"The folder.  [default: {default}]"
+    return click.option(
+        "-o", "--output", "folder", metavar="DIR", type=Path, default=default, help=help
+    )
+
+
+survey_options = together(
+    click.option(
+        "--weights", metavar="COLUMN", help="Each row's count, or its weight in a survey."
+    ),
+    choice_option(
+        "--weight-type",
+        *(AUTO, "frequency", "sampling"),
+        default=AUTO,
+        help="Which of the two the weights are.  [default: auto]",
+    ),
+    click.option("--strata", metavar="COLUMN", help="A survey's strata, for all errors and tests."),
+    click.option("--psu", metavar="COLUMN", help="Its primary sampling units, such as schools."),
+)
+
+relation_options = together(
+    names_option("--covariates", "A,B", "Columns that may predict the group. They are not fitted."),
+    names_option("--outcomes", "A,B", "Columns to compare the groups on. They are not fitted."),
+    click.option(
+        "--reference",
+        metavar="GROUP",
+        help="The number or name of the group that odds ratios compare with.  [default: 0]",
+    ),
+    click.option("--adjust", is_flag=True, help="Compare the outcomes at equal covariates."),
+    choice_option(
+        "--assignment",
+        *("proportional", "modal"),
+        help="How rows enter those analyses; Mplus's is modal.  [default: proportional]",
+    ),
+    click.option(
+        "--invariance",
+        metavar="COLUMN",
+        help="Test that the groups are the same at each level of this column, such as a country.",
+    ),
+)
+
 # Their names are the keywords of `read_table`.
 READING: dict[str, dict[str, Any]] = {
     "sheet": {"metavar": "NAME", "help": "The sheet of a workbook."},
@@ -118,7 +171,6 @@ READING: dict[str, dict[str, Any]] = {
 }
 
 
-def reading_options(command: Command) -> Command:
-    for name, settings in reversed(READING.items()):
-        command = click.option(f"--{name.replace('_', '-')}", **settings)(command)
-    return command
+reading_options = together(
+    *(click.option(f"--{name.replace('_', '-')}", **own) for name, own in READING.items())
+)

@@ -12,8 +12,10 @@ from mixtura._batch import slices
 from mixtura._cli.request import Request
 from mixtura._cli.terminal import note
 from mixtura._data.dataset import recoded
+from mixtura._data.design import Design
+from mixtura._data.weights import SAMPLING
 from mixtura._fit.borrowing import FEWEST_ROWS_OF_A_GROUP
-from mixtura._io.levels import rows_at
+from mixtura._io.levels import rows_at, rows_by_level
 from mixtura._io.options import Options, as_options
 from mixtura._io.spool import batch_rows
 from mixtura._io.table import Table, conformed, read_beside, read_with
@@ -37,7 +39,8 @@ class Input(NamedTuple):
 
     table: Table
     variables: tuple[Variable, ...] | None  # None for a plain Gaussian mixture.
-    related: dict[str, Related]  # Any of "covariates" and "outcomes".
+    related: dict[str, Related]  # Any of "covariates", "outcomes" and "invariance".
+    design: Design | None = None  # Of all the rows, if they have strata or PSUs.
     places: Integers | None = None  # Among all the rows, if these are only some.
 
     @property
@@ -51,7 +54,15 @@ class Input(NamedTuple):
             role: own._replace(table=rows_at(own.table, places))
             for role, own in self.related.items()
         }
-        return Input(rows_at(self.table, places), self.variables, related, places)
+        return Input(rows_at(self.table, places), self.variables, related, self.design, places)
+
+    def design_of(self, rows: Block, are_counts: bool) -> Design:
+        """Return the design of these rows, with the weights that the fit gave them."""
+        if self.design is None:
+            return Design(rows.row_weights, are_counts)
+        if self.places is None:
+            return replace(self.design, weights=rows.row_weights, are_counts=are_counts)
+        return self.design.part(self.places, rows.row_weights, are_counts)
 
 
 def rows_of(table: Table, schema: Schema | None = None) -> Block:
@@ -72,18 +83,40 @@ def read(request: Request) -> Input:
         **request.reading,
     )
     table = _without_sparse_columns(_fitted_columns(request, options))
+    data = with_other_columns(table, request)
+    return data._replace(variables=None if types is None else asked_variables(types, table._schema))
+
+
+def with_other_columns(table: Table, request: Request) -> Input:
+    """Read the design and the columns to relate the groups to, and show the reader's notes."""
     related, notes = {}, [*table.notes]
     for role, names in {"covariates": request.covariates, "outcomes": request.outcomes}.items():
         if names:
             related[role], more = _related(table, names, request)
             notes += more
+    if request.invariance:
+        known = read_beside(table, [request.invariance], {request.invariance: "categorical"})
+        related["invariance"], notes = Related(replace(known, notes=()), []), [*notes, *known.notes]
     used = {*map(folded, expand_ranges(request.set_aside, table._grid.names))}
     declined = tuple(name for name in table._declined if folded(name) not in used)
     table = replace(table, notes=tuple(dict.fromkeys(notes)), _declined=declined)
     for sentence in table.notes:
         note(sentence)
-    variables = None if types is None else asked_variables(types, table._schema)
-    return Input(table, variables, related)
+    return Input(table, None, related, _design(table, request) if request.has_design else None)
+
+
+def _design(table: Table, request: Request) -> Design:
+    def codes(column: str | None) -> Integers | None:
+        if column is None:
+            return None
+        found, levels = np.full(len(table.X), -1), rows_by_level(table, column)[1]
+        for code, level in enumerate(sorted(levels)):
+            found[levels[level]] = code
+        return found
+
+    weights = np.ones(len(table.X)) if table.weights is None else table.weights
+    are_counts = table.weights is None or request.kind_of_weights != SAMPLING
+    return Design.of(weights, are_counts, codes(request.strata), codes(request.psu))
 
 
 def _fitted_columns(request: Request, options: Options) -> Table:

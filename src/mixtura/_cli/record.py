@@ -23,11 +23,15 @@ _MARKS = {
     "summary.csv": rb"n_rows,n_components,",
     "models.csv": rb"sabic,relative_entropy,",
     "profiles.csv": rb"component,.*share,.*column,",
-    "covariates.csv": rb"component,term,coefficient,",
-    "outcomes.csv": rb"component,outcome,mean,",
+    "covariates.csv": rb"term,coefficient,",
+    "outcomes.csv": rb"outcome,mean,",
+    "pairwise.csv": rb"role,variable,first,",
+    "invariance.csv": rb"group,share,n_rows,",
     "report.html": rb"<pre><code>mixtura fit ",
     "three-panels.png": rb"Software\0Matplotlib",
     "profiles.png": rb"Software\0Matplotlib",
+    "profiles.pdf": rb"Matplotlib",
+    "profiles.svg": rb"Matplotlib",
 }
 
 

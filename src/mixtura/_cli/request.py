@@ -1,9 +1,10 @@
 """What the flags of `mixtura fit` ask for, and whether that makes sense."""
 
 import itertools
+import math
 import shlex
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -42,7 +43,15 @@ REFUSED = {
     ("bayesian", "min_share"): _OWN_BOUND,
     ("errors", "calibrate"): "The p-values are for rows without errors.",
     ("device", "scheduler"): "A Dask cluster fits on its CPUs.",
+    ("by", "plot_format"): "The levels have no figures.",
 }
+# Each of these flags means nothing without one of each of the sets of others.
+_NEEDS: dict[str, list[tuple[str, ...]]] = {
+    "reference": [("covariates",)],
+    "adjust": [("covariates",), ("outcomes",)],
+    "assignment": [("covariates", "outcomes")],
+}
+_EFFORT_OF_A_STUDY = 20
 
 
 @dataclass(frozen=True)
@@ -51,40 +60,50 @@ class Request:
 
     words: tuple[str, ...]  # As they were typed.
     data: str
-    sizes: range | None
-    covariance: tuple[str, ...]
-    criterion: str | None
-    columns: tuple[str, ...]
-    exclude: tuple[str, ...]
-    weights: str | None
-    weight_type: str
-    labels: str | None
-    min_share: float | None
-    errors: Mapping[str, str]
-    by: str | None
-    id: str | None
-    clusters: int | str | None
-    covariates: tuple[str, ...]
-    outcomes: tuple[str, ...]
-    types: tuple[str, ...]
-    tails: str | None
-    structure: str
-    prior: str | None
-    factors: int | str | None
-    calibrate: bool
-    noise: bool
-    bayesian: bool
-    bootstrap: int | None
-    seed: int
     folder: Path
-    as_json: bool
     reading: Mapping[str, Any]
-    device: str | None
-    scheduler: str | None
+    sizes: range | None = None
+    covariance: tuple[str, ...] = ()
+    criterion: str | None = None
+    columns: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+    weights: str | None = None
+    weight_type: str = AUTO
+    strata: str | None = None
+    psu: str | None = None
+    labels: str | None = None
+    min_share: float | None = None
+    errors: Mapping[str, str] = field(default_factory=dict)
+    by: str | None = None
+    id: str | None = None
+    clusters: int | str | None = None
+    names: tuple[str, ...] = ()
+    order: tuple[str, ...] = ()
+    covariates: tuple[str, ...] = ()
+    outcomes: tuple[str, ...] = ()
+    reference: str | None = None
+    adjust: bool = False
+    assignment: str | None = None
+    invariance: str | None = None
+    types: tuple[str, ...] = ()
+    tails: str | None = None
+    structure: str = AUTO
+    prior: str | None = None
+    factors: int | str | None = None
+    calibrate: bool = False
+    noise: bool = False
+    bayesian: bool = False
+    bootstrap: int | None = None
+    thorough: bool = False
+    seed: int = 0
+    plot_format: str | None = None
+    as_json: bool = False
+    device: str | None = None
+    scheduler: str | None = None
 
     @property
     def command(self) -> str:
-        return printable(shlex.join(["mixtura", "fit", *self.words]))
+        return printable(shlex.join(["mixtura", *self.words]))
 
     @property
     def title(self) -> str:
@@ -93,15 +112,46 @@ class Request:
 
     def files(self, tables: Collection[str] | None = None) -> dict[str, Path]:
         """Return the files to write, by name. Given the tables in hand, it omits the others."""
-        related = [own for own in ("covariates", "outcomes") if getattr(self, own)]
-        related = [own for own in related if tables is None or own in tables]
+        related = [own for own in self.relations if tables is None or own in tables]
         figures = {"figure": "three-panels.png", "profile_figure": "profiles.png"}
+        figures |= {"profile_plot": f"profiles.{self.plot_format}"} if self.plot_format else {}
         first, last = ([], figures) if self.by is None else (["summary"], {})
         # Tables come first, as the likeliest to be locked by a spreadsheet that has them open.
         stems = *first, *related, "assignments", "models", "profiles"
         names = {stem: f"{stem}.csv" for stem in stems}
         names |= {"model": "model.json", "report": "report.html"} | last
         return {name: self.folder / file for name, file in names.items()}
+
+    @property
+    def relations(self) -> list[str]:
+        """The names of the tables that relate the groups to other columns."""
+        asked = [own for own in ("covariates", "outcomes", "invariance") if getattr(self, own)]
+        return asked + ["pairwise"] * bool(self.covariates or self.outcomes)
+
+    @property
+    def has_design(self) -> bool:
+        return self.strata is not None or self.psu is not None
+
+    @property
+    def kind_of_weights(self) -> str:
+        """Beside strata or PSUs, weights are a survey's unless said otherwise."""
+        return "sampling" if self.has_design and self.weight_type == AUTO else self.weight_type
+
+    @property
+    def effort(self) -> float:
+        """How much time may go into the errors and tests, against the usual."""
+        is_study = self.has_design or self.bootstrap or self.structure != AUTO
+        is_study = is_study or len(self.sizes or ()) > 1
+        return math.inf if self.thorough else _EFFORT_OF_A_STUDY if is_study else 1
+
+    @property
+    def group_order(self) -> list[int] | str | None:
+        """--order, as `name_groups` takes it."""
+        if len(self.order) < 2:
+            return next(iter(self.order), None)
+        if not all(map(str.isdecimal, self.order)):
+            raise ValueError("--order takes one column, or the groups' numbers, as in 2,0,1.")
+        return [*map(int, self.order)]
 
     @property
     def families(self) -> tuple[str, ...]:
@@ -125,6 +175,7 @@ class Request:
         roles: dict[str, Sequence[str | None]]
         roles = {"--covariates": self.covariates, "--outcomes": self.outcomes, "--by": [self.by]}
         roles |= {"--errors": [*self.errors.values()], "--id": [self.id]}
+        roles |= {f"--{own}": [getattr(self, own)] for own in ("strata", "psu", "invariance")}
         return {name: flag for flag, names in roles.items() for name in names if name is not None}
 
     @property
@@ -166,7 +217,11 @@ class Request:
 
     def check(self) -> None:
         """Refuse what no data could make right, before a long file is read."""
-        families = self.families
+        families, _ = self.families, self.group_order
+        for flag, others in _NEEDS.items():
+            for some in others if self._uses(flag) else ():
+                if not any(map(self._uses, some)):
+                    raise ValueError(f"--{flag} needs --{' or --'.join(some)}.".replace("_", "-"))
         if self.sizes:
             check_size(self.sizes[-1], 1)
         for (first, second), reason in REFUSED.items():

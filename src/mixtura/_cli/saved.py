@@ -14,7 +14,9 @@ from mixtura._cli.reading import rows_of
 from mixtura._cli.terminal import note, printing, prints_to_file, progress, warn
 from mixtura._files import atomic
 from mixtura._io.alike import read_alike
+from mixtura._io.formats.detection import open_grid
 from mixtura._io.levels import rows_by_level
+from mixtura._io.options import as_options
 from mixtura._io.results import assignments, assignments_by_level, draws, verdicts, write_csv
 from mixtura._io.saved import Index, SavedModel
 from mixtura._io.table import Table
@@ -24,6 +26,7 @@ from mixtura._model.training import Departures
 from mixtura._plots.palette import column_titles
 from mixtura._rows import Block
 from mixtura._schema.column import Column
+from mixtura._schema.names import expand_ranges
 from mixtura._schema.schema import Schema
 from mixtura._wording import counted, listed
 
@@ -37,7 +40,8 @@ def predict(
         _predict_by_level(index, model, data, output, columns, reading)
         return
     saved, target = SavedModel.read(model), _target(output, [model, data])
-    table, lookout = _read(saved, schema_of(saved.mixture), data, columns, reading), _Lookout(saved)
+    table = read_for(saved, schema_of(saved.mixture), data, columns, reading)
+    lookout = _Lookout(saved)
     rows = checked(rows_of(table), variables_of(saved.mixture), table.columns)
     _write(assignments(saved, table, rows, lookout.see), target)
     if warning := lookout.warning(table):
@@ -45,11 +49,15 @@ def predict(
 
 
 def sample(model: str, n_rows: int, seed: int | None, output: str | None) -> None:
+    saved, target = one_model(model), _target(output, [model])
+    _write(draws(saved, column_titles(saved.mixture), n_rows, seed), target)
+
+
+def one_model(model: str) -> SavedModel:
     if index := Index.read(model):
         example = Path(model).parent / next(iter(index.models.values()))
         raise ValueError(f"{model} lists a model for each level; name one, such as {example}.")
-    saved, target = SavedModel.read(model), _target(output, [model])
-    _write(draws(saved, column_titles(saved.mixture), n_rows, seed), target)
+    return SavedModel.read(model)
 
 
 @dataclass
@@ -81,7 +89,7 @@ def _predict_by_level(
     target = _target(output, [model, data, *map(str, paths.values())])
     models = {level: SavedModel.read(path) for level, path in paths.items()}
     schema = _with_all_levels([schema_of(saved.mixture) for saved in models.values()])
-    table = _read(next(iter(models.values())), schema, data, columns, reading)
+    table = read_for(next(iter(models.values())), schema, data, columns, reading)
     by, places = rows_by_level(table, index.by)
     if len(unknown := [level for level in places if level not in paths]) == len(places):
         raise ValueError(f"No level in {by!r} has a model; {listed(map(repr, paths))} have one.")
@@ -105,15 +113,17 @@ def _predict_by_level(
         warn(f"For {first!r}: {warnings[first]}{alike}")
 
 
-def _read(
+def read_for(
     saved: SavedModel, schema: Schema, data: str, columns: Sequence[str], reading: Mapping[str, Any]
 ) -> Table:
     """Read the file by the schema, whose columns have these names there."""
     mixture = saved.mixture
+    if len(columns) < mixture.n_columns and any(":" in name for name in columns):
+        columns = expand_ranges(columns, _header(data, reading))
     if columns:
         _check_count(mixture, columns, "--columns names")
         schema = schema.renamed(columns)
-    if saved.error_columns and not reading["errors"]:
+    if saved.error_columns and not reading.get("errors"):
         renamed = dict(zip(mixture.columns or (), schema.names or (), strict=False))
         errors = {renamed.get(name, name): own for name, own in saved.error_columns.items()}
         reading = {**reading, "errors": errors}
@@ -127,6 +137,13 @@ def _read(
         note(sentence)
     _check_count(mixture, table.columns, "the data has")
     return table
+
+
+def _header(data: str, reading: Mapping[str, Any]) -> Sequence[str]:
+    if data == STANDARD_STREAM or Path(data).is_fifo():
+        raise ValueError("A pipe can be read only once, so name each column, and no range.")
+    with open_grid(data, as_options(**reading)) as grid:
+        return grid.names
 
 
 def _with_all_levels(schemas: Sequence[Schema]) -> Schema:

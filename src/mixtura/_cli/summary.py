@@ -31,6 +31,10 @@ def lines(analysis: Analysis, files: Mapping[str, Path], names_model: bool) -> l
     return _joined([*sections, *asked, written])
 
 
+def relate_lines(analysis: Analysis, files: Mapping[str, Path]) -> list[str]:
+    return _joined([*map(paragraph, relations.sentences(analysis)), _written(files)])
+
+
 def levels_lines(
     by: str,
     rows: Mapping[str, dict[str, Any]],
@@ -74,7 +78,8 @@ def _portraits(analysis: Analysis, n_traits: int) -> list[str]:
 
 def _table(analysis: Analysis, n_columns: int) -> list[str]:
     """Return the groups' figures in so many columns, down or across, whichever is shorter."""
-    errors, counts, d = analysis.errors, analysis.survey.assigned_rows, analysis.model.n_columns
+    counts, d = analysis.survey.assigned_rows, analysis.model.n_columns
+    errors = analysis.given_errors  # Those that nobody asked for stay in the report.
     figures = profiles.lines(analysis, analysis.scene.table_columns(n_columns))
     share_intervals = profiles.share_intervals(analysis)
     rows = [["group", "share", "rows", *(own.title for own in figures)]]

@@ -8,7 +8,7 @@ import numpy as np
 
 from mixtura._arrays import Flags, Floats, Integers
 from mixtura._inference import wald
-from mixtura._inference.assignments import MODAL, Assignments
+from mixtura._inference.assignments import PROPORTIONAL, Assignments
 from mixtura._inference.external import External, externals_of
 from mixtura._inference.frames import Unit, by_group
 from mixtura._inference.regression import Regression, prior
@@ -109,6 +109,11 @@ class CovariateEffects:
         """
         return self._estimates.pairwise("covariate", self.unit)
 
+    @property
+    def terms(self) -> dict[str, Integers]:
+        """Each covariate's places among `names`."""
+        return dict(self._estimates.variables)
+
 
 def relate_covariates(
     model: Any,
@@ -117,7 +122,7 @@ def relate_covariates(
     *,
     categorical: Collection[str | int] | None = None,
     reference: int | str = 0,
-    assignment: str = MODAL,
+    assignment: str = PROPORTIONAL,
     sample_weight: Any = None,
     strata: Any = None,
     psu: Any = None,
@@ -139,8 +144,8 @@ def relate_covariates(
     categorical : the names or places of covariates whose numbers are codes of categories. By
         default, those whose name says so, such as "region", if they have more than two values.
     reference : the number or the name of the group that the others are compared with.
-    assignment : "modal" puts each row in its likeliest group, as Mplus does. "proportional" shares
-        it among the groups by its probabilities.
+    assignment : "proportional" shares each row among the groups by its probabilities. "modal" puts
+        it in its likeliest group, as Mplus does, which loses some of the information.
     sample_weight, strata, psu : the survey's design, as arrays or names. By default, the fit's.
     level : of the intervals.
     n_boot : 0 takes the mixture as known. Otherwise the errors include its own uncertainty.

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 _MOST_COLUMNS = 200
 # Rows to draw from the model. The most show a variance to about 2%; a large model gets fewer.
-_FEWEST_DRAWN, _MOST_DRAWN, _WORK = 5_000, 20_000, 5e8
+_FEWEST_DRAWN, MOST_DRAWN, _WORK = 5_000, 20_000, 5e8
 _UNSEEN = 1e-6  # A score with this share of the largest variance is of a level that they lack.
 # A category is tested apart from the rest if it is among the commonest, and has so many rows.
 _MOST_CATEGORIES, _FEWEST_ROWS = 4, 20
@@ -74,7 +74,7 @@ def _tests(study: Study, pairs: Sequence[Sequence[int]]) -> Iterator[Test]:
     result, rows, design = study
     information, rng = Information.of(result, rows), np.random.default_rng(0)
     p, work = len(information.matrix) + 1, information.refitter.problem.model.work
-    n = max(int(np.clip(_WORK / (p * work), _FEWEST_DRAWN, _MOST_DRAWN)), 10 * p)
+    n = max(int(np.clip(_WORK / (p * work), _FEWEST_DRAWN, MOST_DRAWN)), 10 * p)
     like = distinct(rows[np.flatnonzero(design.weights)])  # So their order decides nothing.
     like = like[rng.choice(len(like), n, p=like.row_weights / like.row_weights.sum())]
     drawn = distinct(drawn_like(like.unweighted, result, rng))

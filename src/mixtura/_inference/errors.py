@@ -84,6 +84,11 @@ class StandardErrors:
     _members: tuple[tuple[int, ...], ...] = field(repr=False)  # Of each group of `_groups`.
     _groups: GroupErrors = field(repr=False)
 
+    @property
+    def of_components(self) -> GroupErrors:
+        """The errors of the components, in the form of `of_groups`."""
+        return self.of_groups(np.arange(len(self.weights)))
+
     def of_groups(self, groups: Integers) -> GroupErrors:
         """Return the errors of whole groups, given each component's, as `cluster_of_component_`.
 

@@ -116,8 +116,14 @@ class Information:
 
     def scores_of(self, rows: Block) -> Floats:
         """The same for any rows, as the fit takes them."""
-        found = self.slopes(self.of_rows(rows, "log_density"), len(rows)).values.T
-        return np.where(rows.row_weights[:, None] > 0, found, 0)
+        kinds, kind_of_row = rows, np.arange(len(rows))
+        if rows.labels is None and rows.errors is None:  # Answers to a few items repeat.
+            X = np.ascontiguousarray(rows.X)
+            patterns = X.view(f"V{X.itemsize * X.shape[1]}").ravel()
+            _, firsts, kind_of_row = np.unique(patterns, return_index=True, return_inverse=True)
+            kinds = rows[firsts]
+        found = self.slopes(self.of_rows(kinds, "log_density"), len(kinds)).values.T
+        return np.where(rows.row_weights[:, None] > 0, found[kind_of_row], 0)
 
     @np.errstate(invalid="ignore")
     def slopes(self, figures: Figures, size: int) -> Slopes:

@@ -153,22 +153,28 @@ def sequential_lrt(
         raise ValueError(f"alpha must lie between 0 and 1, such as 0.05, not {alpha!r}.")
     check_count(n_boot, math.ceil(round(1 / alpha, 9)) - 1)  # Fewer could reject nothing.
     roles = sample_weight, labels, errors, strata, psu
-    result, rows, design = Study.of(model, "sequential_lrt", X, *roles)
-    first = max(int(rows.row_labels.max()) + 1, 1)
-    last = max_components or max(*DEFAULT_SIZES, result.cell.n_components)
-    tests, seed = SequentialTests(), draw_entropy(random_state)
+    study = Study.of(model, "sequential_lrt", X, *roles)
     with _progress.progress_bar(progress):
-        for K in range(first, last + 1):
-            try:
-                tests.append(_test(rows, design, result.specification, K, n_boot, seed))
-            except ValueError as error:
-                if not tests:
-                    raise
-                warnings.warn(f"The tests stop at K = {K}. {error}", stacklevel=2)
-                break
-            if tests[-1].p_value > alpha:
-                tests.n_components = K
-                break
+        return each_in_turn(study, n_boot, random_state, max_components, alpha)
+
+
+def each_in_turn(
+    study: Study, n_boot: int, random_state: Seed, last: int | None, alpha: float = 0.05
+) -> SequentialTests:
+    """Test until a K is not rejected. A p-value that is only a bound does not stop the tests."""
+    (result, rows, design), tests, seed = study, SequentialTests(), draw_entropy(random_state)
+    first = max(int(rows.row_labels.max()) + 1, 1)
+    for K in range(first, (last or max(*DEFAULT_SIZES, result.cell.n_components)) + 1):
+        try:
+            tests.append(test := _test(rows, design, result.specification, K, n_boot, seed))
+        except ValueError as error:
+            if not tests:
+                raise
+            warnings.warn(f"The tests stop at K = {K}. {error}", stacklevel=3)
+            break
+        if test.p_value > alpha and not (test.is_bound and len(test.null_statistics)):
+            tests.n_components = K
+            break
     return tests
 
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from mixtura._arrays import Flags, Floats, Integers
 from mixtura._inference import wald
-from mixtura._inference.assignments import MODAL, Assignments
+from mixtura._inference.assignments import PROPORTIONAL, Assignments
 from mixtura._inference.covariates import Terms
 from mixtura._inference.external import External, externals_of
 from mixtura._inference.frames import Unit, by_group
@@ -85,6 +85,11 @@ class OutcomeMeans:
         """
         return self._estimates.pairwise("outcome", self.unit)
 
+    @property
+    def terms(self) -> dict[str, Integers]:
+        """Each outcome's places among `names`, without that of a first category."""
+        return dict(self._estimates.variables)
+
 
 def relate_outcomes(
     model: Any,
@@ -93,7 +98,7 @@ def relate_outcomes(
     *,
     covariates: Any = None,
     categorical: Collection[str | int] | None = None,
-    assignment: str = MODAL,
+    assignment: str = PROPORTIONAL,
     sample_weight: Any = None,
     strata: Any = None,
     psu: Any = None,

@@ -50,6 +50,7 @@ class Study(NamedTuple):
         errors: Any = None,
         strata: Any = None,
         psu: Any = None,
+        checks: bool = True,  # That the model could be fitted to these rows.
     ) -> "Study":
         """Open the rows for a fitted estimator, a `Result`, a `Mixture` or a model file.
 
@@ -84,7 +85,8 @@ class Study(NamedTuple):
             )
         rows = replace(rows, weights=found[0])
         result = result or as_result(mixture, unit, rows)
-        result.specification.check(result.cell, Dataset.in_memory(rows))
+        if checks:
+            result.specification.check(result.cell, Dataset.in_memory(rows))
         is_survey = any(own is not None for own in found[1:])
         if is_survey and roles[0] is not None and not result.weighting.type:
             result = replace(result, weighting=Weighting(SAMPLING))
@@ -95,14 +97,17 @@ class Study(NamedTuple):
 
     @property
     def unit(self) -> Unit:
-        result = self.result
-        return Unit(result.clusters if result.is_regrouped else None, result.cluster_names)
+        return unit_of(self.result)
 
     def of_groups(self, gamma: Floats) -> Floats:
         """Return the (…, n, states) responsibilities summed within groups. A gap becomes 0."""
         gamma = np.nan_to_num(gamma.astype(np.float64, copy=False))
         found = cluster_responsibilities(gamma.reshape(-1, gamma.shape[-1]), self.result.groups)
         return found.reshape(*gamma.shape[:-1], -1)
+
+
+def unit_of(result: Result) -> Unit:
+    return Unit(result.clusters if result.is_regrouped else None, result.cluster_names)
 
 
 def _masked(weights: Floats | None, rows: Block) -> Floats | None:

@@ -29,6 +29,7 @@ from mixtura._io.read_options import ReadOptions
 from mixtura._io.spool import Spool, batch_rows, converted
 from mixtura._model.error_columns import ErrorColumns
 from mixtura._model.variables import AUTO, Types
+from mixtura._schema.names import expand_pairs
 from mixtura._schema.schema import Schema
 from mixtura._schema.spelling import Level
 
@@ -218,7 +219,8 @@ def _read_without_cells(source: Any, options: Options) -> Table:
 
 def _table(grid: Grid, options: Options) -> Table:
     if options.errors:
-        return _with_errors(grid, replace(options, errors=None), options.errors)
+        pairs = ErrorColumns.of(expand_pairs(dict(options.errors.pairs), grid.names))
+        return _with_errors(grid, replace(options, errors=None), pairs)
     choice = choose(grid, options)
     X, schema, weights, labels, remarks = read_matrix(grid, choice, options)
     notes = (*grid.notes(), *choice.notes, *remarks)

@@ -6,13 +6,15 @@ from functools import cached_property
 import numpy as np
 
 from mixtura._arrays import Floats, Integers
+from mixtura._inference.frames import Unit
 from mixtura._model.marginals import Marginal
-from mixtura._model.mixture import Mixture
+from mixtura._model.mixture import Mixture, arguments_of
 from mixtura._model.posterior import cluster_responsibilities
 from mixtura._types.variable import Summary
 
 _QUANTILES = {"median": 0.5, "lower quartile": 0.25, "upper quartile": 0.75}
 _BISECTIONS = 50
+_BY_COMPONENT = ("weights", "means", "covariances", "loadings", "uniquenesses")
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,13 +23,17 @@ class Grouping:
 
     groups: Integers  # Of each component.
     weights: Floats  # Of each component.
+    names: tuple[str, ...] | None = None  # Of each group.
 
     @staticmethod
-    def of(mixture: Mixture, groups: Integers | None = None) -> "Grouping":
+    def of(mixture: Mixture, unit: Unit = Unit()) -> "Grouping":  # noqa: B008
         """Return the grouping. By default, each component is a group."""
-        return Grouping(
-            np.arange(mixture.n_components) if groups is None else groups, mixture.weights
-        )
+        groups = np.array(unit.clusters or range(mixture.n_components))
+        return Grouping(groups, mixture.weights, unit.names)
+
+    @cached_property
+    def is_regrouped(self) -> bool:
+        return bool((self.groups != np.arange(len(self.groups))).any())
 
     @cached_property
     def is_joined(self) -> bool:
@@ -46,7 +52,7 @@ class Grouping:
 
     def summed(self, values: Floats) -> Floats:
         """Add up probabilities. A last one for the noise stays as it is."""
-        if not self.is_joined:
+        if not self.is_regrouped:
             return values
         sums = cluster_responsibilities(np.atleast_2d(values), self.groups)
         return sums[0] if values.ndim == 1 else sums
@@ -54,31 +60,32 @@ class Grouping:
     def averaged(self, values: Floats) -> Floats:
         """Average by p(component | group)."""
         if not self.is_joined:
-            return values
+            return values[..., self.leaders] if self.is_regrouped else values
         weights = self.weights + np.finfo(float).tiny
         members = (self.groups == g for g in range(len(self.sizes)))
         return np.stack([np.average(values[..., own], -1, weights[own]) for own in members], -1)
 
-    def unjoined(self, values: Floats) -> Floats:
-        """Keep what cannot be pooled, such as an interval, for the groups of one component."""
-        return np.where(self.sizes == 1, values[..., self.leaders], np.nan)
-
     def pooled(self, gaussians: Mixture) -> Mixture:
         """Return the Gaussian mixture that has each group's weight, mean and covariance."""
-        if not self.is_joined:
+        if not self.is_regrouped and not self.names:
             return gaussians
+        known: list[list[str]] = [[] for _ in self.sizes]
+        for g, name in zip(self.groups, gaussians.classes or (), strict=False):
+            known[g] += [str(name)] * (name is not None)
+        classes = self.names or (gaussians.classes and [", ".join(own) or None for own in known])
+        if not self.is_joined:  # Diagonal matrices and factors keep their form.
+            given = arguments_of(gaussians)
+            moved = {name: given[name][self.leaders] for name in _BY_COMPONENT if name in given}
+            return Mixture(**given | moved | {"classes": classes})
         means = self.averaged(gaussians.means.T).T
         gaps = gaussians.means - means[self.groups]
         squares = gaussians.covariances + gaps[:, None] * gaps[..., None]
-        known: list[list[str]] = [[] for _ in means]
-        for g, name in zip(self.groups, gaussians.classes or (), strict=False):
-            known[g] += [str(name)] * (name is not None)
         return Mixture(
             self.summed(gaussians.weights),
             means,
             self.averaged(squares.T).T,
             columns=gaussians.columns,
-            classes=gaussians.classes and [", ".join(names) or None for names in known],
+            classes=classes,
             noise=gaussians.noise,
         )
 
@@ -86,7 +93,8 @@ class Grouping:
     def moments(self, marginal: Marginal) -> tuple[Floats, Floats]:
         """Return each group's mean and variance in a column."""
         if not self.is_joined:
-            return marginal.moments()
+            mean, variance = marginal.moments()
+            return self.averaged(mean), self.averaged(variance)
         led = {name: own[self.leaders[self.groups]] for name, own in marginal.parameters.items()}
         means, variances = marginal.near(Marginal(marginal.variable, led)).moments()
         mean = self.averaged(means)
@@ -95,7 +103,7 @@ class Grouping:
     def summaries(self, marginal: Marginal) -> list[Summary]:
         """Return the figures that the column's type asks for, of each whole group."""
         if not self.is_joined:
-            return marginal.summaries()
+            return [own._replace(values=self.averaged(own.values)) for own in marginal.summaries()]
         mean, variance = self.moments(marginal)
         moments = {"mean": mean, "standard deviation": np.sqrt(variance)}
 

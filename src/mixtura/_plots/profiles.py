@@ -7,9 +7,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from mixtura._arrays import Floats, Integers
+from mixtura._inference.frames import Unit
 from mixtura._plots.canvas import add_key, fitted, literal, name_rows, one_panel, tidy
 from mixtura._plots.palette import INK, MUTED, colour, column_titles
-from mixtura._plots.scene import Columns, Scene, check_errors, mixture_of, summary_intervals
+from mixtura._plots.scene import Columns, Intervals, Scene, check_errors, mixture_of
 from mixtura._plots.separation import overall, spreads
 from mixtura._types.axes import LogAxis
 
@@ -21,6 +22,7 @@ MOST_PROFILES = 24
 
 _MOST_BANDS = 40
 _MOST_JOINED = 6
+_MOST_NAMED = 8
 _MOST_TICKS = 11
 _EDGE = 10.0  # Standard deviations. An arrow stands for a mean that lies farther out.
 
@@ -124,7 +126,11 @@ def draw_profiles(
         for k in scene.largest(MOST_PROFILES).tolist()
     ]
     tidy(ax)
-    (_draw_bands if has_bands(scene, columns) else _draw_bars)(ax, profiles)
+    if has_bands(scene, columns):
+        _draw_bands(ax, profiles)
+    else:  # Many lanes have room for numbers alone.
+        unit = Unit(names=scene.grouping.names if len(profiles) <= _MOST_NAMED else None)
+        _draw_bars(ax, profiles, [*map(unit.title, range(len(means)))])
     if common:
         ax.set(xlim=(-0.06, 1.04), xlabel=common.title)
         names = [fitted(name, 45 // len(common.ticks), 2) for name in common.ticks.values()]
@@ -137,18 +143,16 @@ def draw_profiles(
 
 def _intervals(scene: Scene, errors: "StandardErrors") -> Floats:
     """Return the (2, groups, features) intervals. A mean such as that of log(x + 1) has NaN."""
-    found, known = (
-        np.full((2, *scene.gaussians.means.shape), np.nan),
-        summary_intervals(scene.model, errors),
-    )
+    _, means, known, _ = Intervals.of(scene, errors)
+    found = np.full((2, *scene.mixture.means.shape), np.nan)
     for place, own in enumerate(scene.features):
         if own.level is not None:
             found[..., place] = known[own.column, "share", own.variable.level_names[own.level]]
         elif own.variable.is_joint and (own.column, "median", None) in known:
             found[..., place] = own.axis.drawn(known[own.column, "median", None])
         elif not isinstance(own.axis, LogAxis):
-            found[..., place] = own.axis.drawn(errors.means_interval[..., own.column])
-    return scene.grouping.unjoined(found.mT).mT
+            found[..., place] = own.axis.drawn(means[..., own.column])
+    return found
 
 
 def _draw_bands(ax: Axes, profiles: list[_Profile]) -> None:
@@ -172,7 +176,7 @@ def _draw_bands(ax: Axes, profiles: list[_Profile]) -> None:
     ax.set_xlabel("standard deviations from the mean")
 
 
-def _draw_bars(ax: Axes, profiles: list[_Profile]) -> None:
+def _draw_bars(ax: Axes, profiles: list[_Profile], names: list[str]) -> None:
     """Each group has a lane one unit wide, whose middle is the overall mean."""
     ends = [p.means for p in profiles] + [p.intervals for p in profiles if p.intervals is not None]
     reach = max(np.ceil(2 * np.nanmax(np.abs(_in_sight(np.vstack(ends))))) / 2, 0.5)
@@ -184,7 +188,8 @@ def _draw_bars(ax: Axes, profiles: list[_Profile]) -> None:
         if intervals is not None:
             _draw_whiskers(ax, lane + unit * _in_sight(intervals), y, INK)
     ax.vlines(lanes, 0, 1, transform=ax.get_xaxis_transform(), colors=MUTED, linewidth=0.6)
-    ax.set_xticks(lanes, [str(profile.k) for profile in profiles])
+    titles = [fitted(names[own.k], 72 // len(lanes), 3) for own in profiles]
+    ax.set_xticks(lanes, titles, **literal(*titles))
     ax.tick_params(axis="x", labeltop=len(profiles[0].means) > 12)
     ax.set_xlim(-0.5, len(lanes) - 0.5)
     ax.set_xlabel(f"group\nbars reach up to ±{reach:g} standard deviations from the mean")

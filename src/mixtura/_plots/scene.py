@@ -3,12 +3,14 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from mixtura._arrays import Flags, Floats, Integers
 from mixtura._fit.result import result_of
+from mixtura._inference.frames import Unit
+from mixtura._inference.study import unit_of
 from mixtura._model.density import Density
 from mixtura._model.mixture import Column, Mixture, density_of, indices_of, is_gaussian, only
 from mixtura._plots.features import Feature, features_of, for_model, on_axes, stand_in
@@ -21,6 +23,7 @@ if TYPE_CHECKING:
     from mixtura._inference.errors import StandardErrors
 
 Columns: TypeAlias = Column | Iterable[Column] | None
+Figure: TypeAlias = tuple[int, str, str | None]  # A column's place, a statistic and any level.
 
 MOST_POINTS = 4_000
 SURE = 0.9  # The probability from which a row counts as clearly assigned.
@@ -67,7 +70,7 @@ class Scene:
         most = min(_MOST_ROWS, _MOST_CELLS // max(mixture.n_columns, mixture.n_components))
         index, n_rows = _sample_index(rows, most)
         density, rows = result.density if result else density_of(mixture), rows[index]
-        grouping = Grouping.of(mixture, result.groups if result else None)
+        grouping = Grouping.of(mixture, unit_of(result) if result else Unit())
         used = np.unique(grouping.groups[result.used if result else density.used])
         features = features_of(mixture, grouping)
         gaussians, drawn = stand_in(mixture, features), replace(rows, X=on_axes(features, rows.X))
@@ -217,17 +220,28 @@ def check_errors(errors: "StandardErrors | None", mixture: Mixture) -> None:
         )
 
 
-def summary_intervals(
-    mixture: Mixture, errors: "StandardErrors"
-) -> dict[tuple[int, str, str | None], Floats]:
-    """Return the (2, K) interval for each column's place, statistic and level."""
-    places: dict[Column, int] = {name: j for j, name in enumerate(mixture.columns or ())}
-    return {
-        (places[column] if places else int(column), statistic, level): errors.summaries_interval[
-            ..., m
+class Intervals(NamedTuple):
+    """Of whole groups, with the low ends and then the high ends on the first axis."""
+
+    shares: Floats  # (2, groups)
+    means: Floats  # (2, groups, columns)
+    summaries: dict[Figure, Floats]  # (2, groups)
+    on_boundary: dict[Figure, Flags]  # (groups,)
+
+    @staticmethod
+    def of(scene: Scene, errors: "StandardErrors") -> "Intervals":
+        places: dict[Column, int] = {name: j for j, name in enumerate(scene.model.columns or ())}
+        figures = [
+            (places[column] if places else int(column), statistic, level)
+            for column, statistic, level in errors.summary_names
         ]
-        for m, (column, statistic, level) in enumerate(errors.summary_names)
-    }
+        found = errors.of_groups(scene.grouping.groups)
+        return Intervals(
+            found.weights[1:],
+            found.means[1:],
+            dict(zip(figures, np.moveaxis(found.summaries[1:], -1, 0), strict=True)),
+            dict(zip(figures, found.on_boundary.T, strict=True)),
+        )
 
 
 def _sample_index(rows: Block, most: int) -> tuple[Integers, int]:

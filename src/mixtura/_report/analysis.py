@@ -1,6 +1,7 @@
 """A fit and its rows, with what the report's sentences, tables and figures all draw on."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -9,31 +10,47 @@ import numpy as np
 
 from mixtura._arrays import Floats, Integers
 from mixtura._data.dataset import Dataset
+from mixtura._data.design import Design
 from mixtura._data.source import LocalSource
 from mixtura._fit.groups import groups_of, sample_for_groups
 from mixtura._fit.result import Result
-from mixtura._inference.errors import StandardErrors
+from mixtura._inference.comparison import ModelComparison, comparison_of
+from mixtura._inference.dependence import MOST_DRAWN, bivariate_residuals
+from mixtura._inference.errors import StandardErrors, standard_errors
+from mixtura._inference.frames import Unit
 from mixtura._inference.likelihood_ratio import LikelihoodRatioTest
 from mixtura._inference.merging import merge_components
 from mixtura._inference.misassignment import misassigned_share
-from mixtura._model.mixture import Mixture, density_of, only
-from mixtura._plots.scene import Scene, summary_intervals
+from mixtura._inference.study import Study, unit_of
+from mixtura._model.mixture import Mixture, density_of, only, variables_of
+from mixtura._plots.scene import Intervals, Scene
 from mixtura._report.survey import Survey
 from mixtura._rows import Block
-from mixtura._search.criteria import OK, Criteria, Selection
+from mixtura._search.criteria import OK, Cell, Criteria, Selection
 from mixtura._threads import thread_pool
 
 if TYPE_CHECKING:
     from mixtura._inference.covariates import CovariateEffects
+    from mixtura._inference.invariance import InvarianceTest
     from mixtura._inference.outcomes import OutcomeMeans
     from mixtura._inference.stability import Stability
 
 MOST_COMPARED = 20
+LEVEL = 0.05  # Of the tests.
 
 _MOST_CHECKED_COLUMNS = 100  # For gaps between the groups, which takes dense covariances.
 _MOST_MERGED_ROWS = 50_000
 _MERGED_ROWS_OF_EACH = 20  # Component, at least.
 _MERGING_CELLS = 1 << 24  # Rows × K², which is what merging costs.
+# Multiply-adds. The usual effort takes about half a second, and the least model a fiftieth.
+_USUAL_EFFORT, _LEAST_COST, _COST_OF_A_PAIR = 1e8, 2e6, 20
+
+
+class Found(NamedTuple):
+    """A result that the report can do without."""
+
+    value: Any
+    excuse: str  # Why there is none.
 
 
 class Rival(NamedTuple):
@@ -47,13 +64,96 @@ class Analysis:
 
     result: Result
     rows: Block
-    errors: StandardErrors | None = None
+    given_errors: StandardErrors | None = None
     tests: Sequence[LikelihoodRatioTest] = ()
     stability: "Stability | None" = None
     covariates: "CovariateEffects | None" = None
     outcomes: "OutcomeMeans | None" = None
     n_clusters: int | str | None = None  # What `regrouped` was asked for.
     by_command: bool = False  # Whether advice should name flags, or Python's arguments.
+    invariance: "InvarianceTest | None" = None
+    design: Design | None = None  # None if these are not the rows of the fit.
+    effort: float = 1.0  # How much may go into each of the errors and tests, against the usual.
+
+    @property
+    def study(self) -> Study:
+        assert self.design
+        return Study(self.result, self.rows, self.design)
+
+    @property
+    def errors(self) -> StandardErrors | None:
+        return self.given_errors or self.sandwich.value
+
+    @cached_property
+    def sandwich(self) -> Found:
+        """The errors from the information matrix."""
+        cost = self._cost(self.result.cell)
+        return self._afforded("There are no intervals", cost, standard_errors, n_boot=0)
+
+    @cached_property
+    def residuals(self) -> Found:
+        """The tests of pairs of columns within the components."""
+        d, n = self.model.n_columns, len(self.rows) + MOST_DRAWN
+        cost = self._cost(self.result.cell) + _COST_OF_A_PAIR * n * d * (d - 1) / 2
+        return self._afforded("Pairs of columns are not tested", cost, bivariate_residuals)
+
+    @cached_property
+    def pairs(self) -> list[dict[str, Any]]:
+        """Those that could be tested, worst first. One `is_clear` by Bonferroni's rule."""
+        found = [] if self.residuals.value is None else self.residuals.value.to_dicts()
+        found = [own for own in found if own["p_value"] is not None]
+        return [own | {"is_clear": own["p_value"] * len(found) <= LEVEL} for own in found]
+
+    @cached_property
+    def comparison(self) -> ModelComparison:
+        """The table of models. Unasked, its tests end at one component more than was chosen."""
+        result, (K, family) = self.result, self.result.cell
+        if not self.design or not (self.search or self.effort > 1):
+            return comparison_of(result, self.tests)
+        cells = sorted(cell for cell in result.choice.entries if cell.covariance_type == family)
+        cells = cells if self.effort > 1 else [own for own in cells if own.n_components <= K + 1]
+        within = np.cumsum([*map(self._cost, cells)]) <= self.effort * _USUAL_EFFORT
+        most = max((own.n_components for own, a in zip(cells, within, strict=True) if a), default=0)
+        found = comparison_of(result, self.tests, self.study if most else None, most)
+        if most < self.sizes[-1]:
+            which = f"The VLMR test is left out{f' beyond K = {most}' * (most > 1)}"
+            found = replace(found, notes=(*found.notes, self._too_slow(which, "compare_models")))
+        return found
+
+    def _cost(self, cell: Cell) -> float:
+        """Return about the multiply-adds that go into the information matrix of a model."""
+        ratio = cell.n_components / self.result.cell.n_components
+        p, work = ratio * self.result.n_parameters, ratio * self.result.density.model.work
+        levels = (
+            len(own.levels) + 1 if own.levels else math.inf for own in variables_of(self.model)
+        )
+        n_different = min(len(self.rows), math.prod(map(float, levels)))
+        return _LEAST_COST + p * (n_different * work + len(self.rows) * p / 50)
+
+    def _afforded(self, lack: str, cost: float, compute: Callable[..., Any], **more: Any) -> Found:
+        if not self.design:
+            return Found(None, "")
+        if cost > self.effort * _USUAL_EFFORT:
+            return Found(None, self._too_slow(lack, compute.__name__))
+        try:
+            return Found(compute(self.study, None, **more), "")
+        except ValueError as reason:
+            return Found(None, f"{lack}. {reason}")
+
+    def _too_slow(self, lack: str, function: str) -> str:
+        return (
+            f"{lack}, to save time; for that, use {'--thorough' if self.by_command else function}."
+        )
+
+    @cached_property
+    def intervals(self) -> Intervals | None:
+        return Intervals.of(self.scene, self.errors) if self.errors else None
+
+    def grouped_as(self, unit: Unit) -> "Analysis":
+        """Return the same, with other groups. A result may be from before a merge."""
+        if unit.clusters == unit_of(self.result).clusters:
+            return self
+        return replace(self, result=self.result.with_clusters(*unit), given_errors=self.errors)
 
     @cached_property
     def scene(self) -> Scene:
@@ -66,9 +166,7 @@ class Analysis:
     @cached_property
     def components(self) -> "Analysis":
         """The same, with each component as a group of its own."""
-        if not self.result.is_joined:
-            return self
-        return replace(self, result=_with_clusters(self.result, None))
+        return self.grouped_as(Unit()) if self.result.is_joined else self
 
     @cached_property
     def log_likelihood(self) -> float:
@@ -77,6 +175,14 @@ class Analysis:
         with thread_pool():
             totals = LocalSource.of(self.rows).expect(*density, statistics=False)
         return float(totals.log_likelihood[0])
+
+    @property
+    def is_of_the_fit(self) -> bool:
+        """Whether these seem to be the rows, the weights and the labels that were fitted."""
+        slack = 1e-4 * float(self.rows.row_weights.sum())
+        return math.isclose(
+            self.log_likelihood, self.result.log_likelihood, rel_tol=1e-4, abs_tol=slack
+        )
 
     @cached_property
     def constants(self) -> dict[int, float]:
@@ -171,17 +277,13 @@ class Analysis:
         return None if share is None else max(share, self.survey.doubt / self.survey.weight)
 
     @cached_property
-    def summary_intervals(self) -> dict[tuple[int, str, str | None], Floats]:
-        return summary_intervals(self.model, self.errors) if self.errors else {}
-
-    @cached_property
     def inseparable(self) -> list[list[int]]:
         """The sets of groups that no gap divides, if the fit was not free to join them."""
         was_free = self.result.clusters is not None and self.n_used > self.sizes[0]
         is_dear = self.n_used > MOST_COMPARED or self.model.n_columns > _MOST_CHECKED_COLUMNS
         if was_free or self.n_clusters or self.result.is_joined or self.n_used == 1 or is_dear:
             return []
-        groups = regrouped(self.result, self.rows, "auto").groups
+        groups = regrouped(self.result, self.rows, "auto").groups[self.scene.grouping.leaders]
         return [
             np.flatnonzero(groups == g).tolist() for g in np.flatnonzero(np.bincount(groups) > 1)
         ]
@@ -206,8 +308,4 @@ def regrouped(result: Result, rows: Block, n_clusters: int | str | None) -> Resu
         groups = merge_components(core, X, weights).at(min(int(n_clusters), K)).cluster_of_component
     clusters = np.arange(mixture.n_components) + K  # Components without weight come last.
     clusters[used] = groups
-    return _with_clusters(result, tuple(np.unique(clusters, return_inverse=True)[1].tolist()))
-
-
-def _with_clusters(result: Result, clusters: tuple[int, ...] | None) -> Result:
-    return replace(result, clusters=clusters).with_mixture(result.mixture, result.density)
+    return result.with_clusters(tuple(np.unique(clusters, return_inverse=True)[1].tolist()))

@@ -4,11 +4,10 @@ from collections.abc import Iterator
 
 from mixtura._inference.likelihood_ratio import LikelihoodRatioTest
 from mixtura._model.mixture import emissions_of
-from mixtura._report.analysis import Analysis, Rival
+from mixtura._report.analysis import LEVEL, Analysis, Rival
 from mixtura._search.policy import CLOSE
 from mixtura._wording import counted, listed
 
-_LEVEL = 0.05
 _UNSTABLE = 0.6  # Below this Jaccard index, a group should not be trusted (Hennig 2007).
 
 
@@ -26,7 +25,7 @@ def rival_name(analysis: Analysis, rival: Rival) -> str:
 
 def can_decide(test: LikelihoodRatioTest) -> bool:
     """Return whether the test has enough replicates to reach significance."""
-    return 1 / (1 + test.n_boot - test.n_failed) <= _LEVEL
+    return 1 / (1 + test.n_boot - test.n_failed) <= LEVEL
 
 
 def _of_the_search(analysis: Analysis) -> Iterator[str]:
@@ -60,8 +59,8 @@ def _of_refits(analysis: Analysis) -> Iterator[str]:
         yield f"{counted(n, 'group')} {verb} not come back when the rows are resampled."
     # The tests count components, so they speak of groups only where none are joined.
     for test in () if analysis.result.is_joined else filter(can_decide, analysis.tests):
-        K, p = test.n_components, f"p = {test.p_value:.2g}"
-        if analysis.n_used <= K and test.p_value <= _LEVEL:
+        K, p = test.n_components, f"p {test.p_text}"
+        if analysis.n_used == K and test.p_value <= LEVEL:
             yield f"There may be more groups: a bootstrap test favours {K + 1} over {K} ({p})."
-        elif analysis.n_used > K and test.p_value > _LEVEL:
+        elif analysis.n_used > K and test.p_value > LEVEL:
             yield f"There may be fewer groups: a bootstrap test finds {K} as good as {K + 1} ({p})."

@@ -93,6 +93,18 @@ def _assignments(analysis: Analysis) -> list[str]:
     ]
 
 
+def on_pairs(analysis: Analysis) -> str:
+    """The verdict on the pairs of columns that the model takes as unrelated within a group."""
+    n, clear = len(analysis.pairs), sum(own["is_clear"] for own in analysis.pairs)
+    start = f"Within a group, the model takes {counted(n, 'pair')} of columns as unrelated."
+    if not clear:
+        return f"{start} The rows agree: no pair is more related than chance explains."
+    return (
+        f"{start} In the rows, {clear:,} {'is' if clear == 1 else 'are'} more related than chance "
+        "explains. There may be a further group, or two columns may measure the same thing."
+    )
+
+
 def _whole(analysis: Analysis) -> str:
     return "the weighted rows" if analysis.result.weighting.type else "the rows"
 
@@ -106,9 +118,7 @@ def cautions(analysis: Analysis) -> list[str]:
     """What went wrong in the fit itself."""
     found = [*analysis.result.cautions]
     here, fitted = analysis.log_likelihood, analysis.result.log_likelihood
-    if not math.isnan(fitted) and not math.isclose(
-        here, fitted, rel_tol=1e-4, abs_tol=1e-4 * analysis.survey.weight
-    ):
+    if not math.isnan(fitted) and not analysis.is_of_the_fit:
         found.append(
             "These are not the rows, weights and labels of the fit: their log-likelihood is "
             f"{here:,.2f}, and that of the fit was {fitted:,.2f}."

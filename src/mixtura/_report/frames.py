@@ -1,16 +1,14 @@
 """The tables of a paper, as data frames. docs/files.md describes their columns."""
 
 import itertools
-import math
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from mixtura._arrays import Floats
-from mixtura._fit.result import Result, required_result, result_of
+from mixtura._fit.result import required_result, result_of
+from mixtura._inference.comparison import comparison_of
 from mixtura._inference.errors import StandardErrors
-from mixtura._inference.frames import frame_of
+from mixtura._inference.frames import Unit, frame_of
 from mixtura._inference.likelihood_ratio import LikelihoodRatioTest
 from mixtura._model.mixture import Mixture, emissions_of, is_gaussian
 from mixtura._plots.grouping import Grouping
@@ -21,19 +19,16 @@ if TYPE_CHECKING:
     from polars import DataFrame
 
 Row = dict[str, Any]
-_Described = tuple[
-    Row, dict[str, Floats]
-]  # What a row is about, and its figures for each component.
+_Described = tuple[Row, dict[str, Any]]  # What a row is about, and its figures by component.
 
 
 def models_table(estimator: Any, *, tests: Iterable[LikelihoodRatioTest] = ()) -> "DataFrame":
-    """A Polars table with a row for each model that was tried, as in models.csv.
+    """Return a Polars table with a row for each model that was tried.
 
-    It has the columns of `GaussianMixtureSearch.results_`, and `sabic`, `relative_entropy`,
-    `smallest_share`, `p_value` and `chosen`. `tests` come from `bootstrap_lrt` for the chosen
-    family. The p-value of K − 1 against K components is in the row of K.
+    It is `compare_models(estimator, tests=tests).to_frame()`. Give that function the rows too, for
+    the tests that need them.
     """
-    return as_frame(model_rows(required_result(estimator, "models_table"), tuple(tests)))
+    return comparison_of(required_result(estimator, "models_table"), tests).to_frame()
 
 
 def profiles_table(mixture: Any, *, errors: StandardErrors | None = None) -> "DataFrame":
@@ -45,7 +40,8 @@ def profiles_table(mixture: Any, *, errors: StandardErrors | None = None) -> "Da
     result, mixture = result_of(mixture), mixture_of(mixture)
     check_errors(errors, mixture)
     used = result.used.tolist() if result else range(mixture.n_components)
-    return as_frame(profile_rows(mixture, used, errors, result.clusters if result else None))
+    unit = Unit(result.clusters, result.cluster_names) if result else Unit()
+    return as_frame(profile_rows(mixture, used, errors, unit))
 
 
 def as_frame(rows: Iterable[Row]) -> "DataFrame":
@@ -60,56 +56,40 @@ def filled(rows: Collection[Row]) -> list[Row]:
     return [blank | row for row in rows]
 
 
-def model_rows(result: Result, tests: Sequence[LikelihoodRatioTest] = ()) -> list[Row]:
-    selection, family = result.choice, result.cell.covariance_type
-    p_values = {(test.n_components + 1, family): test.p_value for test in tests}
-    n_noise_states = bool(result.specification.noise)
-    return [
-        {name: value for name, value in row.items() if name != "status"}
-        | {
-            "sabic": entry.criteria.sabic,
-            "relative_entropy": entry.criteria.relative_entropy(cell[0] + n_noise_states),
-            "smallest_share": entry.smallest / entry.criteria.n,
-            "p_value": p_values.get(cell, math.nan),
-            "chosen": cell == selection.winner,
-            "status": row["status"],
-        }
-        for row, (cell, entry) in zip(selection.rows(), selection.entries.items(), strict=True)
-    ]
-
-
 def profile_rows(
-    mixture: Mixture,
-    components: Iterable[int],
-    errors: StandardErrors | None = None,
-    clusters: Sequence[int] | None = None,
+    mixture: Mixture, components: Iterable[int], errors: StandardErrors | None, unit: Unit
 ) -> Iterator[Row]:
-    grouping = Grouping.of(mixture, np.array(clusters) if clusters else None)
-    described, shares = [*_columns(mixture, errors, grouping)], grouping.summed(mixture.weights)
+    grouping = Grouping.of(mixture, unit)
+    shares = _with_errors(
+        "share", mixture.weights, errors.of_components.weights if errors else None
+    )
+    if grouping.is_joined:
+        pooled = errors.of_groups(grouping.groups).weights if errors else None
+        own = _with_errors("cluster_share", grouping.summed(mixture.weights), pooled)
+        shares |= {name: values[grouping.groups] for name, values in own.items()}
+    described = [*_columns(mixture, errors, grouping)]
     for k in components:
         group: Row = {"component": k}
         if mixture.classes:
             group["class"] = None if mixture.classes[k] is None else str(mixture.classes[k])
-        if clusters:
-            group["cluster"] = clusters[k]
-        group["share"] = float(mixture.weights[k])
-        if grouping.is_joined:
-            group["cluster_share"] = float(shares[grouping.groups[k]])
-        if errors:
-            ends = _uncertainty("share", errors.weights, errors.weights_interval)
-            group |= {name: float(values[k]) for name, values in ends.items()}
+        if unit.clusters or unit.names:
+            named = unit.named("cluster", [int(grouping.groups[k])])
+            group |= {name: cell for name, (cell,) in named.items()}
+        group |= {name: values[k].item() for name, values in shares.items()}
         for names, figures in described:
-            yield group | names | {name: float(values[k]) for name, values in figures.items()}
+            yield group | names | {name: values[k].item() for name, values in figures.items()}
 
 
 def _columns(
     mixture: Mixture, errors: StandardErrors | None, grouping: Grouping
 ) -> Iterator[_Described]:
     """Yield a row for each column, or for each of its levels."""
+    apart: Any = errors and errors.of_components
+    together: Any = errors and errors.of_groups(grouping.groups)
 
-    def of_groups(**figures: Floats) -> dict[str, Floats]:
-        joined = figures.items() if grouping.is_joined else ()
-        return {f"cluster_{name}": values[grouping.groups] for name, values in joined}
+    def of_groups(name: str, values: Floats, spread: Floats | None = None) -> dict[str, Floats]:
+        found = _with_errors(f"cluster_{name}", values, spread) if grouping.is_joined else {}
+        return {name: own[grouping.groups] for name, own in found.items()}
 
     places = itertools.count()  # Among the summaries of all columns.
     titles, marginals = column_titles(mixture), emissions_of(mixture).marginals
@@ -117,17 +97,21 @@ def _columns(
         names = {"column": title} | (
             {} if is_gaussian(mixture) else {"type": marginal.variable.type}
         )
-        mean, variance = marginal.moments()
-        ends = errors and _uncertainty("mean", errors.means[:, j], errors.means_interval[..., j])
-        moments = {"mean": mean, **(ends or {}), "standard_deviation": variance**0.5}
-        mean, variance = grouping.moments(marginal)
-        figures = moments | of_groups(mean=mean, standard_deviation=variance**0.5)
+        (mean, variance), pooled = marginal.moments(), grouping.moments(marginal)
+        moments = _with_errors("mean", mean, apart and apart.means[..., j])
+        moments["standard_deviation"] = variance**0.5
+        figures = moments | of_groups("mean", pooled[0], together and together.means[..., j])
+        figures |= of_groups("standard_deviation", pooled[1] ** 0.5)
         each = zip(marginal.summaries(), grouping.summaries(marginal), places, strict=False)
-        for (statistic, level, values), pooled, m in each:
+        for (statistic, level, values), whole, m in each:
             name = statistic.replace(" ", "_") if level is None else "probability"
-            own = {name: values} | of_groups(**{name: pooled.values})
-            if errors and name not in moments:
-                own |= _uncertainty(name, errors.summaries[:, m], errors.summaries_interval[..., m])
+            own = _with_errors(name, values, apart and apart.summaries[..., m])
+            is_average = statistic.startswith(("mean", "share"))  # No other has a pooled error.
+            spread = together.summaries[..., m] if together and is_average else None
+            own |= of_groups(name, whole.values, spread)
+            if apart:
+                before = figures.get("on_boundary", False) if level is None else False
+                own["on_boundary"] = apart.on_boundary[:, m] | before
             if level is None:
                 figures |= own
             else:
@@ -136,6 +120,7 @@ def _columns(
             yield names, figures
 
 
-def _uncertainty(name: str, errors: Floats, intervals: Floats) -> dict[str, Floats]:
-    low, high = intervals
-    return {f"{name}_standard_error": errors, f"{name}_low": low, f"{name}_high": high}
+def _with_errors(name: str, values: Floats, spread: Floats | None) -> dict[str, Floats]:
+    """Return a figure by its name, with any error and the ends of its interval."""
+    names = name, f"{name}_standard_error", f"{name}_low", f"{name}_high"
+    return dict(zip(names, [values, *(() if spread is None else spread)], strict=False))

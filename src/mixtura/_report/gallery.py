@@ -23,10 +23,12 @@ class Subject(NamedTuple):
     errors: StandardErrors | None
     covariates: "CovariateEffects | None"
     outcomes: "OutcomeMeans | None"
+    plot_format: str | None = None  # Of a second file of the profile plot.
 
     @staticmethod
-    def of(a: Analysis) -> "Subject":
-        return Subject(a.scene, a.result, bool(a.search), a.errors, a.covariates, a.outcomes)
+    def of(a: Analysis, plot_format: str | None = None) -> "Subject":
+        found = a.errors, a.covariates, a.outcomes
+        return Subject(a.scene, a.result, bool(a.search), *found, plot_format)
 
 
 class Picture(NamedTuple):

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from mixtura._arrays import Integers
 from mixtura._report import relations
 from mixtura._report.analysis import Analysis
-from mixtura._report.frames import Row, model_rows
+from mixtura._report.frames import Row
 from mixtura._report.identities import identities
 from mixtura._report.page import reading_notes, write_page
 from mixtura._report.tables import Cell
@@ -30,7 +30,7 @@ class Detail(NamedTuple):
     def sentences(self) -> list[str]:
         """What the bootstraps, covariates and outcomes showed."""
         tests = [
-            f"K = {test.n_components} against {test.n_components + 1} has p = {test.p_value:.2g}."
+            f"K = {test.n_components} against {test.n_components + 1} has p {test.p_text}."
             for test in self.analysis.tests
         ]
         return [*tests, *relations.sentences(self.analysis)]
@@ -44,7 +44,7 @@ class Detail(NamedTuple):
 
 def level_row(analysis: Analysis, warnings: Sequence[str]) -> Row:
     """Return the level's row of summary.csv."""
-    (chosen,) = (row for row in model_rows(analysis.result) if row["chosen"])
+    (chosen,) = (row for row in analysis.comparison.rows if row["chosen"])
     row = {name: chosen[name] for name in ("n_components", "covariance_type", *_FIGURES)}
     row["n_clusters"] = analysis.n_used
     if analysis.result.is_joined:
@@ -113,6 +113,7 @@ def write_levels_report(
         n_levels=len(rows),
         remarks=remarks,
         by=by,
+        pictures=None,
         details=details,
         ids=None if id is None else identities(table, id, table.columns, unlikely),
         data=table,

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,13 +12,13 @@ from mixtura._files import PathLike, atomic
 from mixtura._fit.result import required_result
 from mixtura._inference.errors import StandardErrors
 from mixtura._inference.likelihood_ratio import LikelihoodRatioTest
+from mixtura._inference.study import Study
 from mixtura._plots.palette import column_titles
 from mixtura._plots.scene import SURE, check_errors
 from mixtura._report import doubts, findings, profiles, relations, tables
 from mixtura._report.analysis import Analysis, regrouped
 from mixtura._report.gallery import Pictures, Subject
 from mixtura._report.identities import Identities, identities
-from mixtura._sources.fitted import as_in_the_fit, rows_for
 from mixtura._sources.opening import is_table
 from mixtura._version import __version__
 from mixtura._wording import counted, listed
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     import jinja2
 
     from mixtura._inference.covariates import CovariateEffects
+    from mixtura._inference.invariance import InvarianceTest
     from mixtura._inference.outcomes import OutcomeMeans
     from mixtura._inference.stability import Stability
 
@@ -49,6 +51,9 @@ def save_report(
     covariates: "CovariateEffects | None" = None,
     outcomes: "OutcomeMeans | None" = None,
     clusters: int | str | None = None,
+    invariance: "InvarianceTest | None" = None,
+    strata: Any = None,
+    psu: Any = None,
 ) -> None:
     """Write one HTML file, which needs no network, on what a fit found and how far to trust it.
 
@@ -62,26 +67,30 @@ def save_report(
     title : the heading.
     notes : sentences on what was read and left out.
     command, seed : what reproduces the fit. The defaults are the estimator and its `random_state`.
-    errors : from `standard_errors`, for intervals in the table of groups and the profiles.
-    tests : from `bootstrap_lrt`.
+    errors : from `standard_errors`. By default they are computed, unless that would take long.
+    tests : from `bootstrap_lrt` or `sequential_lrt`.
     stability, covariates, outcomes : from `stability`, `relate_covariates` and `relate_outcomes`.
+    invariance : from `invariance_test`.
+    strata, psu : the survey's design. Like the weights, by default that of the fit.
     clusters : a number of groups to merge the components into, or "auto" for those that gaps
         divide. The default is the estimator's own groups.
     """
     from mixtura._report import pictures  # The command line has another process load Matplotlib.
 
     result = required_result(estimator, "save_report")
-    if (rows := rows_for(result.mixture, X, sample_weight, labels, measurement_errors)) is None:
-        raise ValueError("The report is made in one process; pass an array or a file, not Dask.")
+    roles = sample_weight, labels, measurement_errors, strata, psu
+    result, rows, design = Study.of(result, "save_report", X, *roles, checks=False)
     if clusters not in (None, "auto") and not (
         isinstance(clusters, int | np.integer) and clusters >= 1
     ):
         raise ValueError(f'clusters must be "auto" or a whole number from 1 up, not {clusters!r}.')
     clusters = int(clusters) if isinstance(clusters, np.integer) else clusters
-    result, rows = as_in_the_fit(result, rows)
     result = regrouped(result, rows, clusters)
     analysis = Analysis(
         result, rows, errors, tuple(tests), stability, covariates, outcomes, clusters
+    )
+    analysis = replace(
+        analysis, invariance=invariance, design=design if analysis.is_of_the_fit else None
     )
     _check(analysis)
     notes = [notes] if isinstance(notes, str) else notes
@@ -93,16 +102,19 @@ def save_report(
 
 
 def _check(analysis: Analysis) -> None:
-    check_errors(analysis.errors, analysis.result.mixture)
-    by_group: dict[str, Any] = {
-        "stability": analysis.stability and analysis.stability.jaccard,
-        "covariates": analysis.covariates and analysis.covariates.coefficients,
-        "outcomes": analysis.outcomes and analysis.outcomes.means,
-    }
-    sizes = analysis.scene.mixture.n_components, analysis.model.n_components
-    for name, values in by_group.items():
-        if values is not None and len(values) not in sizes:
-            raise ValueError(f"{name} is for {len(values)} groups; pass that of this model.")
+    check_errors(analysis.given_errors, analysis.result.mixture)
+    K = analysis.model.n_components
+    for name, own in ({"stability": analysis.stability} | relations.given(analysis)).items():
+        if own and (n := len(own.unit.clusters or _by_group(own))) != K:
+            raise ValueError(f"{name} is for {n} groups; pass that of this model.")
+
+
+def _by_group(found: Any) -> Any:
+    """Return an array of a result of inference that has a row for each group."""
+    name = next(
+        own for own in ("jaccard", "coefficients", "means", "shares") if hasattr(found, own)
+    )
+    return found.shares.T if name == "shares" else getattr(found, name)
 
 
 def write_report(
@@ -116,7 +128,8 @@ def write_report(
     notes: Iterable[str] = (),
     id: str | None = None,
 ) -> None:
-    # These two take a while, so they come before the wait for the pictures.
+    # These take a while, so they come before the wait for the pictures.
+    _ = analysis.comparison, analysis.pairs
     _environment().get_template("page.html")
     confidence = [" ".join(findings.confidence(analysis)), *relations.sentences(analysis)]
     write_page(
@@ -165,7 +178,7 @@ def _environment() -> "jinja2.Environment":
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters["counted"] = counted
+    environment.filters.update(counted=counted, listed=listed)
     environment.globals.update(
         doubts=doubts,
         findings=findings,

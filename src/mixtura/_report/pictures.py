@@ -90,6 +90,8 @@ def pngs(subject: Subject) -> tuple[dict[str, bytes], bool]:
         if has_bands(scene, columns):
             add_key(ax, scene, noise=False)
         images = {"figure": _png(panels), "profile_figure": _png(profiles)}
+        if subject.plot_format:
+            images["profile_plot"] = _for_a_journal(profiles, subject.plot_format)
     return images, not any("missing from font" in str(c.message) for c in complaints)
 
 
@@ -97,6 +99,14 @@ def _png(figure: Figure) -> bytes:
     figure.set_layout_engine("none")
     set_margins(figure)
     figure.savefig(image := io.BytesIO(), format="png", dpi=150, pil_kwargs={"compress_level": 3})
+    return image.getvalue()
+
+
+def _for_a_journal(figure: Figure, kind: str) -> bytes:
+    """Return a PDF with TrueType fonts, or an SVG. With no date, a run repeats its bytes."""
+    undated = {"CreationDate" if kind == "pdf" else "Date": None}
+    with _SETTINGS, matplotlib.rc_context({"pdf.fonttype": 42, "svg.hashsalt": "profiles"}):
+        figure.savefig(image := io.BytesIO(), format=kind, metadata=undated)
     return image.getvalue()
 
 

@@ -12,24 +12,23 @@ from mixtura._model.posterior import posterior
 from mixtura._plots.palette import NOISE_COLOUR, colour, column_titles, group_name
 from mixtura._report import profiles
 from mixtura._report.analysis import MOST_COMPARED, Analysis
-from mixtura._report.frames import model_rows
 from mixtura._report.identities import Identities
+from mixtura._report.profiles import MOST_COLUMNS
 from mixtura._report.survey import Leaders
 from mixtura._search.criteria import OK
 from mixtura._wording import counted, percent
 
 Item = TypeVar("Item")
+_Figure = tuple[str, Callable[[Any], str]]  # A column of the table of models, and its spelling.
 
 MOST_GROUPS = 48
-MOST_COLUMNS = 100
-MOST_OF_MANY_COLUMNS = (
-    30  # Of a table that has more, only those that differ most are worth reading.
-)
+MOST_OF_MANY_COLUMNS = 30  # Of a wider table, only those that differ most are worth reading.
 
 # So that no table is wider than a printed page.
 GROUPS_ACROSS = 6
 _TYPED_ACROSS = 4
 _SIZES_ACROSS = 12
+_MOST_PAIRS = 5
 
 
 class Cell(NamedTuple):
@@ -106,28 +105,70 @@ def types(analysis: Analysis) -> Grid:
 
 def by_size(analysis: Analysis) -> Grid:
     """The usual table of a paper: the chosen family, for each number of components."""
+    criteria = ("aic", "bic", "sabic", "caic", "icl")
+    return _of_each_size(
+        analysis,
+        {
+            "log-likelihood": ("log_likelihood", "{:,.1f}".format),
+            "parameters": ("n_parameters", "{:,}".format),
+            **{name.upper(): (name, "{:,.1f}".format) for name in criteria},
+            "entropy": ("relative_entropy", "{:.2f}".format),
+            "smallest": ("smallest_share", percent),
+        },
+    )
+
+
+def tests_by_size(analysis: Analysis) -> Grid:
+    """The rest of that table. It is empty if no test was made."""
+    bounds = {own.p_value: own.p_text.removeprefix("= ") for own in analysis.tests}
+    grid = _of_each_size(
+        analysis,
+        {
+            "G²": ("g_squared", "{:,.1f}".format),
+            "χ²": ("chi_squared", "{:,.1f}".format),
+            "df": ("df", "{:,}".format),
+            "VLMR p": ("vlmr_p_value", p_value),
+            "bootstrap p": ("p_value", bounds.__getitem__),
+            "replicated": ("n_replicated", "{:,}".format),
+        },
+    )
+    return grid if {cell.text for cell in grid[0]} - {"K", "replicated"} else []
+
+
+def _of_each_size(analysis: Analysis, figures: Mapping[str, _Figure]) -> Grid:
+    """Return these columns of the table of models, but for those that are empty."""
     family = analysis.result.cell.covariance_type
-    rows = [
-        r for r in model_rows(analysis.result, analysis.tests) if r["covariance_type"] == family
-    ]
-    figures: dict[str, tuple[str, Callable[[Any], str]]] = {
-        "log-likelihood": ("log_likelihood", "{:,.1f}".format),
-        "parameters": ("n_parameters", "{:,}".format),
-        **{name.upper(): (name, "{:,.1f}".format) for name in ("aic", "bic", "sabic", "icl")},
-        "entropy": ("relative_entropy", "{:.2f}".format),
-        "smallest": ("smallest_share", percent),
-        **({"p-value": ("p_value", "{:.2g}".format)} if analysis.tests else {}),
-    }
+    rows = [row for row in analysis.comparison.rows if row["covariance_type"] == family]
+
+    def has(row: Mapping[str, Any], name: str) -> bool:
+        return row[name] is not None and not math.isnan(row[name])
 
     def line(row: Mapping[str, Any]) -> list[Cell]:
         kind = "strong" if row["chosen"] else "" if row["status"] == OK else "excluded"
-        cells = (
-            "–" if math.isnan(row[name]) else show(row[name]) for name, show in figures.values()
-        )
+        cells = (show(row[name]) if has(row, name) else "–" for name, show in figures.values())
         mark = " ×" * (kind == "excluded")
         return [Cell(f"{row['n_components']}{mark}"), *(Cell(text, kind=kind) for text in cells)]
 
+    figures = {title: own for title, own in figures.items() if any(has(r, own[0]) for r in rows)}
     return [[Cell("K"), *map(Cell, figures)], *map(line, rows)]
+
+
+def worst_pairs(analysis: Analysis) -> Grid:
+    """The pairs of columns that are most related within the components."""
+    pairs = analysis.pairs[:_MOST_PAIRS]
+    return [[*map(Cell, ("columns", "χ²", "df", "p-value"))]] * bool(pairs) + [
+        [
+            Cell(f"{own['first']} and {own['second']}"),
+            Cell(f"{own['statistic']:,.1f}"),
+            Cell(f"{own['df']}"),
+            Cell(p_value(own["p_value"]), kind="strong" * own["is_clear"]),
+        ]
+        for own in pairs
+    ]
+
+
+def p_value(p: float) -> str:
+    return "–" if math.isnan(p) else "< 0.001" if p < 0.001 else f"{p:.2g}"
 
 
 def criteria(analysis: Analysis) -> list[Grid]:
@@ -169,7 +210,7 @@ def tests(analysis: Analysis) -> Grid:
         (
             f"K = {test.n_components} against {test.n_components + 1}",
             f"{test.statistic:,.1f}",
-            f"{test.p_value:.2g}",
+            test.p_text.removeprefix("= "),
             f"{test.n_boot:,}",
             f"{test.n_failed:,}",
         )

@@ -37,6 +37,17 @@ def expand_keys(given: Mapping[Any, str], names: Sequence[str]) -> dict[Any, str
     return expanded | {key: value for key, value in given.items() if not ranges.get(key)}
 
 
+def expand_pairs(given: Mapping[str, str], names: Sequence[str]) -> dict[str, str]:
+    """Pair the columns of two ranges in their order, or those of a range with one other."""
+    found = dict[str, str]()
+    for key, value in given.items():
+        keys, values = expand_ranges([key], names), expand_ranges([value], names)
+        if len(values) not in (1, len(keys)):
+            raise ValueError(f"{key!r} and {value!r} must name equally many columns.")
+        found |= zip(keys, values * len(keys), strict=False)
+    return found
+
+
 def present_columns(
     fitted: Sequence[str], names: Sequence[str], taken: Container[int | None] = ()
 ) -> list[str]:
