@@ -6,6 +6,7 @@ import re
 import numpy as np
 import polars as pl
 import pytest
+from scipy.stats import binomtest, norm
 
 import mixtura
 from tests.cli.shell import OUTPUT, columns, fit, joint, numbers, save, succeed
@@ -54,11 +55,16 @@ def test_old_faithful_has_two_groups_in_every_output():
     header, shares, counts, eruptions, _ = report["groups"].tables[0]
     assert (header, counts[1:]) == (["group", "0", "1"], ["175", "97"])
     long = faithful()[~is_short, 0]
-    assert numbers_in(shares[1]) == pytest.approx([100 * len(long) / 272], abs=0.2)
-    assert numbers_in(eruptions[1]) == pytest.approx([long.mean(), long.std()], abs=0.015)
+    # The groups are all but certain, so the joined one has the intervals of a plain sample.
+    share = binomtest(len(long), 272).proportion_ci(method="wilson")
+    assert numbers_in(shares[1]) == pytest.approx(100 * np.r_[len(long) / 272, share], abs=0.3)
+    ends = norm.interval(0.95, long.mean(), long.std() / len(long) ** 0.5)
+    assert numbers_in(eruptions[1]) == pytest.approx([long.mean(), long.std(), *ends], abs=0.015)
     own = profiles.filter(cluster=0, column="eruptions")
     assert own["cluster_mean"].to_list() == pytest.approx([long.mean()] * len(own), abs=0.01)
-    assert mixtura.profiles_table(model).columns == profiles.columns
+    assert own["cluster_mean_low"].to_list() == pytest.approx([ends[0]] * len(own), abs=0.01)
+    errors = mixtura.standard_errors(model, FAITHFUL)
+    assert mixtura.profiles_table(model, errors=errors).columns == profiles.columns
     assert "under 1% of the rows" in report["finding"].text
 
 

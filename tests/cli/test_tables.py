@@ -51,7 +51,8 @@ def test_models_have_the_figures_of_a_paper():
 def test_python_gives_the_same_tables():
     fit_gaussian(FAITHFUL, "-k", "1:3", "--covariance", "VVV")
     search = mixtura.GaussianMixtureSearch(range(1, 4), "VVV", random_state=0).fit(FAITHFUL)
-    models, profiles = mixtura.models_table(search), mixtura.profiles_table(search)
+    models = mixtura.compare_models(search, FAITHFUL).to_frame()
+    profiles = mixtura.profiles_table(search, errors=mixtura.standard_errors(search, FAITHFUL))
     assert set(search.results_) <= set(models.columns)
     assert_frame_equal(models, pl.read_csv(OUTPUT / "models.csv", schema=models.schema))
     assert_frame_equal(profiles, pl.read_csv(OUTPUT / "profiles.csv"))

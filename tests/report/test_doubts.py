@@ -67,7 +67,7 @@ def test_another_family_with_as_many_groups_is_no_rival():
 
 def test_a_bootstrap_test_that_disagrees_takes_the_place_of_the_evidence():
     def told(K, p):
-        test = SimpleNamespace(n_components=K, p_value=p, n_boot=99, n_failed=0)
+        test = SimpleNamespace(n_components=K, p_value=p, p_text=f"= {p}", n_boot=99, n_failed=0)
         analysis = replace(plain, tests=[test])
         vars(analysis)["misassigned"] = 0
         return " ".join([*doubts(analysis), *findings.confidence(analysis)])

@@ -46,7 +46,7 @@ def test_the_finding_is_in_plain_sentences(geyser):
     assert not re.search("Warning|evidence|component|bootstrap", text)
     assert "chosen by BIC among 8 models" in geyser[0]["choice"].text
     tests = geyser[0]["choice"].tables[-1]
-    assert (tests[1][0], tests[1][2]) == ("K = 2 against 3", "0.05")
+    assert (tests[1][0], tests[1][2]) == ("K = 2 against 3", "≤ 0.05")
 
 
 def test_groups_are_in_the_datas_units_with_intervals(geyser):

@@ -29,7 +29,7 @@ def fitted(
     whole: Input, parts: Sequence[Input], request: Request, checkpoint: Path | None
 ) -> Iterator[list[Result | Exception]]:
     """Yield each part's result, or why it has none. A checkpoint lasts until the block ends."""
-    specification, weight_type = _specification(request, whole), request.kind_of_weights
+    specification, weight_type = specification_of(request, whole), request.kind_of_weights
     procedure = Procedure(
         request.seed, sets_strays_aside=True, joins_components=not request.names_model
     )
@@ -87,7 +87,7 @@ def _sizes(request: Request, data: Input) -> range:
     return range(max(least, n_known), most + 1)
 
 
-def _specification(request: Request, data: Input) -> Specification:
+def specification_of(request: Request, data: Input) -> Specification:
     families, sizes = request.families, _sizes(request, data)
     if request.bayesian:
         return Specification((sizes[-1],), families, priors=Priors())

@@ -5,7 +5,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -20,6 +20,10 @@ from mixtura._report.doubts import doubts
 from mixtura._report.frames import filled
 from mixtura._search.criteria import CRITERIA, Criteria
 from mixtura._version import __version__
+
+if TYPE_CHECKING:
+    from mixtura._io.layout import SavedUnits
+    from mixtura._report.units import Story
 
 _MOST_PAIRS = 20
 _TEST_FIELDS = ("n_components", "statistic", "p_value", "is_bound", "n_boot", "n_failed")
@@ -86,6 +90,34 @@ def levels_as_json(
     levels = filled([{"level": name} | row for name, row in rows.items()])
     facts = {"n_rows": len(table.X), "columns": table.columns, "by": by, "levels": levels}
     return _signed(facts | {"notes": table.notes}, request, files)
+
+
+def story_as_json(
+    story: "Story",
+    saved: "SavedUnits",
+    table: Table,
+    request: Request,
+    notes: Sequence[str],
+    files: Mapping[str, Path],
+) -> str:
+    """Return the object for a model that is more than a plain mixture."""
+    (chosen,) = (row for row in story.tables["models"] if row["chosen"])
+    facts = {
+        "n_rows": len(table.X),
+        "columns": table.columns,
+        "format": saved.kind,
+        "n_clusters": chosen["n_components"],
+        **{
+            name: chosen[name]
+            for name in ("n_components", "log_likelihood", "n_parameters", *CRITERIA)
+        },
+        "weights": getattr(saved.model, "mixture", saved.model).weights,
+        **story.tables,
+        "headline": story.headline,
+        "notes": notes,
+        "warnings": story.cautions,
+    }
+    return _signed(facts, request, files)
 
 
 def _inferences(analysis: Analysis, K: int) -> dict[str, Any]:

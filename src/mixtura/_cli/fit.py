@@ -33,21 +33,29 @@ def run(request: Request, draw: Draw) -> None:
     request.check()
     with output_folder(request.folder), progress():
         check_folder(request.folder, request.files().values(), request.data)
-        data = read(request)
-        division = None if request.by is None else levels.divide(data, request)
-        parts = [*division.parts.values()] if division else [data]
-        with (
-            _resumable(request, data.table) as checkpoint,
-            fitted(data, parts, request, checkpoint) as results,
-        ):
-            if checkpoint:  # We hold its lock, so no other long fit is writing here.
-                remove_drafts(request.folder)
-            if division:
-                lines = levels.conclude(division, results, data.table, request)
-            else:
-                outcome = examine(results[0], data, request, warn)
-                lines = _conclude(outcome, data.table, request, draw)
+        if request.kind:
+            from mixtura._cli import units
+
+            lines = units.fit(request)
+        else:
+            lines = _fit(request, draw)
     show(lines)
+
+
+def _fit(request: Request, draw: Draw) -> list[str]:
+    """Fit a plain mixture to the table or to each level, and return the lines to print."""
+    data = read(request)
+    division = None if request.by is None else levels.divide(data, request)
+    parts = [*division.parts.values()] if division else [data]
+    with (
+        _resumable(request, data.table) as checkpoint,
+        fitted(data, parts, request, checkpoint) as results,
+    ):
+        if checkpoint:  # We hold its lock, so no other long fit is writing here.
+            remove_drafts(request.folder)
+        if division:
+            return levels.conclude(division, results, data.table, request)
+        return _conclude(examine(results[0], data, request, warn), data.table, request, draw)
 
 
 def _conclude(outcome: Outcome, table: Table, request: Request, draw: Draw) -> list[str]:

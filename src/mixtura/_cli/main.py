@@ -19,7 +19,9 @@ from mixtura._cli.options import (
     reading_options,
     relation_options,
     share,
+    split_each,
     survey_options,
+    unit_options,
     whole_number,
 )
 from mixtura._cli.terminal import replace_closed_streams
@@ -121,6 +123,25 @@ def main() -> None:
     "the order wanted.  [default: largest first]",
 )
 @relation_options
+@click.option("--one-step", is_flag=True, help="Fit the covariates together with the groups.")
+@unit_options
+@names_option("--predictors", "A,B", "Of the response.  [default: all other columns]")
+@click.option("--degree", metavar="N", type=whole_number(0, 6), help="Of trajectories.")
+@choice_option("--random-effects", "none", "intercept", "slope", help="Of a unit's own trajectory.")
+@choice_option(
+    "--residuals",
+    *("equal", "class", "time", "both"),
+    help="What the variance about it depends on. These three are by default chosen.",
+)
+@click.option("--chain", is_flag=True, help="Fit a hidden Markov chain to the rows in their order.")
+@click.option(
+    "--wave",
+    "waves",
+    metavar="A,B",
+    multiple=True,
+    callback=split_each,
+    help="The columns of one time, for a chain in a wide table. Repeat it for each time.",
+)
 @names_option(
     "--types",
     "auto|COLUMN=TYPE",
@@ -176,8 +197,9 @@ def fit(context: click.Context, /, **options: Any) -> None:
     """
     reading = {name: options.pop(name) for name in READING}
     options |= {"words": context.meta[_WORDS], "reading": reading}
-    # First, so that both processes load their libraries at once. With --by there are no figures.
-    with drawing(ahead=options["by"] is None) as draw:
+    # First, so that both processes load their libraries at once. It draws only a plain mixture.
+    others = "by", "response", "unit", "time", "chain", "waves", "one_step"
+    with drawing(ahead=not any(map(options.get, others))) as draw:
         from mixtura._cli import fit, request
 
         fit.run(request.Request(**options), draw)
@@ -189,6 +211,9 @@ def fit(context: click.Context, /, **options: Any) -> None:
 @_csv_output
 @names_option("--columns", "A,B", "The columns that stand for the model's, if their names differ.")
 @errors_option
+@names_option("--response", "Y", "Where the model has one.  [default: as in the fit]")
+@click.option("--unit", metavar="COLUMN", help="Likewise.")
+@click.option("--time", metavar="COLUMN", help="Likewise.")
 @reading_options
 def predict(
     model: str, data: str, output: str | None, columns: tuple[str, ...], **reading: Any
@@ -200,7 +225,8 @@ def predict(
     """
     from mixtura._cli.saved import predict
 
-    predict(model, data, output, columns, reading)
+    roles = {name: reading.pop(name) for name in ("response", "unit", "time")}
+    predict(model, data, output, columns, roles, reading)
 
 
 @main.command()

@@ -78,6 +78,13 @@ def _split_names(
     return tuple(filter(None, names))
 
 
+def split_each(
+    context: click.Context, option: click.Parameter, texts: tuple[str, ...]
+) -> tuple[tuple[str, ...], ...]:
+    """Each use of the flag gives a list of its own."""
+    return tuple(_split_names(context, option, (text,)) for text in texts)
+
+
 def _split_spellings(
     context: click.Context, option: click.Parameter, texts: tuple[str, ...]
 ) -> tuple[str, ...]:
@@ -146,6 +153,22 @@ relation_options = together(
         "--invariance",
         metavar="COLUMN",
         help="Test that the groups are the same at each level of this column, such as a country.",
+    ),
+)
+
+unit_options = together(
+    names_option(
+        "--response",
+        "Y|Y1:Y6",
+        "Fit a regression of this column in each group, or with --time a trajectory. Several "
+        "columns are the times of a wide table.",
+    ),
+    click.option("--unit", metavar="COLUMN", help="The person or thing that has several rows."),
+    click.option(
+        "--time",
+        metavar="COLUMN",
+        help="Each row's time, or a number for each column of --response. Without --response, "
+        "rows move between states as a hidden Markov chain.",
     ),
 )
 

@@ -1,5 +1,6 @@
 """From a request to its table, and to the columns that go beside the fit."""
 
+import itertools
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -15,16 +16,24 @@ from mixtura._data.dataset import recoded
 from mixtura._data.design import Design
 from mixtura._data.weights import SAMPLING
 from mixtura._fit.borrowing import FEWEST_ROWS_OF_A_GROUP
+from mixtura._io.columns.identifiers import words_of
 from mixtura._io.levels import rows_at, rows_by_level
 from mixtura._io.options import Options, as_options
 from mixtura._io.spool import batch_rows
 from mixtura._io.table import Table, conformed, read_beside, read_with
 from mixtura._model.variables import AUTO, LEVELLED, Variable, asked_variables
 from mixtura._rows import Block
+from mixtura._schema.column import Column
 from mixtura._schema.names import expand_keys, expand_ranges
 from mixtura._schema.schema import Schema
 from mixtura._sources.opening import open_rows
 from mixtura._wording import folded, named_columns
+
+_UNIT = re.compile(
+    r"\b(id|uid|uuid|identifier)$|^(pid|seqn|subj|subject|person|patient|participant|respondent"
+    r"|individual|user|customer|student|pupil|child|case|unit)( ?(id|no|nr|num|number|code))?$"
+)
+_FEWEST_UNITS = 8  # Fewer values are those of a category.
 
 
 class Related(NamedTuple):
@@ -72,6 +81,22 @@ def rows_of(table: Table, schema: Schema | None = None) -> Block:
     return recoded(rows, schema, table._schema) if schema else rows
 
 
+def with_all_levels(schemas: Sequence[Schema]) -> Schema:
+    """Join the schemas of levels or of waves, each of which has only its own rows' categories."""
+
+    def joined(columns: tuple[Column, ...]) -> Column:
+        if len({not own.levels for own in columns}) > 1:
+            raise ValueError(
+                f"{columns[0].name!r} holds numbers at one time, and words at another."
+            )
+        codes = {
+            level: own.codes[i : i + 1] for own in columns for i, level in enumerate(own.levels)
+        }
+        return replace(columns[0], levels=tuple(codes), codes=sum(codes.values(), ()))
+
+    return replace(schemas[0], columns=tuple(map(joined, zip(*schemas, strict=True))))
+
+
 def read(request: Request) -> Input:
     options = as_options(
         columns=request.columns or None,
@@ -83,8 +108,33 @@ def read(request: Request) -> Input:
         **request.reading,
     )
     table = _without_sparse_columns(_fitted_columns(request, options))
+    if not request.kind and (unit := repeated_identifier(table, request.set_aside)):
+        advice = (
+            f"The values of {unit!r} repeat, so some rows may belong together, but this fit takes "
+            "them as independent. --unit, with --time or --response, fits repeated measurements."
+        )
+        table = replace(table, notes=(*table.notes, advice))
     data = with_other_columns(table, request)
     return data._replace(variables=None if types is None else asked_variables(types, table._schema))
+
+
+def repeated_identifier(table: Table, roles: Mapping[str, str]) -> str | None:
+    """Return a column that seems to name people or the like, most of whom have several rows."""
+    names, taken = (
+        table._grid.names,
+        {folded(name) for name, flag in roles.items() if flag != "--id"},
+    )
+    suspects = [
+        j
+        for j, name in enumerate(names)
+        if folded(name) not in taken and (_UNIT.search(words_of(name)) or name in roles)
+    ]
+    for batch in itertools.islice(table._grid.batches(suspects), 1) if suspects else ():
+        for j, cells in zip(suspects, batch.cells, strict=True):
+            given = cells.drop_nulls()
+            if _FEWEST_UNITS <= given.n_unique() <= len(given) / 1.5:
+                return names[j]
+    return None
 
 
 def with_other_columns(table: Table, request: Request) -> Input:

@@ -17,7 +17,7 @@ RECORD = ".mixtura.sha256"
 
 # Every file that a run may write, with text that marks it as ours where the record is missing.
 _MARKS = {
-    "model.json": rb'"format": "mixtura\.index"|\n  "training": ',
+    "model.json": rb'"format": "mixtura\.index"|\n  "(training|layout)": ',
     "models/*.json": rb'\n  "training": ',
     "assignments.csv": rb"uncertainty,log_density",
     "summary.csv": rb"n_rows,n_components,",
@@ -27,6 +27,9 @@ _MARKS = {
     "outcomes.csv": rb"outcome,mean,",
     "pairwise.csv": rb"role,variable,first,",
     "invariance.csv": rb"group,share,n_rows,",
+    "coefficients.csv": rb"component,term,coefficient,",
+    "transitions.csv": rb"from,to,probability",
+    "groups.png": rb"Software\0Matplotlib",
     "report.html": rb"<pre><code>mixtura fit ",
     "three-panels.png": rb"Software\0Matplotlib",
     "profiles.png": rb"Software\0Matplotlib",

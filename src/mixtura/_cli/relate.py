@@ -86,9 +86,7 @@ def _with_the_survey_of(saved: SavedModel, table: Table, request: Request) -> Re
             note(f"Took --{flag} {column}, as the fit did.")
             request = replace(request, **{flag: column})
         else:
-            warn(
-                f"The fit had --{flag} {column}, which these rows lack; name theirs if they have any."
-            )
+            warn(f"The fit had --{flag} {column}, which these rows lack; name any of their own.")
     return request if request.weight_type != AUTO else replace(request, weight_type=kind)
 
 

@@ -4,14 +4,15 @@ import itertools
 import math
 import shlex
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import MISSING, dataclass, field, fields
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from mixtura._cli.outputs import STANDARD_STREAM
 from mixtura._cli.terminal import printable
 from mixtura._covariance.families import COVARIANCE_TYPES, FACTOR, SCIKIT_LEARN_NAMES
 from mixtura._limits import check_size
+from mixtura._model.document import CHAIN, GROWTH, LOGIT, REGRESSION
 from mixtura._model.variables import AUTO, checked_type
 from mixtura._refusals import REFUSALS, Feature
 from mixtura._sources.extras import require
@@ -50,8 +51,46 @@ _NEEDS: dict[str, list[tuple[str, ...]]] = {
     "reference": [("covariates",)],
     "adjust": [("covariates",), ("outcomes",)],
     "assignment": [("covariates", "outcomes")],
+    "one_step": [("covariates",)],
 }
 _EFFORT_OF_A_STUDY = 20
+
+
+class _Kind(NamedTuple):
+    title: str
+    tables: tuple[str, ...]  # Beside the assignments and the models.
+    flags: tuple[str, ...]  # Beside those of all kinds.
+
+
+_OF_ALL_KINDS = (
+    "sizes",
+    "criterion",
+    "exclude",
+    "weights",
+    "weight_type",
+    "types",
+    "id",
+    "seed",
+    "as_json",
+)
+_OF_GROWTH = ("degree", "random_effects", "residuals")
+_OF_PROFILES = ("columns", "covariance", "tails", "structure")
+_KINDS = {
+    REGRESSION: _Kind("regressions", ("coefficients",), ("response", "predictors", "unit")),
+    GROWTH: _Kind("trajectories", ("coefficients",), ("response", "unit", "time", *_OF_GROWTH)),
+    CHAIN: _Kind(
+        "a hidden Markov chain",
+        ("profiles", "transitions"),
+        ("unit", "time", "chain", "waves", *_OF_PROFILES),
+    ),
+    LOGIT: _Kind(
+        "--one-step", ("profiles", "covariates"), ("one_step", "covariates", *_OF_PROFILES)
+    ),
+}
+
+
+def _flag(field: str) -> str:
+    return "--wave" if field == "waves" else f"--{field.replace('_', '-')}"
 
 
 @dataclass(frozen=True)
@@ -85,6 +124,16 @@ class Request:
     adjust: bool = False
     assignment: str | None = None
     invariance: str | None = None
+    one_step: bool = False
+    response: tuple[str, ...] = ()
+    predictors: tuple[str, ...] = ()
+    unit: str | None = None
+    time: str | None = None
+    degree: int | None = None
+    random_effects: str | None = None
+    residuals: str | None = None
+    chain: bool = False
+    waves: tuple[tuple[str, ...], ...] = ()
     types: tuple[str, ...] = ()
     tails: str | None = None
     structure: str = AUTO
@@ -112,6 +161,12 @@ class Request:
 
     def files(self, tables: Collection[str] | None = None) -> dict[str, Path]:
         """Return the files to write, by name. Given the tables in hand, it omits the others."""
+        if self.kind:
+            names = {
+                own: f"{own}.csv" for own in (*_KINDS[self.kind].tables, "assignments", "models")
+            }
+            names |= {"model": "model.json", "report": "report.html", "figure": "groups.png"}
+            return {name: self.folder / file for name, file in names.items()}
         related = [own for own in self.relations if tables is None or own in tables]
         figures = {"figure": "three-panels.png", "profile_figure": "profiles.png"}
         figures |= {"profile_plot": f"profiles.{self.plot_format}"} if self.plot_format else {}
@@ -121,6 +176,21 @@ class Request:
         names = {stem: f"{stem}.csv" for stem in stems}
         names |= {"model": "model.json", "report": "report.html"} | last
         return {name: self.folder / file for name, file in names.items()}
+
+    @property
+    def kind(self) -> str | None:
+        """The format of the model's file, unless it is a plain mixture."""
+        if self.response:
+            return GROWTH if self.time is not None or self._is_wide else REGRESSION
+        if self.chain or self.waves or self.unit is not None or self.time is not None:
+            return CHAIN
+        return LOGIT if self.one_step else None
+
+    @property
+    def _is_wide(self) -> bool:
+        """Whether the response is several columns. Beside --predictors, a colon is in a name."""
+        is_range = ":" in "".join(self.response) and not self.predictors
+        return len(self.response) > 1 or is_range
 
     @property
     def relations(self) -> list[str]:
@@ -176,6 +246,7 @@ class Request:
         roles = {"--covariates": self.covariates, "--outcomes": self.outcomes, "--by": [self.by]}
         roles |= {"--errors": [*self.errors.values()], "--id": [self.id]}
         roles |= {f"--{own}": [getattr(self, own)] for own in ("strata", "psu", "invariance")}
+        roles |= {"--unit": [self.unit], "--time": [None if self._is_wide else self.time]}
         return {name: flag for flag, names in roles.items() for name in names if name is not None}
 
     @property
@@ -204,6 +275,10 @@ class Request:
             raise ValueError("--types takes one type for all columns, or COLUMN=TYPE for some.")
         return named or default
 
+    @property
+    def types_by_column(self) -> dict[str, str]:
+        return {name: kind for name, kind in self._types.items() if name}
+
     def type_of(self, column: str) -> str:
         return next(
             (kind for name, kind in self._types.items() if folded(name) == folded(column)), AUTO
@@ -218,6 +293,7 @@ class Request:
     def check(self) -> None:
         """Refuse what no data could make right, before a long file is read."""
         families, _ = self.families, self.group_order
+        self._check_kind()
         for flag, others in _NEEDS.items():
             for some in others if self._uses(flag) else ():
                 if not any(map(self._uses, some)):
@@ -239,6 +315,27 @@ class Request:
             require("torch", "torch")
         if self.scheduler is not None:
             require("dask", "dask.array", "distributed")
+
+    def _check_kind(self) -> None:
+        """Refuse the flags that this kind of model does not take."""
+        defaults = {own.name: own.default for own in fields(self) if own.default is not MISSING}
+        given = (name for name, default in defaults.items() if getattr(self, name) != default)
+        flags, kind = {*given, *["errors"] * bool(self.errors)}, _KINDS.get(self.kind or "")
+        if kind and (others := sorted(flags - {*_OF_ALL_KINDS, *kind.flags})):
+            raise ValueError(f"{_flag(others[0])} does not work with {kind.title}; leave it out.")
+        if not kind and (others := sorted(flags & {"predictors", *_OF_GROWTH})):
+            raise ValueError(f"{_flag(others[0])} needs --response.")
+        if self.kind == GROWTH and not self._is_wide and self.unit is None:
+            raise ValueError(
+                "Trajectories need --unit, to say whose each row is. For regressions on time, "
+                "name it in --predictors; for states along one series, leave out --response."
+            )
+        if self.waves and (len(self.waves) < 2 or self.columns or self.time is not None):
+            raise ValueError(
+                "Give --wave for each of two times or more, and no --columns or --time."
+            )
+        if self.kind in (REGRESSION, GROWTH) and self._types.get("", AUTO) != AUTO:
+            raise ValueError("With --response, --types names its columns, as in y=count.")
 
     def _uses(self, flag: str) -> bool:
         """Whether the flag was given, and changes the fit."""

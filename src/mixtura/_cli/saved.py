@@ -10,11 +10,12 @@ import polars as pl
 
 from mixtura._arrays import Floats
 from mixtura._cli.outputs import STANDARD_STREAM, check_target
-from mixtura._cli.reading import rows_of
+from mixtura._cli.reading import rows_of, with_all_levels
 from mixtura._cli.terminal import note, printing, prints_to_file, progress, warn
 from mixtura._files import atomic
 from mixtura._io.alike import read_alike
 from mixtura._io.formats.detection import open_grid
+from mixtura._io.layout import SavedUnits
 from mixtura._io.levels import rows_by_level
 from mixtura._io.options import as_options
 from mixtura._io.results import assignments, assignments_by_level, draws, verdicts, write_csv
@@ -25,7 +26,6 @@ from mixtura._model.support import checked
 from mixtura._model.training import Departures
 from mixtura._plots.palette import column_titles
 from mixtura._rows import Block
-from mixtura._schema.column import Column
 from mixtura._schema.names import expand_ranges
 from mixtura._schema.schema import Schema
 from mixtura._wording import counted, listed
@@ -34,8 +34,23 @@ _OTHER_FORMATS = (".xlsx", ".xls", ".ods", ".parquet", ".npy", ".json", ".tsv", 
 
 
 def predict(
-    model: str, data: str, output: str | None, columns: Sequence[str], reading: Mapping[str, Any]
+    model: str,
+    data: str,
+    output: str | None,
+    columns: Sequence[str],
+    roles: Mapping[str, Any],
+    reading: Mapping[str, Any],
 ) -> None:
+    if other := SavedUnits.read(model):
+        from mixtura._cli import units
+
+        if columns or reading["errors"]:
+            raise ValueError("--columns and --errors are for a plain mixture; leave them out.")
+        target = _target(output, [model, data])
+        _write(units.predict(other, data, roles, reading), target)
+        return
+    if any(roles.values()):
+        raise ValueError("The model is a plain mixture; leave out --response, --unit and --time.")
     if index := Index.read(model):
         _predict_by_level(index, model, data, output, columns, reading)
         return
@@ -49,6 +64,12 @@ def predict(
 
 
 def sample(model: str, n_rows: int, seed: int | None, output: str | None) -> None:
+    if other := SavedUnits.read(model):
+        from mixtura._cli import units
+
+        target = _target(output, [model])
+        _write(units.sample(other, n_rows, seed), target)
+        return
     saved, target = one_model(model), _target(output, [model])
     _write(draws(saved, column_titles(saved.mixture), n_rows, seed), target)
 
@@ -88,7 +109,7 @@ def _predict_by_level(
     paths = {level: Path(model).parent / name for level, name in index.models.items()}
     target = _target(output, [model, data, *map(str, paths.values())])
     models = {level: SavedModel.read(path) for level, path in paths.items()}
-    schema = _with_all_levels([schema_of(saved.mixture) for saved in models.values()])
+    schema = with_all_levels([schema_of(saved.mixture) for saved in models.values()])
     table = read_for(next(iter(models.values())), schema, data, columns, reading)
     by, places = rows_by_level(table, index.by)
     if len(unknown := [level for level in places if level not in paths]) == len(places):
@@ -144,18 +165,6 @@ def _header(data: str, reading: Mapping[str, Any]) -> Sequence[str]:
         raise ValueError("A pipe can be read only once, so name each column, and no range.")
     with open_grid(data, as_options(**reading)) as grid:
         return grid.names
-
-
-def _with_all_levels(schemas: Sequence[Schema]) -> Schema:
-    """Join the schemas of the models of --by, each of which has only its own rows' categories."""
-
-    def joined(columns: tuple[Column, ...]) -> Column:
-        codes = {
-            level: own.codes[i : i + 1] for own in columns for i, level in enumerate(own.levels)
-        }
-        return replace(columns[0], levels=tuple(codes), codes=sum(codes.values(), ()))
-
-    return replace(schemas[0], columns=tuple(map(joined, zip(*schemas, strict=True))))
 
 
 def _check_count(mixture: Mixture, names: Sequence[str], subject: str) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mixtura._cli.layout import aligned, paragraph
 from mixtura._cli.terminal import printable
@@ -11,6 +11,9 @@ from mixtura._report.analysis import Analysis
 from mixtura._report.doubts import doubts
 from mixtura._report.traits import MOST_TRAITS
 from mixtura._wording import listed, percent
+
+if TYPE_CHECKING:
+    from mixtura._report.units import Story
 
 _SCREEN = 24  # Lines.
 _MOST_GROUPS = 12
@@ -33,6 +36,19 @@ def lines(analysis: Analysis, files: Mapping[str, Path], names_model: bool) -> l
 
 def relate_lines(analysis: Analysis, files: Mapping[str, Path]) -> list[str]:
     return _joined([*map(paragraph, relations.sentences(analysis)), _written(files)])
+
+
+def story_lines(story: "Story", files: Mapping[str, Path]) -> list[str]:
+    portraits = [
+        line for own in story.portraits for line in paragraph(own.text, own.detail, indent="  ")
+    ]
+    grids = (
+        [f"{own.title}:", *aligned([[cell.text for cell in line] for line in grid[:_SCREEN]])]
+        for own in story.sections
+        for grid in own.grids[: own.is_summary]
+    )
+    sentences = paragraph(*story.cautions, *story.sentences)
+    return _joined([paragraph(story.headline), portraits, *grids, sentences, _written(files)])
 
 
 def levels_lines(

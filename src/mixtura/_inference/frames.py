@@ -39,6 +39,7 @@ def frame_of(columns: Mapping[str, Sequence[Any]]) -> "DataFrame":
 
     def series(name: str, cells: Sequence[Any]) -> pl.Series:
         dtype = pl.Series(cells, strict=False).dtype  # Floats, even if all of them are NaN.
+        dtype = pl.String() if dtype == pl.Null else dtype  # As a reader of CSV would take it.
         return pl.Series(name, [c if c == c else None for c in cells], dtype, strict=False)
 
     return pl.DataFrame([series(*column) for column in columns.items()])

@@ -38,7 +38,7 @@ def assignments(
 ) -> Iterator[pl.DataFrame]:
     """The user's cells, and beside each row what the model says of it."""
     K = saved.mixture.n_components
-    return _with_cells(table, K, lambda some: verdicts(saved, rows[some], watch))
+    return with_cells(table, K, lambda some: verdicts(saved, rows[some], watch))
 
 
 def assignments_by_level(
@@ -55,7 +55,7 @@ def assignments_by_level(
     ours = ours.select(sorted(ours.columns, key=_place_among_verdicts))
     order = np.full(len(table.X), len(ours) - 1)
     order[np.concatenate(places)] = np.arange(len(ours) - 1)
-    return _with_cells(table, ours.width, lambda some: ours[order[some]])
+    return with_cells(table, ours.width, lambda some: ours[order[some]])
 
 
 def _place_among_verdicts(name: str) -> tuple[int, int]:
@@ -85,6 +85,15 @@ def verdicts(saved: SavedModel, rows: Block, watch: Watch | None = None) -> pl.D
     return pl.DataFrame(_blanked(ours, rows.ungrouped) | _blanked(scores, rows.empty))
 
 
+def verdicts_of(labels: Integers, gamma: Floats, log_density: Floats) -> pl.DataFrame:
+    """Return those columns for a model whose components are its groups. A label of −1 is none."""
+    ours = {"component": pl.Series(labels), "cluster": pl.Series(labels)}
+    shares = np.where(gamma < _SMALLEST_IN_EXCEL, 0, gamma).T
+    ours |= {f"p_{k}": pl.Series(p) for k, p in enumerate(shares)}
+    ours["uncertainty"] = pl.Series(np.maximum(1 - gamma[np.arange(len(gamma)), labels], 0))
+    return pl.DataFrame(_blanked(ours | {"log_density": pl.Series(log_density)}, labels < 0))
+
+
 def _blanked(columns: dict[str, pl.Series], rows: Flags) -> dict[str, pl.Series]:
     places = np.flatnonzero(rows)
     return {
@@ -100,15 +109,15 @@ def draws(
     for done in range(0, max(n_rows, 1), size):  # Even no rows have a header.
         X, z = sample_rows(saved.mixture, min(size, n_rows - done), rng)
         ours = _states(saved, z, np.append(saved.groups, NOISE)[z])
-        yield _beside(
-            pl.DataFrame(dict(zip(names, _own_values(saved.mixture, X), strict=True))),
+        yield beside(
+            pl.DataFrame(dict(zip(names, own_values(saved.mixture, X), strict=True))),
             pl.DataFrame(ours),
         )
         _progress.report("Drawing rows", done + len(X), n_rows)
 
 
 def with_level(by: str, levels: Sequence[str], ours: pl.DataFrame) -> pl.DataFrame:
-    return _beside(pl.Series(by, levels, pl.String).to_frame(), ours)
+    return beside(pl.Series(by, levels, pl.String).to_frame(), ours)
 
 
 def save_csv(frames: Iterable[pl.DataFrame], path: Path) -> None:
@@ -132,7 +141,7 @@ def _batch_rows(n_columns: int) -> int:
     return max(_BATCH_CELLS // n_columns, 1)
 
 
-def _with_cells(
+def with_cells(
     table: Table, n_ours: int, ours: Callable[[slice], pl.DataFrame]
 ) -> Iterator[pl.DataFrame]:
     done = 0
@@ -142,7 +151,7 @@ def _with_cells(
             fitted = zip(table._positions, table._schema, table.X[rows].T, strict=True)
             values = {j: x for j, column, x in fitted if not (column.levels or column.is_box)}
             cells = [_as_read(c, values[j]) if j in values else c for j, c in enumerate(own)]
-            yield _beside(pl.DataFrame(cells), ours(rows))
+            yield beside(pl.DataFrame(cells), ours(rows))
             done = rows.stop
             _progress.report("Assigning rows", done, len(table.X))
 
@@ -157,7 +166,7 @@ def _as_read(cells: pl.Series, values: Floats) -> pl.Series:
     return cells if plain.all() else text.zip_with(plain, numbers.cast(pl.String)).alias(cells.name)
 
 
-def _own_values(mixture: Mixture, X: Floats) -> Iterator[pl.Series]:
+def own_values(mixture: Mixture, X: Floats) -> Iterator[pl.Series]:
     """Categories by name, and counts and codes as whole numbers."""
     for x, variable in zip(X.T, variables_of(mixture), strict=True):
         column, is_discrete = pl.Series(x), variable.levels or variable.grid == 1
@@ -184,7 +193,7 @@ def _states(saved: SavedModel, z: Integers, clusters: Integers) -> dict[str, pl.
     return columns
 
 
-def _beside(own: pl.DataFrame, ours: pl.DataFrame) -> pl.DataFrame:
+def beside(own: pl.DataFrame, ours: pl.DataFrame) -> pl.DataFrame:
     """Join our columns to the user's, and prefix any name that is taken in any letter case."""
     taken = {name.casefold() for name in own.columns}
 

@@ -76,7 +76,8 @@ class Grouping:
         if not self.is_joined:  # Diagonal matrices and factors keep their form.
             given = arguments_of(gaussians)
             moved = {name: given[name][self.leaders] for name in _BY_COMPONENT if name in given}
-            return Mixture(**given | moved | {"classes": classes})
+            given |= moved | {"classes": classes}
+            return Mixture(**given)
         means = self.averaged(gaussians.means.T).T
         gaps = gaussians.means - means[self.groups]
         squares = gaussians.covariances + gaps[:, None] * gaps[..., None]

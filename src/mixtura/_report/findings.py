@@ -64,7 +64,7 @@ def _number(analysis: Analysis) -> list[str]:
     no_gap = "no gap sets a further group apart"
     if not rival:
         return [f"{no_gap.capitalize()}." if is_joined else "No other number could be fitted."]
-    strength, how = next(words for least, *words in _EVIDENCE if round(rival.lag, 1) >= least)
+    strength, how = evidence(rival.lag)
     if is_joined:
         return [f"Fewer groups would describe the rows {how} less well, and {no_gap}."]
     other = f"{rival_name(analysis, rival)} would describe the rows {how} less well"
@@ -84,13 +84,21 @@ def _assignments(analysis: Analysis) -> list[str]:
     survey, share, about = analysis.survey, analysis.misassigned, "about"
     if share is None:
         share, about = survey.doubt / survey.weight, "at least"
-    verdict = next(words for least, words in _OVERLAP if share >= least)
     subject = "The groups" if analysis.n_used > 1 else "The group and the noise"
+    labelled = " Rows with a known label count as certain." * bool(survey.n_labelled)
+    return [f"{subject} {overlap(share, about, _whole(analysis))} group.{labelled}"]
+
+
+def evidence(lag: float) -> list[str]:
+    """Return how strong the evidence of this margin is, and by how much the rival is worse."""
+    return next(words for least, *words in _EVIDENCE if round(lag, 1) >= least)
+
+
+def overlap(share: float, about: str, whole: str) -> str:
+    """Return the verdict on so many wrong assignments, without its last word."""
+    verdict = next(words for least, words in _OVERLAP if share >= least)
     figure = "under 1%" if share < 0.01 else f"{about} {share:.0%}"
-    return [
-        f"{subject} {verdict}: {figure} of {_whole(analysis)} are likely to be in the wrong group."
-        + " Rows with a known label count as certain." * bool(survey.n_labelled)
-    ]
+    return f"{verdict}: {figure} of {whole} are likely to be in the wrong"
 
 
 def on_pairs(analysis: Analysis) -> str:

@@ -7,7 +7,7 @@ import io
 import re
 import threading
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
@@ -100,6 +100,17 @@ def _png(figure: Figure) -> bytes:
     set_margins(figure)
     figure.savefig(image := io.BytesIO(), format="png", dpi=150, pil_kwargs={"compress_level": 3})
     return image.getvalue()
+
+
+def of_figure(
+    paint: Callable[[Figure], None], size: tuple[float, float], description: str
+) -> tuple[Picture, bytes]:
+    """Return one figure for the page, and as a PNG file."""
+    with _house_style():
+        paint(figure := Figure(size, layout="constrained"))
+        figure.savefig(image := io.BytesIO(), format="png", dpi=150)
+        figure.set_layout_engine("none")
+        return _svg(figure, description, 0), image.getvalue()
 
 
 def _for_a_journal(figure: Figure, kind: str) -> bytes:

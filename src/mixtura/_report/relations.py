@@ -45,14 +45,14 @@ def rows(analysis: Analysis) -> dict[str, list[dict[str, Any]]]:
 def pairwise(analysis: Analysis, role: str) -> Grid:
     """The Wald tests of each pair of groups. With two groups, they say nothing new."""
     own = getattr(analysis, f"{role}s")
-    rows, title = own.pairwise().to_dicts(), own.unit.title
+    rows, analysis = own.pairwise().to_dicts(), analysis.grouped_as(own.unit)
     if len({(row["first"], row["second"]) for row in rows}) < 2 or len(rows) > _MOST_PAIRS:
         return []
 
     def line(row: dict[str, Any]) -> Iterator[Cell]:
         error, p = row["standard_error"] or math.inf, row["p_value"]
         yield Cell(row[role])
-        yield Cell(f"{title(row['second'])} against {title(row['first'])}", kind="words")
+        yield from (state(analysis, row[own]) for own in ("second", "first"))
         yield Cell(to_precision(row["difference"], 10 * error) if error < math.inf else "–")
         yield from map(
             Cell, ["–"] * 2 if p is None else [f"{row['statistic']:,.1f}", f"{row['df']}"]
@@ -60,7 +60,7 @@ def pairwise(analysis: Analysis, role: str) -> Grid:
         yield Cell("–") if p is None else Cell(p_value(p), kind="strong" * (p <= LEVEL))
 
     difference = "log odds" if role == "covariate" else "difference"
-    header = [Cell(role), Cell("groups", kind="words")]
+    header = [Cell(role), Cell("group"), Cell("against")]
     return [
         [*header, *map(Cell, (difference, "Wald", "df", "p-value"))],
         *([*line(r)] for r in rows),

@@ -103,11 +103,11 @@ def types(analysis: Analysis) -> Grid:
     ]
 
 
-def by_size(analysis: Analysis) -> Grid:
+def by_size(models: Sequence[Mapping[str, Any]]) -> Grid:
     """The usual table of a paper: the chosen family, for each number of components."""
     criteria = ("aic", "bic", "sabic", "caic", "icl")
     return _of_each_size(
-        analysis,
+        models,
         {
             "log-likelihood": ("log_likelihood", "{:,.1f}".format),
             "parameters": ("n_parameters", "{:,}".format),
@@ -122,7 +122,7 @@ def tests_by_size(analysis: Analysis) -> Grid:
     """The rest of that table. It is empty if no test was made."""
     bounds = {own.p_value: own.p_text.removeprefix("= ") for own in analysis.tests}
     grid = _of_each_size(
-        analysis,
+        analysis.comparison.rows,
         {
             "G²": ("g_squared", "{:,.1f}".format),
             "χ²": ("chi_squared", "{:,.1f}".format),
@@ -135,10 +135,10 @@ def tests_by_size(analysis: Analysis) -> Grid:
     return grid if {cell.text for cell in grid[0]} - {"K", "replicated"} else []
 
 
-def _of_each_size(analysis: Analysis, figures: Mapping[str, _Figure]) -> Grid:
+def _of_each_size(models: Sequence[Mapping[str, Any]], figures: Mapping[str, _Figure]) -> Grid:
     """Return these columns of the table of models, but for those that are empty."""
-    family = analysis.result.cell.covariance_type
-    rows = [row for row in analysis.comparison.rows if row["covariance_type"] == family]
+    (family,) = (row["covariance_type"] for row in models if row["chosen"])
+    rows = [row for row in models if row["covariance_type"] == family]
 
     def has(row: Mapping[str, Any], name: str) -> bool:
         return row[name] is not None and not math.isnan(row[name])

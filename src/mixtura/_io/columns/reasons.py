@@ -22,7 +22,10 @@ _DATE_OR_TIME = (
     r"|^(\d\d?\.? \pL{3,10}\.?|\pL{3,10}\.? \d\d?,?) (19|20)\d\d\b|^\d{4}[년年]"
 )
 # The columns that we add to the user's in assignments.csv.
-_RESULTS = r"^(mixtura_)*(component|cluster(_name)?|p_(cluster_)?\d+|p_noise|uncertainty|log_density|p_value)$"
+_RESULTS = (
+    r"^(mixtura_)*(component|cluster(_name)?|p_(cluster_)?\d+|p_noise|uncertainty|log_density"
+    r"|p_value)$"
+)
 
 
 def why_left_out(grid: Grid, j: int, profile: Profile | None) -> str | None:
