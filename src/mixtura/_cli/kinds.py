@@ -64,11 +64,16 @@ class Regressions:
         asked = Specification(tuple(request.sizes or _SIZES), None, request.criterion or "bic")
         found = self.fitted(visits, response, asked, request)
         coding = [f"The response is the chance of {yes!r}." for yes in visits.outcome.levels[1:]]
-        layout = replace(layout, n_visits=_typical(visits.units))
-        if self.kind == GROWTH and not layout.times:
+        layout, notes = replace(layout, n_visits=_typical(visits.units)), [*found.left_out, *coding]
+        if layout.time:
             times = np.unique(visits.X[visits.is_complete, 0])
-            layout = replace(layout, times=times.tolist() * (len(times) <= _MOST_TIMES))
-        return Fitted(found.model, found.result, layout, [*found.left_out, *coding])
+            given = times_of(with_roles(table, None, layout.time)[2], len(table.X), complete=False)
+            waves = times.tolist() * (len(times) <= _MOST_TIMES)
+            layout = replace(layout, times=waves, are_dates=given.dtype.kind == "M")
+        if n := int((np.bincount(visits.units.of_rows, ~np.isnan(visits.y)) == 0).sum()):
+            whole = counted(n, "unit" if layout.unit else "row")
+            notes.append(f"Left {whole} without a group, for lack of any response.")
+        return Fitted(found.model, found.result, layout, notes)
 
     def fitted(self, visits: Visits, response: str, asked: Specification, request: Request) -> Any:
         return fit_regressions(visits, response, asked, request.seed, request.weight_type)
@@ -136,6 +141,7 @@ class Growth(Regressions):
         if T > 1:
             return [*_roles(layout.unit, unit[::T]), *responses, *_groups(z[::T])]
         time = pl.Series(layout.time or "time", times[visit])
+        time = time.round().cast(pl.Int32).cast(pl.Date) if layout.are_dates else time
         return [*_roles(layout.unit or "unit", unit), time, *responses, *_groups(z)]
 
 

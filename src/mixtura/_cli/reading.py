@@ -216,18 +216,31 @@ def _related(table: Table, names: Sequence[str], request: Request) -> tuple[Rela
 
     Words are categories. So are numbers, if --types or their name says that they are codes.
     """
-    names = expand_ranges(names, header := table._grid.names)
-    types = {folded(name): kind for name, kind in expand_keys(request._types, header).items()}
-    asked = [types.get(folded(name), AUTO) for name in names]
-    more = read_beside(table, names, dict(zip(names, asked, strict=True)))
-    codes = [j for j, own in enumerate(more._schema) if own.scale == "codes" and asked[j] == AUTO]
-    notes = [*more.notes]
-    if codes:
-        notes.append(
-            f"Took the numbers in {named_columns(codes, more.columns)} for codes of categories; "
-            f"--types {more.columns[codes[0]]}=gaussian takes them as measurements."
-        )
-    categorical = [
-        name for j, name in enumerate(more.columns) if j in codes or asked[j] in LEVELLED
+    names = expand_ranges(names, table._grid.names)
+    more = read_beside(table, names, {name: _type_of(name, table, request) for name in names})
+    categorical, notes = coded_columns(more, more.columns, request)
+    return Related(replace(more, notes=()), categorical), [*more.notes, *notes]
+
+
+def coded_columns(
+    table: Table, names: Sequence[str], request: Request
+) -> tuple[list[str], list[str]]:
+    """Return those of the columns whose numbers stand for categories, and a note on any guess."""
+    asked = {name: _type_of(name, table, request) for name in names}
+    own = enumerate(table._schema)
+    codes = [
+        j for j, column in own if column.scale == "codes" and asked.get(str(column.name)) == AUTO
     ]
-    return Related(replace(more, notes=()), categorical), notes
+    notes = [
+        f"Took the numbers in {named_columns(codes, table.columns)} for codes of categories; "
+        f"--types {table.columns[j]}=gaussian takes them as measurements."
+        for j in codes[:1]
+    ]
+    return [table.columns[j] for j in codes] + [
+        own for own in names if asked[own] in LEVELLED
+    ], notes
+
+
+def _type_of(name: str, table: Table, request: Request) -> str:
+    types = expand_keys(request.types_by_column, table._grid.names)
+    return next((kind for own, kind in types.items() if folded(own) == folded(name)), AUTO)

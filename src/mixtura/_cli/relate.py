@@ -16,6 +16,7 @@ from mixtura._data.weights import AUTO, Weighting
 from mixtura._inference.frames import Unit
 from mixtura._inference.study import as_result
 from mixtura._inputs import as_weights
+from mixtura._io.layout import SavedUnits
 from mixtura._io.results import save_csv
 from mixtura._io.saved import SavedModel
 from mixtura._io.table import Table, read_beside
@@ -33,6 +34,8 @@ def run(model: str, request: Request) -> None:
     request.check()
     if not request.relations:
         raise ValueError("Give --covariates, --outcomes or --invariance.")
+    if SavedUnits.read(model):
+        raise ValueError(f"{model} is no plain mixture, and only such can be related afterwards.")
     if (request.folder / "model.json").exists():
         raise ValueError(f"{request.folder} holds a fit, which would be lost; choose another -o.")
     files = {name: request.folder / f"{name}.csv" for name in request.relations}

@@ -46,6 +46,8 @@ def predict(
 
         if columns or reading["errors"]:
             raise ValueError("--columns and --errors are for a plain mixture; leave them out.")
+        if ":" in "".join(roles["response"]):
+            roles = {**roles, "response": expand_ranges(roles["response"], _header(data, reading))}
         target = _target(output, [model, data])
         _write(units.predict(other, data, roles, reading), target)
         return

@@ -12,14 +12,14 @@ from mixtura import _progress
 from mixtura._cli import facts, summary
 from mixtura._cli.folder import replacing
 from mixtura._cli.kinds import KINDS
-from mixtura._cli.reading import read
+from mixtura._cli.reading import coded_columns, read
 from mixtura._cli.request import Request
 from mixtura._cli.terminal import note, warn
 from mixtura._io.alike import read_alike
 from mixtura._io.layout import Layout, SavedUnits
 from mixtura._io.options import as_options
 from mixtura._io.results import beside, save_csv, with_cells
-from mixtura._io.table import Table, read_beside, read_with
+from mixtura._io.table import Table, conformed, read_beside, read_with
 from mixtura._model.document import CHAIN, GROWTH, LOGIT, REGRESSION
 from mixtura._model.variables import AUTO
 from mixtura._report.frames import as_frame
@@ -72,10 +72,9 @@ def predict(
         raise ValueError("This model has no times; leave out --time.")
     kind, layout = KINDS[saved.kind], saved.layout
     if "response" in given:
-        given["times"] = (
-            _times(given["response"], given.pop("time", None)) if given["response"][1:] else ()
-        )
-        given["time"] = None if given["times"] else given.get("time", layout.time)
+        is_wide, time = len(given["response"]) > 1, given.get("time")
+        given["times"] = _times(given["response"], time) if is_wide else ()
+        given["time"] = None if is_wide else time or layout.time
     elif "time" in given and layout.n_in_a_row > 1:
         raise ValueError("The model's table was wide; for a long one, also give --response.")
     saved = saved._replace(layout=replace(layout, **given))
@@ -110,8 +109,7 @@ def _read(request: Request) -> tuple[Table, Request]:
         data = read(replace(request, columns=waves or request.columns))
         table = data.table
         if related := data.related.get("covariates"):
-            kinds = dict.fromkeys(related.categorical, "categorical")
-            more = read_beside(table, related.table.columns, kinds) if kinds else related.table
+            more = _with_levels(related.table, related.categorical)
             table, request = _joined(table, more), replace(request, covariates=more.columns)
         return table, request
     are_named, types = request.predictors or request.kind == GROWTH, request.types_by_column or AUTO
@@ -132,11 +130,29 @@ def _read(request: Request) -> tuple[Table, Request]:
         raise ValueError(
             "--response names one column that has no other role, or those of each time."
         )
+    categorical, notes = coded_columns(table, table.columns[: -len(response)], request)
+    table = replace(_with_levels(table, categorical), notes=(*table.notes, *notes))
     used = {*map(folded, [*response, *request.set_aside])}
     table = replace(table, _declined=tuple(n for n in table._declined if folded(n) not in used))
     for sentence in table.notes:
         note(sentence)
     return table, replace(request, response=response)
+
+
+def _with_levels(table: Table, names: Sequence[str]) -> Table:
+    """Return the table in which the numbers of these columns are the levels of categories."""
+    columns = [
+        replace(
+            own,
+            levels=tuple(
+                int(v) if v % 1 == 0 else v for v in np.unique(x[np.isfinite(x)]).tolist()
+            ),
+        )
+        if own.name in names and not own.levels
+        else own
+        for own, x in zip(table._schema, table.X.T, strict=True)
+    ]
+    return conformed(table, replace(table._schema, columns=tuple(columns)))
 
 
 def _joined(table: Table, more: Table) -> Table:

@@ -29,6 +29,7 @@ class Layout:
     unit: str | None = None
     time: str | None = None
     times: Sequence[float] = ()  # Of a wide table's responses, or typical ones of a long table.
+    are_dates: bool = False  # Whether a trajectory's times count the days from 1970.
     n_visits: int = 0  # Of a typical unit, or 0 for one series.
 
     @property

@@ -8,6 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.colors import ListedColormap
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
@@ -59,7 +60,12 @@ def draw_lines(
 
 
 def draw_trajectories(
-    figure: Figure, model: RegressionMixture, visits: Visits, labels: Integers, response: str
+    figure: Figure,
+    model: RegressionMixture,
+    visits: Visits,
+    labels: Integers,
+    response: str,
+    are_dates: bool,
 ) -> None:
     ax, seen = figure.add_subplot(), visits.is_complete & ~np.isnan(visits.y)
     t, y, unit = visits.X[seen, 0], visits.y[seen], visits.units.of_rows[seen]
@@ -73,6 +79,8 @@ def draw_trajectories(
         ax.plot(grid, curve, color="white", linewidth=4.5)
         ax.plot(grid, curve, color=colour(k), linewidth=2.5)
     tidy(ax, 6)
+    if are_dates:
+        _show_dates(ax)
     name_axes(ax, [str(visits.schema.columns[0].name), response])
     _key(figure, len(model.weights), "group")
 
@@ -92,11 +100,9 @@ def draw_series(
         ax.plot(t, X[:, j], color=INK, linewidth=0.4, alpha=0.4, label=ROWS)
         _points(ax, t, X[:, j], z)
         ax.plot(t, mixture.means[z, j], drawstyle="steps-mid", color=INK, linewidth=1)
-        clock = ax.xaxis.get_major_locator()
         tidy(ax)
         if t.dtype.kind == "M":
-            ax.xaxis.set_major_locator(clock)
-            figure.autofmt_xdate()
+            _show_dates(ax)
         name_axes(ax, [title * (place == len(columns) - 1), column_titles(mixture)[j]], 20)
     _key(figure, mixture.n_components, "state")
 
@@ -141,6 +147,11 @@ def draw_transitions(figure: Figure, transitions: Floats) -> None:
 def _points(ax: Axes, x: Any, y: Floats, z: Integers) -> None:
     area = np.clip(300 / math.sqrt(len(x)), 4, 18)
     ax.scatter(x, y, area, [*map(colour, z.tolist())], alpha=0.65, linewidths=0, label=ROWS)
+
+
+def _show_dates(ax: Axes) -> None:
+    ax.xaxis.set_major_locator(locator := AutoDateLocator(maxticks=8))
+    ax.xaxis.set_major_formatter(ConciseDateFormatter(locator))
 
 
 def _key(figure: Figure, K: int, title: str) -> None:

@@ -126,7 +126,8 @@ def _of_lines(saved: SavedUnits, result: Result, found: Found) -> Story:
         for k, (share, own) in enumerate(zip(model.weights, told, strict=True))
     ]
     n = min(len(visits.schema), plots.MOST_PREDICTORS)
-    paint = plots.draw_trajectories if is_growth else plots.draw_lines
+    paint: Any = partial(plots.draw_trajectories, are_dates=layout.are_dates)
+    paint = paint if is_growth else plots.draw_lines
     picture, image = of_figure(
         partial(paint, model=model, visits=visits, labels=found.labels, response=y),
         (6.0, 3.8) if n == 1 else (7.2, 3.0 * math.ceil(n / 2)),
@@ -154,14 +155,16 @@ def _of_lines(saved: SavedUnits, result: Result, found: Found) -> Story:
         "or against a predictor's first category. Beneath is its 95% interval, and it is shaded "
         "if that leaves out 0."
     )
-    lead += " The intercept is at time 0. Dates count as days from 1970." * is_growth
+    lead += " The intercept is at time 0." * is_growth
+    lead += " Dates count as days from 1970." * layout.are_dates
     noun = "trajectory" if is_growth else "regression"
     nouns = (
         f"{K} different {'trajectories' if is_growth else 'regressions'}"
         if K > 1
         else f"one {noun}"
     )
-    technical = f"Each group has its own {noun}, with a {model.response} response."
+    response = model.response.replace(GAUSSIAN, "Gaussian")
+    technical = f"Each group has its own {noun}, with a {response} response."
     if is_growth:
         effects = ("no random effects", "a random intercept", "a random intercept and slope")
         technical += (
@@ -187,7 +190,7 @@ def _of_lines(saved: SavedUnits, result: Result, found: Found) -> Story:
 def _slopes(rows: Sequence[Row], K: int, what: str) -> Iterator[str]:
     for k in range(K):
         own = [r for r in rows if r["component"] == k and r["term"] != "intercept"]
-        clear = sorted((r for r in own if (r["p_value"] or 0) <= LEVEL), key=lambda r: r["p_value"])
+        clear = sorted((r for r in own if r["p_value"] <= LEVEL), key=lambda r: r["p_value"])
         ways = (
             (way, listed(r["term"] for r in clear[:_MOST_EFFECTS] if sign * r["coefficient"] > 0))
             for way, sign in (("rises", 1), ("falls", -1))
@@ -199,9 +202,12 @@ def _slopes(rows: Sequence[Row], K: int, what: str) -> Iterator[str]:
 def _courses(saved: SavedUnits, visits: Visits, what: str) -> Iterator[str]:
     t = visits.X[visits.is_complete & ~np.isnan(visits.y), 0]
     ends, name = np.array([t.min(), t.max()]), saved.layout.time or "time"
+    start, end = f"at {name} {ends[0]:g}", f"at {ends[1]:g}"
+    if saved.layout.are_dates:
+        start, end = (f"on {np.datetime64(int(own), 'D')}" for own in ends)
     for means in saved.model.means(ends[:, None]).T:
         first, last = (to_precision(own, float(np.nanstd(visits.y))) for own in means)
-        yield f"{what} goes from {first} at {name} {ends[0]:.4g} to {last} at {ends[1]:.4g}"
+        yield f"{what} goes from {first} {start} to {last} {end}"
 
 
 def _coefficients(rows: Sequence[Row], groups: Sequence[int], as_ratios: bool = False) -> Grid:
@@ -295,8 +301,8 @@ def _of_covariates(saved: SavedUnits, result: Result, found: Found) -> Story:
 
 def _of_states(saved: SavedUnits, result: Result, found: Found) -> Story:
     story, model, series = _of_profiles(result, found, "state"), saved.model, found.series
-    assert series
-    K, n_units = len(model.initial), len(series.units.names)
+    assert series and found.rows  # noqa: PT018
+    K, n_units = len(model.initial), len(np.unique(series.units.of_rows[~found.rows.empty]))
     along, image = _along(saved, found)
     lines = [
         [Cell("at the first step"), *(Cell(percent(round(p, 4))) for p in model.initial)],
@@ -326,6 +332,7 @@ def _of_states(saved: SavedUnits, result: Result, found: Found) -> Story:
         f"The {counted(n_units, 'unit')}" if n_units > 1 else f"The {len(found.labels):,} rows"
     )
     sentence = f"On its likeliest path, the series changes state {counted(len(changes), 'time')}."
+    sentence = sentence.replace("state 1 time", "state once")
     if n_units > 1:
         share = percent(len(np.unique(changes)) / n_units)
         sentence = f"On their likeliest paths, {share} of the units change state."
