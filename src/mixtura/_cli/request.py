@@ -210,9 +210,11 @@ class Request:
     @property
     def effort(self) -> float:
         """How much time may go into the errors and tests, against the usual."""
-        is_study = self.has_design or self.bootstrap or self.structure != AUTO
-        is_study = is_study or len(self.sizes or ()) > 1
-        return math.inf if self.thorough else _EFFORT_OF_A_STUDY if is_study else 1
+        if self.thorough:
+            return math.inf
+        if self.has_design or self.bootstrap or self.structure != AUTO:
+            return _EFFORT_OF_A_STUDY
+        return 2 if len(self.sizes or ()) > 1 else 1
 
     @property
     def group_order(self) -> list[int] | str | None:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mixtura._arrays import Floats
+from mixtura._arrays import Flags, Floats
 from mixtura._batch import take
 from mixtura._covariance.constraints import Constraints
 from mixtura._covariance.families import (
@@ -84,13 +84,17 @@ class Study(NamedTuple):
                 stacklevel=3,
             )
         rows = replace(rows, weights=found[0])
-        result = result or as_result(mixture, unit, rows)
+        if result is None:
+            result, rows = as_result(mixture, unit, rows)
+        elif checks and _absent(rows).any():
+            weighting, (result, rows) = result.weighting, as_result(mixture, unit_of(result), rows)
+            result = replace(result, weighting=weighting).with_mixture(result.mixture)
         if checks:
             result.specification.check(result.cell, Dataset.in_memory(rows))
         is_survey = any(own is not None for own in found[1:])
         if is_survey and roles[0] is not None and not result.weighting.type:
-            result = replace(result, weighting=Weighting(SAMPLING))
-            result = result.with_mixture(mixture, result.density)
+            changed = replace(result, weighting=Weighting(SAMPLING))
+            result = changed.with_mixture(result.mixture, result.density)
         result, rows = as_in_the_fit(result, rows)
         design = Design.of(rows.row_weights, result.weighting.are_counts, *found[1:])
         return Study(result, rows, design)
@@ -127,11 +131,29 @@ def _opened(model: Any, caller: str) -> tuple[Result | None, Mixture, Unit]:
     return result, result.mixture, Unit()
 
 
-def as_result(mixture: Mixture, unit: Unit, rows: Block) -> Result:
-    """Return a saved mixture with the model that would be fitted to these rows."""
+def as_result(mixture: Mixture, unit: Unit, rows: Block) -> tuple[Result, Block]:
+    """Return a saved mixture with the model that would be fitted to these rows, and the rows.
+
+    A later wave may lack some columns. Both are then of the others.
+    """
+    if (absent := _absent(rows)).any() and not absent.all():
+        kept = np.flatnonzero(~absent)
+        errors = (
+            rows.errors
+            if rows.errors is None
+            else rows.errors[np.ix_(range(len(rows)), *[kept] * (rows.errors.ndim - 1))]
+        )
+        mixture, rows = (
+            mixture.marginal(kept.tolist()),
+            replace(rows, X=rows.X[:, kept], errors=errors),
+        )
     asked = Specification((), (_family_of(mixture),))
     specification, _ = starting_at(mixture, Dataset.in_memory(rows), asked)
-    return Result.given(mixture, specification).with_clusters(*unit)
+    return Result.given(mixture, specification).with_clusters(*unit), rows
+
+
+def _absent(rows: Block) -> Flags:
+    return np.isnan(rows.X).all(axis=0) if rows.has_gaps else np.zeros(rows.X.shape[1], bool)
 
 
 def _family_of(mixture: Mixture) -> str:

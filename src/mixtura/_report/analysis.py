@@ -11,6 +11,7 @@ import numpy as np
 from mixtura._arrays import Floats, Integers
 from mixtura._data.dataset import Dataset
 from mixtura._data.design import Design
+from mixtura._data.sampling import distinct
 from mixtura._data.source import LocalSource
 from mixtura._fit.groups import groups_of, sample_for_groups
 from mixtura._fit.result import Result
@@ -42,8 +43,9 @@ _MOST_CHECKED_COLUMNS = 100  # For gaps between the groups, which takes dense co
 _MOST_MERGED_ROWS = 50_000
 _MERGED_ROWS_OF_EACH = 20  # Component, at least.
 _MERGING_CELLS = 1 << 24  # Rows × K², which is what merging costs.
-# Multiply-adds. The usual effort takes about half a second, and the least model a fiftieth.
-_USUAL_EFFORT, _LEAST_COST, _COST_OF_A_PAIR = 1e8, 2e6, 20
+# Multiply-adds. The usual effort takes about half a second, and the least model a fiftieth of one.
+_USUAL_EFFORT, _LEAST_COST, _COST_OF_A_PAIR = 1e8, 4e6, 20
+_WORTH_OF_ERRORS = 2  # Every reader sees the intervals, and few look at the tests.
 
 
 class Found(NamedTuple):
@@ -87,7 +89,7 @@ class Analysis:
     @cached_property
     def sandwich(self) -> Found:
         """The errors from the information matrix."""
-        cost = self._cost(self.result.cell)
+        cost = self._cost(self.result.cell) / _WORTH_OF_ERRORS
         return self._afforded("There are no intervals", cost, standard_errors, n_boot=0)
 
     @cached_property
@@ -124,11 +126,14 @@ class Analysis:
         """Return about the multiply-adds that go into the information matrix of a model."""
         ratio = cell.n_components / self.result.cell.n_components
         p, work = ratio * self.result.n_parameters, ratio * self.result.density.model.work
-        levels = (
-            len(own.levels) + 1 if own.levels else math.inf for own in variables_of(self.model)
-        )
-        n_different = min(len(self.rows), math.prod(map(float, levels)))
-        return _LEAST_COST + p * (n_different * work + len(self.rows) * p / 50)
+        return _LEAST_COST + p * (self._n_different * work + len(self.rows) * p / 50)
+
+    @cached_property
+    def _n_different(self) -> int:
+        """About the number of different rows. Only answers from a few levels repeat."""
+        repeat = all(own.levels for own in variables_of(self.model))
+        sample = self.scene.table_rows.unweighted
+        return len(distinct(sample) if repeat else sample) * len(self.rows) // len(sample)
 
     def _afforded(self, lack: str, cost: float, compute: Callable[..., Any], **more: Any) -> Found:
         if not self.design:
