@@ -152,7 +152,7 @@ class TestFlags:
         assert re.search(r"95% interval .* 3\.\d+ to 3\.\d+ +\d\d\.\d+ to 7\d\.\d+", text)
         assert " ".join(text.split()).count("bootstrap test") == 1
 
-    def test_bootstrap_skips_the_tests_that_labels_or_weights_rule_out(self):
+    def test_bootstrap_skips_the_tests_that_labels_or_fractional_counts_rule_out(self):
         X, z = blobs(80, 2, 2, spread=12)
         rows = [[*X[i], "uv"[z[i]] * (i < 20), 1 + i % 2 / 2] for i in range(80)]
         flags = [save("x.csv", [*HEADER, "kind", "w"], rows), "-k", 2, "--bootstrap", 3]
@@ -160,7 +160,9 @@ class TestFlags:
         assert [test["n_components"] for test in labelled["tests"]] == [2]
         weighted = succeed("fit", *flags, "--weights", "w", *GAUSSIAN)
         assert "95% interval" in weighted.stdout
-        assert "K = 2 is not tested" in weighted.stderr
+        assert "not tested" not in weighted.stderr
+        counts = "--weights", "w", "--weight-type", "frequency", *GAUSSIAN
+        assert "K is not tested." in succeed("fit", *flags, *counts).stderr
 
     def test_the_same_command_writes_the_same_files(self):
         data = save("x.csv", HEADER, blobs(200, 2, 4, spread=1)[0])

@@ -78,6 +78,16 @@ def test_a_survey_reaches_every_output_and_relate_repeats_it():
     rows.drop("school", "asks")[:600].write_csv("later.csv")
     later = succeed("relate", MODEL, "later.csv", "--outcomes", "grade")
     assert all(own in later.stderr for own in ("--psu school, which", "'asks'", "other rows"))
+    saved = mixtura.relate_outcomes(
+        MODEL,
+        rows,
+        ["grade"],
+        covariates=["age", "tutor"],
+        sample_weight="weight",
+        strata="region",
+        psu="school",
+    )
+    assert_allclose(saved.standard_errors, grades.standard_errors, 0.01)
     with pytest.warns(UserWarning):  # noqa: PT030
         same = mixtura.relate_outcomes(model, pl.read_csv("later.csv"), ["grade"])
     assert_allclose(table("outcomes", "mixtura-relations")["mean"], same.means[:, 0], 1e-3)

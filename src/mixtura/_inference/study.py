@@ -90,7 +90,7 @@ class Study(NamedTuple):
             weighting, (result, rows) = result.weighting, as_result(mixture, unit_of(result), rows)
             result = replace(result, weighting=weighting).with_mixture(result.mixture)
         if checks:
-            result.specification.check(result.cell, Dataset.in_memory(rows))
+            result.specification.in_logarithms().check(result.cell, Dataset.in_memory(rows))
         is_survey = any(own is not None for own in found[1:])
         if is_survey and roles[0] is not None and not result.weighting.type:
             changed = replace(result, weighting=Weighting(SAMPLING))
@@ -141,7 +141,7 @@ def as_result(mixture: Mixture, unit: Unit, rows: Block) -> tuple[Result, Block]
         errors = (
             rows.errors
             if rows.errors is None
-            else rows.errors[np.ix_(range(len(rows)), *[kept] * (rows.errors.ndim - 1))]
+            else rows.errors[np.ix_(np.arange(len(rows)), *[kept] * (rows.errors.ndim - 1))]
         )
         mixture, rows = (
             mixture.marginal(kept.tolist()),
@@ -153,7 +153,7 @@ def as_result(mixture: Mixture, unit: Unit, rows: Block) -> tuple[Result, Block]
 
 
 def _absent(rows: Block) -> Flags:
-    return np.isnan(rows.X).all(axis=0) if rows.has_gaps else np.zeros(rows.X.shape[1], bool)
+    return np.asarray(rows.has_gaps and np.isnan(rows.X).all(axis=0))
 
 
 def _family_of(mixture: Mixture) -> str:
