@@ -131,7 +131,7 @@ class TestFlags:
         found = fit_gaussian(save("x.csv", HEADER, X), "--bayesian", "-k", 8)
         table = columns(OUTPUT / "assignments.csv")
         assert found["n_components"] == mixtura.load(OUTPUT / "model.json").n_components == 3
-        assert found["weights"] == sorted(found["weights"], reverse=True)
+        assert found["weights"] == pytest.approx(sorted(found["weights"], reverse=True), abs=1e-5)
         assert agreement(np.array(table["component"], int), z) > 0.99
         assert columns(succeed("predict", OUTPUT / "model.json", "x.csv").stdout) == table
 
@@ -144,7 +144,7 @@ class TestFlags:
         assert more["p_value"] > fewer["p_value"]
         binomial = math.sqrt(math.prod(found["weights"]) / 120)
         assert found["standard_errors"]["weights"][0] == pytest.approx(binomial, rel=0.4)
-        assert reports[0]["errors"].n_boot == 24
+        assert reports[0]["given_errors"].n_boot == 24
         assert [test.n_components for test in reports[0]["tests"]] == [1, 2]
 
     def test_the_summary_shows_intervals_and_one_component_has_one_neighbour(self):

@@ -52,7 +52,7 @@ def edit(name):
 
 def test_each_run_leaves_only_its_own_files():
     for flags, expected in [
-        (RELATED, [*FILES, "covariates.csv", "outcomes.csv"]),
+        (RELATED, [*FILES, "covariates.csv", "outcomes.csv", "pairwise.csv"]),
         (BY_SITE, [*OF_LEVELS, "models", "models/P.json", "models/Q.json", "models/R.json"]),
         (BY_SHIFT, [*OF_LEVELS, "models", "models/p.json", "models/n.json"]),
         (PLAIN, FILES),

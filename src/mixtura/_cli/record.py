@@ -21,7 +21,7 @@ _MARKS = {
     "models/*.json": rb'\n  "training": ',
     "assignments.csv": rb"uncertainty,log_density",
     "summary.csv": rb"n_rows,n_components,",
-    "models.csv": rb"sabic,relative_entropy,",
+    "models.csv": rb"sabic,(caic,)?relative_entropy,",
     "profiles.csv": rb"component,.*share,.*column,",
     "covariates.csv": rb"term,coefficient,",
     "outcomes.csv": rb"outcome,mean,",

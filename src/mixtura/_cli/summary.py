@@ -103,7 +103,7 @@ def _table(analysis: Analysis, n_columns: int) -> list[str]:
         size = percent(analysis.shares[k]), f"{counts[k]:,}"
         texts = ([*own.texts, ""][k] for own in figures)  # The noise has none.
         rows.append([tables.state(analysis, k).text, *size, *texts])
-        if errors and share_intervals[k]:
+        if errors and k < analysis.scene.mixture.n_components:
             ends = (own.intervals[k] for own in figures)
             rows.append([f"  {errors.level:.0%} interval", share_intervals[k], "", *ends])
     which = " that differ most" * (analysis.n_used > 1)
