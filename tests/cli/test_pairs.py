@@ -34,6 +34,8 @@ FLAGS = {
     "outcomes": "--outcomes grade",
     "calibrate": "--calibrate",
     "device": "--device cpu",
+    "bin_width": "--bin-width a=2",
+    "truncate": "--truncate a=15:",
     "scheduler": "--scheduler",
 }
 # Each of these makes another model, and so another likelihood.
@@ -47,6 +49,8 @@ OF_THE_MODEL = {
     "factors",
     "noise",
     "bayesian",
+    "bin_width",
+    "truncate",
 }
 
 
@@ -109,7 +113,7 @@ def shows(name, pair, found, path, table):
             table("assignments")["cluster"].max() + 1 == found["n_clusters"] < found["n_components"]
         ),
         "bootstrap": lambda: (
-            bool(found["tests"]) != ("bayesian" in pair)  # It has no likelihood ratio.
+            bool(found["tests"]) != bool({"bayesian", "bin_width", "truncate"} & {*pair})
             and found["stability"]
             and table("profiles")["share_standard_error"].min() > 0
         ),
@@ -167,4 +171,4 @@ def test_a_flag_shows_in_the_default_model(name):
 
 
 def test_the_table_names_only_flags_that_are_tested():
-    assert {name for pair in REFUSED for name in pair} <= {*FLAGS}
+    assert {name for pair in REFUSED for name in pair} <= {*FLAGS, "plot_format"}

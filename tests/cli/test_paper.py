@@ -10,6 +10,7 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose
 from polars.testing import assert_frame_equal
+from scipy.stats import norm
 
 import mixtura
 from tests.cli.shell import OUTPUT, columns, fit, fit_gaussian, refusal, save, succeed
@@ -221,3 +222,33 @@ def test_compile_says_whether_the_passes_were_kept(monkeypatch):
         else:
             assert "NUMBA_CACHE_DIR" in refusal("compile")
     assert len({*calls}) == 4
+
+
+def test_a_single_column_gets_its_cut_off_and_the_share_on_each_wrong_side():
+    rng = np.random.default_rng(0)
+    x = rng.normal(4.0 * (rng.random(500) < 0.3))
+    found = fit(save("x.csv", ["x"], x[:, None]), "-k", 2, "--covariance", "tied")
+    (a, b), (w, v) = np.ravel(found["means"]), found["weights"]
+    variance = mixtura.load(MODEL).covariances[0, 0, 0]
+    cut = (a + b) / 2 + variance * np.log(w / v) / (b - a)
+    (own,), text = found["cut_offs"], page()["finding"].text
+    assert own["low"] < own["threshold"] == pytest.approx(cut) and cut < own["high"]  # noqa: PT018
+    assert f"from group 0 to group 1 at {cut:.2f} (95% interval {own['low']:.2f} to" in text
+    assert f"{norm.cdf(cut, b, variance**0.5):.1%} of group 1 on the wrong side" in text
+
+
+@pytest.mark.usefixtures("reports")
+def test_bins_and_limits_give_the_distribution_before_them():
+    x = np.random.default_rng(0).normal(10, 2, 4000)
+    counts, edges = np.histogram(x, np.arange(9, 22, 2))
+    data = save("x.csv", ["x", "n"], np.c_[edges[1:] - 1, counts])
+    words = data, "-k", 1, "--weights", "n", "--bin-width", 2, "--truncate", "X=9:"
+    found = fit_gaussian(*words)
+    mean, sigma = found["means"][0][0], mixtura.load(MODEL).covariances.item() ** 0.5
+    assert [mean, sigma] == pytest.approx([10, 2], abs=0.25)
+    chances = np.diff(norm.cdf(edges, mean, sigma)) / norm.sf(9, mean, sigma)
+    gap = found["log_likelihood"] - counts @ np.log(chances)
+    assert gap in (pytest.approx(0, abs=1e-3), pytest.approx(-counts.sum() * np.log(2)))
+    assert not found["warnings"]
+    assert "K is not tested" in succeed("fit", *words, "--bootstrap", 2).stderr
+    assert "0:100" in refusal("fit", data, "--truncate", 9)

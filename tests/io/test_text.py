@@ -397,3 +397,11 @@ def test_whatever_the_csv_module_writes_comes_back(tmp_path_factory, texts, sepa
 def test_a_currency_sign_makes_a_row_of_units(read):
     header, *rows = lines()
     assert_array_equal(read([header, "-,$,", *rows]).X, X)
+
+
+@pytest.mark.parametrize("gap", ["NA", "n/a", "NaN"])
+def test_a_first_row_of_names_and_a_gap_is_no_header(gap, tmp_path):
+    rows = "".join(f"P{i // 2},visit {'ab'[i % 2]},{i}.5\n" for i in range(1, 12))
+    (path := tmp_path / "x.csv").write_text(f"who,when,score\nP0,visit a,{gap}\n{rows}")
+    table = read_table(path)
+    assert (table.columns, len(table.X)) == (("score",), 12)

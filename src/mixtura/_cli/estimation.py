@@ -1,8 +1,10 @@
 """From a request and its tables to fitted results."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -14,8 +16,10 @@ from mixtura._em import compiled
 from mixtura._fit.entry import fit, fit_each
 from mixtura._fit.result import Result
 from mixtura._fit.specification import DEFAULT_SIZES, Priors, Procedure, Specification
+from mixtura._fit.window import window_of
 from mixtura._model.variables import AUTO
 from mixtura._rows import UNKNOWN
+from mixtura._schema.names import expand_keys, find_columns
 from mixtura._search import policy
 from mixtura._sources.checkpoint import resumable
 from mixtura._sources.opening import Opened, open_rows
@@ -44,14 +48,42 @@ def fitted(
             sound = [data for data in found if isinstance(data, Dataset)]
             results: list[Result | Exception]
             if len(parts) == len(sound) == 1:
+                specification = _in_window(specification, sound[0], request, whole)
                 data, _ = fitting.enter_context(resumable(sound[0], checkpoint, request.seed))
                 work = data.n_weighted * specification.works(data.n_columns)[1]
                 with compiled.avoided(not specification.criterion and work < policy.TINY_FIT):
                     results = [fit(data, specification, procedure)]
+            elif request.bin_width or request.truncate:
+                results = [_alone(own, specification, procedure, request, whole) for own in sound]
             else:
                 results = fit_each(sound, specification, lambda: procedure)
         each = iter(results)
         yield [next(each) if isinstance(own, Dataset) else own for own in found]
+
+
+def _in_window(
+    asked: Specification, data: Dataset, request: Request, whole: Input
+) -> Specification:
+    """Return the specification with the bins and the limits of the flags."""
+
+    def by_column(given: Mapping[str, Any]) -> Any:
+        if not given or "" in given:
+            return given.get("")
+        named = expand_keys(given, whole.table._grid.names)
+        return dict(zip(find_columns([*named], whole.table.columns), named.values(), strict=True))
+
+    return replace(
+        asked, window=window_of(data, by_column(request.bin_width), by_column(request.truncate))
+    )
+
+
+def _alone(
+    data: Dataset, asked: Specification, procedure: Procedure, request: Request, whole: Input
+) -> Result | Exception:
+    try:
+        return fit(data, _in_window(asked, data, request, whole), procedure)
+    except ValueError as error:
+        return error
 
 
 def _dataset(rows: Opened, weight_type: str) -> Dataset | Exception:

@@ -126,6 +126,7 @@ def _inferences(analysis: Analysis, K: int) -> dict[str, Any]:
         "tests": [{name: getattr(test, name) for name in _TEST_FIELDS} for test in analysis.tests],
         "stability": analysis.stability
         and {name: getattr(analysis.stability, name) for name in _STABILITY_FIELDS},
+        "cut_offs": analysis.cut_offs and analysis.cut_offs.to_frame().to_dicts(),
         "bivariate_residuals": analysis.pairs[:_MOST_PAIRS],
         **dict.fromkeys(("covariates", "outcomes", "invariance", "pairwise")),
         **relations.rows(analysis),

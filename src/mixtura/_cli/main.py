@@ -23,6 +23,7 @@ from mixtura._cli.options import (
     survey_options,
     unit_options,
     whole_number,
+    window_options,
 )
 from mixtura._cli.terminal import replace_closed_streams
 from mixtura._types import described_types
@@ -103,6 +104,7 @@ def main() -> None:
 @survey_options
 @click.option("--labels", metavar="COLUMN", help="Each row's class, empty where unknown.")
 @errors_option
+@window_options
 @click.option(
     "--id",
     metavar="COLUMN",

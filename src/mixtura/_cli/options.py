@@ -59,6 +59,27 @@ def share(text: str) -> float:
     return value
 
 
+def _by_column(parse: Callable[[str], Any], example: str) -> Callable[..., dict[str, Any]]:
+    """A value for all columns, which goes under the empty name, or COLUMN=VALUE for some."""
+
+    def split(context: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> Any:
+        pairs = (text.rpartition("=") for text in _split_names(context, option, texts))
+        try:
+            found = {name.strip(): parse(value) for name, _, value in pairs}
+        except ValueError:
+            found = None
+        if found is None or ("" in found and len(found) > 1):
+            raise click.BadParameter(f"give {example} for all columns, or x={example} for each.")
+        return found
+
+    return split
+
+
+def _limits(text: str) -> tuple[float | None, float | None]:
+    low, high = (float(end) if end.strip() else None for end in text.split(":"))
+    return low, high
+
+
 def _split_pairs(
     context: click.Context, option: click.Parameter, texts: tuple[str, ...]
 ) -> dict[str, str]:
@@ -153,6 +174,24 @@ relation_options = together(
         "--invariance",
         metavar="COLUMN",
         help="Test that the groups are the same at each level of this column, such as a country.",
+    ),
+)
+
+window_options = together(
+    click.option(
+        "--bin-width",
+        metavar="W|COLUMN=W",
+        multiple=True,
+        callback=_by_column(float, "0.5"),
+        help="The values are the centres of bins so wide, whose counts may be the --weights.",
+    ),
+    click.option(
+        "--truncate",
+        metavar="LOW:HIGH",
+        multiple=True,
+        callback=_by_column(_limits, "0:100"),
+        help="Rows were seen only within these limits, of which one may be empty. Fit the "
+        "distribution before the cut. COLUMN=LOW:HIGH is for one column.",
     ),
 )
 

@@ -25,20 +25,24 @@ _SPELLINGS = {name.casefold(): name for name in (ALL, *COVARIANCE_TYPES)}
 # Without --types, each of these flags names a Gaussian mixture.
 _GAUSSIAN_FLAGS = ("covariance", "factors", "bayesian", "errors", "prior", "noise", "device")
 _FLAGS = {
-    Feature.TYPES: "types",
-    Feature.STUDENT: "tails",
-    Feature.NOISE: "noise",
-    Feature.FACTORS: "factors",
-    Feature.PRIOR: "prior",
-    Feature.ERRORS: "errors",
-    Feature.LABELS: "labels",
-    Feature.VARIATIONAL: "bayesian",
-    Feature.DEVICE: "device",
+    "types": Feature.TYPES,
+    "tails": Feature.STUDENT,
+    "noise": Feature.NOISE,
+    "factors": Feature.FACTORS,
+    "prior": Feature.PRIOR,
+    "errors": Feature.ERRORS,
+    "labels": Feature.LABELS,
+    "bayesian": Feature.VARIATIONAL,
+    "device": Feature.DEVICE,
+    "bin_width": Feature.WINDOW,
+    "truncate": Feature.WINDOW,
 }
 _OWN_BOUND = "Its own bound chooses the number of components."
 # The library's refusals, and those of flags that are no features of a model. Other pairs combine.
 REFUSED = {
-    (_FLAGS[a], _FLAGS[b]): why for (a, b), why in REFUSALS.items() if {a, b} <= _FLAGS.keys()
+    (a, b): why
+    for a, b in itertools.permutations(_FLAGS, 2)
+    if (why := REFUSALS.get((_FLAGS[a], _FLAGS[b])))
 } | {
     ("bayesian", "criterion"): _OWN_BOUND,
     ("bayesian", "min_share"): _OWN_BOUND,
@@ -113,6 +117,8 @@ class Request:
     labels: str | None = None
     min_share: float | None = None
     errors: Mapping[str, str] = field(default_factory=dict)
+    bin_width: Mapping[str, float] = field(default_factory=dict)
+    truncate: Mapping[str, tuple[float | None, float | None]] = field(default_factory=dict)
     by: str | None = None
     id: str | None = None
     clusters: int | str | None = None
@@ -321,8 +327,9 @@ class Request:
     def _check_kind(self) -> None:
         """Refuse the flags that this kind of model does not take."""
         defaults = {own.name: own.default for own in fields(self) if own.default is not MISSING}
-        given = (name for name, default in defaults.items() if getattr(self, name) != default)
-        flags, kind = {*given, *["errors"] * bool(self.errors)}, _KINDS.get(self.kind or "")
+        defaults |= {own.name: {} for own in fields(self) if own.default_factory is dict}
+        flags = {name for name, default in defaults.items() if getattr(self, name) != default}
+        kind = _KINDS.get(self.kind or "")
         if kind and (others := sorted(flags - {*_OF_ALL_KINDS, *kind.flags})):
             raise ValueError(f"{_flag(others[0])} does not work with {kind.title}; leave it out.")
         if not kind and (others := sorted(flags & {"predictors", *_OF_GROWTH})):
@@ -343,6 +350,8 @@ class Request:
         """Whether the flag was given, and changes the fit."""
         if flag == "types":
             return bool(self._asked_types)
+        if flag == "bin_width":
+            return any(self.bin_width.values())
         if flag == "factors":
             return bool(self.factors) or self.families == (FACTOR,)
         return self.tails not in (None, "normal") if flag == "tails" else bool(getattr(self, flag))

@@ -24,7 +24,12 @@ _MOST_LEVELS = 20
 def lines(analysis: Analysis, files: Mapping[str, Path], names_model: bool) -> list[str]:
     """Return the fullest summary that fits the screen, and then what flags have asked for."""
     headline, written = paragraph(findings.headline(analysis)), _written(files)
-    sentences = *findings.sharing(analysis), *doubts(analysis), *findings.confidence(analysis)
+    sentences = (
+        *findings.sharing(analysis),
+        *findings.on_cut_offs(analysis),
+        *doubts(analysis),
+        *findings.confidence(analysis),
+    )
     for description in _descriptions(analysis):
         sections = [headline, *description, paragraph(*sentences)]
         if len(_joined([*sections, written])) <= _SCREEN:

@@ -56,8 +56,8 @@ def bivariate_residuals(
     """
     roles = sample_weight, labels, errors, strata, psu
     result, rows, design = study = Study.of(model, "bivariate_residuals", X, *roles)
-    if rows.errors is not None:
-        raise ValueError("bivariate_residuals takes no rows with measurement errors.")
+    if rows.errors is not None or result.specification.window:
+        raise ValueError("bivariate_residuals takes no measurement errors, bins or limits.")
     if (d := rows.X.shape[1]) > _MOST_COLUMNS:
         raise ValueError(f"{d:,} columns have too many pairs; the limit is {_MOST_COLUMNS}.")
     cells = np.where(design.weights[:, None] > 0, rows.X, np.nan).astype(np.float64)

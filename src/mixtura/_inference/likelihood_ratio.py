@@ -29,6 +29,7 @@ from mixtura._inference.replicates import (
 from mixtura._inference.score_test import orthonormal, residuals
 from mixtura._inference.study import Study
 from mixtura._model.mixture import Seed
+from mixtura._refusals import Feature, refuse
 from mixtura._rows import Block
 from mixtura._search.degeneracy import DegenerateFitWarning
 from mixtura._sources.opening import as_column_if_flat, open_rows
@@ -186,6 +187,7 @@ def _test(
             "A variational model has no likelihood ratio, since it empties the components that "
             "it does not need; test a fit by maximum likelihood."
         )
+    refuse(Feature.BOOTSTRAP_TEST, *kind.features)
     rows = _observations(given, design)
     if rows.row_labels.max(initial=0) >= K:
         raise ValueError(f"The labels are out of range for {K} components.")

@@ -3,9 +3,11 @@
 import math
 from typing import Any
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from mixtura._arrays import Floats
 from mixtura._model.mixture import Column
 from mixtura._plots import bars, marks
 from mixtura._plots.canvas import add_key, name_axes, new_figure, one_panel
@@ -67,6 +69,9 @@ def draw_density(ax: Axes, scene: Scene, column: int, small: bool = False) -> No
     top = marks.ceiling(x, joint.sum(axis=1))
     if not view.imputed.all():
         heights, edges = bars.histogram(view, feature)
+        if scene.window and scene.window.is_cut[j := feature.column]:  # The curves go beyond.
+            limits = np.array([scene.window.low[j], scene.window.high[j]])
+            heights *= np.diff(feature.cdf(limits), axis=0)[0] @ scene.prior
         ax.stairs(heights, edges, fill=True, color=FAINT, linewidth=0)
         top = max(top, heights.max())
         if not feature.variable.is_joint:  # Its first bar may be wide.
@@ -81,3 +86,14 @@ def draw_density(ax: Axes, scene: Scene, column: int, small: bool = False) -> No
         name_axes(ax, view.titles, room=32, lines=2)
     else:
         marks.draw_numbers(ax, view, joint[:, scene.used].max(axis=0).clip(max=top) / 2)
+
+
+def draw_cut_offs(ax: Axes, scene: Scene, thresholds: Floats, interval: Floats) -> None:
+    """Mark cut-offs and their intervals on the histogram of a single column."""
+    limits = ax.get_xlim()
+    with np.errstate(all="ignore"):  # An end may be infinite, or below a logarithm's range.
+        x, low, high = map(scene.features[0].axis.drawn, (thresholds, *interval))
+    for own in zip(np.fmax(low, limits[0]), np.fmin(high, limits[1]), strict=True):
+        ax.axvspan(*own, color=INK, alpha=0.1, linewidth=0)
+    ax.vlines(x, 0, 1, transform=ax.get_xaxis_transform(), colors=INK, linewidth=1)
+    ax.set_xlim(limits)

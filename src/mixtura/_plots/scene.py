@@ -13,6 +13,7 @@ from mixtura._inference.frames import Unit
 from mixtura._inference.study import unit_of
 from mixtura._model.density import Density
 from mixtura._model.mixture import Column, Mixture, density_of, indices_of, is_gaussian, only
+from mixtura._parts.window import Window
 from mixtura._plots.features import Feature, features_of, for_model, on_axes, stand_in
 from mixtura._plots.grouping import Grouping
 from mixtura._plots.separation import differences
@@ -52,6 +53,7 @@ class Scene:
     cells: Floats  # The same rows, as the table has them.
     index: Integers  # Where each of them is in the data.
     n_rows: int  # In the data, of those that have weight.
+    window: Window | None  # The bins and the limits of the fit.
 
     @staticmethod
     def of(model: Any, X: Any = None, sample_weight: Any = None) -> "Scene":
@@ -74,7 +76,10 @@ class Scene:
         used = np.unique(grouping.groups[result.used if result else density.used])
         features = features_of(mixture, grouping)
         gaussians, drawn = stand_in(mixture, features), replace(rows, X=on_axes(features, rows.X))
-        return Scene(mixture, features, gaussians, density, used, drawn, rows.X, index, n_rows)
+        window = result.specification.window if result else None
+        return Scene(
+            mixture, features, gaussians, density, used, drawn, rows.X, index, n_rows, window
+        )
 
     def of_model(self, model: Mixture) -> "Scene":
         """Return the same rows and axes under another mixture of the same types."""
@@ -171,8 +176,8 @@ class Scene:
     @cached_property
     def substantial(self) -> Flags:
         """Which groups in use may set a scale. One on a gross outlier would crush the rest."""
-        weights = self.core.weights
-        return weights * self.n_rows >= min(_SUBSTANTIAL_ROWS, weights.max() * self.n_rows)
+        n = self.n_rows * max(self.rows.row_weights.sum() / max(len(self.rows), 1), 1)  # Or counts.
+        return self.core.weights * n >= min(_SUBSTANTIAL_ROWS, self.core.weights.max() * n)
 
     @cached_property
     def bulk(self) -> Mixture:

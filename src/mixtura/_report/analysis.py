@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from mixtura._arrays import Floats, Integers
+from mixtura._cutoffs import CutOffs, cut_offs
 from mixtura._data.dataset import Dataset
 from mixtura._data.design import Design
 from mixtura._data.sampling import distinct
@@ -46,6 +47,7 @@ _MERGING_CELLS = 1 << 24  # Rows × K², which is what merging costs.
 # Multiply-adds. The usual effort takes about half a second, and the least model a fiftieth of one.
 _USUAL_EFFORT, _LEAST_COST, _COST_OF_A_PAIR = 1e8, 4e6, 20
 _WORTH_OF_ERRORS = 2  # Every reader sees the intervals, and few look at the tests.
+_WORTH_OF_CUT_OFFS = 100  # They are the finding of a single column.
 
 
 class Found(NamedTuple):
@@ -98,6 +100,15 @@ class Analysis:
         d, n = self.model.n_columns, len(self.rows) + MOST_DRAWN
         cost = self._cost(self.result.cell) + _COST_OF_A_PAIR * n * d * (d - 1) / 2
         return self._afforded("Pairs of columns are not tested", cost, bivariate_residuals)
+
+    @cached_property
+    def cut_offs(self) -> CutOffs | None:
+        """Of a single measurement with several groups."""
+        if self.model.n_columns > 1 or self.n_used == 1 or variables_of(self.model)[0].levels:
+            return None
+        cost = self._cost(self.result.cell) / _WORTH_OF_CUT_OFFS
+        found = self._afforded("There is no cut-off", cost, cut_offs).value
+        return found if found and len(found.thresholds) else None
 
     @cached_property
     def pairs(self) -> list[dict[str, Any]]:
@@ -176,7 +187,10 @@ class Analysis:
     @cached_property
     def log_likelihood(self) -> float:
         """Of these rows, which need not be those of the fit."""
-        density = density_of(self.model).for_errors(self.has_measurement_errors)
+        density = (
+            self.result.density if self.result.specification.window else density_of(self.model)
+        )
+        density = density.for_errors(self.has_measurement_errors)
         with thread_pool():
             totals = LocalSource.of(self.rows).expect(*density, statistics=False)
         return float(totals.log_likelihood[0])

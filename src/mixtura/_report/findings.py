@@ -8,7 +8,7 @@ from mixtura._plots.palette import column_titles
 from mixtura._report.analysis import Analysis
 from mixtura._report.doubts import can_decide, doubts, rival_name
 from mixtura._report.traits import MOST_TRAITS, alike_columns, distinction
-from mixtura._wording import counted, listed, named_columns, percent
+from mixtura._wording import counted, listed, named_columns, percent, to_precision
 
 _MOST_PORTRAITS = 20
 # The least margin of BIC for each strength of evidence (Kass and Raftery 1995).
@@ -101,6 +101,35 @@ def overlap(share: float, about: str, whole: str) -> str:
     return f"{verdict}: {figure} of {whole} are likely to be in the wrong"
 
 
+def on_cut_offs(analysis: Analysis) -> list[str]:
+    """The sentences on where a single column passes from one group to the next."""
+    if not (found := analysis.cut_offs):
+        return []
+    spread = math.sqrt(
+        analysis.scene.grouping.moments(analysis.scene.features[0].marginal)[1].min()
+    )
+
+    def spelled(x: float, low: float, high: float) -> str:
+        scale = min(spread, 10 * (high - low) or spread, 10 * abs(x) or spread)
+        x_, *ends = (to_precision(own, scale) for own in (x, low, high))
+        interval = f"95% interval {' to '.join(ends)}" if high - low < math.inf else "not settled"
+        return f"{x_} ({interval})"
+
+    title, groups = analysis.study.unit.title, found.groups.tolist()
+    steps = (
+        f"from group {title(below)} to group {title(above)} at {spelled(*own)}"
+        for below, above, *own in zip(
+            groups, groups[1:], found.thresholds, *found.interval, strict=False
+        )
+    )
+    rates = (f"{percent(found.error_rates[k])} of group {title(k)}" for k in dict.fromkeys(groups))
+    cut_off = "That cut-off puts" if len(groups) == 2 else "Those cut-offs put"
+    return [
+        f"As {column_titles(analysis.model)[0]} rises, the likeliest group changes "
+        f"{listed(steps, 8)}. {cut_off} {listed(rates, 8)} on the wrong side."
+    ]
+
+
 def on_pairs(analysis: Analysis) -> str:
     """The verdict on the pairs of columns that the model takes as unrelated within a group."""
     n, clear = len(analysis.pairs), sum(own["is_clear"] for own in analysis.pairs)
@@ -190,6 +219,11 @@ def rows_read(analysis: Analysis) -> list[str]:
         facts.append(
             "The rows have measurement errors. The groups describe the true values beneath "
             "them, so they are narrower than the rows."
+        )
+    if (window := analysis.result.specification.window) and window.is_cut.any():
+        facts.append(
+            "The rows were seen only within limits. The groups and their shares describe all "
+            "values, with those beyond the limits."
         )
     if survey.n_labelled:
         facts.append(f"Rows with a known label, which they keep: {survey.n_labelled:,}.")

@@ -10,6 +10,7 @@ from mixtura._plots.scene import Scene
 from mixtura._report.analysis import Analysis
 
 if TYPE_CHECKING:
+    from mixtura._cutoffs import CutOffs
     from mixtura._inference.covariates import CovariateEffects
     from mixtura._inference.outcomes import OutcomeMeans
 
@@ -23,11 +24,12 @@ class Subject(NamedTuple):
     errors: StandardErrors | None
     covariates: "CovariateEffects | None"
     outcomes: "OutcomeMeans | None"
+    cut_offs: "CutOffs | None"
     plot_format: str | None = None  # Of a second file of the profile plot.
 
     @staticmethod
     def of(a: Analysis, plot_format: str | None = None) -> "Subject":
-        found = a.errors, a.covariates, a.outcomes
+        found = a.errors, a.covariates, a.outcomes, a.cut_offs
         return Subject(a.scene, a.result, bool(a.search), *found, plot_format)
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from mixtura._arrays import Integers
-from mixtura._report import relations
+from mixtura._report import findings, relations
 from mixtura._report.analysis import Analysis
 from mixtura._report.frames import Row
 from mixtura._report.identities import identities
@@ -33,7 +33,7 @@ class Detail(NamedTuple):
             f"K = {test.n_components} against {test.n_components + 1} has p {test.p_text}."
             for test in self.analysis.tests
         ]
-        return [*tests, *relations.sentences(self.analysis)]
+        return [*findings.on_cut_offs(self.analysis), *tests, *relations.sentences(self.analysis)]
 
     @property
     def least_likely(self) -> list[int]:

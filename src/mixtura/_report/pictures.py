@@ -20,7 +20,7 @@ from mixtura._arrays import Integers
 from mixtura._fit.result import Result
 from mixtura._plots import relations
 from mixtura._plots.canvas import add_key
-from mixtura._plots.densities import MOST_MARGINALS, MOST_SMALL_CURVES, draw_density
+from mixtura._plots.densities import MOST_MARGINALS, MOST_SMALL_CURVES, draw_cut_offs, draw_density
 from mixtura._plots.diagnostics import plot_convergence, plot_criteria
 from mixtura._plots.margins import set_margins
 from mixtura._plots.marks import ROWS, frame
@@ -40,6 +40,7 @@ from mixtura._plots.views import best_view
 from mixtura._report.gallery import Picture, Pictures, Subject
 
 if TYPE_CHECKING:
+    from mixtura._cutoffs import CutOffs
     from mixtura._inference.covariates import CovariateEffects
     from mixtura._inference.outcomes import OutcomeMeans
 
@@ -67,7 +68,9 @@ def draw(subject: Subject) -> Pictures:
             has_bands=has_bands(scene, shown),
             scale=(common := common_scale(scene, shown)) and common.title,
             panels=_three_panels(scene.head(MOST_POINTS)) if has_clouds else [],
-            overview=_overview(scene) if has_clouds and not 2 < d == len(paired) else None,
+            overview=_overview(scene, subject.cut_offs)
+            if has_clouds and not 2 < d == len(paired)
+            else None,
             n_paired=len(paired),
             pairs=_pairs(scene, paired) if has_clouds and d > 2 and len(paired) > 1 else None,
             criteria=_criteria(subject.result) if subject.is_search else None,
@@ -158,10 +161,12 @@ def _three_panels(scene: Scene) -> list[Picture]:
     return pictures
 
 
-def _overview(scene: Scene) -> Picture:
+def _overview(scene: Scene, cut_offs: "CutOffs | None") -> Picture:
     if len(scene.varying) == 1:
         figure, ax = _panel(5.0, 3.0)
         draw_density(ax, scene, scene.varying[0])
+        if cut_offs:
+            draw_cut_offs(ax, scene, cut_offs.thresholds, cut_offs.interval)
         return _picture(figure, "The histogram with the groups' curves", len(scene.rows))
     (figure, ax), scene = _panel(5.0, 3.9), scene.head(MOST_POINTS)
     draw_plane(ax, best_view(scene))

@@ -30,7 +30,7 @@ def expand_ranges(wanted: Iterable[str], names: Sequence[str]) -> tuple[str, ...
     return tuple(name for text in wanted for name in _range(text, names) or [text])
 
 
-def expand_keys(given: Mapping[Any, str], names: Sequence[str]) -> dict[Any, str]:
+def expand_keys(given: Mapping[Any, Any], names: Sequence[str]) -> dict[Any, Any]:
     """Replace each range among the keys by its names. A column's own key wins over a range."""
     ranges = {key: _range(key, names) for key in given if isinstance(key, str)}
     expanded = {name: given[key] for key, members in ranges.items() for name in members}

@@ -164,7 +164,8 @@ def _rank_as_header(row: Row, shape: _Shape) -> tuple[int, ...]:
         len(cells) <= shape.width or _filled_width(cells) <= shape.width,
         not row.cells[0].startswith("#"),
         not all(_UNIT.fullmatch(cell) for cell in shape.cells(row)),
-        any(map(is_word, cells)),  # Below a name, 'NA' is a first row with a gap.
+        any(map(is_word, shape.cells(row))),  # Below a name, 'NA' is a first row with a gap.
+        any(map(is_word, cells)),
         len(set(filter(None, cells))),
         row.line,
     )
