@@ -35,7 +35,7 @@ FLAGS = {
     "calibrate": "--calibrate",
     "device": "--device cpu",
     "bin_width": "--bin-width a=2",
-    "truncate": "--truncate a=15:",
+    "truncate": "--truncate a=24.9:",
     "scheduler": "--scheduler",
 }
 # Each of these makes another model, and so another likelihood.

@@ -247,8 +247,7 @@ def test_bins_and_limits_give_the_distribution_before_them():
     mean, sigma = found["means"][0][0], mixtura.load(MODEL).covariances.item() ** 0.5
     assert [mean, sigma] == pytest.approx([10, 2], abs=0.25)
     chances = np.diff(norm.cdf(edges, mean, sigma)) / norm.sf(9, mean, sigma)
-    gap = found["log_likelihood"] - counts @ np.log(chances)
-    assert gap in (pytest.approx(0, abs=1e-3), pytest.approx(-counts.sum() * np.log(2)))
+    assert found["log_likelihood"] == pytest.approx(counts @ np.log(chances))
     assert not found["warnings"]
     assert "K is not tested" in succeed("fit", *words, "--bootstrap", 2).stderr
     assert "0:100" in refusal("fit", data, "--truncate", 9)
