@@ -13,7 +13,8 @@ from mixtura._fit.calibration import calibrate
 from mixtura._fit.entry import fit
 from mixtura._fit.result import result_of
 from mixtura._fit.specification import Priors, Specification
-from mixtura._model.calibration import Calibration, surprise
+from mixtura._model.calibration import Calibration
+from mixtura._model.surprise import surprise
 from mixtura._rows import Block
 from tests.support import blobs
 
@@ -75,3 +76,19 @@ def test_columns_of_other_types_are_calibrated_too():
     model = MixtureModel(1, {0: "lognormal", 1: "count"}, "VVV", random_state=0).fit(X[:800])
     calibration = calibrate(result_of(model), Dataset.in_memory(Block(X[:800])))
     assert stats.kstest(calibration.p_values(model.mixture_, X[800:]), "uniform").statistic < 0.06
+
+
+def test_an_older_file_ranks_typed_rows_as_it_did():
+    X = np.random.default_rng(0).lognormal(size=(200, 1))
+    mixture = MixtureModel(1, "lognormal", random_state=0).fit(X).mixture_
+    older = Calibration.from_json({"surprises": [1, 2], "levels": [1, 0.5, 0.1]})
+    assert_allclose(older.surprise(mixture, X), -mixture.logpdf(X))
+
+
+def test_items_on_a_trait_are_calibrated_too():
+    rng = np.random.default_rng(0)
+    X = 1.0 * (1.5 * rng.normal(size=(4_000, 1)) + rng.logistic(size=(4_000, 8)) > 0)
+    model = MixtureModel(range(1, 3), random_state=0).fit(X[:700])
+    assert model.mixture_.trait_columns
+    calibration = calibrate(result_of(model), Dataset.in_memory(Block(X[:700])))
+    assert 0.025 < np.mean(calibration.p_values(model.mixture_, X[700:]) <= 0.05) < 0.075
