@@ -167,12 +167,12 @@ def _as_read(cells: pl.Series, values: Floats) -> pl.Series:
 
 
 def own_values(mixture: Mixture, X: Floats) -> Iterator[pl.Series]:
-    """Categories by name, and counts and codes as whole numbers."""
+    """Categories by name, and whole numbers without a decimal point."""
     for x, variable in zip(X.T, variables_of(mixture), strict=True):
-        column, is_discrete = pl.Series(x), variable.levels or variable.grid == 1
+        column = pl.Series(x)
         if variable.has_names:
             yield pl.Series(variable.levels).gather(column.cast(pl.UInt32))
-        elif is_discrete and not (x % 1).any() and (abs(x) < 1e15).all():
+        elif not (x % 1).any() and (abs(x) < 1e15).all():
             yield column.cast(pl.Int64)
         else:
             yield column
