@@ -20,7 +20,6 @@ from mixtura._covariance.forms import Dense, Diagonal
 from mixtura._data.dataset import Dataset
 from mixtura._data.design import Design
 from mixtura._data.weights import SAMPLING, Weighting
-from mixtura._fit.given import starting_at
 from mixtura._fit.result import Result, required_result
 from mixtura._fit.specification import Specification
 from mixtura._inference.frames import Unit
@@ -136,6 +135,8 @@ def as_result(mixture: Mixture, unit: Unit, rows: Block) -> tuple[Result, Block]
 
     A later wave may lack some columns. Both are then of the others.
     """
+    from mixtura._fit.given import starting_at  # It needs SciPy, which is slow to load.
+
     if (absent := _absent(rows)).any() and not absent.all():
         kept = np.flatnonzero(~absent)
         errors = (
