@@ -5,7 +5,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,14 +14,19 @@ from mixtura._fit.result import Result
 from mixtura._io.saved import SavedModel
 from mixtura._io.table import Table
 from mixtura._plots.palette import column_titles
-from mixtura._report import findings
+from mixtura._report import findings, relations
 from mixtura._report.analysis import Analysis
 from mixtura._report.doubts import doubts
 from mixtura._report.frames import filled
 from mixtura._search.criteria import CRITERIA, Criteria
 from mixtura._version import __version__
 
-_TEST_FIELDS = ("n_components", "statistic", "p_value", "n_boot", "n_failed")
+if TYPE_CHECKING:
+    from mixtura._io.layout import SavedUnits
+    from mixtura._report.units import Story
+
+_MOST_PAIRS = 20
+_TEST_FIELDS = ("n_components", "statistic", "p_value", "is_bound", "n_boot", "n_failed")
 _STABILITY_FIELDS = ("jaccard", "dissolved", "n_boot", "n_failed")
 
 
@@ -49,6 +54,7 @@ def as_json(
         "means": saved.means,
         "classes": saved.classes,
         "clusters": model.clusters,
+        "cluster_names": model.names,
         "noise": saved.noise and asdict(saved.noise),
         "converged": fit.converged,
         "degenerate": fit.degenerate[:K],
@@ -86,14 +92,44 @@ def levels_as_json(
     return _signed(facts | {"notes": table.notes}, request, files)
 
 
+def story_as_json(
+    story: "Story",
+    saved: "SavedUnits",
+    table: Table,
+    request: Request,
+    notes: Sequence[str],
+    files: Mapping[str, Path],
+) -> str:
+    """Return the object for a model that is more than a plain mixture."""
+    (chosen,) = (row for row in story.tables["models"] if row["chosen"])
+    facts = {
+        "n_rows": len(table.X),
+        "columns": table.columns,
+        "format": saved.kind,
+        "n_clusters": chosen["n_components"],
+        **{
+            name: chosen[name]
+            for name in ("n_components", "log_likelihood", "n_parameters", *CRITERIA)
+        },
+        "weights": getattr(saved.model, "mixture", saved.model).weights,
+        **story.tables,
+        "headline": story.headline,
+        "notes": notes,
+        "warnings": story.cautions,
+    }
+    return _signed(facts, request, files)
+
+
 def _inferences(analysis: Analysis, K: int) -> dict[str, Any]:
     return {
         "standard_errors": _errors(analysis, K),
         "tests": [{name: getattr(test, name) for name in _TEST_FIELDS} for test in analysis.tests],
         "stability": analysis.stability
         and {name: getattr(analysis.stability, name) for name in _STABILITY_FIELDS},
-        "covariates": analysis.covariates and analysis.covariates.to_frame().to_dicts(),
-        "outcomes": analysis.outcomes and analysis.outcomes.to_frame().to_dicts(),
+        "cut_offs": analysis.cut_offs and analysis.cut_offs.to_frame().to_dicts(),
+        "bivariate_residuals": analysis.pairs[:_MOST_PAIRS],
+        **dict.fromkeys(("covariates", "outcomes", "invariance", "pairwise")),
+        **relations.rows(analysis),
     }
 
 

@@ -1,8 +1,10 @@
 """The values that flags take, and the flags that several commands share."""
 
 import csv
+import functools
 import re
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import click
@@ -57,6 +59,27 @@ def share(text: str) -> float:
     return value
 
 
+def _by_column(parse: Callable[[str], Any], example: str) -> Callable[..., dict[str, Any]]:
+    """A value for all columns, which goes under the empty name, or COLUMN=VALUE for some."""
+
+    def split(context: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> Any:
+        pairs = (text.rpartition("=") for text in _split_names(context, option, texts))
+        try:
+            found = {name.strip(): parse(value) for name, _, value in pairs}
+        except ValueError:
+            found = None
+        if found is None or ("" in found and len(found) > 1):
+            raise click.BadParameter(f"give {example} for all columns, or x={example} for each.")
+        return found
+
+    return split
+
+
+def _limits(text: str) -> tuple[float | None, float | None]:
+    low, high = (float(end) if end.strip() else None for end in text.split(":"))
+    return low, high
+
+
 def _split_pairs(
     context: click.Context, option: click.Parameter, texts: tuple[str, ...]
 ) -> dict[str, str]:
@@ -74,6 +97,13 @@ def _split_names(
     if texts and not any(names):
         raise click.BadParameter("give at least one name.")
     return tuple(filter(None, names))
+
+
+def split_each(
+    context: click.Context, option: click.Parameter, texts: tuple[str, ...]
+) -> tuple[tuple[str, ...], ...]:
+    """Each use of the flag gives a list of its own."""
+    return tuple(_split_names(context, option, (text,)) for text in texts)
 
 
 def _split_spellings(
@@ -94,6 +124,91 @@ errors_option = click.option(
     multiple=True,
     callback=_split_pairs,
     help="The columns that hold each measurement's standard error.",
+)
+
+
+def together(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    return lambda command: functools.reduce(lambda own, add: add(own), options[::-1], command)
+
+
+def choice_option(flag: str, *choices: str, help: str, **more: Any) -> Callable[[Command], Command]:
+    return click.option(flag, type=click.Choice(choices, case_sensitive=False), help=help, **more)
+
+
+def folder_option(default: str) -> Callable[[Command], Command]:
+    help = f"The folder.  [default: {default}]"
+    return click.option(
+        "-o", "--output", "folder", metavar="DIR", type=Path, default=default, help=help
+    )
+
+
+survey_options = together(
+    click.option(
+        "--weights", metavar="COLUMN", help="Each row's count, or its weight in a survey."
+    ),
+    choice_option(
+        "--weight-type",
+        *(AUTO, "frequency", "sampling"),
+        default=AUTO,
+        help="Which of the two the weights are.  [default: auto]",
+    ),
+    click.option("--strata", metavar="COLUMN", help="A survey's strata, for all errors and tests."),
+    click.option("--psu", metavar="COLUMN", help="Its primary sampling units, such as schools."),
+)
+
+relation_options = together(
+    names_option("--covariates", "A,B", "Columns that may predict the group. They are not fitted."),
+    names_option("--outcomes", "A,B", "Columns to compare the groups on. They are not fitted."),
+    click.option(
+        "--reference",
+        metavar="GROUP",
+        help="The number or name of the group that odds ratios compare with.  [default: 0]",
+    ),
+    click.option("--adjust", is_flag=True, help="Compare the outcomes at equal covariates."),
+    choice_option(
+        "--assignment",
+        *("proportional", "modal"),
+        help="How rows enter those analyses; Mplus's is modal.  [default: proportional]",
+    ),
+    click.option(
+        "--invariance",
+        metavar="COLUMN",
+        help="Test that the groups are the same at each level of this column, such as a country.",
+    ),
+)
+
+window_options = together(
+    click.option(
+        "--bin-width",
+        metavar="W|COLUMN=W",
+        multiple=True,
+        callback=_by_column(float, "0.5"),
+        help="The values are the centres of bins so wide, whose counts may be the --weights.",
+    ),
+    click.option(
+        "--truncate",
+        metavar="LOW:HIGH",
+        multiple=True,
+        callback=_by_column(_limits, "0:100"),
+        help="Rows were seen only within these limits, of which one may be empty. Fit the "
+        "distribution before the cut. COLUMN=LOW:HIGH is for one column.",
+    ),
+)
+
+unit_options = together(
+    names_option(
+        "--response",
+        "Y|Y1:Y6",
+        "Fit a regression of this column in each group, or with --time a trajectory. Several "
+        "columns are the times of a wide table.",
+    ),
+    click.option("--unit", metavar="COLUMN", help="The person or thing that has several rows."),
+    click.option(
+        "--time",
+        metavar="COLUMN",
+        help="Each row's time, or a number for each column of --response. Without --response, "
+        "rows move between states as a hidden Markov chain.",
+    ),
 )
 
 # Their names are the keywords of `read_table`.
@@ -118,7 +233,6 @@ READING: dict[str, dict[str, Any]] = {
 }
 
 
-def reading_options(command: Command) -> Command:
-    for name, settings in reversed(READING.items()):
-        command = click.option(f"--{name.replace('_', '-')}", **settings)(command)
-    return command
+reading_options = together(
+    *(click.option(f"--{name.replace('_', '-')}", **own) for name, own in READING.items())
+)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mixtura._arrays import Floats
+from mixtura._arrays import Flags, Floats
 from mixtura._batch import take
 from mixtura._covariance.constraints import Constraints
 from mixtura._covariance.families import (
@@ -20,7 +20,6 @@ from mixtura._covariance.forms import Dense, Diagonal
 from mixtura._data.dataset import Dataset
 from mixtura._data.design import Design
 from mixtura._data.weights import SAMPLING, Weighting
-from mixtura._fit.given import starting_at
 from mixtura._fit.result import Result, required_result
 from mixtura._fit.specification import Specification
 from mixtura._inference.frames import Unit
@@ -50,6 +49,7 @@ class Study(NamedTuple):
         errors: Any = None,
         strata: Any = None,
         psu: Any = None,
+        checks: bool = True,  # That the model could be fitted to these rows.
     ) -> "Study":
         """Open the rows for a fitted estimator, a `Result`, a `Mixture` or a model file.
 
@@ -83,26 +83,34 @@ class Study(NamedTuple):
                 stacklevel=3,
             )
         rows = replace(rows, weights=found[0])
-        result = result or as_result(mixture, unit, rows)
-        result.specification.check(result.cell, Dataset.in_memory(rows))
+        if result is None:
+            result, rows = as_result(mixture, unit, rows)
+        elif checks and _absent(rows).any():
+            weighting, (result, rows) = result.weighting, as_result(mixture, unit_of(result), rows)
+            result = replace(result, weighting=weighting).with_mixture(result.mixture)
+        if checks:
+            result.specification.in_logarithms().check(result.cell, Dataset.in_memory(rows))
         is_survey = any(own is not None for own in found[1:])
         if is_survey and roles[0] is not None and not result.weighting.type:
-            result = replace(result, weighting=Weighting(SAMPLING))
-            result = result.with_mixture(mixture, result.density)
+            changed = replace(result, weighting=Weighting(SAMPLING))
+            result = changed.with_mixture(result.mixture, result.density)
         result, rows = as_in_the_fit(result, rows)
         design = Design.of(rows.row_weights, result.weighting.are_counts, *found[1:])
         return Study(result, rows, design)
 
     @property
     def unit(self) -> Unit:
-        result = self.result
-        return Unit(result.clusters if result.is_regrouped else None, result.cluster_names)
+        return unit_of(self.result)
 
     def of_groups(self, gamma: Floats) -> Floats:
         """Return the (…, n, states) responsibilities summed within groups. A gap becomes 0."""
         gamma = np.nan_to_num(gamma.astype(np.float64, copy=False))
         found = cluster_responsibilities(gamma.reshape(-1, gamma.shape[-1]), self.result.groups)
         return found.reshape(*gamma.shape[:-1], -1)
+
+
+def unit_of(result: Result) -> Unit:
+    return Unit(result.clusters if result.is_regrouped else None, result.cluster_names)
 
 
 def _masked(weights: Floats | None, rows: Block) -> Floats | None:
@@ -122,11 +130,31 @@ def _opened(model: Any, caller: str) -> tuple[Result | None, Mixture, Unit]:
     return result, result.mixture, Unit()
 
 
-def as_result(mixture: Mixture, unit: Unit, rows: Block) -> Result:
-    """Return a saved mixture with the model that would be fitted to these rows."""
+def as_result(mixture: Mixture, unit: Unit, rows: Block) -> tuple[Result, Block]:
+    """Return a saved mixture with the model that would be fitted to these rows, and the rows.
+
+    A later wave may lack some columns. Both are then of the others.
+    """
+    from mixtura._fit.given import starting_at  # It needs SciPy, which is slow to load.
+
+    if (absent := _absent(rows)).any() and not absent.all():
+        kept = np.flatnonzero(~absent)
+        errors = (
+            rows.errors
+            if rows.errors is None
+            else rows.errors[np.ix_(np.arange(len(rows)), *[kept] * (rows.errors.ndim - 1))]
+        )
+        mixture, rows = (
+            mixture.marginal(kept.tolist()),
+            replace(rows, X=rows.X[:, kept], errors=errors),
+        )
     asked = Specification((), (_family_of(mixture),))
     specification, _ = starting_at(mixture, Dataset.in_memory(rows), asked)
-    return Result.given(mixture, specification).with_clusters(*unit)
+    return Result.given(mixture, specification).with_clusters(*unit), rows
+
+
+def _absent(rows: Block) -> Flags:
+    return np.asarray(rows.has_gaps and np.isnan(rows.X).all(axis=0))
 
 
 def _family_of(mixture: Mixture) -> str:

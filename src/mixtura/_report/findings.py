@@ -8,7 +8,7 @@ from mixtura._plots.palette import column_titles
 from mixtura._report.analysis import Analysis
 from mixtura._report.doubts import can_decide, doubts, rival_name
 from mixtura._report.traits import MOST_TRAITS, alike_columns, distinction
-from mixtura._wording import counted, listed, named_columns, percent
+from mixtura._wording import counted, listed, named_columns, percent, to_precision
 
 _MOST_PORTRAITS = 20
 # The least margin of BIC for each strength of evidence (Kass and Raftery 1995).
@@ -64,7 +64,7 @@ def _number(analysis: Analysis) -> list[str]:
     no_gap = "no gap sets a further group apart"
     if not rival:
         return [f"{no_gap.capitalize()}." if is_joined else "No other number could be fitted."]
-    strength, how = next(words for least, *words in _EVIDENCE if round(rival.lag, 1) >= least)
+    strength, how = evidence(rival.lag)
     if is_joined:
         return [f"Fewer groups would describe the rows {how} less well, and {no_gap}."]
     other = f"{rival_name(analysis, rival)} would describe the rows {how} less well"
@@ -84,13 +84,62 @@ def _assignments(analysis: Analysis) -> list[str]:
     survey, share, about = analysis.survey, analysis.misassigned, "about"
     if share is None:
         share, about = survey.doubt / survey.weight, "at least"
-    verdict = next(words for least, words in _OVERLAP if share >= least)
     subject = "The groups" if analysis.n_used > 1 else "The group and the noise"
+    labelled = " Rows with a known label count as certain." * bool(survey.n_labelled)
+    return [f"{subject} {overlap(share, about, _whole(analysis))} group.{labelled}"]
+
+
+def evidence(lag: float) -> list[str]:
+    """Return how strong the evidence of this margin is, and by how much the rival is worse."""
+    return next(words for least, *words in _EVIDENCE if round(lag, 1) >= least)
+
+
+def overlap(share: float, about: str, whole: str) -> str:
+    """Return the verdict on so many wrong assignments, without its last word."""
+    verdict = next(words for least, words in _OVERLAP if share >= least)
     figure = "under 1%" if share < 0.01 else f"{about} {share:.0%}"
+    return f"{verdict}: {figure} of {whole} are likely to be in the wrong"
+
+
+def on_cut_offs(analysis: Analysis) -> list[str]:
+    """The sentences on where a single column passes from one group to the next."""
+    if not (found := analysis.cut_offs):
+        return []
+    spread = math.sqrt(
+        analysis.scene.grouping.moments(analysis.scene.features[0].marginal)[1].min()
+    )
+
+    def spelled(x: float, low: float, high: float) -> str:
+        scale = min(spread, 10 * (high - low) or spread, 10 * abs(x) or spread)
+        x_, *ends = (to_precision(own, scale) for own in (x, low, high))
+        interval = f"95% interval {' to '.join(ends)}" if high - low < math.inf else "not settled"
+        return f"{x_} ({interval})"
+
+    title, groups = analysis.study.unit.title, found.groups.tolist()
+    steps = (
+        f"from group {title(below)} to group {title(above)} at {spelled(*own)}"
+        for below, above, *own in zip(
+            groups, groups[1:], found.thresholds, *found.interval, strict=False
+        )
+    )
+    rates = (f"{percent(found.error_rates[k])} of group {title(k)}" for k in dict.fromkeys(groups))
+    cut_off = "That cut-off puts" if len(groups) == 2 else "Those cut-offs put"
     return [
-        f"{subject} {verdict}: {figure} of {_whole(analysis)} are likely to be in the wrong group."
-        + " Rows with a known label count as certain." * bool(survey.n_labelled)
+        f"As {column_titles(analysis.model)[0]} rises, the likeliest group changes "
+        f"{listed(steps, 8)}. {cut_off} {listed(rates, 8)} on the wrong side."
     ]
+
+
+def on_pairs(analysis: Analysis) -> str:
+    """The verdict on the pairs of columns that the model takes as unrelated within a group."""
+    n, clear = len(analysis.pairs), sum(own["is_clear"] for own in analysis.pairs)
+    start = f"Within a group, the model takes {counted(n, 'pair')} of columns as unrelated."
+    if not clear:
+        return f"{start} The rows agree: no pair is more related than chance explains."
+    return (
+        f"{start} In the rows, {clear:,} {'is' if clear == 1 else 'are'} more related than chance "
+        "explains. There may be a further group, or two columns may measure the same thing."
+    )
 
 
 def _whole(analysis: Analysis) -> str:
@@ -106,9 +155,7 @@ def cautions(analysis: Analysis) -> list[str]:
     """What went wrong in the fit itself."""
     found = [*analysis.result.cautions]
     here, fitted = analysis.log_likelihood, analysis.result.log_likelihood
-    if not math.isnan(fitted) and not math.isclose(
-        here, fitted, rel_tol=1e-4, abs_tol=1e-4 * analysis.survey.weight
-    ):
+    if not math.isnan(fitted) and not analysis.is_of_the_fit:
         found.append(
             "These are not the rows, weights and labels of the fit: their log-likelihood is "
             f"{here:,.2f}, and that of the fit was {fitted:,.2f}."
@@ -172,6 +219,11 @@ def rows_read(analysis: Analysis) -> list[str]:
         facts.append(
             "The rows have measurement errors. The groups describe the true values beneath "
             "them, so they are narrower than the rows."
+        )
+    if (window := analysis.result.specification.window) and window.is_cut.any():
+        facts.append(
+            "The rows were seen only within limits. The groups and their shares describe all "
+            "values, with those beyond the limits."
         )
     if survey.n_labelled:
         facts.append(f"Rows with a known label, which they keep: {survey.n_labelled:,}.")
