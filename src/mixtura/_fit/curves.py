@@ -45,6 +45,7 @@ RESIDUALS = ("equal", "class", "time", "both")  # What the residual variance dep
 _MOST_DEGREE, _MOST_WAVES, _FEWEST_IN_A_WAVE = 3, 12, 20
 _UNITS_OF_A_BLOCK, _MOST_TERMS_KEPT = 1 << 13, 1 << 25
 _MANY_UNITS = 2_000  # Beyond, a size is tried only if the one before it wins.
+_TOLERANCE_OF_FORMS = 0.1  # Of the log-likelihood. A parameter costs twenty times as much.
 _MOST_WORK_OF_CURVATURE = 3e6  # Units times parameters². Beyond, the scores do as well.
 
 
@@ -71,8 +72,8 @@ def fit_regressions(
 ) -> Fitted:
     """Fit a regression for each class. Of the specification, its sizes and criterion count."""
     study = _Study.of(visits, specification, seed, weight_type)
-    forms = [Form(own, by_class=own == GAUSSIAN) for own in study.responses(response)]
-    return study.fitted(*min(((own, study.searched(own)) for own in forms), key=study.rank))
+    found = (study.best(own, {"by_class": [own == GAUSSIAN]}) for own in study.responses(response))
+    return study.fitted(*min(found, key=study.rank))
 
 
 def fit_growth(
@@ -153,22 +154,21 @@ class _Study:
             return [BINARY]
         return [COUNT, GAUSSIAN] if y.min() >= 0 and not (y % 1).any() else [GAUSSIAN]
 
-    def searched(self, form: Form) -> Result:
-        """Return the best fit of this form."""
-        (data, part), sizes = self._problem(form), self.specification.sizes
-        for n in range(len(sizes) if data.n_rows <= _MANY_UNITS else 2, len(sizes) + 2):
-            asked = replace(self.specification, sizes=sizes[:n], parts=(part,))
-            result = fit(data, asked, Procedure(self.seed))
-            if n >= len(sizes) or result.cell.n_components < sizes[n - 1]:
-                break
-        return result
-
     def best(self, response: str, options: Mapping[str, Sequence[Any]]) -> tuple[Form, Result]:
-        """Choose K and the form in turn, from the first of each option, until neither changes."""
-        form, results = Form(response, **{k: own[0] for k, own in options.items()}), {}
+        """Choose K and the form in turn, from the first of each option, until neither changes.
+
+        On many units the sizes grow with the winner, so that large ones are tried in a good form.
+        """
+        form, sizes = Form(response, **{k: own[0] for k, own in options.items()}), self.specification.sizes
+        n = len(sizes) if self._table.n_rows <= _MANY_UNITS else 2
+        results = dict[Form, Result]()
         while form not in results:
-            results[form] = self.searched(form)
-            form = self._improved(form, results[form], options)
+            data, part = self._problem(form)
+            asked = replace(self.specification, sizes=sizes[:n], parts=(part,))
+            result = results[form] = fit(data, asked, Procedure(self.seed))
+            if n < len(sizes) and result.cell.n_components == sizes[n - 1]:
+                n, results = n + 1, {}
+            form = self._improved(form, result, options)
         return min(results.items(), key=self.rank)
 
     def rank(self, found: tuple[Form, Result]) -> float:
@@ -216,20 +216,23 @@ class _Study:
 
     def _improved(self, form: Form, result: Result, options: Mapping[str, Sequence[Any]]) -> Form:
         """Change one option at a time while that pays, with EM from the result's classes."""
-        model = result.density.model
-        gamma = self._table.source.scores(*result.density, "responsibilities").T
-        rows, scores = self._table.all_rows(), dict[Form, float]()
+        if {*_neighbours(form, options)} == {form}:
+            return form
+        model, data = replace(result.density.model, rough=True), self._table
+        gamma, rows = data.source.scores(*result.density, "responsibilities").T, data.all_rows()
+        each = charge(result.choice.criterion, data.weight, data.weighting.design_effect)
+        scores = {form: model.n_parameters()[0] * each - 2 * result.log_likelihood}
 
         def score(form: Form) -> float:
             if form not in scores:
-                data, part = self._problem(form)
+                table, part = self._problem(form)
                 own = replace(model, parts=(part,))
                 start = statistics_of(rows.stack, own, (gamma * rows.row_weights)[None])
-                stop = Stop(policy.TOLERANCE_OF_OTHERS * data.unit, policy.MOST_ITERATIONS)
-                step = run(data.source, own, start, stop, n_rows=data.n_rows).step
-                each = charge(result.choice.criterion, data.weight, data.weighting.design_effect)
-                found = own.n_parameters()[0] * each - 2 * step.log_likelihood[0]
-                scores[form] = np.nan_to_num(found, nan=math.inf)
+                charged = own.n_parameters()[0] * each
+                rival = (charged - min(scores.values())) / 2
+                stop = Stop(_TOLERANCE_OF_FORMS * data.unit, policy.MOST_ITERATIONS, rival)
+                step = run(table.source, own, start, stop, n_rows=data.n_rows).step
+                scores[form] = np.nan_to_num(charged - 2 * step.log_likelihood[0], nan=math.inf)
             return scores[form]
 
         while (best := min([form, *_neighbours(form, options)], key=score)) != form:

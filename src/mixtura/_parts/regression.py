@@ -3,7 +3,7 @@
 import math
 from collections.abc import Hashable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -155,11 +155,22 @@ class Linear(Regression[Lines, Products]):
 
     def encode(self, rows: Block) -> Floats:
         X, y, waves, bounds = self.visits(rows)
-        a, n = [*X, y], len(bounds) - 1
+        a, n = [*X, y] if self._expansion is None else [X[0], y], len(bounds) - 1
         cells = waves * n + np.repeat(np.arange(n), np.diff(bounds))
         pairs = zip(*_triangle(len(a))[:2], strict=True)
         sums = [np.bincount(cells, a[i] * a[j], self.n_waves * n).reshape(-1, n) for i, j in pairs]
         return np.stack(sums, axis=1, dtype=float).reshape(1, -1, n)
+
+    @cached_property
+    def _expansion(self) -> Floats | None:
+        """The map to the cross-products from the sums of 1, y and y², if a wave has only one x."""
+        (X, _, waves, _), x = self.panel, np.zeros((self.p + 1, self.n_waves))
+        x[:-1, waves] = X
+        if self.n_waves == 1 or not np.allclose(x[:-1, waves], X, rtol=0, atol=1e-12):
+            return None
+        (i, j, _), y = _triangle(self.p + 1), np.eye(self.p + 1)[:, -1:]
+        blocks = np.stack(np.broadcast_arrays(x[i] * x[j], x[i] * y[j], y[i] * y[j]))
+        return np.einsum("stw,wv->wtvs", blocks, np.eye(self.n_waves)).reshape(-1, 3 * self.n_waves)
 
     def log_density(self, parameters: Lines, x: Floats) -> Floats:
         return self.posterior(parameters, x)[0]
@@ -179,7 +190,10 @@ class Linear(Regression[Lines, Products]):
         folded = u[..., i] * v[..., j] + (i != j) * u[..., j] * v[..., i]
         coefficients = folded[:, :, :, None] / variances[:, :, None, :, None]
         coefficients[:, :, 0, :, 0] += np.log(math.tau * variances)
-        found = product(coefficients.reshape(B, -1, x.shape[1]), x).reshape(B, K, -1, x.shape[2])
+        coefficients = coefficients.reshape(B, -1, self.n_waves * len(i))
+        if self._expansion is not None:
+            coefficients = coefficients @ self._expansion
+        found = product(coefficients, x).reshape(B, K, -1, x.shape[2])
         if not self.q:
             return -0.5 * found[:, :, 0], [], []
         squares, h0, h1, s00, s01, s11 = np.moveaxis(found, 2, 0)
@@ -199,9 +213,10 @@ class Linear(Regression[Lines, Products]):
             _, (b0, b1), (c00, c01, c11) = self.posterior(given or self._vague, x)
             for j, own in enumerate([b0, b1, c00 + b0 * b0, c01 + b0 * b1, c11 + b1 * b1], 1):
                 np.multiply(shares, own, out=moments[:, :, j])
-        sums = product(moments.reshape(B, -1, n), x.mT).reshape(
-            *moments.shape[:3], self.n_waves, -1
-        )
+        sums = product(moments.reshape(B, -1, n), x.mT)
+        if self._expansion is not None:
+            sums = sums @ self._expansion.T
+        sums = sums.reshape(*moments.shape[:3], self.n_waves, -1)
         a = np.array([*[0] * p, *np.repeat(range(1, q + 1), q), 0])
         i = np.array([*range(p), *[*range(q)] * q, p])
         pairs, cells = _triangle(3)[2], _triangle(p + 1)[2]
