@@ -160,7 +160,7 @@ class Block:
         masked = not self.is_stack and self.weights is not None and not self.weights.all()
         parts = [
             _extent(X[rows][self.row_weights[rows] > 0] if masked else X[rows])
-            for rows in slices(len(X), _SCANNED_CELLS // X.shape[1])
+            for rows in slices(len(X), _SCANNED_CELLS // max(X.shape[1], 1))
         ]
         return whole_extent(parts)
 

@@ -31,17 +31,25 @@ def real():
 @pytest.mark.parametrize("plain_iterations", [1, 6], ids=["accelerated", "plain"])
 @pytest.mark.parametrize(("rows", "noise"), [(clean, False), (real, True)])
 @pytest.mark.parametrize("families", [MCLUST_NAMES, MCLUST_NAMES[:6]], ids=["dense", "diagonal"])
-def test_both_take_the_same_steps(families, rows, noise, plain_iterations):
-    grid = Specification((2, 3), tuple(families), "bic", noise=noise)
+@pytest.mark.parametrize("tails", ["normal", "student"])
+@pytest.mark.parametrize("is_whole", [True, False], ids=["whole runs", "M step"])
+def test_both_take_the_same_steps(families, rows, noise, plain_iterations, tails, is_whole):
+    grid = Specification((2, 3), tuple(families), "bic", noise=noise, tails=tails)
     problem = Problem.of([Dataset.in_memory(rows())], grid)
     model, sample, stop = problem.model, problem.sample, Stop(0.0, 6)
     thirds = np.arange(len(sample.rows)) * model.sizes[:, None] // len(sample.rows)
     start = starts.from_partition(sample, model, thirds)
 
-    found = compiled.run(sample.rows, model, start, stop, plain_iterations)
-    expected = run_in_step(
-        sample.source, model, model.maximise(start), stop, len(sample.rows), plain_iterations
-    )
+    def in_step(model):
+        first = model.maximise(start)
+        return run_in_step(sample.source, model, first, stop, len(sample.rows), plain_iterations)
+
+    if is_whole:
+        found = compiled.run(sample.rows, model, start, stop, plain_iterations)
+    else:
+        found = in_step(compiled.with_m_step(sample.source, model, stop.max_iter))
+    with compiled.avoided():
+        expected = in_step(model)
     assert_allclose(np.vstack(found.history), np.vstack(expected.history), rtol=1e-7)
     ends = [flat(model.trimmed(fit.step.statistics)) for fit in (found, expected)]
     assert_allclose(*ends, atol=1e-4)

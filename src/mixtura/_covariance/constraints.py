@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cache, cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -47,8 +47,8 @@ class Constraints:
     variants: Integers
     cycles: int  # Of the rules that have no closed form, in one M step.
 
-    def take(self, index: Any) -> "Constraints":
-        return Constraints(self.families, self.variants[index], self.cycles)
+    def take(self, index: Any) -> Self:
+        return type(self)(self.families, self.variants[index], self.cycles)
 
     def of_each(self, quantity: Callable[[Family], Any]) -> Any:
         """(B,): a property of each candidate's family."""

@@ -1,22 +1,22 @@
-"""The fast path of the loop: whole runs of Gaussian mixtures on small tables, in compiled code.
+"""The fast path of the loop: whole runs of Gaussian or t mixtures on small tables, in compiled code.
 
 It takes the same steps as the loop in NumPy, and the tests hold it to that.
 """
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
+from dataclasses import fields, replace
+from typing import Any
 
 import numpy as np
 
-from mixtura._covariance.forms import Diagonal
+from mixtura._covariance.constraints import Constraints
+from mixtura._covariance.forms import Dense, Diagonal
 from mixtura._data.source import LocalSource, Source
 from mixtura._em.acceleration import RADIUS, n_pairs
 from mixtura._em.loop import Fit, Step
 from mixtura._em.stopping import Stop, StopOnChange
 from mixtura._engine import compiling
-from mixtura._engine.terms import is_gaussian
+from mixtura._engine.terms import has_terms, is_elliptical
 from mixtura._parts.model import Estimate, Model, Statistics
 from mixtura._rows import Block
 from mixtura._threads import stop_if_abandoned
@@ -26,19 +26,10 @@ _MOST_DENSE_COLUMNS = 20  # Beyond this, LAPACK makes the faster M step.
 # pass; and in a batch, Ctrl-C would wait too long for the call to return.
 _MOST_WORK_ALONE, _MOST_WORK = 1.5e7, 2e7
 _MOST_HISTORY = 1 << 24  # Objectives that a call makes room for.
+_MOST_COLUMNS_OF_M_STEP, _WORK_OF_A_CUBE = 64, 20
 _USUAL_PASSES = 12  # Of a candidate in a run.
 
-_is_off: ContextVar[bool] = ContextVar("is_off", default=False)
-
-
-@contextmanager
-def avoided(is_avoided: bool = True) -> Iterator[None]:
-    """Around work that NumPy does sooner than the compiled runs would load, or compile."""
-    token = _is_off.set(is_avoided or _is_off.get())
-    try:
-        yield
-    finally:
-        _is_off.reset(token)
+avoided = compiling.avoided
 
 
 def is_ready() -> bool:
@@ -48,14 +39,14 @@ def is_ready() -> bool:
 
 def takes(model: Model, d: int) -> bool:
     """Whether the compiled runs have its M step, and make it faster than NumPy does."""
-    if not model.is_plain or not is_gaussian(model, d) or model.guide:
+    if not model.is_plain or not is_elliptical(model, d) or model.guide:
         return False
     return d <= _MOST_DENSE_COLUMNS or model.parts[0].form is Diagonal  # type: ignore[attr-defined]
 
 
 def suitable_rows(source: Source, model: Model, max_iter: int) -> Block | None:
     """The rows as a stack, if the compiled runs can take the model and are the faster way."""
-    if not isinstance(source, LocalSource) or len(source.blocks) > 1 or _is_off.get():
+    if not isinstance(source, LocalSource) or len(source.blocks) > 1 or compiling.is_avoided():
         return None
     (rows,) = source.blocks
     if not rows.reused or not takes(model, rows.X.shape[-1]):
@@ -64,6 +55,25 @@ def suitable_rows(source: Source, model: Model, max_iter: int) -> Block | None:
         return None
     job = len(model) * work, min(max_iter + 1, _USUAL_PASSES)
     return rows.stack if compiling.is_worthwhile(compiling.RUNS, rows, *job) else None
+
+
+def with_m_step(source: Source, model: Model, max_iter: int) -> Model:
+    """Return the model with a compiled M step for its covariances, where that is the faster."""
+    joint: Any = model.parts[0]
+    if not (isinstance(source, LocalSource) and has_terms(joint) and joint.form is Dense):
+        return model
+    if joint.constraints is None or model.is_bayesian:
+        return model
+    rows, d = source.blocks[0], len(joint.columns)
+    job = len(model) * model.K * _WORK_OF_A_CUBE * d**3, min(max_iter + 1, _USUAL_PASSES)
+    if d > _MOST_COLUMNS_OF_M_STEP or not rows.reused or compiling.is_avoided():
+        return model
+    if not compiling.is_worthwhile(compiling.M_STEP, rows, *job):
+        return model
+    from mixtura._engine.fused.batches import CompiledConstraints
+
+    own = CompiledConstraints(*(getattr(joint.constraints, f.name) for f in fields(Constraints)))
+    return replace(model, parts=(replace(joint, constraints=own), *model.parts[1:]))
 
 
 def run(

@@ -41,6 +41,7 @@ def run(
         return compiled.run(rows, model, start, stop, plain_iterations)
     groups = _by_size(model.sizes, n_rows * model.work / model.K)
     if len(groups) == 1 and model.sizes.max() == model.K:
+        model = compiled.with_m_step(source, model, stop.max_iter)
         estimate = start if isinstance(start, Estimate) else model.maximise(start)
         return run_in_step(source, model, estimate, stop, n_rows, plain_iterations, task)
 

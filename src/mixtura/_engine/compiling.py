@@ -7,6 +7,9 @@ and is about to do would have paid for compiling. That work is counted, and neve
 import functools
 import importlib
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import NamedTuple
 
 import numpy as np
@@ -24,23 +27,41 @@ class Kernel(NamedTuple):
 
 
 RUNS = Kernel("runs", "run_each", 15.0)
+M_STEP = Kernel("maximisation", "maximise_each", 5.0)
 PASS = Kernel("sweep", "sweep", 4.0)
 PASS_WITH_ERRORS = Kernel("deconvolution", "_sweep", 3.0)
 
 _spent = defaultdict[tuple[Kernel, bool, bool], float](float)  # By NumPy, in each one's place.
 
 
-def is_worthwhile(kernel: Kernel, rows: Block, work: float, n_passes: int = 1) -> bool:
+def is_worthwhile(
+    kernel: Kernel, rows: Block, work: float, n_passes: int = 1, has_gaps: bool | None = None
+) -> bool:
     """Return whether the kernel should make these passes. This loads Numba, so ask it last."""
     if not can_compile():
         return False
-    has_gaps = rows.has_gaps and kernel is not PASS_WITH_ERRORS
-    key = kernel, has_gaps, rows.X.dtype == np.float32 and kernel is not RUNS
+    has_gaps = bool(rows.has_gaps if has_gaps is None else has_gaps) and kernel in (RUNS, PASS)
+    key = kernel, has_gaps, rows.X.dtype == np.float32 and kernel in (PASS, PASS_WITH_ERRORS)
     _spent[key] += n_passes * (_SECONDS_OF_CALLS + _SECONDS_OF_WORK * work)
     return _is_eager or _spent[key] > kernel.seconds or is_compiled(*key)
 
 
 _is_eager = False
+_is_avoided: ContextVar[bool] = ContextVar("is_avoided", default=False)
+
+
+@contextmanager
+def avoided(is_tiny: bool = True) -> Iterator[None]:
+    """Around work on small tables that NumPy does sooner than compiled code would load."""
+    token = _is_avoided.set(is_tiny or is_avoided())
+    try:
+        yield
+    finally:
+        _is_avoided.reset(token)
+
+
+def is_avoided() -> bool:
+    return _is_avoided.get()
 
 
 def always() -> None:

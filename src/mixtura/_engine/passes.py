@@ -10,9 +10,9 @@ from collections.abc import Collection
 
 from mixtura._covariance.forms import Diagonal
 from mixtura._engine import arrays
-from mixtura._engine.compiling import PASS, PASS_WITH_ERRORS, can_compile, is_worthwhile
+from mixtura._engine.compiling import PASS, PASS_WITH_ERRORS, can_compile, is_avoided, is_worthwhile
 from mixtura._engine.results import Scores, Totals
-from mixtura._engine.terms import Terms, is_gaussian, totals_from
+from mixtura._engine.terms import Terms, has_terms, is_elliptical, totals_from
 from mixtura._parts.deconvolution import Deconvolved
 from mixtura._parts.model import Estimate, Model
 from mixtura._rows import IMPOSSIBLE, Block
@@ -21,6 +21,7 @@ from mixtura._threads import stop_if_abandoned
 # In multiply-adds, from where the compiled pass repays its loading: for one candidate that will
 # have many passes, for a batch of them, and for a pass that may be the only one.
 _LARGE_FIT, _LARGE_BATCH, _LARGE_PASS = 8e5, 2e7, 2e7
+_LARGE_TYPED = 2e5  # With column types or tails, NumPy makes many more calls.
 _FEWEST_ROWS_OF_A_BATCH = 500  # On fewer, NumPy's products over all candidates are as fast.
 _COST_OF_GAPS, _COST_OF_ERRORS = 4, 30  # In NumPy, against plain rows.
 # Rows with errors each have a matrix to invert, at which NumPy is slow. It is the faster only where
@@ -42,8 +43,10 @@ def expect(rows: Block, model: Model, estimate: Estimate, statistics: bool = Tru
         return deconvolution.expect(rows.stack, model, estimate, statistics)
     if not _is_large(rows, model, once=not statistics):
         return arrays.expect(rows.stack, model, estimate, statistics)
-    from mixtura._engine.fused import passes
+    from mixtura._engine.fused import passes, patterns
 
+    if not is_elliptical(model, rows.X.shape[-1]):
+        return patterns.expect(rows.stack, model, estimate, statistics)
     sums = functools.partial(passes.sums, rows.stack, model.tables)
     return totals_from(sums, model, estimate, statistics)
 
@@ -64,12 +67,11 @@ def _scores(rows: Block, model: Model, estimate: Estimate, wanted: Collection[st
         return deconvolution.scores(rows.stack, model, estimate, wanted)
     if not _is_large(rows, model, once=not (rows.reused or model.rough)):
         return arrays.scores(rows.stack, model, estimate, wanted)
-    from mixtura._engine.fused import passes
+    from mixtura._engine.fused import passes, patterns
 
-    unweighted = (
-        rows.kept("unweighted", lambda: rows.unweighted) if rows.weights is not None else rows
-    )
-    return passes.scores(unweighted.stack, model.tables, Terms.of(model, estimate), wanted)
+    if not is_elliptical(model, rows.X.shape[-1]):
+        return patterns.scores(rows.stack, model, estimate, wanted)
+    return passes.scores(rows.stack, model.tables, Terms.of(model, estimate), wanted)
 
 
 def _is_large_with_errors(rows: Block, model: Model) -> bool:
@@ -83,9 +85,24 @@ def _is_large_with_errors(rows: Block, model: Model) -> bool:
 
 
 def _is_large(rows: Block, model: Model, once: bool) -> bool:
-    if not is_gaussian(model, rows.X.shape[-1]):
+    first, is_typed = model.parts[0], not is_elliptical(model, rows.X.shape[-1])
+    if is_typed and not _has_patterns(rows, model):
         return False
     work = len(rows) * model.work * (_COST_OF_GAPS if rows.has_gaps else 1)
     slow_in_numpy, total = rows.has_gaps or len(rows) >= _FEWEST_ROWS_OF_A_BATCH, len(model) * work
     is_large = work > _LARGE_FIT or (slow_in_numpy and total > _LARGE_BATCH)
-    return (total > _LARGE_PASS if once else is_large) and is_worthwhile(PASS, rows, total)
+    if is_typed or first.has_tails:
+        is_large = total > _LARGE_TYPED and not is_avoided()
+    if not (total > _LARGE_PASS if once else is_large):
+        return False
+    if is_typed:  # Only the gaps of the correlated columns reach the compiled code.
+        columns = first.columns * first.is_joint
+        return is_worthwhile(PASS, rows, total, has_gaps=rows.extent.has_gaps[[*columns]].any())
+    return is_worthwhile(PASS, rows, total)
+
+
+def _has_patterns(rows: Block, model: Model) -> bool:
+    """Whether the compiled pass can serve these column types."""
+    first, last = model.parts[0], model.parts[-1]
+    is_plain = not (last.is_joint or model.latent or model.has_noise) and rows.n_tables == 1
+    return is_plain and (has_terms(first) or not first.is_joint)

@@ -26,7 +26,7 @@ class TensorRows(NamedTuple):
 
 
 class TensorTerms(NamedTuple):
-    """The fields of `Terms`, on the device."""
+    """The fields of Gaussian `Terms`, on the device."""
 
     constants: Tensor
     means: Tensor

@@ -20,6 +20,7 @@ def compile_ahead() -> bool:
     """Compile all that a fit could use, and return whether later processes will find it on disk."""
     if not compiling.can_compile():
         return False
+    compiling.always()
     kinds = [*itertools.product((np.float64, np.float32), (False, True))]
     for dtype, has_gaps in _progress.tracked("Compiling", kinds, len(kinds)):
         _run_kernels(dtype, has_gaps)
@@ -39,6 +40,7 @@ def _run_kernels(dtype: type, has_gaps: bool) -> None:
     passes.scores(rows, model.tables, terms := Terms.of(model, estimate), ())
     if has_gaps:  # The other kernels have no variant for them.
         return
+    compiled.with_m_step(problem.source, model, 1).maximise(start)
     deconvolution.scores(Block(X, errors=np.ones_like(X)).stack, model, estimate, ())
     for scale in (1.0, 1e-20):  # Lists of near components are in single precision, where it serves.
         own = terms._replace(whiteners=scale * terms.whiteners)

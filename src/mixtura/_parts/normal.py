@@ -13,6 +13,8 @@ from mixtura._covariance.forms import Diagonal, Matrices
 LOG_2PI = math.log(2 * math.pi)
 # Distances are capped here, so that a row at any finite place has finite responsibilities.
 FARTHEST = 1e300
+# Beyond the most degrees of freedom, Student's t is as good as Gaussian, and EM would creep on.
+LEAST_DEGREES, FIRST_DEGREES, MOST_DEGREES = 0.5, 6.0, 200.0
 
 
 class Normal(NamedTuple):

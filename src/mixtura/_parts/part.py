@@ -29,6 +29,7 @@ class Part(ABC, Generic[Parameters, Averages]):
     columns: tuple[int, ...]
 
     is_joint: ClassVar[bool] = False  # Whether its columns are correlated. A model has at most one.
+    has_tails: ClassVar[bool] = False  # Whether they follow Student's t.
     is_monotone: ClassVar[bool] = True  # Whether its M step never lowers the likelihood.
     is_conditional: ClassVar[bool] = False  # Whether it depends on predictors, or on other rows.
 

@@ -18,10 +18,7 @@ from mixtura._equations import TINY_COUNT, effective_counts, mixing_weights
 from mixtura._parts import gaps
 from mixtura._parts.gamma import likeliest_shape, log_gap
 from mixtura._parts.gaussian import Encoded, Gaussian
-from mixtura._parts.normal import Moments, Normal
-
-# Beyond the most, the t is as good as Gaussian, and EM would creep on for ever.
-LEAST_DEGREES, FIRST_DEGREES, MOST_DEGREES = 0.5, 6.0, 200.0
+from mixtura._parts.normal import FIRST_DEGREES, LEAST_DEGREES, MOST_DEGREES, Moments, Normal
 
 
 class T(NamedTuple):
@@ -52,6 +49,11 @@ class ScaledMoments(NamedTuple):
     u: Floats  # The average of E[u].
     gap: Floats  # That of E[u − log u − 1].
 
+    @staticmethod
+    def of(moments: Moments, N: Floats, U: Floats, log_U: Floats) -> "ScaledMoments":
+        """From the sums of γ, γ E[u] and γ E[log u]."""
+        return ScaledMoments(*moments, U / N, (U - log_U) / N - 1)
+
     @property
     def moments(self) -> Moments:
         return Moments(self.means, self.scatter)
@@ -62,6 +64,8 @@ class ScaledMoments(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Student(Gaussian):
+    has_tails = True
+
     def log_density(self, parameters: Any, x: Encoded) -> Floats:
         """log Γ((ν + d)/2) − log Γ(ν/2) − ½ log |ν π Σ| − (ν + d)/2 log(1 + Δ²/ν)"""
         distances, log_peak, d = self._geometry(parameters.normal, x)
@@ -81,7 +85,7 @@ class Student(Gaussian):
         log_u = _by_d(lambda d: digamma(half + d / 2), d) - np.log(rate)
         U = effective_counts(scaled)
         moments = self._moments(given.normal, x, scaled, U, gamma)
-        return ScaledMoments(*moments, U / N, (U - np.vecdot(gamma, log_u)) / N - 1)
+        return ScaledMoments.of(moments, N, U, np.vecdot(gamma, log_u))
 
     def maximise(self, averages: Any, N: Floats, previous: Any) -> Any:
         """Letting the mean of u float, as α, takes far fewer steps (Liu, Rubin and Wu 1998)."""

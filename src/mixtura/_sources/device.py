@@ -91,7 +91,7 @@ class TorchSource:
         return table if self.home else table.numpy()
 
     def _moved_terms(self, terms: Terms) -> TensorTerms:
-        return TensorTerms(*(torch.tensor(array, device=self.device) for array in terms))
+        return TensorTerms(*(torch.tensor(array, device=self.device) for array in terms[:4]))
 
     def _blocks(self, terms: TensorTerms) -> Iterator[TensorRows]:
         entries = _CPU_ENTRIES if self.device.type == "cpu" else _GPU_ENTRIES

@@ -8,11 +8,12 @@ import numpy as np
 
 from mixtura._arrays import Flags, Floats
 from mixtura._batch import flat, shaped
+from mixtura._covariance.constraints import Constraints
 from mixtura._covariance.floor import Factored
-from mixtura._covariance.forms import Diagonal, as_stack
+from mixtura._covariance.forms import Dense, Diagonal, Matrices, as_stack
 from mixtura._engine.fused.layout import space_for_gaps, working_space
 from mixtura._engine.fused.leaps import Memory
-from mixtura._engine.fused.maximisation import Scratch
+from mixtura._engine.fused.maximisation import Covariances, Scratch, maximise_each
 from mixtura._engine.fused.passes import flat_rows, no_outputs
 from mixtura._engine.fused.runs import Batch, Record, Settings, Space, Steps, run_each
 from mixtura._engine.results import Totals
@@ -42,10 +43,11 @@ def run(
     (part,), B, K, d = model.parts, len(model), model.K, rows.X.shape[2]
     assert isinstance(part, Gaussian)
     assert part.constraints is not None
-    shape = K + model.has_noise, K, 1 if part.form is Diagonal else d, d
+    shape: tuple[int, ...] = K + model.has_noise, K, 1 if part.form is Diagonal else d, d
+    shape += (K * part.has_tails,)
     ends, given = _steps(B, *shape), isinstance(start, Estimate)
     if isinstance(start, Estimate):
-        ((means, (matrices, W, log_determinants, n_raised)),) = start.parts
+        ((means, (matrices, W, log_determinants, n_raised), *degrees),) = start.parts
         parameters = (
             start.weights,
             means,
@@ -53,6 +55,7 @@ def run(
             as_stack(W),
             log_determinants,
             n_raised,
+            *degrees,
         )
         for array, values in zip(ends[1:], parameters, strict=False):
             array[...] = values
@@ -79,8 +82,13 @@ def run(
     )
 
     matrices, W = (part.form(a[:, :, 0] if part.form is Diagonal else a) for a in ends[3:5])
-    normal = Normal(ends.means, Factored(matrices, W, ends.log_determinants, ends.n_raised))
-    like = Statistics(ends.weights, (Moments(ends.means, matrices),))
+    normal: Any = Normal(ends.means, Factored(matrices, W, ends.log_determinants, ends.n_raised))
+    moments: Any = Moments(ends.means, matrices)
+    if part.has_tails:
+        from mixtura._parts.student import ScaledMoments, T
+
+        normal, moments = T(*normal, ends.degrees), ScaledMoments(*moments, *[ends.degrees] * 2)
+    like = Statistics(ends.weights, (moments,))
     origin = None if given and not limits.max_iter else shaped(ends.statistics[:, 0], like)
     totals = Totals(shaped(ends.statistics[:, 1], like), *ends.totals.T)
     histories = [
@@ -89,30 +97,76 @@ def run(
     return Estimate.of(ends.weights, (normal,), origin), totals, histories, record.converged
 
 
-def _steps(B: int, n_states: int, K: int, height: int, d: int) -> Steps:
+class CompiledConstraints(Constraints):
+    """The same M step of dense covariances, for runs that the interpreter leads."""
+
+    def maximise(
+        self, S: Matrices, N: Floats, floor: Floats | None, previous: Factored | None
+    ) -> Factored:
+        B, K, d, _ = S.values.shape
+        A, W = np.array(S.values, order="C"), np.zeros(S.values.shape)
+        found = before = Covariances(A, W, np.empty((B, K)), np.zeros((B, K), np.int64))
+        if previous is not None:
+            matrices, log_determinants = _plain(previous[0].dense), _plain(previous[2])
+            before = found._replace(matrices=matrices, log_determinants=log_determinants)
+        floors = np.zeros((B, d)) if floor is None else _plain(floor[:, 0])
+        shared = _plain(N), self.rules, floors, self.cycles, before, previous is not None, found
+        tickets = np.zeros(1, np.int64)
+        run_together(
+            lambda: maximise_each(*shared, tickets, _scratch(K, d, d)),
+            min(B, 1 + B * K * d**3 // _THREAD_WORK),
+        )
+        return Factored(Dense(A), Dense(W), *found[2:])
+
+
+def _plain(array: Floats) -> Floats:
+    """Return it in the one layout that is compiled for."""
+    return array if array.flags.c_contiguous and array.flags.writeable else array.copy()
+
+
+def _scratch(K: int, height: int, d: int) -> Scratch:
+    return Scratch(*map(np.zeros, [(K, height, d), (4, height, d), (K + 2, d), K]))
+
+
+def _steps(B: int, n_states: int, K: int, height: int, d: int, n_tailed: int) -> Steps:
     return Steps(
-        np.zeros((B, 2, n_states + K * d * (1 + height))),
+        np.zeros((B, 2, n_states + K * d * (1 + height) + 2 * n_tailed)),
         np.zeros((B, n_states)),
         np.zeros((B, K, d)),
         np.zeros((B, K, height, d)),
         np.zeros((B, K, height, d)),
         np.zeros((B, K)),
         np.zeros((B, K), np.int64),
+        np.zeros((B, n_tailed)),
         np.zeros((B, 2)),
     )
 
 
 @functools.lru_cache(maxsize=32)  # Allocation would cost more than a small run.
 def _space(
-    thread: int, n_states: int, K: int, height: int, d: int, n_pairs: int, rows_with_gaps: int
+    thread: int,
+    n_states: int,
+    K: int,
+    height: int,
+    d: int,
+    n_tailed: int,
+    n_pairs: int,
+    rows_with_gaps: int,
 ) -> tuple[Any, ...]:
-    steps = _steps(2, n_states, K, height, d)
+    steps = _steps(2, n_states, K, height, d, n_tailed)
     size = steps.statistics.shape[2]
     memory = Memory._make([np.zeros((4, size)), *np.zeros((4, n_pairs, size)), np.zeros(n_pairs)])
-    scratch = Scratch(
-        np.zeros((K, height, d)), np.zeros((4, height, d)), np.zeros((K + 2, d)), np.zeros(K)
+    shapes = (
+        (n_states,),
+        (K, height, d),
+        (K, d),
+        (n_states + 2 + 2 * n_tailed,),
+        (K, d),
+        (K, height, d),
+        (5,),
     )
-    shapes = (n_states,), (K, height, d), (K, d), (n_states + 2,), (K, d), (K, height, d), (5,)
-    space = Space._make([steps, *map(np.zeros, shapes), memory, scratch, no_outputs()])
+    space = Space._make(
+        [steps, *map(np.zeros, shapes), memory, _scratch(K, height, d), no_outputs()]
+    )
     gaps = space_for_gaps(rows_with_gaps, height, d) if rows_with_gaps else None
     return space, *working_space(n_states, K, height, d), gaps

@@ -29,6 +29,14 @@ class Rows(NamedTuple):
     labels: Integers  # Empty when none is known.
 
 
+class Lookups(NamedTuple):
+    """The columns that are independent given z. A row holds one of U patterns in each of P sets."""
+
+    places: Integers  # (P, n): each row's patterns.
+    log_densities: Floats  # (B, K, U)
+    counts: Floats  # (B, K, U): the pass adds Σ γ over each pattern's rows, if it sums moments.
+
+
 class Outputs(NamedTuple):
     """For each candidate and row. The pass fills those that have room for any row."""
 
@@ -52,12 +60,14 @@ class Tile(NamedTuple):
 class Sums(NamedTuple):
     """Running sums of one chunk, in the forms that are quickest to add to."""
 
-    scalars: Floats  # (states + 2, LANES): counts, log-likelihood, entropy.
+    scalars: Floats  # (states + 2 + 2 K, LANES): counts, log-likelihood, entropy; see `weigh`.
     by_lane: Floats  # (K, moments × LANES)
     by_row: Floats  # (K × (1 + padded d), padded d): per component, first then second moments.
     active: Integers  # (TILE,): rows that matter to one component.
     residuals: Floats  # (BATCH, padded d + LANES): √γ (x − centre).
     centre: Floats  # (1, padded d)
+    by_gaps: Floats  # (K, 3, d + 1): see `tabulate`.
+    tails: Floats  # (3 + 2 K, PITCH): those for each row, and each component's E[u] and E[log u].
 
 
 class Gaps(NamedTuple):
@@ -95,12 +105,14 @@ def working_space(n_states: int, K: int, height: int, d: int) -> tuple[Tile, Sum
         log_density=aligned(1, PITCH),
     )
     sums = Sums(
-        scalars=aligned(n_states + 2, LANES),
+        scalars=aligned(n_states + 2 + 2 * K, LANES),
         by_lane=aligned(K, n_moments * LANES),
         by_row=aligned(K * (1 + padded), padded),
         active=np.zeros(TILE, np.int64),
         residuals=aligned(BATCH, padded + LANES),
         centre=aligned(1, padded),
+        by_gaps=np.zeros((K, 3, d + 1)),
+        tails=aligned(3 + 2 * K, PITCH),
     )
     return tile, sums
 

@@ -1,6 +1,7 @@
 """The acceleration of one candidate's EM: `_em.acceleration` in compiled form.
 
-Statistics are flat: the counts, then the means, then the scatters.
+Statistics are flat: the counts, then the means, then the scatters. Student's t adds the
+averages of u, and then of its gap.
 """
 
 import math
@@ -11,6 +12,7 @@ from mixtura._engine.fused.compiler import reduction, stage
 from mixtura._engine.fused.vector import keep_loops_rolled
 
 POINT, STEP, INFORMATION, LEAP = range(4)  # The rows of `Memory.vectors`.
+_Shape = tuple[int, int, int, int, int]  # States, K, height, d, and K again for Student's t or 0.
 
 
 class Memory(NamedTuple):
@@ -37,9 +39,13 @@ def _add(target: Floats, factor: float, source: Floats, size: int) -> None:
 
 
 @stage
-def _information(at: Floats, shape: tuple[int, int, int, int], floor: Floats, out: Floats) -> None:
+def _information(at: Floats, shape: _Shape, floor: Floats, out: Floats) -> None:
     keep_loops_rolled()
-    n_states, K, height, d = shape
+    n_states, K, height, d, n_tailed = shape
+    tails = n_states + K * d * (1 + height)
+    for k in range(n_tailed):
+        gap = abs(at[tails + K + k]) + 1e-9
+        out[tails + k], out[tails + K + k] = at[k] / (2 * gap), at[k] / (2 * gap * gap)
     for k in range(n_states):
         out[k] = 1 / (at[k] + 1e-9)
     for k in range(K):
@@ -56,7 +62,7 @@ def _information(at: Floats, shape: tuple[int, int, int, int], floor: Floats, ou
 def propose(
     origin: Floats,
     found: Floats,
-    shape: tuple[int, int, int, int],
+    shape: _Shape,
     floor: Floats,
     memory: Memory,
     n_pairs: int,
@@ -65,8 +71,9 @@ def propose(
 ) -> bool:
     """Learn one more pair after n_pairs, which is −1 at first. Says whether it has a proposal."""
     keep_loops_rolled()
-    n_states, K, height, d = shape
-    size, most = n_states + K * d * (1 + height), len(memory.s)
+    n_states, K, height, d, n_tailed = shape
+    tails = n_states + K * d * (1 + height)
+    size, most = tails + 2 * n_tailed, len(memory.s)
     point, step = memory.vectors[POINT], memory.vectors[STEP]
     information, leap = memory.vectors[INFORMATION], memory.vectors[LEAP]
     s, y = memory.s[n_pairs % most], memory.y[n_pairs % most]
@@ -104,6 +111,6 @@ def propose(
     share = min(radius / length, 1.0)
     for i in range(size):
         proposal[i] = found[i] + share * leap[i]
-        if i < n_states or (height == 1 and i >= n_states + K * d):
+        if not n_states <= i < tails or (height == 1 and i >= n_states + K * d):
             proposal[i] = max(proposal[i], found[i] / 10)
     return True

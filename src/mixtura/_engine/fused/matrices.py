@@ -9,6 +9,8 @@ from mixtura._arrays import Floats
 from mixtura._engine.fused.compiler import inlined, stage
 from mixtura._engine.fused.vector import keep_loops_rolled
 
+_MOST_STEPS = 30  # Of QR for one eigenvalue, which usually takes two.
+
 
 @inlined
 def diagonal(A: Floats, j: int) -> float:
@@ -76,39 +78,80 @@ def whiten(A: Floats, W: Floats) -> float:
 @inlined
 def rotate_columns(A: Floats, p: int, q: int, cos: float, sin: float) -> None:
     """A ← A R, for a rotation R in the plane of the axes p and q."""
+    p, q = max(p, 0), max(q, 0)  # That spares each index a test of its sign.
     for i in range(len(A)):
         A[i, p], A[i, q] = cos * A[i, p] + sin * A[i, q], cos * A[i, q] - sin * A[i, p]
 
 
 @inlined
-def rotate(A: Floats, p: int, q: int, cos: float, sin: float) -> None:
-    """A ← Rᵀ A R"""
-    rotate_columns(A, p, q, cos, sin)
-    for i in range(len(A)):
-        A[p, i], A[q, i] = cos * A[p, i] + sin * A[q, i], cos * A[q, i] - sin * A[p, i]
+def rotate(A: Floats, first: int, p: int, q: int, cos: float, sin: float) -> None:
+    """A ← Rᵀ A R, for a symmetric A whose rows p and q are zero before the first column."""
+    p, q = max(p, 0), max(q, 0)
+    pp, pq, qq = A[p, p], A[p, q], A[q, q]
+    for i in range(max(first, 0), len(A)):
+        a, b = cos * A[p, i] + sin * A[q, i], cos * A[q, i] - sin * A[p, i]
+        A[p, i] = A[i, p] = a
+        A[q, i] = A[i, q] = b
+    A[p, p] = cos * cos * pp + 2 * cos * sin * pq + sin * sin * qq
+    A[q, q] = sin * sin * pp - 2 * cos * sin * pq + cos * cos * qq
+    A[p, q] = A[q, p] = cos * sin * (qq - pp) + (cos * cos - sin * sin) * pq
+
+
+@inlined
+def _length(a: float, b: float) -> float:
+    return math.sqrt(a * a + b * b)
+
+
+@inlined
+def _chase(A: Floats, axes: Floats, first: int, last: int) -> None:
+    """One implicit QR step on these rows of a tridiagonal matrix, of which the lower half is kept."""
+    half, below = (A[last - 1, last - 1] - A[last, last]) / 2, A[last, last - 1]
+    shift = A[last, last] - below * below / (half + math.copysign(_length(half, below), half))
+    x, bulge = A[first, first] - shift, A[first + 1, first]
+    for p in range(first, last):
+        length, q = _length(x, bulge), p + 1
+        cos, sin = (x / length, bulge / length) if length > 1e-150 else (1.0, 0.0)
+        if p > first:
+            A[p, p - 1] = cos * x + sin * bulge
+        change = sin * (A[q, q] - A[p, p]) + 2 * cos * A[q, p]
+        A[p, p], A[q, q] = A[p, p] + sin * change, A[q, q] - sin * change
+        A[q, p] = x = cos * change - A[q, p]
+        if q < last:
+            bulge, A[q + 1, q] = sin * A[q + 1, q], cos * A[q + 1, q]
+        rotate_columns(axes, p, q, cos, sin)
 
 
 @stage
-def diagonalise(A: Floats, axes: Floats) -> None:
-    """By Jacobi's method. The eigenvalues end on the diagonal of A, from the smallest up."""
+def principal_axes(A: Floats, axes: Floats) -> None:
+    """Set the eigenvectors, from the shortest axis to the longest.
+
+    Givens rotations make A tridiagonal, and QR steps with Wilkinson's shift diagonal. The diagonal
+    ends with each eigenvalue's share of the trace.
+    """
     keep_loops_rolled()
-    d = len(A)
+    d, trace = len(A), 1e-300
     for i in range(d):
+        trace += abs(A[i, i])
         for j in range(d):
             axes[i, j] = i == j
-    for _ in range(40):
-        settled = True
-        for q in range(d):
-            for p in range(q):
-                if A[p, q] * A[p, q] > 1e-22 * abs(A[p, p] * A[q, q]):
-                    ratio, settled = (A[p, p] - A[q, q]) / (2 * A[p, q]), False
-                    tan = math.copysign(1.0, ratio) / (abs(ratio) + math.sqrt(1 + ratio * ratio))
-                    cos = 1 / math.sqrt(1 + tan * tan)
-                    rotate(A, p, q, cos, tan * cos)
-                    rotate_columns(axes, p, q, cos, tan * cos)
-                A[p, q] = A[q, p] = 0
-        if settled:
-            break
+    assign(A, 1 / trace, A)  # So that no square overflows.
+    for j in range(d - 2):
+        for q in range(j + 2, d):
+            length = _length(A[j + 1, j], A[q, j])
+            if length > 1e-150 and A[q, j] != 0:
+                cos, sin = A[j + 1, j] / length, A[q, j] / length
+                rotate(A, j, j + 1, q, cos, sin)
+                rotate_columns(axes, j + 1, q, cos, sin)
+    for last in range(d - 1, 0, -1):
+        for _ in range(_MOST_STEPS):
+            first = last
+            for p in range(last, 0, -1):
+                if not A[p, p - 1] ** 2 > 1e-30 * abs(A[p, p] * A[p - 1, p - 1]) + 1e-130:
+                    break
+                first = p - 1
+            if first == last:
+                break
+            _chase(A, axes, first, last)
     for p in range(d):
         for q in range(p + 1, d):
             if A[q, q] < A[p, p]:

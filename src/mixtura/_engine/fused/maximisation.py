@@ -7,21 +7,21 @@ from mixtura._arrays import Flags, Floats, Integers
 from mixtura._covariance.constraints import COLD_CYCLES, NUDGE, Rule
 from mixtura._covariance.floor import RELATIVE_FLOOR
 from mixtura._covariance.shared import SMALL_GAIN
-from mixtura._engine.fused.compiler import stage
+from mixtura._engine.fused.compiler import compiled, inlined, stage
 from mixtura._engine.fused.matrices import (
     add_outer_products,
     add_to_diagonal,
     assign,
     clear,
     diagonal,
-    diagonalise,
     drop_correlations,
     inner_products,
+    principal_axes,
     rotate,
     rotate_columns,
     whiten,
 )
-from mixtura._engine.fused.vector import keep_loops_rolled
+from mixtura._engine.fused.vector import keep_loops_rolled, take_ticket
 
 OWN_SHAPE, COLUMNS_AS_AXES, OWN_AXES, SHARED_AXES, SPHERICAL, POOLED, PROPORTIONAL, EQUAL_VOLUME = (
     map(int, Rule)
@@ -49,6 +49,11 @@ class Scratch(NamedTuple):
     matrices: Floats  # (4, height, d)
     vectors: Floats  # (K + 2, d)
     volumes: Floats  # (K,)
+
+
+@inlined
+def _of_candidate(batch: Covariances, b: int) -> Covariances:
+    return Covariances(batch[0][b], batch[1][b], batch[2][b], batch[3][b])
 
 
 @stage
@@ -80,9 +85,12 @@ def _floored(A: Floats, W: Floats, floor: Floats, scratch: Scratch) -> tuple[flo
         return math.nan, n_raised
     clear(share)
     add_outer_products(share, W, floors)
-    diagonalise(share, axes)
+    trace = 0.0
     for j in range(d):
-        shortfalls[j] = max(2 * share[j, j] - 1, 0.0)
+        trace += share[j, j]
+    principal_axes(share, axes)
+    for j in range(d):
+        shortfalls[j] = max(2 * trace * share[j, j] - 1, 0.0)
         n_raised += shortfalls[j] > 0
     inner_products(W, axes, share)
     inner_products(both, share, lift)
@@ -105,6 +113,13 @@ def _pool(S: Floats, N: Floats, volumes: Floats, pooled: Floats) -> None:
                 pooled[i, j] += share * S[k, i, j]
 
 
+@inlined
+def _turn(S: Floats, axes: Floats, scratch: Scratch) -> None:
+    """S ← Dᵀ S D"""
+    inner_products(S, axes, scratch.matrices[0])
+    inner_products(axes, scratch.matrices[0], S)
+
+
 @stage
 def _turn_to_shared_axes(
     S: Floats, N: Floats, equal_volumes: bool, cycles: int, scratch: Scratch
@@ -114,8 +129,7 @@ def _turn_to_shared_axes(
     (K, d, _), axes, costs = S.shape, scratch.axes[0], scratch.vectors
     seats = d + d % 2 - 1
     for k in range(K):
-        inner_products(S[k], axes, scratch.matrices[0])
-        inner_products(axes, scratch.matrices[0], S[k])
+        _turn(S[k], axes, scratch)
     for _ in range(cycles):
         largest = 0.0
         for k in range(K):
@@ -137,7 +151,7 @@ def _turn_to_shared_axes(
             cos, sin, largest = math.cos(angle), math.sin(angle), max(largest, angle * angle)
             rotate_columns(axes, p, q, cos, sin)
             for k in range(K):
-                rotate(S[k], p, q, cos, sin)
+                rotate(S[k], 0, p, q, cos, sin)
         if largest < SMALL_GAIN:
             break
     for k in range(K):
@@ -202,7 +216,10 @@ def maximise(
         if rules[OWN_SHAPE]:
             _, found.n_raised[k] = _floored(S[k], W[k], floor, scratch)
         if rules[OWN_AXES] and height > 1:
-            diagonalise(S[k], axes[k])
+            assign(scratch.matrices[0], 1.0, S[k])
+            principal_axes(scratch.matrices[0], axes[k])
+            _turn(S[k], axes[k], scratch)  # This keeps the digits of the small variances.
+            drop_correlations(S[k])
         if rules[SPHERICAL]:
             mean = 0.0
             for j in range(d):
@@ -213,7 +230,7 @@ def maximise(
 
     if rules[SHARED_AXES] and height > 1:
         _pool(previous.matrices[:K] if warm else S, N, scratch.volumes, scratch.matrices[0])
-        diagonalise(scratch.matrices[0], axes[0])
+        principal_axes(scratch.matrices[0], axes[0])
         _turn_to_shared_axes(S, N, rules[EQUAL_VOLUME], cycles, scratch)
     for k in range(K if warm and rules[PROPORTIONAL] else 0):
         scratch.volumes[k] = math.exp(previous.log_determinants[k] / d)
@@ -231,3 +248,33 @@ def maximise(
             found.log_determinants[k] = whiten(S[k], W[k])
         else:
             found.log_determinants[k], found.n_raised[k] = _floored(S[k], W[k], floor, scratch)
+
+
+@compiled
+def maximise_each(
+    counts: Floats,
+    rules: Flags,
+    floors: Floats,
+    cycles: int,
+    previous: Covariances,
+    warm: bool,
+    batch: Covariances,
+    tickets: Integers,
+    scratch: Scratch,
+) -> None:
+    """Take candidates until none is left. Their last places mirror the first if they are unused."""
+    keep_loops_rolled()
+    while True:
+        b = take_ticket(tickets)
+        if b >= len(counts):
+            return
+        K, found = counts.shape[1], _of_candidate(batch, b)
+        while K > 1 and counts[b, K - 1] == 0:
+            K -= 1
+        constraints = Constraints(rules[b], floors[b], 0.0, cycles)
+        maximise(counts[b][:K], constraints, _of_candidate(previous, b), warm, found, scratch)
+        for k in range(K, counts.shape[1]):
+            assign(found.matrices[k], 1.0, found.matrices[0])
+            assign(found.whiteners[k], 1.0, found.whiteners[0])
+            found.log_determinants[k] = found.log_determinants[0]
+            found.n_raised[k] = found.n_raised[0]

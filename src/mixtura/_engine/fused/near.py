@@ -35,7 +35,7 @@ def sums(rows: Block, guide: Terms, terms: Terms, centres: Floats) -> tuple[Floa
         kept.clear()
         lists = kept[key] = lists_of(cells, take(guide, 0))
 
-    constants, means, W, _ = terms = take(terms, 0)
+    constants, means, W, *_ = terms = take(terms, 0)
     (K, height, d), (origin, precision) = W.shape, _frame(terms)
     transposed = W.reshape(K, d) if height == 1 else W.mT.reshape(K * d, d)
     components = Components(

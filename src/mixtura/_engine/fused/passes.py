@@ -12,6 +12,7 @@ from mixtura._arrays import Floats, Integers, read_only
 from mixtura._covariance.forms import as_stack, from_stack
 from mixtura._engine.fused.layout import (
     Gaps,
+    Lookups,
     Outputs,
     Rows,
     Sums,
@@ -32,15 +33,25 @@ _MOST_SUMS = 1 << 20  # Entries of second moments held for all chunks of a candi
 
 
 def sums(
-    rows: Block, tables: Integers, terms: Terms, centres: Floats
+    rows: Block, tables: Integers, terms: Terms, centres: Floats, lookups: Lookups | None = None
 ) -> tuple[Floats, Floats, Floats]:
     """See `terms.Sums`."""
-    return _run(rows, tables, terms, centres, outputs_for(rows, terms.constants, ()))
+    if lookups:
+        lookups.counts.fill(0)
+    return _run(rows, tables, terms, centres, outputs_for(rows, terms.constants, ()), lookups)
 
 
-def scores(rows: Block, tables: Integers, terms: Terms, wanted: Collection[str]) -> Scores:
+def scores(
+    rows: Block,
+    tables: Integers,
+    terms: Terms,
+    wanted: Collection[str],
+    lookups: Lookups | None = None,
+) -> Scores:
     outputs = outputs_for(rows, terms.constants, wanted)
-    _run(rows, tables, terms, terms.means[:, :0].copy(), outputs)
+    if rows.weights is not None:
+        rows = rows.kept("unweighted", lambda: rows.unweighted)
+    _run(rows, tables, terms, terms.means[:, :0].copy(), outputs, lookups)
     return Scores(**{name: getattr(outputs, name).swapaxes(1, -1) for name in wanted})
 
 
@@ -62,14 +73,18 @@ def outputs_for(rows: Block, constants: Floats, wanted: Collection[str]) -> Outp
 
 
 def _run(
-    rows: Block, tables: Integers, terms: Terms, centres: Floats, outputs: Outputs
+    rows: Block,
+    tables: Integers,
+    terms: Terms,
+    centres: Floats,
+    outputs: Outputs,
+    lookups: Lookups | None,
 ) -> tuple[Floats, Floats, Floats]:
     (B, K, d), n_states, height = centres.shape, terms.constants.shape[1], terms.whiteners.shape[2]
     work = len(rows) * (30 * n_states + (K * height * d + terms.whiteners[0].size) // 2)
-    n_chunks, chunk_rows = chunks(len(rows), work, K * height * d)
-    totals = [
-        np.zeros((B * n_chunks, *shape)) for shape in ([n_states + 2], [K, d], [K, height, d])
-    ]
+    n_chunks, chunk_rows = chunks(len(rows), 0 if lookups else work, K * height * d)
+    n_scalars = n_states + 2 + 2 * terms.degrees.shape[1]
+    totals = [np.zeros((B * n_chunks, *shape)) for shape in ([n_scalars], [K, d], [K, height, d])]
 
     flat, table_steps = rows.kept("flat", lambda: flat_rows(rows, rows.X.dtype))
     W = terms.whiteners
@@ -78,13 +93,17 @@ def _run(
         flat,
         tables[:, None] * table_steps,
         terms,
+        lookups or Lookups(np.empty((0, 0), np.uint32), *np.empty((2, B, 0, 0))),
         precisions,
         centres,
         *totals,
         outputs,
     )
-    tickets, shape = np.zeros(1, np.int64), (n_states, K, height, d, chunk_rows * rows.has_gaps)
-    small = K * height * d + d * TILE < 1 << 14 and (n_chunks == 1 or not rows.has_gaps)
+    tickets, shape = (
+        np.zeros(1, np.int64),
+        (n_states, max(K, terms.degrees.shape[1]), height, d, chunk_rows * rows.has_gaps),
+    )
+    small = shape[1] * height * d + d * TILE < 1 << 14 and (n_chunks == 1 or not rows.has_gaps)
     space = _kept_space if small else _space
     shared += chunk_rows, tickets
     run_together(

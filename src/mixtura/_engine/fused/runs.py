@@ -16,10 +16,11 @@ from mixtura._engine.fused.leaps import Memory, propose
 from mixtura._engine.fused.matrices import assign, clear, inner_products
 from mixtura._engine.fused.maximisation import Constraints, Covariances, Scratch, maximise
 from mixtura._engine.fused.sweep import rows_of, sweep_chunk
+from mixtura._engine.fused.tails import likeliest_shape
 from mixtura._engine.fused.vector import keep_loops_rolled, take_ticket
 from mixtura._engine.terms import FAR, Terms
 from mixtura._equations import TINY_COUNT
-from mixtura._parts.normal import LOG_2PI
+from mixtura._parts.normal import LEAST_DEGREES, LOG_2PI, MOST_DEGREES
 
 # Numba compiles a function anew for each literal that it is called with, but not for these.
 _whole: Callable[[int], int] = np.int64  # type: ignore[assignment]
@@ -62,6 +63,7 @@ class Steps(NamedTuple):
     whiteners: Floats
     log_determinants: Floats
     n_raised: Integers
+    degrees: Floats  # (B, K), or (B, 0) for Gaussians.
     totals: Floats  # (B, 2): the log-likelihood and the entropy.
 
 
@@ -111,11 +113,26 @@ def _m_step(
         total += statistics[k]
     for k in range(n_states):
         steps.weights[new, k] = statistics[k] / total
+    tails = n_states + K * d * (1 + height)  # Where the averages of u start, and then of its gap.
+    n_tailed, n_rows, alpha, gap = min(K, steps.degrees.shape[1]), 0.0, 0.0, 0.0
+    for k in range(n_tailed):
+        n_rows += statistics[k]
+        alpha += statistics[k] * statistics[tails + k]
+        gap += statistics[k] * statistics[tails + K + k]
+    if n_tailed:
+        alpha /= n_rows
+        gap = gap / n_rows - (alpha - math.log(alpha) - 1)
+        nu = 2 * likeliest_shape(gap, LEAST_DEGREES / 2, MOST_DEGREES / 2)
+        for k in range(K):
+            steps.degrees[new, k] = nu
     for k in range(K):
+        scale = statistics[tails + k] / alpha if n_tailed else 1.0
         for j in range(d):
             steps.means[new, k, j] = statistics[n_states + k * d + j]
             for i in range(height):
-                steps.matrices[new, k, i, j] = statistics[n_states + (K + k * height + i) * d + j]
+                steps.matrices[new, k, i, j] = (
+                    scale * statistics[n_states + (K + k * height + i) * d + j]
+                )
     maximise(
         statistics[:K],
         constraints,
@@ -135,13 +152,18 @@ def _central(space: Space, K: int, n_states: int, found: Floats) -> bool:
         found[k] = space.scalars[k] + TINY_COUNT
         largest = max(largest, found[k])
     for k in range(K):
-        scatter = n_states + (K + k * height) * d
+        scatter, size = n_states + (K + k * height) * d, found[k]
+        if space.steps.degrees.shape[1]:
+            at, tails = n_states + 2 + 2 * k, n_states + K * d * (1 + height)
+            size = space.scalars[at] + TINY_COUNT
+            found[tails + k] = size / found[k]
+            found[tails + K + k] = (size - space.scalars[at + 1]) / found[k] - 1
         for j in range(d):
-            shift = space.first[k, j] / found[k]
+            shift = space.first[k, j] / size
             space.centres[k, j] = found[n_states + k * d + j] = mean = space.centres[k, j] + shift
             for i in range(height):
                 other = space.first[k, i if height > 1 else j]
-                found[scatter + i * d + j] = (space.second[k, i, j] - other * shift) / found[k]
+                found[scatter + i * d + j] = (space.second[k, i, j] - other * shift) / size
             if height == 1:
                 found[scatter + j] = max(found[scatter + j], (2.0**-53 * mean) ** 2)
             variance = found[scatter + (j * d if height > 1 else 0) + j]
@@ -176,8 +198,14 @@ def _e_step(
             inner_products(steps.whiteners[at, k], steps.whiteners[at, k], space.precisions[k])
     assign(space.centres[:K], 1.0, steps.means[at])
 
-    terms = Terms(space.constants[:n_states], steps.means[at][:K], steps.whiteners[at], noise)
-    scalars, first, second = space.scalars[: n_states + 2], space.first[:K], space.second[:K]
+    terms = Terms(
+        space.constants[:n_states],
+        steps.means[at][:K],
+        steps.whiteners[at],
+        noise,
+        steps.degrees[at][:K],
+    )
+    scalars, first, second = space.scalars, space.first[:K], space.second[:K]
     for _ in range(2):
         for k in range(K):
             clear(second[k])
@@ -187,6 +215,7 @@ def _e_step(
             _whole(0),
             rows.n_rows,
             terms,
+            None,
             space.precisions,
             space.centres[:K],
             scalars,
@@ -232,6 +261,11 @@ def _copy(
             to = K_target + n_noise + i + (k if i < d else K_target - 1 + k * height) * d
             at = K_source + n_noise + i + (own if i < d else K_source - 1 + own * height) * d
             new[0, to], new[1, to] = old[0, at], old[1, at]
+        for i in range(2 if source.degrees.shape[1] else 0):
+            to = K_target * (1 + i + (1 + height) * d) + n_noise + k
+            at = K_source * (1 + i + (1 + height) * d) + n_noise + own
+            new[0, to], new[1, to] = old[0, at], old[1, at]
+            target.degrees[c, k] = source.degrees[b, own]
     target.totals[c, 0], target.totals[c, 1] = source.totals[b, 0], source.totals[b, 1]
 
 
@@ -295,7 +329,7 @@ def run_each(
             )
             has_origin = iteration > settings.given
             if iteration > settings.plain_iterations and has_origin:
-                shape = n_states, K, height, d
+                shape = n_states, K, height, d, min(K, ends.degrees.shape[1])
                 leaps = propose(
                     origin, found, shape, floor, space.memory, n_pairs, settings.radius, proposal
                 )

@@ -1,11 +1,14 @@
 """The fused pass: every stage, tile after tile, with no n × K table in between."""
 
+import numpy as np
+
 from mixtura._arrays import Floats, Integers
 from mixtura._engine.fused.accumulation import accumulate, collect
 from mixtura._engine.fused.compiler import compiled, stage
 from mixtura._engine.fused.expectation import load, log_joint, normalise, rule_out_other_states
 from mixtura._engine.fused.gaps import complete, find_runs, order_by_pattern, shift_log_joint
-from mixtura._engine.fused.layout import Gaps, Outputs, Rows, Sums, Tile
+from mixtura._engine.fused.layout import Gaps, Lookups, Outputs, Rows, Sums, Tile
+from mixtura._engine.fused.tails import fatten, tabulate, weigh
 from mixtura._engine.fused.vector import TILE, keep_loops_rolled, take_ticket
 from mixtura._engine.terms import Terms
 
@@ -15,6 +18,7 @@ def sweep(
     stack: Rows,
     offsets: Integers,
     batch: Terms,
+    lookups: Lookups,
     precisions: Floats,
     centres: Floats,
     scalars: Floats,
@@ -29,7 +33,8 @@ def sweep(
 ) -> None:
     """Take jobs until none is left. Threads share all but the last three arguments.
 
-    A job is one chunk of rows for one candidate, with its own scalars, first and second.
+    A job is one chunk of rows for one candidate, with its own scalars, first and second. With
+    lookups there must be one chunk.
     """
     keep_loops_rolled()
     n_chunks = len(scalars) // len(offsets)
@@ -39,12 +44,13 @@ def sweep(
             return
         b, start = job // n_chunks, job % n_chunks * chunk_rows
         rows, n_rows = rows_of(stack, offsets[b]), min(chunk_rows, stack.n_rows - start)
-        terms = Terms(batch[0][b], batch[1][b], batch[2][b], batch[3][b])
+        terms = Terms(batch[0][b], batch[1][b], batch[2][b], batch[3][b], batch[4][b])
         sweep_chunk(
             rows,
             start,
             n_rows,
             terms,
+            lookups,
             precisions[b],
             centres[b],
             scalars[job],
@@ -78,6 +84,7 @@ def sweep_chunk(
     start: int,
     n_rows: int,
     terms: Terms,
+    lookups: Lookups | None,
     precisions: Floats,
     centres: Floats,
     scalars: Floats,
@@ -91,11 +98,13 @@ def sweep_chunk(
 ) -> None:
     """Set the scalars (counts, log-likelihood, entropy), add to the moments, and fill outputs[b].
 
-    Without centres no moments are summed. When `gaps` is None, precisions are not read and the
-    code for missing values is not compiled.
+    Without centres no moments are summed, and without degrees the components are Gaussian. When
+    `gaps` is None, precisions are not read and the code for missing values is not compiled.
     """
     keep_loops_rolled()
     n_states, K, diagonal = len(terms.constants), len(centres), second.shape[1] == 1
+    d, degrees = len(tile.columns), terms.degrees
+    tabulate(degrees, d, 0 if gaps is None else d, sums.by_gaps)
     if gaps is not None:
         order_by_pattern(rows, start, n_rows, gaps)
 
@@ -116,8 +125,12 @@ def sweep_chunk(
             if gaps is not None:
                 complete(terms, precisions, tile, gaps, n_runs, k, second[:0])
             log_joint(terms, tile, n, k, k + width)
+            for own in range(k, min(k + width, len(degrees))):
+                fatten(terms.constants[own], degrees[own], own, n, tile, sums, gaps)
             if gaps is not None:
                 shift_log_joint(tile, gaps, k)
+        if lookups is not None:
+            look_up(lookups.places, lookups.log_densities[b], tile, n)
         if len(rows.labels):
             rule_out_other_states(rows, tile, n)
 
@@ -128,12 +141,36 @@ def sweep_chunk(
         for t in range(n if outputs.log_density.shape[1] else 0):
             outputs.log_density[b, tile.places[t]] = tile.log_density[0, t]
 
+        if lookups is not None:
+            count(lookups.places, lookups.counts[b][:K], tile, n)
         for k in range(0, K, width):
             if gaps is not None:
                 complete(terms, precisions, tile, gaps, n_runs, k, second)
+            for own in range(k, min(k + width, len(degrees))):
+                weigh(own, n, tile, sums)
             accumulate(tile, centres, diagonal, sums, k, min(k + width, K))
 
     collect(sums, scalars, first, second)
+
+
+@stage
+def look_up(places: Integers, log_densities: Floats, tile: Tile, n: int) -> None:
+    """Add the log densities of each row's patterns to its log joint."""
+    for p in range(len(places)):
+        for t in range(n):
+            pattern = places[p, np.uint64(tile.places[t])]
+            for k in range(len(log_densities)):
+                tile.states[k, t] += log_densities[k, pattern]
+
+
+@stage
+def count(places: Integers, counts: Floats, tile: Tile, n: int) -> None:
+    """Add each row's responsibilities to the counts of its patterns."""
+    for p in range(len(places)):
+        for t in range(n):
+            pattern = places[p, np.uint64(tile.places[t])]
+            for k in range(len(counts)):
+                counts[k, pattern] += tile.states[k, t]
 
 
 @stage
