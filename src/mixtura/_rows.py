@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from mixtura._arrays import Flags, Floats, Integers
-from mixtura._batch import slices
+from mixtura._batch import slices, take
 
 Value = TypeVar("Value")
 
@@ -96,7 +96,13 @@ class Block:
         """These rows as a stack, of one table if they are no stack already."""
         return self if self.is_stack else self.kept("stack", self._as_stack)
 
-    def part(self, rows: slice) -> "Block":
+    def of_columns(self, columns: Sequence[int]) -> "Block":
+        """Return these columns of rows that have no errors, with no need of another scan."""
+        rows, chosen = replace(self, X=self.X[..., columns]), [*columns]
+        vars(rows)["extent"] = take(self.extent, (..., chosen))
+        return rows
+
+    def part(self, rows: slice | Integers) -> "Block":
         """Some of these rows, with the extent of all: a bound that spares another scan."""
         part = self[rows]
         vars(part)["extent"] = self.extent
@@ -156,7 +162,7 @@ class Block:
 
     @cached_property
     def extent(self) -> Extent:
-        X = self.X.reshape(-1, self.X.shape[-1]) if self.is_stack else self.X
+        X = self.X.reshape(len(self.X) * len(self), self.X.shape[-1]) if self.is_stack else self.X
         masked = not self.is_stack and self.weights is not None and not self.weights.all()
         parts = [
             _extent(X[rows][self.row_weights[rows] > 0] if masked else X[rows])

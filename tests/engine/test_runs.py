@@ -5,11 +5,14 @@ import pytest
 from numpy.testing import assert_allclose
 
 from mixtura._batch import flat
-from mixtura._covariance.families import MCLUST_NAMES
+from mixtura._covariance.constraints import Constraints
+from mixtura._covariance.families import FAMILIES, MCLUST_NAMES
+from mixtura._covariance.forms import Dense
 from mixtura._data.dataset import Dataset
-from mixtura._em import compiled
+from mixtura._em import compiled, stopping
 from mixtura._em.run import run_in_step
 from mixtura._em.stopping import Stop
+from mixtura._engine.fused.batches import CompiledConstraints
 from mixtura._fit.problem import Problem
 from mixtura._fit.specification import Specification
 from mixtura._rows import Block
@@ -53,3 +56,31 @@ def test_both_take_the_same_steps(families, rows, noise, plain_iterations, tails
     assert_allclose(np.vstack(found.history), np.vstack(expected.history), rtol=1e-7)
     ends = [flat(model.trimmed(fit.step.statistics)) for fit in (found, expected)]
     assert_allclose(*ends, atol=1e-4)
+
+
+@pytest.mark.parametrize("avoided", [False, True], ids=["compiled", "NumPy"])
+def test_a_run_that_only_creeps_has_converged(avoided):
+    rows = Block(np.random.default_rng(0).normal(size=(500, 1)))
+    problem = Problem.of([Dataset.in_memory(rows)], Specification((3,)))
+    start = starts.from_partition(problem.sample, problem.model, np.arange(500)[None] // 167)
+    with compiled.avoided(avoided):
+        whole, brief = (
+            problem.run(problem.model, start, Stop(0.0, 400, creep=own), plain_iterations=400)
+            for own in (-np.inf, 0.5)
+        )
+    (history,), span = whole.history, stopping.SPAN
+    assert (len(history), whole.converged[0], brief.converged[0]) == (401, False, True)
+    assert len(brief.history[0]) == span + 1 + np.argmax(history[span:] - history[:-span] < 0.5)
+
+
+@pytest.mark.parametrize("d", [2, 7, 8, 13, 33])
+def test_the_compiled_m_step_agrees_on_matrices_of_any_size(d):
+    rng, K = np.random.default_rng(d), 10
+    rows = rng.normal(size=(14, K, 3 * d, d)) * 10 ** rng.uniform(-1, 1, d)
+    S, N = Dense(rows.mT @ rows), rng.uniform(1, 9, (14, K))
+    floor = np.minimum(S.diagonal.min(axis=1, keepdims=True), 1) / 2
+    settings = [FAMILIES[name] for name in MCLUST_NAMES], np.arange(14), 1
+    found, expected = (
+        kind(*settings).maximise(S, N, floor, None) for kind in (CompiledConstraints, Constraints)
+    )
+    assert_allclose(flat(found), flat(expected), rtol=1e-6, atol=1e-7)

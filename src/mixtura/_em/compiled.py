@@ -1,4 +1,4 @@
-"""The fast path of the loop: whole runs of Gaussian or t mixtures on small tables, in compiled code.
+"""The fast path of the loop: whole runs of correlated columns on small tables, in compiled code.
 
 It takes the same steps as the loop in NumPy, and the tests hold it to that.
 """
@@ -14,7 +14,7 @@ from mixtura._covariance.forms import Dense, Diagonal
 from mixtura._data.source import LocalSource, Source
 from mixtura._em.acceleration import RADIUS, n_pairs
 from mixtura._em.loop import Fit, Step
-from mixtura._em.stopping import Stop, StopOnChange
+from mixtura._em.stopping import SPAN, Stop, StopOnChange
 from mixtura._engine import compiling
 from mixtura._engine.terms import has_terms, is_elliptical
 from mixtura._parts.model import Estimate, Model, Statistics
@@ -86,11 +86,13 @@ def run(
     limits = batches.Limits(
         stop.tolerance * each,
         stop.rivals * each,
+        stop.creep * each,
         min(stop.max_iter, _MOST_HISTORY // len(model)),
         stop.before if isinstance(stop, StopOnChange) else math.nan,
         plain_iterations,
         n_pairs(model, model.work),
         RADIUS,
+        SPAN,
     )
     estimate, totals, histories, converged = batches.run(rows, model, start, limits)
     history = np.fromiter(histories, object, len(histories))

@@ -10,7 +10,7 @@ from mixtura._batch import joined, take
 from mixtura._data.source import Source
 from mixtura._em import compiled
 from mixtura._em.loop import Fit, Step, begin, iterate
-from mixtura._em.stopping import N_RECENT, Stop, cannot_reach
+from mixtura._em.stopping import N_RECENT, SPAN, Stop, cannot_reach
 from mixtura._parts.model import Estimate, Model, Statistics
 
 # Candidates that have stopped are carried along until they waste so many multiply-adds in a pass,
@@ -94,6 +94,8 @@ def run_in_step(
         record.note(places, objective)
 
         converged = state.stalled | (stop.left(recent) < tolerance)
+        if iteration >= SPAN:
+            converged |= objective - record.before(SPAN)[places] < stop.take(places).creep
         ends = converged | np.isnan(objective)
         ends |= cannot_reach(recent, rivals)
         if (ends := ends & running).any():
@@ -121,6 +123,9 @@ class _Record:
     def note(self, places: Integers, objective: Floats) -> None:
         self._objectives.append(np.empty(len(self._lengths)))
         self._objectives[-1][places] = objective
+
+    def before(self, n_iterations: int) -> Floats:
+        return self._objectives[-1 - n_iterations]
 
     def end(self, places: Integers, step: Step, ends: Flags, converged: Flags) -> None:
         ended = places[ends]

@@ -1,7 +1,7 @@
 """When to stop. A small step is not convergence: what counts is the gain still to come."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -10,6 +10,7 @@ from mixtura._arrays import Flags, Floats, Integers
 from mixtura._data.dataset import Dataset
 
 MAX_ITER = 10_000
+SPAN = 100  # Iterations, which is longer than most plateaus.
 N_RECENT = 5  # The rules see so many of the last objectives, (B, 5), with NaN before the start.
 
 
@@ -30,18 +31,20 @@ def default_tolerance(data: Dataset) -> float:
 class Stop:
     """Stop when less than `tolerance` is left to gain, or a run cannot reach its rival.
 
-    Each of the two is one number, or one for each candidate.
+    A run has also converged if a `SPAN` of iterations gained less than `creep`.
+    Each of the three is one number, or one for each candidate.
     """
 
     tolerance: Floats | float
     max_iter: int = MAX_ITER
     rivals: Floats | float = -math.inf
+    creep: Floats | float = field(default=-math.inf, kw_only=True)
 
     def take(self, candidates: Integers) -> Self:
-        tolerance, rivals = (
-            np.take(a, candidates, mode="clip") for a in (self.tolerance, self.rivals)
+        tolerance, rivals, creep = (
+            np.take(a, candidates, mode="clip") for a in (self.tolerance, self.rivals, self.creep)
         )
-        return replace(self, tolerance=tolerance, rivals=rivals)
+        return replace(self, tolerance=tolerance, rivals=rivals, creep=creep)
 
     def left(self, recent: Floats) -> Floats:
         """What is compared with the tolerance."""

@@ -19,7 +19,6 @@ from mixtura._parts.part import Part
 from mixtura._rows import UNKNOWN, Block
 
 Result = TypeVar("Result")
-Pass = Callable[[Block, Model, Any], Result]
 
 _MOST_ENTRIES = 1 << 17  # Of γ at once. Larger arrays fall out of the cache.
 _MOST_RESIDUALS = 1 << 20
@@ -44,22 +43,11 @@ def expect(rows: Block, model: Model, estimate: Estimate, statistics: bool = Tru
         parts = _averages(model, estimate.parts, x, gamma, N) if statistics else ()
         return Totals(Statistics(N, parts), log_p.sum(axis=1), np.maximum(surprise.sum(axis=1), 0))
 
-    function = functools.partial(_expect_latent, statistics) if model.latent else of_some
-    return summed(function, rows, model, estimate)
-
-
-def summed(of_some: Pass[Totals], rows: Block, model: Model, estimate: Estimate) -> Totals:
-    """Return the totals of a pass that takes a few rows and candidates at a time."""
-
     def total(parts: Iterator[Totals], model: Model) -> Totals:
         return functools.reduce(lambda a, b: a.plus(b, model), parts)
 
-    return _in_pieces(of_some, total, _without_masked_rows(rows), model, estimate)
-
-
-def scored(of_some: Pass[Scores], rows: Block, model: Model, estimate: Estimate) -> Scores:
-    """Return the scores of such a pass."""
-    return _in_pieces(of_some, lambda parts, _: joined([*parts], -1), rows, model, estimate)
+    function = functools.partial(_expect_latent, statistics) if model.latent else of_some
+    return _in_pieces(function, total, _without_masked_rows(rows), model, estimate)
 
 
 def _expect_latent(statistics: bool, rows: Block, model: Model, estimate: Estimate) -> Totals:
@@ -122,7 +110,7 @@ def scores(rows: Block, model: Model, estimate: Estimate, wanted: Collection[str
             )
         return Scores(**{name: found[name] for name in wanted})
 
-    return scored(of_some, rows, model, estimate)
+    return _in_pieces(of_some, lambda parts, _: joined([*parts], -1), rows, model, estimate)
 
 
 def statistics_of(rows: Block, model: Model, gamma: Floats) -> Statistics:
@@ -222,7 +210,7 @@ def _rows_at_once(rows: Block, model: Model) -> int:
 
 @np.errstate(all="ignore")  # A candidate that has failed shows it by a likelihood of NaN.
 def _in_pieces(
-    function: Pass[Result],
+    function: Callable[[Block, Model, Any], Result],
     combine: Callable[[Iterator[Result], Model], Result],
     rows: Block,
     model: Model,

@@ -47,7 +47,7 @@ def expect(rows: Block, model: Model, estimate: Estimate, statistics: bool = Tru
 
     if not is_elliptical(model, rows.X.shape[-1]):
         return patterns.expect(rows.stack, model, estimate, statistics)
-    sums = functools.partial(passes.sums, rows.stack, model.tables)
+    sums = functools.partial(passes.sums, rows.stack, model.tables, rough=model.rough)
     return totals_from(sums, model, estimate, statistics)
 
 
@@ -97,7 +97,7 @@ def _is_large(rows: Block, model: Model, once: bool) -> bool:
         return False
     if is_typed:  # Only the gaps of the correlated columns reach the compiled code.
         columns = first.columns * first.is_joint
-        return is_worthwhile(PASS, rows, total, has_gaps=rows.extent.has_gaps[[*columns]].any())
+        return is_worthwhile(PASS, rows, total, has_gaps=any(rows.extent.has_gaps[[*columns]]))
     return is_worthwhile(PASS, rows, total)
 
 
@@ -105,4 +105,5 @@ def _has_patterns(rows: Block, model: Model) -> bool:
     """Whether the compiled pass can serve these column types."""
     first, last = model.parts[0], model.parts[-1]
     is_plain = not (last.is_joint or model.latent or model.has_noise) and rows.n_tables == 1
-    return is_plain and (has_terms(first) or not first.is_joint)
+    has_weight = rows.weights is None or bool(rows.weights.any())
+    return is_plain and has_weight and (has_terms(first) or not first.is_joint)

@@ -1,4 +1,4 @@
-"""The correlated columns of mixtures as plain arrays, as the compiled pass and the PyTorch pass take them."""
+"""The correlated columns as plain arrays, as the compiled pass and the PyTorch pass take them."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias

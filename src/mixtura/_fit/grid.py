@@ -76,11 +76,17 @@ def converge(search: Search, n_close: int | None = None) -> Search:
         stop, n = Stop(pool.tolerance, policy.MOST_ITERATIONS_OF_LAGGARDS), n_close
     fit = _continued(problem, pool.best.step, pool.cells, stop)
 
-    leaders = leading(scores_of(problem, problem.diagnosis(model, fit.step)), model, n)
+    scores = scores_of(problem, problem.diagnosis(model, fit.step))
+    leaders = leading(scores, model, n)
     if not problem.sample.is_whole and not problem.has_factors:
         # One that fitted the sample's noise may yet recover.
         leaders = np.union1d(leaders[:-1], leading(scores_on_sample(problem, pool), model, 3))
     stop = Stop(problem.tolerance[leaders], policy.MOST_ITERATIONS_OF_LEADERS)
+    if n_close:  # Each must catch up with the best, and gain more than is lost in its own errors.
+        unit = problem.tables[0].unit
+        lags = (scores - scores.min() - policy.DECISIVE * unit) / 2
+        creep = policy.TOLERANCE_PER_PARAMETER * unit * model.n_parameters()
+        stop = replace(stop, rivals=(fit.step.objective + lags)[leaders], creep=creep[leaders])
     further = _continued(problem, take(fit.step, leaders), leaders, stop)
     return search.with_fit(_put(fit, leaders, further))
 

@@ -50,7 +50,7 @@ class Indicators(NamedTuple):
 
     places: Integers  # (T, columns, n), with L for a gap.
     terms: Floats | None  # (T, L, n): the same as zeros and ones, if the levels are few.
-    sparse: np.ndarray | None = None  # (T,) of sparse (n, L) matrices, if they are many.
+    sparse: np.ndarray | None = None  # (T,) of sparse (n, L) matrices and their transposes.
 
     @staticmethod
     def of(places: Integers, L: int) -> "Indicators":
@@ -65,13 +65,13 @@ class Indicators(NamedTuple):
         """(B, K, n): the sum of the (B, K, L) values of each row's levels."""
         if self.terms is not None:
             return product(values, self.terms)
-        return self._of_each_table(values, lambda own, matrix: matrix @ own)
+        return self._of_each_table(values, lambda own, pair: pair[0] @ own)
 
     def shares(self, gamma: Floats, N: Floats, L: int) -> Floats:
         """(B, K, L): the share of each component's rows that hold each level."""
         if self.terms is not None:
             return product(gamma, self.terms.mT) / N[..., None]
-        return self._of_each_table(gamma, lambda own, matrix: matrix.T @ own) / N[..., None]
+        return self._of_each_table(gamma, lambda own, pair: pair[1] @ own) / N[..., None]
 
     def _of_each_table(self, array: Floats, times: Callable[[Floats, Any], Floats]) -> Floats:
         """A sparse product is fast with the components along the last axis."""
@@ -86,4 +86,5 @@ def _sparse(places: Integers, L: int) -> Any:
 
     is_held = places.T < L
     starts = np.append(0, is_held.sum(axis=1).cumsum())
-    return csr_array((np.ones(starts[-1]), places.T[is_held], starts), (len(is_held), L))
+    matrix = csr_array((np.ones(starts[-1]), places.T[is_held], starts), (len(is_held), L))
+    return matrix, matrix.T

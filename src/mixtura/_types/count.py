@@ -110,6 +110,8 @@ class Counts(NamedTuple):
 
     values: Floats  # (1, U)
     owners: Integers  # (1, U): the column of each, in rising order.
+    firsts: Integers  # (1, columns): the place of each column's first.
+    log_factorials: Floats  # (1, U)
     cells: Indicators
 
 
@@ -126,24 +128,23 @@ class NegativeBinomial(_OfCounts):
             values.append(distinct)
         owners = np.repeat(np.arange(len(values)), [*map(len, values)])
         places[np.isnan(X)] = len(owners)
-        return Counts(
-            np.concatenate(values)[None], owners[None], Indicators.of(places, len(owners))
-        )
+        y, firsts = np.concatenate(values)[None], owners.searchsorted([range(len(values))])
+        return Counts(y, owners[None], firsts, gammaln(y + 1), Indicators.of(places, len(owners)))
 
     def log_density(self, parameters: SpreadRates, x: Counts) -> Floats:
         (mu, r), y, j = parameters, x.values[0], x.owners[0]
         at_zero, ratio = -r * np.log1p(mu / r), np.log(mu / (r + mu))
-        choices = gammaln(y + r[..., j]) - gammaln(r)[..., j] - gammaln(y + 1)
-        return x.cells.looked_up(choices + at_zero[..., j] + y * ratio[..., j])
+        choices = gammaln(y + r.take(j, 2)) - gammaln(r).take(j, 2) - x.log_factorials
+        return x.cells.looked_up(choices + at_zero.take(j, 2) + y * ratio.take(j, 2))
 
     def statistics(
         self, given: SpreadRates | None, x: Counts, gamma: Floats, N: Floats
     ) -> SpreadTotals:
         y, j = x.values[0], x.owners[0]
-        shares, firsts = x.cells.shares(gamma, N, len(y)), np.unique(j, return_index=True)[1]
+        shares = x.cells.shares(gamma, N, len(y))
 
         def average(values: Floats | float) -> Floats:
-            return np.add.reduceat(shares * values, firsts, axis=2)
+            return np.add.reduceat(shares * values, x.firsts[0], axis=2)
 
         totals = Totals(average(1.0), average(y))
         if given is None:  # By the method of moments.
@@ -152,7 +153,9 @@ class NegativeBinomial(_OfCounts):
             return SpreadTotals(
                 totals, totals.observed * log_gap(mu / np.maximum(excess, _FIRST_EXCESS))
             )
-        return SpreadTotals(totals, average(_gap(given.mean[..., j], given.shape[..., j], y)))
+        return SpreadTotals(
+            totals, _gap(given, totals, average(digamma(given.shape.take(j, 2) + y)))
+        )
 
     def maximise(
         self, averages: SpreadTotals, N: Floats, previous: SpreadRates | None
@@ -182,12 +185,18 @@ class NegativeBinomial(_OfCounts):
         """Return p(0), and the statistics of a zero."""
         mu, r = parameters
         totals = Totals(np.ones_like(mu), np.zeros_like(mu))
-        return np.exp(-r * np.log1p(mu / r)), SpreadTotals(totals, _gap(mu, r, 0.0))
+        return np.exp(-r * np.log1p(mu / r)), SpreadTotals(
+            totals, _gap(parameters, totals, digamma(r))
+        )
 
 
-def _gap(mu: Floats, r: Floats, x: Floats | float) -> Floats:
-    """Return E[u − log u − 1]. Given x, u is gamma with shape r + x and rate r + μ."""
-    return (r + x) / (r + mu) - digamma(r + x) + np.log(r + mu) - 1
+def _gap(given: SpreadRates, totals: Totals, psi: Floats) -> Floats:
+    """Return the average of E[u − log u − 1], from that of ψ(r + x).
+
+    Given x, u is gamma with shape r + x and rate r + μ.
+    """
+    (mu, r), (observed, x) = given, totals
+    return (x - mu * observed) / (r + mu) + observed * np.log(r + mu) - psi
 
 
 class InflatedRates(NamedTuple):

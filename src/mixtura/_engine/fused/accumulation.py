@@ -24,7 +24,8 @@ from mixtura._engine.fused.vector import (
 )
 from mixtura._engine.fused.vector import tile as whole
 
-_NEGLIGIBLE = 1e-18
+# A row adds nothing to a component's moments below this γ, in an exact pass and in a rough one.
+_NEGLIGIBLE, _ROUGHLY_NEGLIGIBLE = 1e-18, 1e-10
 _Four = tuple[Vector, Vector, Vector, Vector]
 
 
@@ -140,7 +141,7 @@ def _transpose(tile: Tile) -> None:
 
 
 @stage
-def _add_by_row(tile: Tile, centres: Floats, k: int, sums: Sums) -> None:
+def _add_by_row(tile: Tile, centres: Floats, k: int, sums: Sums, negligible: float) -> None:
     keep_loops_rolled()
     padded = sums.by_row.shape[1]
     top = k * (1 + padded)
@@ -149,7 +150,7 @@ def _add_by_row(tile: Tile, centres: Floats, k: int, sums: Sums) -> None:
     n_active = 0
     for t in range(TILE):
         sums.active[n_active] = t
-        n_active += tile.states[k, t] > _NEGLIGIBLE * tile.weights[0, t]
+        n_active += tile.states[k, t] > negligible * tile.weights[0, t]
 
     for start in range(0, n_active, BATCH):
         n = min(BATCH, n_active - start)
@@ -165,7 +166,7 @@ def _add_by_row(tile: Tile, centres: Floats, k: int, sums: Sums) -> None:
 
 @stage
 def accumulate(
-    tile: Tile, centres: Floats, diagonal: bool, sums: Sums, first: int, last: int
+    tile: Tile, centres: Floats, diagonal: bool, sums: Sums, first: int, last: int, rough: bool
 ) -> None:
     """Add the tile to the moments of the components from first up to last."""
     keep_loops_rolled()
@@ -173,9 +174,9 @@ def accumulate(
     # Multiply-adds per row that matters, and for a whole tile.
     by_row_cost = padded * (padded + PANEL + 16) // 2
     by_lane_cost = TILE * d * (d + 5) // 2 if sums.by_lane.shape[1] else 2**62
-    transposed = False
+    transposed, negligible = False, _ROUGHLY_NEGLIGIBLE if rough else _NEGLIGIBLE
     for k in range(max(first, 0), last):
-        threshold = _NEGLIGIBLE * whole(tile.weights, 0, 0)
+        threshold = negligible * whole(tile.weights, 0, 0)
         n_active = total(if_less(threshold, whole(tile.states, k, 0), 1.0, 0.0))
         if n_active == 0:
             continue
@@ -183,7 +184,7 @@ def accumulate(
             if not transposed:
                 _transpose(tile)
                 transposed = True
-            _add_by_row(tile, centres, k, sums)
+            _add_by_row(tile, centres, k, sums, negligible)
         elif diagonal:
             _add_diagonal(tile, centres, k, sums.by_lane)
         else:
@@ -191,10 +192,10 @@ def accumulate(
 
 
 @stage
-def collect(sums: Sums, scalars: Floats, first: Floats, second: Floats) -> None:
-    """Add the running sums to a chunk's results, and clear them."""
+def collect(sums: Sums, scalars: Floats, first: Floats, second: Floats, K: int) -> None:
+    """Add the running sums to a chunk's results, and clear them. K components have moments."""
     keep_loops_rolled()
-    K, height, d = second.shape
+    _, height, d = second.shape
     diagonal, padded = height == 1, sums.by_row.shape[1]
     for i in range(len(scalars)):
         scalars[i] = total(lanes(sums.scalars, i, 0))
@@ -212,7 +213,7 @@ def collect(sums: Sums, scalars: Floats, first: Floats, second: Floats) -> None:
                 if padded:
                     moment += sums.by_row[top + 1 + i, j]
                 second[k, 0 if diagonal else i, j] = second[k, 0 if diagonal else j, i] = moment
-    for running in (sums.scalars, sums.by_lane, sums.by_row):
+    for running in (sums.scalars, sums.by_lane[:K], sums.by_row[: K * (1 + padded)]):
         for i in range(len(running)):
             for j in range(0, running.shape[1], LANES):
                 store(running, i, j, lanes_of(0.0))

@@ -11,11 +11,12 @@ from mixtura._batch import flat, shaped
 from mixtura._covariance.constraints import Constraints
 from mixtura._covariance.floor import Factored
 from mixtura._covariance.forms import Dense, Diagonal, Matrices, as_stack
-from mixtura._engine.fused.layout import space_for_gaps, working_space
+from mixtura._engine.fused.layout import aligned, space_for_gaps, working_space
 from mixtura._engine.fused.leaps import Memory
 from mixtura._engine.fused.maximisation import Covariances, Scratch, maximise_each
 from mixtura._engine.fused.passes import flat_rows, no_outputs
 from mixtura._engine.fused.runs import Batch, Record, Settings, Space, Steps, run_each
+from mixtura._engine.fused.vector import LANES
 from mixtura._engine.results import Totals
 from mixtura._parts.gaussian import Gaussian
 from mixtura._parts.model import Estimate, Model, Statistics
@@ -29,11 +30,13 @@ _THREAD_WORK = 400_000  # Multiply-adds in a pass of each candidate, which repay
 class Limits(NamedTuple):
     tolerances: Floats
     rivals: Floats
+    creeps: Floats
     max_iter: int
     before: float  # NaN, unless scikit-learn's stopping rule applies.
     plain_iterations: int
     n_pairs: int
     radius: float
+    span: int
 
 
 def run(
@@ -66,12 +69,11 @@ def run(
     noise = np.empty((B, 0)) if model.noise is None else model.noise.copy()
     floors = np.zeros((B, d)) if part.floor is None else part.floor[:, 0].copy()
     offsets, rules = model.tables[:, None] * table_steps, part.constraints.rules
-    batch = Batch(
-        offsets, model.sizes.copy(), noise, rules, floors, limits.tolerances, limits.rivals
-    )
+    batch = Batch(offsets, model.sizes.copy(), noise, rules, floors, *limits[:3])
     settings = Settings(
-        float(part.ridge), part.constraints.cycles, given, model.monotone,
-        int(limits.max_iter), int(limits.plain_iterations), limits.radius, float(limits.before),
+        float(part.ridge), part.constraints.cycles, given, model.monotone, model.rough,
+        int(limits.max_iter), int(limits.plain_iterations), limits.radius, limits.span,
+        float(limits.before),
     )  # fmt: skip
     record = Record(np.empty((B, limits.max_iter + 1)), np.empty(B, np.int64), np.empty(B, bool))
     shared = stack, batch, settings, ends, record, np.zeros(1, np.int64)
@@ -87,7 +89,10 @@ def run(
     if part.has_tails:
         from mixtura._parts.student import ScaledMoments, T
 
-        normal, moments = T(*normal, ends.degrees), ScaledMoments(*moments, *[ends.degrees] * 2)
+        normal, moments = (
+            T._make([*normal, ends.degrees]),
+            ScaledMoments(*moments, *[ends.degrees] * 2),
+        )
     like = Statistics(ends.weights, (moments,))
     origin = None if given and not limits.max_iter else shaped(ends.statistics[:, 0], like)
     totals = Totals(shaped(ends.statistics[:, 1], like), *ends.totals.T)
@@ -125,7 +130,8 @@ def _plain(array: Floats) -> Floats:
 
 
 def _scratch(K: int, height: int, d: int) -> Scratch:
-    return Scratch(*map(np.zeros, [(K, height, d), (4, height, d), (K + 2, d), K]))
+    shapes = (K, height, d), (4, height, d), (2, d), (K,)
+    return Scratch._make([*map(np.zeros, shapes), aligned(height * d + d, K + -K % LANES)])
 
 
 def _steps(B: int, n_states: int, K: int, height: int, d: int, n_tailed: int) -> Steps:

@@ -6,8 +6,8 @@ A matrix is (d, d), or (1, d) if it is diagonal.
 import math
 
 from mixtura._arrays import Floats
-from mixtura._engine.fused.compiler import inlined, stage
-from mixtura._engine.fused.vector import keep_loops_rolled
+from mixtura._engine.fused.compiler import inlined, reduction, stage
+from mixtura._engine.fused.vector import LANES, keep_loops_rolled, lanes, lanes_of, store
 
 _MOST_STEPS = 30  # Of QR for one eigenvalue, which usually takes two.
 
@@ -39,6 +39,14 @@ def inner_products(A: Floats, B: Floats, product: Floats) -> None:
     """product ← Aᵀ B"""
     keep_loops_rolled()
     height, d = A.shape
+    if height >= LANES:
+        for i in range(height):
+            for start in range(0, d, LANES):
+                j, totals = min(start, d - LANES), lanes_of(0.0)  # The last lanes may overlap.
+                for p in range(d):
+                    totals += A[p, i] * lanes(B, p, j)
+                store(product, i, j, totals)
+        return
     for i in range(height):
         for j in range(d):
             total = A[0, j] * B[0, j] if height == 1 else 0.0
@@ -104,7 +112,7 @@ def _length(a: float, b: float) -> float:
 
 @inlined
 def _chase(A: Floats, axes: Floats, first: int, last: int) -> None:
-    """One implicit QR step on these rows of a tridiagonal matrix, of which the lower half is kept."""
+    """One implicit QR step on these rows of a tridiagonal matrix, in its lower half."""
     half, below = (A[last - 1, last - 1] - A[last, last]) / 2, A[last, last - 1]
     shift = A[last, last] - below * below / (half + math.copysign(_length(half, below), half))
     x, bulge = A[first, first] - shift, A[first + 1, first]
@@ -175,10 +183,9 @@ def drop_correlations(A: Floats) -> None:
             A[i, j] = A[j, i] = 0
 
 
-@stage
+@reduction
 def add_outer_products(A: Floats, V: Floats, weights: Floats) -> None:
     """A += V diag(weights) Vᵀ"""
-    keep_loops_rolled()
     for i in range(len(A)):
         for j in range(i + 1):
             total = A[i, j]

@@ -17,11 +17,18 @@ from mixtura._engine.fused.matrices import (
     drop_correlations,
     inner_products,
     principal_axes,
-    rotate,
     rotate_columns,
     whiten,
 )
-from mixtura._engine.fused.vector import keep_loops_rolled, take_ticket
+from mixtura._engine.fused.vector import (
+    LANES,
+    keep_loops_rolled,
+    lanes,
+    lanes_of,
+    store,
+    take_ticket,
+    total,
+)
 
 OWN_SHAPE, COLUMNS_AS_AXES, OWN_AXES, SHARED_AXES, SPHERICAL, POOLED, PROPORTIONAL, EQUAL_VOLUME = (
     map(int, Rule)
@@ -47,8 +54,9 @@ class Covariances(NamedTuple):
 class Scratch(NamedTuple):
     axes: Floats  # (K, height, d)
     matrices: Floats  # (4, height, d)
-    vectors: Floats  # (K + 2, d)
+    vectors: Floats  # (2, d)
     volumes: Floats  # (K,)
+    entries: Floats  # (d² + d, padded K): each entry of the matrices, and each axis's cost.
 
 
 @inlined
@@ -102,12 +110,12 @@ def _floored(A: Floats, W: Floats, floor: Floats, scratch: Scratch) -> tuple[flo
 def _pool(S: Floats, N: Floats, volumes: Floats, pooled: Floats) -> None:
     """pooled ← Σ_k π_k S_k / λ_k"""
     keep_loops_rolled()
-    total = 0.0
+    n = 0.0
     for k in range(len(S)):
-        total += N[k]
+        n += N[k]
     clear(pooled)
     for k in range(len(S)):
-        share = N[k] / total / volumes[k]
+        share = N[k] / n / volumes[k]
         for i in range(S.shape[1]):
             for j in range(S.shape[2]):
                 pooled[i, j] += share * S[k, i, j]
@@ -120,42 +128,66 @@ def _turn(S: Floats, axes: Floats, scratch: Scratch) -> None:
     inner_products(axes, scratch.matrices[0], S)
 
 
+@inlined
+def _rotate_all(entries: Floats, d: int, K: int, p: int, q: int, cos: float, sin: float) -> None:
+    """`rotate`, with vector lanes that run over the matrices. Only the lower halves are kept."""
+    for k in range(0, K, LANES):
+        pp, pq = lanes(entries, p * d + p, k), lanes(entries, max(p, q) * d + min(p, q), k)
+        qq = lanes(entries, q * d + q, k)
+        for i in range(d):
+            ip, iq = max(i, p) * d + min(i, p), max(i, q) * d + min(i, q)
+            a, b = lanes(entries, ip, k), lanes(entries, iq, k)
+            store(entries, ip, k, cos * a + sin * b)
+            store(entries, iq, k, cos * b - sin * a)
+        store(entries, p * d + p, k, cos * cos * pp + 2 * cos * sin * pq + sin * sin * qq)
+        store(entries, q * d + q, k, sin * sin * pp - 2 * cos * sin * pq + cos * cos * qq)
+        between = cos * sin * (qq - pp) + (cos * cos - sin * sin) * pq
+        store(entries, max(p, q) * d + min(p, q), k, between)
+
+
 @stage
 def _turn_to_shared_axes(
     S: Floats, N: Floats, equal_volumes: bool, cycles: int, scratch: Scratch
 ) -> None:
     """From the axes in scratch.axes[0], which end as the best. S ends along them."""
     keep_loops_rolled()
-    (K, d, _), axes, costs = S.shape, scratch.axes[0], scratch.vectors
-    seats = d + d % 2 - 1
+    (K, d, _), axes, entries = S.shape, scratch.axes[0], scratch.entries
+    seats, costs = d + d % 2 - 1, entries[d * d :]
+    for i in range(len(entries)):
+        store(entries, i, (K - 1) // LANES * LANES, lanes_of(0.0))
     for k in range(K):
         _turn(S[k], axes, scratch)
+        for i in range(d):
+            for j in range(i + 1):
+                entries[i * d + j, k] = S[k, i, j]
     for _ in range(cycles):
         largest = 0.0
         for k in range(K):
             log_volume = 0.0
             for j in range(d if equal_volumes else 0):
-                log_volume += math.log(S[k, j, j]) / d
+                log_volume += math.log(entries[j * d + j, k]) / d
             for j in range(d):
-                costs[k, j] = N[k] * math.exp(log_volume) / S[k, j, j]
+                costs[j, k] = N[k] * math.exp(log_volume) / entries[j * d + j, k]
         for pair in range(seats * (seats + 1) // 2):  # In the order of `shared._disjoint_pairs`.
             turn, i = divmod(pair, (seats + 1) // 2)
             p, q = (i - turn) % seats, (-i - turn) % seats if i else seats
             if q == d:
                 continue
             a = b = 0.0
-            for k in range(K):
-                a += (costs[k, p] - costs[k, q]) * (S[k, p, p] - S[k, q, q]) / 2
-                b += (costs[k, p] - costs[k, q]) * S[k, p, q]
-            angle = math.atan2(-b, -a) / 2 if b else 0.0
+            for k in range(0, K, LANES):
+                contrast = lanes(costs, p, k) - lanes(costs, q, k)
+                a += total(contrast * (lanes(entries, p * d + p, k) - lanes(entries, q * d + q, k)))
+                b += total(contrast * lanes(entries, max(p, q) * d + min(p, q), k))
+            angle = math.atan2(-b, -a / 2) / 2 if b else 0.0
             cos, sin, largest = math.cos(angle), math.sin(angle), max(largest, angle * angle)
             rotate_columns(axes, p, q, cos, sin)
-            for k in range(K):
-                rotate(S[k], 0, p, q, cos, sin)
+            _rotate_all(entries, d, K, p, q, cos, sin)
         if largest < SMALL_GAIN:
             break
     for k in range(K):
-        drop_correlations(S[k])
+        clear(S[k])
+        for j in range(d):
+            S[k, j, j] = entries[j * d + j, k]
 
 
 @stage
@@ -186,12 +218,12 @@ def _share_shape(S: Floats, N: Floats, cycles: int, scratch: Scratch) -> None:
 @stage
 def _equalise_volumes(S: Floats, N: Floats, scratch: Scratch) -> None:
     keep_loops_rolled()
-    weighted = total = 0.0
+    weighted = n = 0.0
     for k in range(len(S)):
         scratch.volumes[k] = math.exp(whiten(S[k], scratch.matrices[0]) / S.shape[2])
-        weighted, total = weighted + N[k] * scratch.volumes[k], total + N[k]
+        weighted, n = weighted + N[k] * scratch.volumes[k], n + N[k]
     for k in range(len(S)):
-        assign(S[k], weighted / total / scratch.volumes[k], S[k])
+        assign(S[k], weighted / n / scratch.volumes[k], S[k])
 
 
 @stage

@@ -33,12 +33,19 @@ _MOST_SUMS = 1 << 20  # Entries of second moments held for all chunks of a candi
 
 
 def sums(
-    rows: Block, tables: Integers, terms: Terms, centres: Floats, lookups: Lookups | None = None
+    rows: Block,
+    tables: Integers,
+    terms: Terms,
+    centres: Floats,
+    lookups: Lookups | None = None,
+    rough: bool = False,
 ) -> tuple[Floats, Floats, Floats]:
     """See `terms.Sums`."""
     if lookups:
         lookups.counts.fill(0)
-    return _run(rows, tables, terms, centres, outputs_for(rows, terms.constants, ()), lookups)
+    return _run(
+        rows, tables, terms, centres, outputs_for(rows, terms.constants, ()), lookups, rough
+    )
 
 
 def scores(
@@ -79,6 +86,7 @@ def _run(
     centres: Floats,
     outputs: Outputs,
     lookups: Lookups | None,
+    rough: bool = False,
 ) -> tuple[Floats, Floats, Floats]:
     (B, K, d), n_states, height = centres.shape, terms.constants.shape[1], terms.whiteners.shape[2]
     work = len(rows) * (30 * n_states + (K * height * d + terms.whiteners[0].size) // 2)
@@ -94,6 +102,7 @@ def _run(
         tables[:, None] * table_steps,
         terms,
         lookups or Lookups(np.empty((0, 0), np.uint32), *np.empty((2, B, 0, 0))),
+        rough,
         precisions,
         centres,
         *totals,

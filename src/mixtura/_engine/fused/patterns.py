@@ -7,14 +7,13 @@ sums γ over the rows of each pattern, which is all that the part's statistics n
 
 import functools
 import operator
-from collections.abc import Collection
-from dataclasses import replace
-from typing import Any, NamedTuple
+from collections.abc import Callable, Collection, Iterable, Iterator
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from mixtura._arrays import Integers
-from mixtura._engine import arrays
+from mixtura._batch import joined, slices, take
 from mixtura._engine.fused import passes
 from mixtura._engine.fused.layout import Lookups
 from mixtura._engine.results import Scores, Totals
@@ -23,39 +22,42 @@ from mixtura._parts.model import Estimate, Model, Statistics
 from mixtura._parts.part import Part
 from mixtura._rows import Block
 
-_ROWS_OF_A_PATTERN = (
-    3  # With fewer on average, a look-up of its own costs a part more than it saves.
-)
+Result = TypeVar("Result")
+
+_ROWS_OF_A_PATTERN = 3  # With fewer on average, a part shares the look-up of each row's own sum.
+_MOST_ROWS, _MOST_ENTRIES = 1 << 15, 1 << 18  # At once, so that the tables stay in the cache.
 
 
-class _Patterns(NamedTuple):
-    """A table, prepared for the parts of a model."""
+class _Piece(NamedTuple):
+    """Some rows of a table, prepared for the parts of a model."""
 
-    joint: Block  # The correlated columns.
+    rows: Block
     places: Integers  # See `Lookups`.
     members: list[list[int]]  # The parts of each set of patterns.
     spans: list[slice]  # Where each set lies among all patterns.
-    x: dict[int, Any]  # For each of those parts, its set's patterns in its own form.
+    x: dict[int, Any]  # For each part, its patterns in its own form.
+    joint: Block | None = None  # The correlated columns.
 
     @staticmethod
-    def of(rows: Block, model: Model) -> "_Patterns":
-        places, members, spans, x = list[Integers](), list[list[int]](), list[slice](), {}
+    def of(rows: Block, model: Model) -> "_Piece":
+        """Return it without the forms that take as much memory as the rows: see `completed`."""
+        separate = {i: part for i, part in enumerate(model.parts) if not part.is_joint}
+        found = {i: own for i, part in separate.items() if (own := _patterns(rows, part))}
+        x = {i: separate[i].encode(rows[examples]) for i, (examples, _) in found.items()}
+        members, sets = [[i] for i in found], [*found.values()]
+        if rest := [i for i in separate if i not in found]:
+            members.append(rest)
+            sets.append((np.arange(len(rows)), np.arange(len(rows))))
+        ends = np.cumsum([0, *(len(examples) for examples, _ in sets)]).tolist()
+        places = [start + of_rows for start, (_, of_rows) in zip(ends, sets, strict=False)]
+        return _Piece(rows, np.array(places, np.uint32), members, [*map(slice, ends, ends[1:])], x)
 
-        def add(parts: list[int], patterns: Block, of_rows: Integers) -> None:
-            start = spans[-1].stop if spans else 0
-            places.append(start + of_rows)
-            members.append(parts)
-            spans.append(slice(start, start + len(patterns)))
-            x.update({i: model.parts[i].encode(patterns) for i in parts})
-
-        for i, part in enumerate(model.parts):
-            if not part.is_joint and (found := _distinct(rows, part)):
-                add([i], rows[found[0]], found[1])
-        if rest := [i for i, part in enumerate(model.parts) if not part.is_joint and i not in x]:
-            add(rest, rows, np.arange(len(rows)))
+    def completed(self, model: Model) -> "_Piece":
+        if self.joint is not None:
+            return self
+        rest = {i: model.parts[i].encode(self.rows) for i in self.members[-1] if i not in self.x}
         columns = model.parts[0].columns * model.parts[0].is_joint
-        joint = replace(rows, X=rows.X[..., columns])
-        return _Patterns(joint, np.array(places, np.uint32), members, spans, x)
+        return self._replace(x=self.x | rest, joint=self.rows.of_columns(columns))
 
     def lookups(self, model: Model, estimate: Estimate) -> Lookups:
         log_densities, counts = np.empty((2, len(model), model.K, self.spans[-1].stop))
@@ -65,50 +67,85 @@ class _Patterns(NamedTuple):
         return Lookups(self.places, log_densities, counts)
 
 
+@np.errstate(all="ignore")
 def expect(rows: Block, model: Model, estimate: Estimate, statistics: bool) -> Totals:
-    def of_some(rows: Block, model: Model, estimate: Estimate) -> Totals:
-        table = _prepared(rows, model)
-        lookups = table.lookups(model, estimate)
-        sums = functools.partial(passes.sums, table.joint, model.tables, lookups=lookups)
+    def of_some(piece: _Piece, model: Model, estimate: Estimate) -> Totals:
+        assert piece.joint is not None
+        lookups = piece.lookups(model, estimate)
+        sums = functools.partial(
+            passes.sums, piece.joint, model.tables, lookups=lookups, rough=model.rough
+        )
         totals = totals_from(sums, model, estimate, statistics)
         if not statistics:
             return totals
         N, found = totals.statistics.counts, dict(enumerate(totals.statistics.parts))
-        for own, span in zip(table.members, table.spans, strict=True):
+        for own, span in zip(piece.members, piece.spans, strict=True):
             gamma = lookups.counts[..., span]
             for i in own:
-                found[i] = model.parts[i].statistics(estimate.parts[i], table.x[i], gamma, N)
+                found[i] = model.parts[i].statistics(estimate.parts[i], piece.x[i], gamma, N)
         return totals._replace(statistics=Statistics(N, tuple(map(found.get, sorted(found)))))
 
-    return arrays.summed(of_some, rows, model, estimate)
+    pieces = _pieces(rows, model, weighted=rows.weights is not None and not rows.reused)
+    each = (_of_candidates(of_some, piece, model, estimate) for piece in pieces)
+    return functools.reduce(lambda a, b: a.plus(b, model), each)
 
 
+@np.errstate(all="ignore")
 def scores(rows: Block, model: Model, estimate: Estimate, wanted: Collection[str]) -> Scores:
-    def of_some(rows: Block, model: Model, estimate: Estimate) -> Scores:
-        table = _prepared(rows, model)
-        terms, lookups = Terms.of(model, estimate), table.lookups(model, estimate)
-        return passes.scores(table.joint, model.tables, terms, wanted, lookups)
+    def of_some(piece: _Piece, model: Model, estimate: Estimate) -> Scores:
+        assert piece.joint is not None
+        terms, lookups = Terms.of(model, estimate), piece.lookups(model, estimate)
+        return passes.scores(piece.joint, model.tables, terms, wanted, lookups)
 
-    return arrays.scored(of_some, rows, model, estimate)
-
-
-def _prepared(rows: Block, model: Model) -> _Patterns:
-    if not rows.reused:
-        return _Patterns.of(rows, model)
-    key = "patterns", *(part.encoding for part in model.parts)
-    return rows.kept(key, lambda: _Patterns.of(rows, model))
+    pieces = _pieces(rows, model, weighted=False)
+    return joined([_of_candidates(of_some, piece, model, estimate) for piece in pieces], -1)
 
 
-def _distinct(rows: Block, part: Part[Any, Any]) -> tuple[Integers, Integers] | None:
-    """Return a row of each pattern of the part's columns and each row's pattern, if they are few."""
-    if not rows.reused or part.is_conditional:
-        return None
-    codes = np.zeros(len(rows), np.intp)
+def _of_candidates(
+    function: Callable[[_Piece, Model, Estimate], Result],
+    piece: _Piece,
+    model: Model,
+    estimate: Estimate,
+) -> Result:
+    """Call the function on so few candidates at a time that its tables stay small."""
+    n_calls = len(model) * model.K * piece.spans[-1].stop // _MOST_ENTRIES + 1
+    piece, size = piece.completed(model), -(-len(model) // n_calls)
+    if size == len(model):
+        return function(piece, model, estimate)
+    estimate, each = estimate._replace(origin=None), slices(len(model), size)
+    return joined([function(piece, model.take(some), take(estimate, some)) for some in each])
+
+
+def _pieces(rows: Block, model: Model, weighted: bool) -> Iterable[_Piece]:
+    """Return the pieces of all rows, or of the `weighted` ones: the others may hold anything."""
+
+    def prepared() -> Iterator[_Piece]:
+        for some in slices(len(rows), size):
+            own = rows.part(some)
+            if weighted and not own.row_weights.all():
+                own = own.part(own.row_weights[0].nonzero()[0])
+            if len(own):
+                piece = _Piece.of(own, model)
+                yield piece.completed(model) if rows.reused else piece
+
+    size = _MOST_ROWS // (1 + model.K // 32)
+    if isinstance(rows.X, np.memmap):  # Nothing that grows with its length may stay in memory.
+        return prepared()
+    key = "pieces", weighted, size, *(part.encoding for part in model.parts)
+    return rows.kept(key, lambda: [*prepared()])
+
+
+def _patterns(rows: Block, part: Part[Any, Any]) -> tuple[Integers, Integers] | None:
+    """Return a row of each pattern of its columns, and each row's pattern, if they repeat."""
+    codes, n_patterns, most = np.zeros(len(rows), np.intp), 1, len(rows) // _ROWS_OF_A_PATTERN
     for j in part.columns:
-        values, own = np.unique(rows.X[0, :, j], return_inverse=True)
-        distinct, codes = np.unique(codes * len(values) + own, return_inverse=True)
-        if _ROWS_OF_A_PATTERN * len(distinct) > len(rows):
+        if len(values := np.unique(x := rows.X[0, :, j])) > most or part.is_conditional:
             return None
-    examples = np.empty(len(distinct), np.intp)
+        codes = codes * len(values) + values.searchsorted(x)
+        if n_patterns > 1:
+            codes = (values := np.unique(codes)).searchsorted(codes)
+        if (n_patterns := len(values)) > most:
+            return None
+    examples = np.empty(n_patterns, np.intp)
     examples[codes] = np.arange(len(rows))
     return examples, codes

@@ -36,6 +36,7 @@ class Batch(NamedTuple):
     floors: Floats
     tolerances: Floats
     rivals: Floats
+    creeps: Floats
 
 
 class Settings(NamedTuple):
@@ -43,9 +44,11 @@ class Settings(NamedTuple):
     cycles: int
     given: bool  # Whether the runs start from the parameters, and not from statistics.
     monotone: bool
+    rough: bool
     max_iter: int
     plain_iterations: int
     radius: float
+    span: int  # The iterations over which a run must gain its `creeps`.
     before: float  # For scikit-learn's stopping rule; NaN for our own.
 
 
@@ -177,6 +180,7 @@ def _e_step(
     noise: Floats,
     at: int,
     K: int,
+    rough: bool,
     space: Space,
     tile: Tile,
     sums: Sums,
@@ -216,6 +220,7 @@ def _e_step(
             rows.n_rows,
             terms,
             None,
+            rough,
             space.precisions,
             space.centres[:K],
             scalars,
@@ -338,7 +343,7 @@ def run_each(
                 proposal[i] = found[i]
             if iteration or not settings.given:
                 _m_step(steps, new, K, n_states, constraints, iteration > 0, space.scratch)
-            trial = _e_step(rows, noise, new, K, space, tile, sums, gaps)
+            trial = _e_step(rows, noise, new, K, settings.rough, space, tile, sums, gaps)
 
             error = 1e-13 * abs(objective)
             refused = leaps and not trial - objective > error
@@ -354,6 +359,9 @@ def run_each(
                     recent[i] = recent[i + 1] if i < 4 else objective
             record.history[b, iteration] = objective
             converged |= _gain_left(recent, settings.before) < batch.tolerances[b]
+            if iteration >= settings.span:
+                gain = objective - record.history[b, iteration - settings.span]
+                converged |= gain < batch.creeps[b]
             outrun = recent[4] + 8 * (recent[4] - recent[2]) < batch.rivals[b] and not math.isnan(
                 recent[0]
             )

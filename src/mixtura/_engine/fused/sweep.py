@@ -1,5 +1,7 @@
 """The fused pass: every stage, tile after tile, with no n × K table in between."""
 
+import math
+
 import numpy as np
 
 from mixtura._arrays import Floats, Integers
@@ -19,6 +21,7 @@ def sweep(
     offsets: Integers,
     batch: Terms,
     lookups: Lookups,
+    rough: bool,
     precisions: Floats,
     centres: Floats,
     scalars: Floats,
@@ -51,6 +54,7 @@ def sweep(
             n_rows,
             terms,
             lookups,
+            rough,
             precisions[b],
             centres[b],
             scalars[job],
@@ -85,6 +89,7 @@ def sweep_chunk(
     n_rows: int,
     terms: Terms,
     lookups: Lookups | None,
+    rough: bool,
     precisions: Floats,
     centres: Floats,
     scalars: Floats,
@@ -102,8 +107,10 @@ def sweep_chunk(
     `gaps` is None, precisions are not read and the code for missing values is not compiled.
     """
     keep_loops_rolled()
-    n_states, K, diagonal = len(terms.constants), len(centres), second.shape[1] == 1
-    d, degrees = len(tile.columns), terms.degrees
+    n_states, n_used, diagonal = len(terms.constants), len(terms.means), second.shape[1] == 1
+    while n_used > 1 and terms.constants[n_used - 1] == -math.inf:
+        n_used -= 1
+    d, K, degrees = len(tile.columns), min(len(centres), n_used), terms.degrees[:n_used]
     tabulate(degrees, d, 0 if gaps is None else d, sums.by_gaps)
     if gaps is not None:
         order_by_pattern(rows, start, n_rows, gaps)
@@ -130,7 +137,7 @@ def sweep_chunk(
             if gaps is not None:
                 shift_log_joint(tile, gaps, k)
         if lookups is not None:
-            look_up(lookups.places, lookups.log_densities[b], tile, n)
+            look_up(lookups.places, lookups.log_densities[b][:n_used], tile, n)
         if len(rows.labels):
             rule_out_other_states(rows, tile, n)
 
@@ -148,9 +155,9 @@ def sweep_chunk(
                 complete(terms, precisions, tile, gaps, n_runs, k, second)
             for own in range(k, min(k + width, len(degrees))):
                 weigh(own, n, tile, sums)
-            accumulate(tile, centres, diagonal, sums, k, min(k + width, K))
+            accumulate(tile, centres, diagonal, sums, k, min(k + width, K), rough)
 
-    collect(sums, scalars, first, second)
+    collect(sums, scalars, first, second, K)
 
 
 @stage
