@@ -19,12 +19,13 @@ RADIUS = 0.3  # The furthest leap past the EM step, in a typical component's sta
 
 
 class _Pair(NamedTuple):
-    """What one iteration changed. Each is (B, statistics)."""
+    """What one iteration changed. Each is (B, statistics), and ρ is (B,)."""
 
     s: Floats  # The change of the point.
     y: Floats  # The change of the EM step.
-    dual_s: Floats  # Those times the information, over the curvature; zero if not to be used.
+    dual_s: Floats  # Those times the information.
     dual_y: Floats
+    rho: Floats  # One over the curvature, or zero if the pair is not to be used.
 
 
 class Memory(NamedTuple):
@@ -35,8 +36,7 @@ class Memory(NamedTuple):
     def forgotten(self, failed: Flags) -> "Memory":
         if failed.all():
             return self._replace(pairs=())
-        kept = ~failed[:, None]
-        pairs = (_Pair(s, y, kept * dual_s, kept * dual_y) for s, y, dual_s, dual_y in self.pairs)
+        pairs = (pair._replace(rho=pair.rho * ~failed) for pair in self.pairs)
         return self._replace(pairs=tuple(pairs))
 
 
@@ -58,9 +58,9 @@ def propose(
     weighted_s = information * s
     curvature = -np.vecdot(weighted_s, y)
     concave = curvature > 0
-    inverse = np.where(concave, 1 / curvature, 0)[:, None]
+    rho = np.where(concave, 1 / curvature, 0)
     most = n_pairs(model, s.shape[1])
-    pairs = (_Pair(s, y, inverse * weighted_s, inverse * information * y), *memory.pairs)[:most]
+    pairs = (_Pair(s, y, weighted_s, information * y, rho), *memory.pairs)[:most]
 
     leap = _two_loops(step, pairs) - step
     if not concave.all():  # On a plateau, keep going, and faster.
@@ -81,10 +81,10 @@ def _two_loops(step: Floats, pairs: tuple[_Pair, ...]) -> Floats:
     """The L-BFGS step (Nocedal 1980), whose first guess at the inverse Hessian is EM's."""
     alphas = []
     for pair in pairs:
-        alphas.append(np.vecdot(pair.dual_s, step))
+        alphas.append(pair.rho * np.vecdot(pair.dual_s, step))
         step = step + alphas[-1][:, None] * pair.y
     for pair, alpha in zip(pairs[::-1], alphas[::-1], strict=True):
-        step += (alpha + np.vecdot(pair.dual_y, step))[:, None] * pair.s
+        step += (alpha + pair.rho * np.vecdot(pair.dual_y, step))[:, None] * pair.s
     return step
 
 

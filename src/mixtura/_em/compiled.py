@@ -5,7 +5,7 @@ It takes the same steps as the loop in NumPy, and the tests hold it to that.
 
 import math
 from dataclasses import fields, replace
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
@@ -21,12 +21,12 @@ from mixtura._parts.model import Estimate, Model, Statistics
 from mixtura._rows import Block
 from mixtura._threads import stop_if_abandoned
 
-_MOST_DENSE_COLUMNS = 20  # Beyond this, LAPACK makes the faster M step.
+_MOST_DENSE_COLUMNS = 48  # Beyond this, LAPACK makes the faster M step.
 # Multiply-adds in a candidate's pass. With more, one candidate does better with all cores on its
 # pass; and in a batch, Ctrl-C would wait too long for the call to return.
 _MOST_WORK_ALONE, _MOST_WORK = 1.5e7, 2e7
 _MOST_HISTORY = 1 << 24  # Objectives that a call makes room for.
-_MOST_COLUMNS_OF_M_STEP, _WORK_OF_A_CUBE = 64, 20
+_WORK_OF_A_CUBE = 20  # An M step in NumPy takes as long as so many multiply-adds for each d³.
 _USUAL_PASSES = 12  # Of a candidate in a run.
 
 avoided = compiling.avoided
@@ -44,12 +44,19 @@ def takes(model: Model, d: int) -> bool:
     return d <= _MOST_DENSE_COLUMNS or model.parts[0].form is Diagonal  # type: ignore[attr-defined]
 
 
+def _is_prepared(source: Source) -> TypeGuard[LocalSource]:
+    """Whether it is one block for many passes, on which compiled code is not being avoided."""
+    if not isinstance(source, LocalSource) or len(source.blocks) > 1:
+        return False
+    return source.blocks[0].reused and not compiling.is_avoided()
+
+
 def suitable_rows(source: Source, model: Model, max_iter: int) -> Block | None:
     """The rows as a stack, if the compiled runs can take the model and are the faster way."""
-    if not isinstance(source, LocalSource) or len(source.blocks) > 1 or compiling.is_avoided():
+    if not _is_prepared(source):
         return None
     (rows,) = source.blocks
-    if not rows.reused or not takes(model, rows.X.shape[-1]):
+    if not takes(model, rows.X.shape[-1]):
         return None
     if (work := len(rows) * model.work) > (_MOST_WORK if len(model) > 1 else _MOST_WORK_ALONE):
         return None
@@ -60,15 +67,12 @@ def suitable_rows(source: Source, model: Model, max_iter: int) -> Block | None:
 def with_m_step(source: Source, model: Model, max_iter: int) -> Model:
     """Return the model with a compiled M step for its covariances, where that is the faster."""
     joint: Any = model.parts[0]
-    if not (isinstance(source, LocalSource) and has_terms(joint) and joint.form is Dense):
+    if not _is_prepared(source) or not has_terms(joint) or joint.constraints is None:
         return model
-    if joint.constraints is None or model.is_bayesian:
+    if joint.form is Diagonal or (d := len(joint.columns)) > _MOST_DENSE_COLUMNS:
         return model
-    rows, d = source.blocks[0], len(joint.columns)
     job = len(model) * model.K * _WORK_OF_A_CUBE * d**3, min(max_iter + 1, _USUAL_PASSES)
-    if d > _MOST_COLUMNS_OF_M_STEP or not rows.reused or compiling.is_avoided():
-        return model
-    if not compiling.is_worthwhile(compiling.M_STEP, rows, *job):
+    if model.is_bayesian or not compiling.is_worthwhile(compiling.M_STEP, source.blocks[0], *job):
         return model
     from mixtura._engine.fused.batches import CompiledConstraints
 

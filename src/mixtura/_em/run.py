@@ -13,9 +13,9 @@ from mixtura._em.loop import Fit, Step, begin, iterate
 from mixtura._em.stopping import N_RECENT, SPAN, Stop, cannot_reach
 from mixtura._parts.model import Estimate, Model, Statistics
 
-# Candidates that have stopped are carried along until they waste so many multiply-adds in a pass,
-# which is about what taking them out costs.
-_IDLE_WORK = 100_000
+# Candidates that have stopped are carried along until they have wasted so many multiply-adds,
+# and so many rows' for each candidate, which is about what taking them out costs.
+_IDLE_WORK, _IDLE_ROWS = 100_000, 40
 # Where unused places waste more than this in a pass, the small candidates run as a batch of their
 # own. That costs the interpreter's time once more.
 _WASTED_WORK = 4e6
@@ -82,7 +82,7 @@ def run_in_step(
     places, running, rivals = np.arange(B), np.ones(B, bool), stop.rivals * np.ones(B)
     recent, tolerance = np.full((B, N_RECENT), np.nan), stop.tolerance * np.ones(B)
     recent[:, -1] = state.step.objective
-    record = _Record(state.step.objective)
+    record, idle_rows = _Record(state.step.objective), 0
 
     for iteration in range(1, stop.max_iter + 1):
         if task:
@@ -103,10 +103,11 @@ def run_in_step(
             running = running & ~ends
             if not running.any():
                 return record.fit()
-            if (len(running) - running.sum()) * n_rows * model.work > _IDLE_WORK:
-                model = model.take(kept := running.nonzero()[0])
-                everything = state, places, running, recent, tolerance, rivals
-                state, places, running, recent, tolerance, rivals = take(everything, kept)
+        idle_rows += (len(running) - np.count_nonzero(running)) * n_rows
+        if (idle_rows - _IDLE_ROWS * len(running)) * model.work > _IDLE_WORK:
+            model, idle_rows = model.take(kept := running.nonzero()[0]), 0
+            everything = state, places, running, recent, tolerance, rivals
+            state, places, running, recent, tolerance, rivals = take(everything, kept)
 
     record.end(places, state.step, running, ~running)
     return record.fit()

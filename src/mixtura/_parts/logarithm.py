@@ -1,7 +1,7 @@
 """The generalised logarithm, which takes the skew out of a column of either sign."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -36,7 +36,10 @@ class Logarithm:
     @np.errstate(invalid="ignore")
     def log_slope(self, y: Floats) -> Floats:
         """Return log dy/dx."""
-        return -np.logaddexp(y, self._log_square - y) if self.width else -y
+        if not self.width:
+            return -y
+        t = np.abs(y - self._log_square / 2)  # dx/dy = s cosh t
+        return -self._log_square / 2 - t - np.log1p(np.exp(-2 * t))
 
     @np.errstate(over="ignore")
     def halves(self, mean: Floats, variance: Any = 0.0) -> tuple[Floats, Floats]:
@@ -60,6 +63,19 @@ class Logarithm:
 
 NATURAL = Logarithm()
 Logged: TypeAlias = Mapping[int, Logarithm]  # By column.
+
+
+@np.errstate(all="ignore")
+def on_scales(x: Floats, scales: Sequence[Logarithm | None]) -> tuple[Floats, Floats]:
+    """Return y and log dy/dx, as (scales, n) arrays. None leaves x as it is."""
+    if not all(own and own.width for own in scales):
+        Y = np.array([own.of(x) if own else x for own in scales])
+        pairs = zip(scales, Y, strict=True)
+        return Y, np.array([own.log_slope(y) if own else 0 * y for own, y in pairs])
+    c, s = np.array([(own.centre, own.width) for own in scales if own]).T[..., None]
+    z = (x - c) / s
+    root = np.sqrt(1 + z * z)  # NumPy's logarithm is several times as fast as its arcsinh.
+    return np.copysign(np.log(np.abs(z) + root), z) + np.log(s / 2), -np.log(s * root)
 
 
 def logarithms(X: Floats, logged: Logged) -> Floats:

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mixtura._arrays import Floats
+from mixtura._arrays import Floats, Integers
 from mixtura._equations import TINY_COUNT, effective_counts
 from mixtura._model.variables import Variable, separate_parts
-from mixtura._parts.logarithm import Logarithm
+from mixtura._parts.logarithm import Logarithm, on_scales
 from mixtura._rows import Block
 from mixtura._search.skew import best_logarithm
 from mixtura._types.gaussian import Skewed
@@ -24,6 +24,23 @@ class _Normals(NamedTuple):
 
     log_likelihoods: Floats
     residuals: Floats  # (scales, n), weighted and of length 1, with 0 for a gap.
+
+
+class _Values(NamedTuple):
+    """The distinct values of one column, each of which is transformed once."""
+
+    x: Floats
+    places: Integers  # (n,): each row's. A gap has any.
+    gamma: Floats  # (K, n): over the root of each row's weight, and 0 for a gap.
+    counts: Floats  # (K, values)
+
+    @staticmethod
+    def of(column: Floats, gamma: Floats) -> "_Values":
+        observed = ~np.isnan(column)
+        x, gamma = np.unique(column[observed]), gamma * observed
+        places = x.searchsorted(column) * observed
+        counts = np.array([np.bincount(places, own, len(x))[: len(x)] for own in gamma])
+        return _Values(x, places, gamma / np.sqrt(gamma.sum(axis=0) + TINY_COUNT), counts)
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +57,7 @@ class Partition:
     charge: float
     now: Sequence[Variable | None]  # None for a column that cannot be correlated.
     _known: dict[tuple[int, Variable], float] = field(default_factory=dict)
+    _distinct: dict[int, _Values] = field(default_factory=dict)
 
     def fitted(self, j: int, variable: Variable) -> Variable:
         """Return the variable with the settings that suit these groups, if it has any to fit."""
@@ -65,26 +83,25 @@ class Partition:
 
     @np.errstate(all="ignore")
     def _normals(self, j: int, scales: Sequence[Logarithm | None]) -> _Normals:
-        observed = ~np.isnan(self.X[:, j])
-        x, gamma = self.X[observed, j], self.gamma[:, observed]
-        Y = np.array([own.of(x) if own else x for own in scales])
-        slopes = np.array(
-            [own.log_slope(y) if own else 0 * y for own, y in zip(scales, Y, strict=True)]
-        )
-        N, weights = effective_counts(gamma), gamma.sum(axis=0)
-        Y -= Y @ weights[:, None] / N.sum()
-        means, log_slopes = Y @ gamma.T / N, slopes @ gamma.T / N
-        variances = np.maximum(Y**2 @ gamma.T / N - means**2, 0)
+        if j not in self._distinct:
+            self._distinct[j] = _Values.of(self.X[:, j], self.gamma)
+        x, places, gamma, counts = self._distinct[j]
+        Y, slopes = on_scales(x, scales)
+        N = effective_counts(counts)
+        Y -= Y @ counts.sum(axis=0)[:, None] / N.sum()
+        means, log_slopes = Y @ counts.T / N, slopes @ counts.T / N
+        variances = np.maximum(Y**2 @ counts.T / N - means**2, 0)
         # As if each group had one more row, of the pooled variance, so that a tiny one says little.
         pooled = variances @ N[:, None] / N.sum() + TINY_COUNT
         sound = (N * variances + np.minimum(pooled, 100 * variances)) / (N + 1)
         sound = np.maximum(sound, np.square(self.columns[j].step / 2 * np.exp(log_slopes)))
         sound += 1e-6 * pooled
         each = log_slopes - 0.5 * (np.log(2 * np.pi * sound) + variances / sound)
-        residuals, precision = np.zeros((len(Y), len(observed))), sound**-0.5
-        scaled = Y * (precision @ gamma) - (means * precision) @ gamma
-        residuals[:, observed] = scaled / np.sqrt(weights + TINY_COUNT)
-        residuals /= np.linalg.norm(residuals, axis=1, keepdims=True) + TINY_COUNT
+        if j not in self._correlated or not len(x):
+            return _Normals(each @ N, np.zeros((len(Y), len(places))))
+        precision = sound**-0.5
+        residuals = Y.take(places, axis=1) * (precision @ gamma) - (means * precision) @ gamma
+        residuals *= 1 / (np.sqrt(np.vecdot(residuals, residuals))[:, None] + TINY_COUNT)
         return _Normals(each @ N, residuals)
 
     def _credits(self, j: int, residuals: Floats) -> Floats | float:

@@ -119,7 +119,9 @@ def _run(
         lambda: sweep(*(shared + space(threading.get_ident(), *shape))),
         min(B * n_chunks, max(B * work // THREAD_WORK, 1)),
     )
-    scalars, first, second = (t.reshape(B, n_chunks, *t.shape[1:]).sum(axis=1) for t in totals)
+    if n_chunks > 1:
+        totals = [t.reshape(B, n_chunks, *t.shape[1:]).sum(axis=1) for t in totals]
+    scalars, first, second = totals
     return scalars, first, second
 
 
