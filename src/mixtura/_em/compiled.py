@@ -10,7 +10,7 @@ from typing import Any, TypeGuard
 import numpy as np
 
 from mixtura._covariance.constraints import Constraints
-from mixtura._covariance.forms import Dense, Diagonal
+from mixtura._covariance.forms import Diagonal
 from mixtura._data.source import LocalSource, Source
 from mixtura._em.acceleration import RADIUS, n_pairs
 from mixtura._em.loop import Fit, Step

@@ -52,7 +52,7 @@ def run(
             np.tile(np.arange(K), (len(some), 1)), model.has_noise
         )
         own = replace(model.take(some), K=K), narrow, stop.take(some)
-        fit = run(source, *own, n_rows=n_rows, plain_iterations=plain_iterations)
+        fit = run(source, *own, n_rows=n_rows, plain_iterations=plain_iterations, task=task)
         found.append((some, fit._replace(step=fit.step.with_room(model.K, model.has_noise))))
     places, fit = joined(found)
     return take(fit, np.argsort(places))

@@ -91,7 +91,7 @@ def _is_large(rows: Block, model: Model, once: bool) -> bool:
     work = len(rows) * model.work * (_COST_OF_GAPS if rows.has_gaps else 1)
     slow_in_numpy, total = rows.has_gaps or len(rows) >= _FEWEST_ROWS_OF_A_BATCH, len(model) * work
     is_large = work > _LARGE_FIT or (slow_in_numpy and total > _LARGE_BATCH)
-    if is_typed or first.has_tails:
+    if first.is_joint and (is_typed or first.has_tails):
         is_large = total > _LARGE_TYPED and not is_avoided()
     if not (total > _LARGE_PASS if once else is_large):
         return False

@@ -122,7 +122,7 @@ def _continued(problem: Problem, step: Step, cells: Integers, stop: Stop) -> Fit
     if stop.max_iter and not sample.is_whole:
         pairs = zip(problem.model.parts, start.parts, strict=True)
         start = start._replace(parts=tuple(p.loosened(own, len(sample.rows)) for p, own in pairs))
-    return problem.run(problem.model.take(cells), start, stop)
+    return problem.run(problem.model.take(cells), start, stop, task="Converging")
 
 
 def _put(fit: Fit, cells: Integers, new: Fit) -> Fit:

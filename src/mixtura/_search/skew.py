@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable, Sequence
+from functools import cache
 
 import numpy as np
 
@@ -28,16 +29,20 @@ def best_logarithm(
         max(int((_FIRST_SPAN if is_first else _LEAST_SPAN) * len(x)), _FEWEST_SPANNED), len(x) - 1
     )
 
+    @cache
+    def reach_of(centre: float) -> float:
+        return float(np.partition(np.abs(x - centre), n_spanned)[n_spanned])
+
     def allowed(centre: float, width: float) -> Logarithm:
         """Round both, so that they are short to print and are no row's own value."""
-        reach = np.partition(np.abs(x - centre), n_spanned)[n_spanned]
-        outside = max(column.low - centre, centre - column.high, 0)
+        reach, outside = reach_of(centre), max(column.low - centre, centre - column.high, 0)
         width = max(width, (reach - outside) if outside else reach, outside / 4, column.step)
         digits = 1 - math.floor(math.log10(width := width or spread))
         return Logarithm(round(float(centre), digits) + 0.0, round(float(width), digits))
 
     def best_of(found: Sequence[Logarithm]) -> Logarithm:
-        return found[int(np.nan_to_num(scores_of(found), nan=np.inf).argmin())]
+        distinct = [*dict.fromkeys(found)]  # Many come to the same least width.
+        return distinct[int(np.fmin(scores_of(distinct), np.inf).argmin())]
 
     beyond = spread * np.array(_BEYOND)
     grid = [allowed(c, 0) for c in (*(column.low - beyond), *(column.high + beyond))]

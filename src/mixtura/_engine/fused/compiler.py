@@ -24,10 +24,11 @@ _OPTIONS = {
 
 
 def _source_digest() -> str:
-    """Of this package, and of the modules that its compiled code takes constants and types from."""
+    """Of the modules with compiled code, and those that they take constants and types from."""
     here = Path(__file__).parent
-    sources = [path.read_bytes() for path in sorted(here.glob("*.py"))]
-    compiled_code = b"".join(filter(re.compile(rb"\n@(compiled|stage|inlined)").search, sources))
+    everything = (path.read_bytes() for path in sorted(here.glob("*.py")))
+    sources = [*filter(re.compile(rb"\n@(compiled|stage|inlined)").search, everything)]
+    compiled_code = b"".join(sources)
     for name in sorted(set(re.findall(rb"from mixtura\.(\S+) import", compiled_code))):
         sources.append(
             here.parents[1].joinpath(name.decode().replace(".", "/") + ".py").read_bytes()
