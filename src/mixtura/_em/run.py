@@ -103,7 +103,7 @@ def run_in_step(
             running = running & ~ends
             if not running.any():
                 return record.fit()
-        idle_rows += (len(running) - np.count_nonzero(running)) * n_rows
+        idle_rows += int(len(running) - running.sum()) * n_rows
         if (idle_rows - _IDLE_ROWS * len(running)) * model.work > _IDLE_WORK:
             model, idle_rows = model.take(kept := running.nonzero()[0]), 0
             everything = state, places, running, recent, tolerance, rivals

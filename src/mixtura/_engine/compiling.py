@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mixtura import _progress
 from mixtura._rows import Block
 
 # What NumPy takes for the calls of one pass and its M step, and for each multiply-add.
@@ -37,13 +38,21 @@ _spent = defaultdict[tuple[Kernel, bool, bool], float](float)  # By NumPy, in ea
 def is_worthwhile(
     kernel: Kernel, rows: Block, work: float, n_passes: int = 1, has_gaps: bool | None = None
 ) -> bool:
-    """Return whether the kernel should make these passes. This loads Numba, so ask it last."""
+    """Return whether the kernel should make these passes. This loads Numba, so ask it last.
+
+    `has_gaps` is for the columns that the kernel sees, if those are not all.
+    """
     if not can_compile():
         return False
     has_gaps = bool(rows.has_gaps if has_gaps is None else has_gaps) and kernel in (RUNS, PASS)
     key = kernel, has_gaps, rows.X.dtype == np.float32 and kernel in (PASS, PASS_WITH_ERRORS)
+    before = _spent[key]
     _spent[key] += n_passes * (_SECONDS_OF_CALLS + _SECONDS_OF_WORK * work)
-    return _is_eager or _spent[key] > kernel.seconds or is_compiled(*key)
+    if _is_eager or is_compiled(*key):
+        return True
+    if before <= kernel.seconds < _spent[key]:
+        _progress.report("Compiling, only this once", 0)
+    return _spent[key] > kernel.seconds
 
 
 _is_eager = False

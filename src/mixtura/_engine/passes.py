@@ -86,19 +86,17 @@ def _is_large_with_errors(rows: Block, model: Model) -> bool:
 
 def _is_large(rows: Block, model: Model, once: bool) -> bool:
     first, is_typed = model.parts[0], not is_elliptical(model, rows.X.shape[-1])
-    if is_typed and not _has_patterns(rows, model):
-        return False
     work = len(rows) * model.work * (_COST_OF_GAPS if rows.has_gaps else 1)
     slow_in_numpy, total = rows.has_gaps or len(rows) >= _FEWEST_ROWS_OF_A_BATCH, len(model) * work
     is_large = work > _LARGE_FIT or (slow_in_numpy and total > _LARGE_BATCH)
     if first.is_joint and (is_typed or first.has_tails):
-        is_large = total > _LARGE_TYPED and not is_avoided()
+        is_large |= total > _LARGE_TYPED and not is_avoided()
     if not (total > _LARGE_PASS if once else is_large):
         return False
-    if is_typed:  # Only the gaps of the correlated columns reach the compiled code.
-        columns = first.columns * first.is_joint
-        return is_worthwhile(PASS, rows, total, has_gaps=any(rows.extent.has_gaps[[*columns]]))
-    return is_worthwhile(PASS, rows, total)
+    if not is_typed:
+        return is_worthwhile(PASS, rows, total)
+    has_gaps = any(rows.extent.has_gaps[[*first.columns] * first.is_joint])
+    return _has_patterns(rows, model) and is_worthwhile(PASS, rows, total, has_gaps=has_gaps)
 
 
 def _has_patterns(rows: Block, model: Model) -> bool:

@@ -39,7 +39,7 @@ class _Values(NamedTuple):
         observed = ~np.isnan(column)
         x, gamma = np.unique(column[observed]), gamma * observed
         places = x.searchsorted(column) * observed
-        counts = np.array([np.bincount(places, own, len(x))[: len(x)] for own in gamma])
+        counts: Floats = np.array([np.bincount(places, own, len(x))[: len(x)] for own in gamma])
         return _Values(x, places, gamma / np.sqrt(gamma.sum(axis=0) + TINY_COUNT), counts)
 
 

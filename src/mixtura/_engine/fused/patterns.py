@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from mixtura._arrays import Integers
-from mixtura._batch import joined, slices, take
+from mixtura._batch import joined, leaves, slices, take
 from mixtura._engine.fused import passes
 from mixtura._engine.fused.layout import Lookups
 from mixtura._engine.results import Scores, Totals
@@ -26,6 +26,7 @@ Result = TypeVar("Result")
 
 _ROWS_OF_A_PATTERN = 3  # With fewer on average, a part shares the look-up of each row's own sum.
 _MOST_ROWS, _MOST_ENTRIES = 1 << 15, 1 << 18  # At once, so that the tables stay in the cache.
+_MOST_CELLS, _MOST_BYTES = 1 << 22, 1 << 27  # A longer table's rows are encoded in each pass.
 
 
 class _Piece(NamedTuple):
@@ -120,13 +121,17 @@ def _pieces(rows: Block, model: Model, weighted: bool) -> Iterable[_Piece]:
     """Return the pieces of all rows, or of the `weighted` ones: the others may hold anything."""
 
     def prepared() -> Iterator[_Piece]:
+        room = _MOST_BYTES * (rows.X.size <= _MOST_CELLS)
         for some in slices(len(rows), size):
             own = rows.part(some)
             if weighted and not own.row_weights.all():
                 own = own.part(own.row_weights[0].nonzero()[0])
             if len(own):
                 piece = _Piece.of(own, model)
-                yield piece.completed(model) if rows.reused else piece
+                if rows.reused or room > 0:
+                    piece = piece.completed(model)
+                    room -= sum(leaf.nbytes for leaf in leaves(tuple(piece.x.values())))
+                yield piece
 
     size = _MOST_ROWS // (1 + model.K // 32)
     if isinstance(rows.X, np.memmap):  # Nothing that grows with its length may stay in memory.
