@@ -89,7 +89,8 @@ def test_both_engines_give_the_same_fit(monkeypatch):
 
     X, calls, expect = table(missing=0.03), [], patterns.expect
     monkeypatch.setattr(patterns, "expect", lambda *own: calls.append(1) or expect(*own))
-    with compiling.avoided():
+    with monkeypatch.context() as own:
+        own.setattr(compiling, "can_compile", lambda: False)
         expected = fitted()
     assert not calls
     found = fitted()
