@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mixtura._arrays import Flags, Floats, Integers
-from mixtura._batch import best_of_each, put, slices, take
+from mixtura._batch import best_of_each, joined, put, slices, take
 from mixtura._data.dataset import Dataset
 from mixtura._data.sample import Sample
 from mixtura._data.source import Source
@@ -103,11 +103,7 @@ class Pool:
         if self.models.is_bayesian:  # Stick-breaking charges for any other order.
             order = np.argsort(-statistics.counts, kind="stable")
             statistics = statistics.components(order, noise=False)
-        is_light = len(cells) * len(self.sample.rows) * self.models.work < policy.LIGHT_BATCH
-        if self.effort.is_cheap or is_light or len(set(cells.tolist())) == len(cells):
-            fit, scores = self._run(cells, statistics, max_iter)
-        else:
-            fit, scores = self._raced(cells, statistics, max_iter)
+        fit, scores = self._ranked(cells, statistics, max_iter)
         pool = self._with_winners(cells, fit, scores)
 
         least = pool.scores - policy.AGREEMENT * self.tolerance
@@ -199,6 +195,18 @@ class Pool:
         model = self.models.take(cells)
         fit = self.run(model, start, Stop(self.tolerance[cells], max_iter, rivals))
         return fit, self.diagnosis(model, fit.step).penalised_log_likelihood()
+
+    def _ranked(self, cells: Integers, start: Statistics, max_iter: int) -> tuple[Fit, Floats]:
+        """Race the offers of each table that has much work in them, and just run the others."""
+        tables, work = self.models.tables[cells], len(self.sample.rows) * self.models.work
+        is_light = np.bincount(tables)[tables] * work < policy.LIGHT_BATCH
+        if self.effort.is_cheap or is_light.all() or len(set(cells.tolist())) == len(cells):
+            return self._run(cells, start, max_iter)
+        if not is_light.any():
+            return self._raced(cells, start, max_iter)
+        light, heavy = np.flatnonzero(is_light), np.flatnonzero(~is_light)
+        both = [self._ranked(cells[own], take(start, own), max_iter) for own in (light, heavy)]
+        return take(joined(both), np.argsort(np.append(light, heavy)))
 
     def _raced(self, cells: Integers, start: Statistics, max_iter: int) -> tuple[Fit, Floats]:
         """Run all briefly, then each cell's leader, then the rest that might still beat it.
