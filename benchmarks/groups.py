@@ -134,6 +134,14 @@ def yes_or_no_of_one_trait(rng: Generator) -> Table:
     return values > rng.uniform(-1, 1, values.shape[1]), z
 
 
+def groups_and_a_trait(rng: Generator) -> Table:
+    z = _groups(rng, rng.integers(2, 4))
+    values = _on_a_trait(rng, z)
+    places = np.arange(values.shape[1])
+    profiles = np.where([places % 2, 1 - places % 2, places < len(places) / 2], 1, -1)
+    return np.digitize(values + rng.uniform(0.7, 1) * profiles[z[:, 0]], [-1.5, -0.5, 0.5, 1.5]), z
+
+
 def latent_classes(rng: Generator) -> Table:
     return _yes_or_no(rng, z := _groups(rng, rng.integers(2, 4), 300)), z
 
@@ -154,7 +162,7 @@ KINDS: tuple[Callable[[Generator], Table], ...] = (
     *(gaussians_that_overlap, unrelated_columns, scores_with_a_floor, roots_of_small_counts),
     *(scale_scores, prices_in_whole_numbers, counts_with_extra_zeros, profiles_of_ratings),
     *(ratings_of_one_trait, yes_or_no_of_one_trait, latent_classes, classes_and_an_age),
-    classes_and_a_follow_up,
+    *(classes_and_a_follow_up, groups_and_a_trait),
 )
 
 

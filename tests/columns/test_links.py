@@ -47,6 +47,15 @@ def trait():
     return fitted(X), X, None
 
 
+@functools.cache
+def shifted():
+    rng = np.random.default_rng(0)
+    z = rng.integers(2, size=(700, 1))
+    values = (2 * z - 1) * [1, -1, 1, -1, 1] + rng.normal(size=z.shape) + rng.normal(size=(700, 5))
+    X = np.digitize(values, [-0.8, 0.8]).astype(float)
+    return MixtureModel(range(1, 6), random_state=0).fit(X), X, z[:, 0]
+
+
 def patterns(mixture):
     return np.array([*itertools.product(*mixture.levels.values())], float)
 
@@ -115,6 +124,27 @@ def test_the_trait_s_density_is_the_integral():
     assert_allclose(model.mixture_.pdf(rows), expected, rtol=1e-5)
 
 
+def test_a_trait_within_groups_buys_none_and_has_the_highest_likelihood():
+    model, X, z = shifted()
+    assert (model.n_clusters_, model.n_parameters_) == (2, 1 + 5 * 4)
+    assert agreement(model.predict(X), z) > 0.93
+    t, w = np.polynomial.hermite_e.hermegauss(40)
+    rows, counts = np.unique(X.astype(int), axis=0, return_counts=True)
+
+    def loss(p):  # Each item has a slope, a first threshold in each group, and a gap to the second.
+        a, firsts, gap = p[:5], p[5:15].reshape(2, 1, 5), p[15:20]
+        low = firsts - np.outer(t, a)
+        theta = np.diff(stats.norm.cdf(np.stack([low, low + gap], -1)), prepend=0, append=1)
+        return -counts @ np.log(
+            [p[20], 1 - p[20]] @ (w / w.sum() @ theta[..., range(5), rows].prod(-1))
+        )
+
+    start = [1] * 5 + [0, -2] * 5 + [1.5] * 5 + [0.5]
+    bounds = [(0, 3)] * 5 + [(-4, 4)] * 10 + [(0.5, 4)] * 5 + [(0.2, 0.8)]
+    best = optimize.minimize(loss, start, bounds=bounds)
+    assert model.log_likelihood_ == pytest.approx(-best.fun, abs=0.05)
+
+
 def test_groups_far_apart_on_a_trait_stay_groups():
     rng = np.random.default_rng(0)
     z = rng.integers(2, size=(800, 1))
@@ -133,7 +163,7 @@ def test_real_classes_stay_classes(draw, seed):
     assert (model.mixture_.trait_columns, model.mixture_.joined_columns) == ([], [])
 
 
-@pytest.mark.parametrize("case", [follow_up, trait])
+@pytest.mark.parametrize("case", [follow_up, trait, shifted])
 def test_marginals_conditionals_and_draws_follow_from_the_density(case):
     mixture = case()[0].mixture_
     every, last = patterns(mixture), mixture.n_columns - 1
@@ -159,7 +189,7 @@ def test_imputing_uses_the_linked_answers():
     assert trait()[0].mixture_.impute(rows)[:, 0].tolist() == [1, 4]
 
 
-@pytest.mark.parametrize("case", [follow_up, trait])
+@pytest.mark.parametrize("case", [follow_up, trait, shifted])
 def test_the_file_a_start_a_stream_the_errors_and_the_report_cover_them(case, tmp_path):
     model, X, _ = case()
     model.mixture_.save(path := tmp_path / "model.json")

@@ -44,6 +44,7 @@ _FEW_INCOMPLETE = (
 _FRUGAL_FAMILIES = ("EII", "VII", "EEI")
 # Two weak classes and a trait fit alike, and the trait has one parameter less. That is no win.
 _MARGINS_OF_A_TRAIT = 1.5
+_SIZES_PAST_A_TRAIT = 2
 _SHARED = "it does not separate the groups, so all have one distribution"
 _ON_TRAIT = "with the other items it measures one continuous trait"
 
@@ -121,8 +122,12 @@ class _Choice:
             variables, tails, reason = self._with_tails(variables)
         if not any(variable.is_joint for variable in variables):
             tails, reason = "normal", NO_JOINT_COLUMN
-        variables = self._explained(variables, tails)
-        return replace(self._asked, variables=variables, tails=tails, tails_reason=reason)
+        asked, variables = self._asked, self._explained(variables, tails)
+        if asked.is_open_ended and any(own.is_on_trait for own in variables):
+            # Its passes are slow, so the range stops soon after the pilot's best, unless that wins.
+            most = (best.cell[0] if (best := self._leader.pilot.best) else 1) + _SIZES_PAST_A_TRAIT
+            asked = replace(asked, sizes=tuple(K for K in asked.sizes if most >= K))
+        return replace(asked, variables=variables, tails=tails, tails_reason=reason)
 
     # The starts.
 
@@ -219,6 +224,11 @@ class _Choice:
             self._refine(self._linked(self._leader.variables, {j: self._plainest[j]}))
         # The trait stands in for groups, so it needs a search that may find there are none.
         if min(self._asked.sizes) == 1 and (items := answers.on_trait()):
+            self._refine(self._linked(self._leader.variables, items), known=Pilot())
+        # Within real groups, it cuts each into a high and a low one at least.
+        best = self._leader.pilot.best
+        is_many = best and best.cell[0] >= 2 * max(min(self._asked.sizes), 2)
+        if is_many and (items := answers.on_trait_within_groups()):
             self._refine(self._linked(self._leader.variables, items), known=Pilot())
 
     def _linked(self, variables: Variables, linked: Mapping[int, Variable]) -> Variables:

@@ -40,7 +40,7 @@ class Nested(Wrapper):
         """Return θ: (B, K, Q, L), or (B, 1, Q, L) if it is the same in all components."""
 
     @abstractmethod
-    def first_posterior(self, x: Any, weights: Floats) -> Floats:
+    def first_posterior(self, x: Any, gamma: Floats) -> Floats:
         """Return (B or 1, Q, n): each row's share in each node, at the start."""
 
     def log_density(self, parameters: Any, x: Any) -> Floats:
@@ -50,7 +50,7 @@ class Nested(Wrapper):
 
     def statistics(self, given: Any, x: Any, gamma: Floats, N: Floats) -> Shares:
         if given is None:
-            likelihoods = self.first_posterior(x, gamma.sum(axis=1))[:, None]
+            likelihoods = self.first_posterior(x, gamma)[:, None]
             w = np.ones((*N.shape, self.n_nodes))
         else:
             (likelihoods, _), w = self._likelihoods(given, x), given.nodes
@@ -91,7 +91,8 @@ class Nested(Wrapper):
         logs = x.cells.looked_up(np.log(theta).reshape(len(theta), -1, theta.shape[-1]))
         logs = logs.reshape(*theta.shape[:3], -1)
         top = logs.max(axis=2)
-        return np.exp(logs - top[:, :, None]), top
+        logs -= top[:, :, None]  # In place, since this is the largest array of a pass.
+        return np.exp(logs, out=logs), top
 
 
 class Tables(NamedTuple):
@@ -112,7 +113,7 @@ class Joined(Nested):
     def conditional(self, parameters: Tables) -> Floats:
         return parameters.conditional
 
-    def first_posterior(self, x: Any, weights: Floats) -> Floats:
+    def first_posterior(self, x: Any, gamma: Floats) -> Floats:
         places = x.cells.places[:, self.question, None] - self.sizes[: self.question].sum()
         return (places == np.arange(self.n_nodes)[:, None]) + TINY_SHARE
 

@@ -51,10 +51,14 @@ class Answers:
                 found[j] = joined_to(self.variables[j], question, columns[a], j == columns[a])
         return found
 
+    def on_trait_within_groups(self) -> dict[int, Variable]:
+        """Return the variables of all ordered items, on a trait with a shift for each group."""
+        items = self._items if len(self._items) > _FEWEST_ITEMS else []
+        return {j: on_trait(self.variables[j], has_shifts=True) for j in items}
+
     def on_trait(self) -> dict[int, Variable]:
         """Return the variables of the ordered items that share a first principal component."""
-        items = [j for j, own in self.variables.items() if own.is_ordered or len(own.levels) == 2]
-        if len(items) < _FEWEST_ITEMS:
+        if len(items := self._items) < _FEWEST_ITEMS:
             return {}
         X = self.X[:, items]
         w = self.weights[:, None] * ~np.isnan(X)
@@ -65,7 +69,11 @@ class Answers:
         if (loadings > _CLEAR_LOADING).sum() < _FEWEST_ITEMS:
             return {}
         chosen = np.array(items)[loadings > _LEAST_LOADING].tolist()
-        return {j: on_trait(self.variables[j]) for j in chosen}
+        return {j: on_trait(self.variables[j], has_shifts=False) for j in chosen}
+
+    @property
+    def _items(self) -> list[int]:
+        return [j for j, own in self.variables.items() if own.is_ordered or len(own.levels) == 2]
 
     def _dependence(self, gamma: Floats) -> Floats:
         """Return each pair's G², against the table that independence within the groups expects."""

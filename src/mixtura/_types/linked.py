@@ -17,17 +17,17 @@ from mixtura._types import AUTO
 from mixtura._types.levels import Levelled
 from mixtura._types.variable import Parameters, Variable
 
-JOINED, GRADED = "joined levels", "graded response"
+JOINED, GRADED, SHIFTED = "joined levels", "graded response", "shifted graded response"
 
 
 @dataclass(frozen=True)
 class Linked(Levelled):
     number: int = 0  # Of its link.
-    n_nodes: int = len(NODES)
+    n_nodes: int = 0
     is_question: bool = False  # Whether its own levels are the nodes.
 
     signed = ("slope", "thresholds")
-    distributions: ClassVar[Mapping[str, Any]] = {JOINED: None, GRADED: None}
+    distributions: ClassVar[Mapping[str, Any]] = dict.fromkeys([JOINED, GRADED, SHIFTED])
 
     @property
     def link(self) -> Hashable:
@@ -39,7 +39,7 @@ class Linked(Levelled):
 
     @property
     def is_on_trait(self) -> bool:
-        return self.distribution == GRADED
+        return self.distribution != JOINED
 
     @property
     def request(self) -> str:
@@ -48,7 +48,7 @@ class Linked(Levelled):
     def part(self, columns: tuple[int, ...], alike: Sequence[Any]) -> Nested:
         common = columns, super().part(columns, alike), tuple(own.values for own in alike)
         if self.is_on_trait:
-            return Trait(*common, self.n_nodes)
+            return Trait(*common, self.n_nodes, self._has_shifts)
         return Joined(*common, self.n_nodes, int(np.argmax([own.is_question for own in alike])))
 
     def split(self, parameters: Any, alike: Sequence[Any]) -> list[Parameters]:
@@ -99,21 +99,33 @@ class Linked(Levelled):
         return replace(
             super().with_settings(entry),
             number=int(entry["link"]),
-            n_nodes=len(NODES) if self.is_on_trait else np.atleast_1d(entry["nodes"]).shape[-1],
+            n_nodes=len(self._t) if self.is_on_trait else np.atleast_1d(entry["nodes"]).shape[-1],
             is_question=bool(entry.get("question")),
         )
 
     def check_together(self, p: Parameters) -> None:
         theta = self._conditional(p)
-        if self.is_on_trait and (theta.min() <= 0 or (theta != theta[0]).any()):
-            raise ValueError("its thresholds must rise, and be with its slope the same throughout")
+        if self.is_on_trait and theta.min() <= 0:
+            raise ValueError("its thresholds must rise")
+        if self.distribution == GRADED and (theta != theta[0]).any():
+            raise ValueError("its thresholds and its slope must be the same throughout")
         if np.abs(theta.sum(axis=-1) - 1).max() > 1e-6:
             raise ValueError("its probabilities at each node must sum to 1")
         if np.abs(self._at(p["nodes"], p)["probabilities"] - p["probabilities"]).max() > 1e-6:
             raise ValueError("its probabilities must be the mean of those at its nodes")
 
     def _conditional(self, p: Parameters) -> Floats:
-        return responses(p["slope"], p["thresholds"]) if self.is_on_trait else p["conditional"]
+        if self.is_on_trait:
+            return responses(p["slope"], p["thresholds"], self._t)
+        return p["conditional"]
+
+    @property
+    def _has_shifts(self) -> bool:
+        return self.distribution == SHIFTED
+
+    @property
+    def _t(self) -> Floats:
+        return NODES[self._has_shifts]
 
     def _at(self, nodes: Floats, p: Parameters) -> Parameters:
         mean = (nodes[..., None, :] @ self._conditional(p))[..., 0, :]
@@ -131,9 +143,10 @@ class LinkedCategorical(Linked):
 LINKED = {own.type: own for own in (LinkedOrdinal, LinkedCategorical)}
 
 
-def on_trait(item: Variable) -> Linked:
+def on_trait(item: Variable, has_shifts: bool) -> Linked:
     """Return the column of levels as an item of the trait."""
-    return LINKED[item.type](GRADED, item.levels, reason=item.reason)
+    kind, n_nodes = SHIFTED if has_shifts else GRADED, len(NODES[has_shifts])
+    return LINKED[item.type](kind, item.levels, reason=item.reason, n_nodes=n_nodes)
 
 
 def joined_to(column: Variable, question: Variable, number: int, is_question: bool) -> Linked:
