@@ -8,15 +8,18 @@ Arrays run over the levels of all columns, one after another, as in the inner pa
 """
 
 from abc import abstractmethod
+from collections.abc import Hashable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from mixtura._arrays import Floats, Integers
 from mixtura._batch import take
-from mixtura._parts.linear import SOFTENING, TINY_SHARE
+from mixtura._parts.linear import SOFTENING, TINY_SHARE, Indicators
 from mixtura._parts.wrapper import Wrapper
+from mixtura._rows import Block
 
 _N_SWEEPS = 3  # Of proportional fitting. The next M step goes on from where they end.
 
@@ -26,6 +29,12 @@ class Shares(NamedTuple):
 
     nodes: Floats  # (B, K, Q)
     answers: Floats  # (B, K, Q, L)
+
+
+class Encoded(NamedTuple):
+    cells: Indicators
+    n_unseen: Integers | None
+    last: np.ndarray  # (1,) of objects: what `log_density` last found, for `statistics`.
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,8 +52,17 @@ class Nested(Wrapper):
     def first_posterior(self, x: Any, weights: Floats) -> Floats:
         """Return (B or 1, Q, n): each row's share in each node, at the start."""
 
+    def encode(self, rows: Block) -> Encoded:
+        cells, n_unseen = self.inner.encode(rows)
+        return Encoded(cells, n_unseen, np.array([None]))
+
+    @property
+    def encoding(self) -> Hashable:
+        return type(self), self.inner.encoding
+
     def log_density(self, parameters: Any, x: Any) -> Floats:
         likelihoods, top = self._likelihoods(parameters, x)
+        x.last[0] = parameters, likelihoods
         found = np.log(_mixed(parameters.nodes, likelihoods)) + top
         return found if x.n_unseen is None else found + x.n_unseen * np.log(TINY_SHARE)
 
@@ -53,7 +71,8 @@ class Nested(Wrapper):
             likelihoods = self.first_posterior(x, gamma.sum(axis=1))[:, None]
             w = np.ones((*N.shape, self.n_nodes))
         else:
-            (likelihoods, _), w = self._likelihoods(given, x), given.nodes
+            last, x.last[0], w = x.last[0], None, given.nodes
+            likelihoods = last[1] if last and last[0] is given else self._likelihoods(given, x)[0]
         ratios = gamma / _mixed(w, likelihoods)
         nodes = w * (likelihoods @ ratios[..., None])[..., 0] / N[..., None]
         return Shares(nodes, self._answers(w, likelihoods, ratios, x, N))
@@ -69,7 +88,7 @@ class Nested(Wrapper):
     def by_column(self, values: Floats) -> list[Floats]:
         return np.split(values, self.sizes.cumsum()[:-1], axis=-1)
 
-    @property
+    @cached_property
     def sizes(self) -> Integers:
         return np.array([len(own) for own in self.levels])
 
@@ -91,7 +110,8 @@ class Nested(Wrapper):
         logs = x.cells.looked_up(np.log(theta).reshape(len(theta), -1, theta.shape[-1]))
         logs = logs.reshape(*theta.shape[:3], -1)
         top = logs.max(axis=2)
-        return np.exp(logs - top[:, :, None]), top
+        logs -= top[:, :, None]
+        return np.exp(logs, out=logs), top
 
 
 class Tables(NamedTuple):

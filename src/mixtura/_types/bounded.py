@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
-from scipy.special import betainc, betaln, digamma, zeta
+from scipy.special import betainc, betaln, digamma
 
 from mixtura._arrays import Flags, Floats, Integers
 from mixtura._parts.linear import TINY_SHARE, as_terms, averaged, combined
@@ -75,8 +75,8 @@ class Beta(Part[Shapes, Logarithms]):
         shapes = 0.5 + G / (2 * (1 - G.sum(axis=0)))  # Johnson, Kotz and Balakrishnan's start.
         for _ in range(_N_NEWTON_STEPS):
             total = shapes.sum(axis=0)
-            score, q = logs - digamma(shapes) + digamma(total), zeta(2, shapes)
-            coupling = (score / q).sum(axis=0) / (1 / zeta(2, total) - (1 / q).sum(axis=0))
+            score, q = logs - digamma(shapes) + digamma(total), _trigamma(shapes)
+            coupling = (score / q).sum(axis=0) / (1 / _trigamma(total) - (1 / q).sum(axis=0))
             # In the shapes' reciprocals, in which the score is nearly linear where they are small.
             shapes = shapes / np.maximum(1 - (score + coupling) / q / shapes, 0.2)
         return Shapes(*shapes)
@@ -90,6 +90,12 @@ class Beta(Part[Shapes, Logarithms]):
 
     def rows_needed(self) -> float:
         return 2
+
+
+def _trigamma(x: Floats) -> Floats:
+    """Return ψ′(x) to five digits, which is enough for Newton's method. SciPy's is slow."""
+    t = 1 / (x + 2)
+    return 1 / (x * x) + 1 / np.square(x + 1) + t + t * t * (1 / 2 + t * (1 / 6 - t * t / 30))
 
 
 @dataclass(frozen=True)

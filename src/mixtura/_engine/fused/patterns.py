@@ -109,7 +109,8 @@ def _of_candidates(
     estimate: Estimate,
 ) -> Result:
     """Call the function on so few candidates at a time that its tables stay small."""
-    n_calls = len(model) * model.K * piece.spans[-1].stop // _MOST_ENTRIES + 1
+    room = max(model.parts[i].room() for i in piece.members[-1]) // 16 + 1
+    n_calls = len(model) * model.K * piece.spans[-1].stop * room // _MOST_ENTRIES + 1
     piece, size = piece.completed(model), -(-len(model) // n_calls)
     if size == len(model):
         return function(piece, model, estimate)
