@@ -1,16 +1,18 @@
 """What the flags of `mixtura fit` ask for, and whether that makes sense."""
 
 import itertools
+import math
 import shlex
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import MISSING, dataclass, field, fields
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from mixtura._cli.outputs import STANDARD_STREAM
 from mixtura._cli.terminal import printable
 from mixtura._covariance.families import COVARIANCE_TYPES, FACTOR, SCIKIT_LEARN_NAMES
 from mixtura._limits import check_size
+from mixtura._model.document import CHAIN, GROWTH, LOGIT, REGRESSION
 from mixtura._model.variables import AUTO, checked_type
 from mixtura._refusals import REFUSALS, Feature
 from mixtura._sources.extras import require
@@ -23,26 +25,76 @@ _SPELLINGS = {name.casefold(): name for name in (ALL, *COVARIANCE_TYPES)}
 # Without --types, each of these flags names a Gaussian mixture.
 _GAUSSIAN_FLAGS = ("covariance", "factors", "bayesian", "errors", "prior", "noise", "device")
 _FLAGS = {
-    Feature.TYPES: "types",
-    Feature.STUDENT: "tails",
-    Feature.NOISE: "noise",
-    Feature.FACTORS: "factors",
-    Feature.PRIOR: "prior",
-    Feature.ERRORS: "errors",
-    Feature.LABELS: "labels",
-    Feature.VARIATIONAL: "bayesian",
-    Feature.DEVICE: "device",
+    "types": Feature.TYPES,
+    "tails": Feature.STUDENT,
+    "noise": Feature.NOISE,
+    "factors": Feature.FACTORS,
+    "prior": Feature.PRIOR,
+    "errors": Feature.ERRORS,
+    "labels": Feature.LABELS,
+    "bayesian": Feature.VARIATIONAL,
+    "device": Feature.DEVICE,
+    "bin_width": Feature.WINDOW,
+    "truncate": Feature.WINDOW,
 }
 _OWN_BOUND = "Its own bound chooses the number of components."
 # The library's refusals, and those of flags that are no features of a model. Other pairs combine.
 REFUSED = {
-    (_FLAGS[a], _FLAGS[b]): why for (a, b), why in REFUSALS.items() if {a, b} <= _FLAGS.keys()
+    (a, b): why
+    for a, b in itertools.permutations(_FLAGS, 2)
+    if (why := REFUSALS.get((_FLAGS[a], _FLAGS[b])))
 } | {
     ("bayesian", "criterion"): _OWN_BOUND,
     ("bayesian", "min_share"): _OWN_BOUND,
     ("errors", "calibrate"): "The p-values are for rows without errors.",
     ("device", "scheduler"): "A Dask cluster fits on its CPUs.",
+    ("by", "plot_format"): "The levels have no figures.",
 }
+# Each of these flags means nothing without one of each of the sets of others.
+_NEEDS: dict[str, list[tuple[str, ...]]] = {
+    "reference": [("covariates",)],
+    "adjust": [("covariates",), ("outcomes",)],
+    "assignment": [("covariates", "outcomes")],
+    "one_step": [("covariates",)],
+}
+_EFFORT_OF_A_STUDY = 20
+
+
+class _Kind(NamedTuple):
+    title: str
+    tables: tuple[str, ...]  # Beside the assignments and the models.
+    flags: tuple[str, ...]  # Beside those of all kinds.
+
+
+_OF_ALL_KINDS = (
+    "sizes",
+    "criterion",
+    "exclude",
+    "weights",
+    "weight_type",
+    "types",
+    "id",
+    "seed",
+    "as_json",
+)
+_OF_GROWTH = ("degree", "random_effects", "residuals")
+_OF_PROFILES = ("columns", "covariance", "tails", "structure")
+_KINDS = {
+    REGRESSION: _Kind("regressions", ("coefficients",), ("response", "predictors", "unit")),
+    GROWTH: _Kind("trajectories", ("coefficients",), ("response", "unit", "time", *_OF_GROWTH)),
+    CHAIN: _Kind(
+        "a hidden Markov chain",
+        ("profiles", "transitions"),
+        ("unit", "time", "chain", "waves", *_OF_PROFILES),
+    ),
+    LOGIT: _Kind(
+        "--one-step", ("profiles", "covariates"), ("one_step", "covariates", *_OF_PROFILES)
+    ),
+}
+
+
+def _flag(field: str) -> str:
+    return "--wave" if field == "waves" else f"--{field.replace('_', '-')}"
 
 
 @dataclass(frozen=True)
@@ -51,40 +103,62 @@ class Request:
 
     words: tuple[str, ...]  # As they were typed.
     data: str
-    sizes: range | None
-    covariance: tuple[str, ...]
-    criterion: str | None
-    columns: tuple[str, ...]
-    exclude: tuple[str, ...]
-    weights: str | None
-    weight_type: str
-    labels: str | None
-    min_share: float | None
-    errors: Mapping[str, str]
-    by: str | None
-    id: str | None
-    clusters: int | str | None
-    covariates: tuple[str, ...]
-    outcomes: tuple[str, ...]
-    types: tuple[str, ...]
-    tails: str | None
-    structure: str
-    prior: str | None
-    factors: int | str | None
-    calibrate: bool
-    noise: bool
-    bayesian: bool
-    bootstrap: int | None
-    seed: int
     folder: Path
-    as_json: bool
     reading: Mapping[str, Any]
-    device: str | None
-    scheduler: str | None
+    sizes: range | None = None
+    covariance: tuple[str, ...] = ()
+    criterion: str | None = None
+    columns: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+    weights: str | None = None
+    weight_type: str = AUTO
+    strata: str | None = None
+    psu: str | None = None
+    labels: str | None = None
+    min_share: float | None = None
+    errors: Mapping[str, str] = field(default_factory=dict)
+    bin_width: Mapping[str, float] = field(default_factory=dict)
+    truncate: Mapping[str, tuple[float | None, float | None]] = field(default_factory=dict)
+    by: str | None = None
+    id: str | None = None
+    clusters: int | str | None = None
+    names: tuple[str, ...] = ()
+    order: tuple[str, ...] = ()
+    covariates: tuple[str, ...] = ()
+    outcomes: tuple[str, ...] = ()
+    reference: str | None = None
+    adjust: bool = False
+    assignment: str | None = None
+    invariance: str | None = None
+    one_step: bool = False
+    response: tuple[str, ...] = ()
+    predictors: tuple[str, ...] = ()
+    unit: str | None = None
+    time: str | None = None
+    degree: int | None = None
+    random_effects: str | None = None
+    residuals: str | None = None
+    chain: bool = False
+    waves: tuple[tuple[str, ...], ...] = ()
+    types: tuple[str, ...] = ()
+    tails: str | None = None
+    structure: str = AUTO
+    prior: str | None = None
+    factors: int | str | None = None
+    calibrate: bool = False
+    noise: bool = False
+    bayesian: bool = False
+    bootstrap: int | None = None
+    thorough: bool = False
+    seed: int = 0
+    plot_format: str | None = None
+    as_json: bool = False
+    device: str | None = None
+    scheduler: str | None = None
 
     @property
     def command(self) -> str:
-        return printable(shlex.join(["mixtura", "fit", *self.words]))
+        return printable(shlex.join(["mixtura", *self.words]))
 
     @property
     def title(self) -> str:
@@ -93,15 +167,69 @@ class Request:
 
     def files(self, tables: Collection[str] | None = None) -> dict[str, Path]:
         """Return the files to write, by name. Given the tables in hand, it omits the others."""
-        related = [own for own in ("covariates", "outcomes") if getattr(self, own)]
-        related = [own for own in related if tables is None or own in tables]
+        if self.kind:
+            names = {
+                own: f"{own}.csv" for own in (*_KINDS[self.kind].tables, "assignments", "models")
+            }
+            names |= {"model": "model.json", "report": "report.html", "figure": "groups.png"}
+            return {name: self.folder / file for name, file in names.items()}
+        related = [own for own in self.relations if tables is None or own in tables]
         figures = {"figure": "three-panels.png", "profile_figure": "profiles.png"}
+        figures |= {"profile_plot": f"profiles.{self.plot_format}"} if self.plot_format else {}
         first, last = ([], figures) if self.by is None else (["summary"], {})
         # Tables come first, as the likeliest to be locked by a spreadsheet that has them open.
         stems = *first, *related, "assignments", "models", "profiles"
         names = {stem: f"{stem}.csv" for stem in stems}
         names |= {"model": "model.json", "report": "report.html"} | last
         return {name: self.folder / file for name, file in names.items()}
+
+    @property
+    def kind(self) -> str | None:
+        """The format of the model's file, unless it is a plain mixture."""
+        if self.response:
+            return GROWTH if self.time is not None or self._is_wide else REGRESSION
+        if self.chain or self.waves or self.unit is not None or self.time is not None:
+            return CHAIN
+        return LOGIT if self.one_step else None
+
+    @property
+    def _is_wide(self) -> bool:
+        """Whether the response is several columns. Beside --predictors, a colon is in a name."""
+        is_range = ":" in "".join(self.response) and not self.predictors
+        return len(self.response) > 1 or is_range
+
+    @property
+    def relations(self) -> list[str]:
+        """The names of the tables that relate the groups to other columns."""
+        asked = [own for own in ("covariates", "outcomes", "invariance") if getattr(self, own)]
+        return asked + ["pairwise"] * bool(self.covariates or self.outcomes)
+
+    @property
+    def has_design(self) -> bool:
+        return self.strata is not None or self.psu is not None
+
+    @property
+    def kind_of_weights(self) -> str:
+        """Beside strata or PSUs, weights are a survey's unless said otherwise."""
+        return "sampling" if self.has_design and self.weight_type == AUTO else self.weight_type
+
+    @property
+    def effort(self) -> float:
+        """How much time may go into the errors and tests, against the usual."""
+        if self.thorough:
+            return math.inf
+        if self.has_design or self.bootstrap or self.structure != AUTO:
+            return _EFFORT_OF_A_STUDY
+        return 2 if len(self.sizes or ()) > 1 else 1
+
+    @property
+    def group_order(self) -> list[int] | str | None:
+        """--order, as `name_groups` takes it."""
+        if len(self.order) < 2:
+            return next(iter(self.order), None)
+        if not all(map(str.isdecimal, self.order)):
+            raise ValueError("--order takes one column, or the groups' numbers, as in 2,0,1.")
+        return [*map(int, self.order)]
 
     @property
     def families(self) -> tuple[str, ...]:
@@ -125,6 +253,8 @@ class Request:
         roles: dict[str, Sequence[str | None]]
         roles = {"--covariates": self.covariates, "--outcomes": self.outcomes, "--by": [self.by]}
         roles |= {"--errors": [*self.errors.values()], "--id": [self.id]}
+        roles |= {f"--{own}": [getattr(self, own)] for own in ("strata", "psu", "invariance")}
+        roles |= {"--unit": [self.unit], "--time": [None if self._is_wide else self.time]}
         return {name: flag for flag, names in roles.items() for name in names if name is not None}
 
     @property
@@ -153,6 +283,10 @@ class Request:
             raise ValueError("--types takes one type for all columns, or COLUMN=TYPE for some.")
         return named or default
 
+    @property
+    def types_by_column(self) -> dict[str, str]:
+        return {name: kind for name, kind in self._types.items() if name}
+
     def type_of(self, column: str) -> str:
         return next(
             (kind for name, kind in self._types.items() if folded(name) == folded(column)), AUTO
@@ -166,7 +300,12 @@ class Request:
 
     def check(self) -> None:
         """Refuse what no data could make right, before a long file is read."""
-        families = self.families
+        families, _ = self.families, self.group_order
+        self._check_kind()
+        for flag, others in _NEEDS.items():
+            for some in others if self._uses(flag) else ():
+                if not any(map(self._uses, some)):
+                    raise ValueError(f"--{flag} needs --{' or --'.join(some)}.".replace("_", "-"))
         if self.sizes:
             check_size(self.sizes[-1], 1)
         for (first, second), reason in REFUSED.items():
@@ -185,10 +324,34 @@ class Request:
         if self.scheduler is not None:
             require("dask", "dask.array", "distributed")
 
+    def _check_kind(self) -> None:
+        """Refuse the flags that this kind of model does not take."""
+        defaults = {own.name: own.default for own in fields(self) if own.default is not MISSING}
+        defaults |= {own.name: {} for own in fields(self) if own.default_factory is dict}
+        flags = {name for name, default in defaults.items() if getattr(self, name) != default}
+        kind = _KINDS.get(self.kind or "")
+        if kind and (others := sorted(flags - {*_OF_ALL_KINDS, *kind.flags})):
+            raise ValueError(f"{_flag(others[0])} does not work with {kind.title}; leave it out.")
+        if not kind and (others := sorted(flags & {"predictors", *_OF_GROWTH})):
+            raise ValueError(f"{_flag(others[0])} needs --response.")
+        if self.kind == GROWTH and not self._is_wide and self.unit is None:
+            raise ValueError(
+                "Trajectories need --unit, to say whose each row is. For regressions on time, "
+                "name it in --predictors; for states along one series, leave out --response."
+            )
+        if self.waves and (len(self.waves) < 2 or self.columns or self.time is not None):
+            raise ValueError(
+                "Give --wave for each of two times or more, and no --columns or --time."
+            )
+        if self.kind in (REGRESSION, GROWTH) and self._types.get("", AUTO) != AUTO:
+            raise ValueError("With --response, --types names its columns, as in y=count.")
+
     def _uses(self, flag: str) -> bool:
         """Whether the flag was given, and changes the fit."""
         if flag == "types":
             return bool(self._asked_types)
+        if flag == "bin_width":
+            return any(self.bin_width.values())
         if flag == "factors":
             return bool(self.factors) or self.families == (FACTOR,)
         return self.tails not in (None, "normal") if flag == "tails" else bool(getattr(self, flag))

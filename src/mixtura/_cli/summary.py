@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mixtura._cli.layout import aligned, paragraph
 from mixtura._cli.terminal import printable
@@ -11,6 +11,9 @@ from mixtura._report.analysis import Analysis
 from mixtura._report.doubts import doubts
 from mixtura._report.traits import MOST_TRAITS
 from mixtura._wording import listed, percent
+
+if TYPE_CHECKING:
+    from mixtura._report.units import Story
 
 _SCREEN = 24  # Lines.
 _MOST_GROUPS = 12
@@ -21,7 +24,12 @@ _MOST_LEVELS = 20
 def lines(analysis: Analysis, files: Mapping[str, Path], names_model: bool) -> list[str]:
     """Return the fullest summary that fits the screen, and then what flags have asked for."""
     headline, written = paragraph(findings.headline(analysis)), _written(files)
-    sentences = *findings.sharing(analysis), *doubts(analysis), *findings.confidence(analysis)
+    sentences = (
+        *findings.sharing(analysis),
+        *findings.on_cut_offs(analysis),
+        *doubts(analysis),
+        *findings.confidence(analysis),
+    )
     for description in _descriptions(analysis):
         sections = [headline, *description, paragraph(*sentences)]
         if len(_joined([*sections, written])) <= _SCREEN:
@@ -29,6 +37,23 @@ def lines(analysis: Analysis, files: Mapping[str, Path], names_model: bool) -> l
     technical = [findings.model(analysis)] * names_model
     asked = paragraph(*relations.sentences(analysis)), paragraph(*technical)
     return _joined([*sections, *asked, written])
+
+
+def relate_lines(analysis: Analysis, files: Mapping[str, Path]) -> list[str]:
+    return _joined([*map(paragraph, relations.sentences(analysis)), _written(files)])
+
+
+def story_lines(story: "Story", files: Mapping[str, Path]) -> list[str]:
+    portraits = [
+        line for own in story.portraits for line in paragraph(own.text, own.detail, indent="  ")
+    ]
+    grids = (
+        [f"{own.title}:", *aligned([[cell.text for cell in line] for line in grid[:_SCREEN]])]
+        for own in story.sections
+        for grid in own.grids[: own.is_summary]
+    )
+    sentences = paragraph(*story.cautions, *story.sentences)
+    return _joined([paragraph(story.headline), portraits, *grids, sentences, _written(files)])
 
 
 def levels_lines(
@@ -74,7 +99,8 @@ def _portraits(analysis: Analysis, n_traits: int) -> list[str]:
 
 def _table(analysis: Analysis, n_columns: int) -> list[str]:
     """Return the groups' figures in so many columns, down or across, whichever is shorter."""
-    errors, counts, d = analysis.errors, analysis.survey.assigned_rows, analysis.model.n_columns
+    counts, d = analysis.survey.assigned_rows, analysis.model.n_columns
+    errors = analysis.given_errors  # Those that nobody asked for stay in the report.
     figures = profiles.lines(analysis, analysis.scene.table_columns(n_columns))
     share_intervals = profiles.share_intervals(analysis)
     rows = [["group", "share", "rows", *(own.title for own in figures)]]
@@ -82,7 +108,7 @@ def _table(analysis: Analysis, n_columns: int) -> list[str]:
         size = percent(analysis.shares[k]), f"{counts[k]:,}"
         texts = ([*own.texts, ""][k] for own in figures)  # The noise has none.
         rows.append([tables.state(analysis, k).text, *size, *texts])
-        if errors and share_intervals[k]:
+        if errors and k < analysis.scene.mixture.n_components:
             ends = (own.intervals[k] for own in figures)
             rows.append([f"  {errors.level:.0%} interval", share_intervals[k], "", *ends])
     which = " that differ most" * (analysis.n_used > 1)

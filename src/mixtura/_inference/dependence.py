@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 _MOST_COLUMNS = 200
 # Rows to draw from the model. The most show a variance to about 2%; a large model gets fewer.
-_FEWEST_DRAWN, _MOST_DRAWN, _WORK = 5_000, 20_000, 5e8
+_FEWEST_DRAWN, MOST_DRAWN, _WORK = 5_000, 20_000, 5e8
 _UNSEEN = 1e-6  # A score with this share of the largest variance is of a level that they lack.
 # A category is tested apart from the rest if it is among the commonest, and has so many rows.
 _MOST_CATEGORIES, _FEWEST_ROWS = 4, 20
@@ -56,8 +56,8 @@ def bivariate_residuals(
     """
     roles = sample_weight, labels, errors, strata, psu
     result, rows, design = study = Study.of(model, "bivariate_residuals", X, *roles)
-    if rows.errors is not None:
-        raise ValueError("bivariate_residuals takes no rows with measurement errors.")
+    if rows.errors is not None or result.specification.window:
+        raise ValueError("bivariate_residuals takes no measurement errors, bins or limits.")
     if (d := rows.X.shape[1]) > _MOST_COLUMNS:
         raise ValueError(f"{d:,} columns have too many pairs; the limit is {_MOST_COLUMNS}.")
     cells = np.where(design.weights[:, None] > 0, rows.X, np.nan).astype(np.float64)
@@ -74,7 +74,7 @@ def _tests(study: Study, pairs: Sequence[Sequence[int]]) -> Iterator[Test]:
     result, rows, design = study
     information, rng = Information.of(result, rows), np.random.default_rng(0)
     p, work = len(information.matrix) + 1, information.refitter.problem.model.work
-    n = max(int(np.clip(_WORK / (p * work), _FEWEST_DRAWN, _MOST_DRAWN)), 10 * p)
+    n = max(int(np.clip(_WORK / (p * work), _FEWEST_DRAWN, MOST_DRAWN)), 10 * p)
     like = distinct(rows[np.flatnonzero(design.weights)])  # So their order decides nothing.
     like = like[rng.choice(len(like), n, p=like.row_weights / like.row_weights.sum())]
     drawn = distinct(drawn_like(like.unweighted, result, rng))

@@ -30,11 +30,22 @@ def expand_ranges(wanted: Iterable[str], names: Sequence[str]) -> tuple[str, ...
     return tuple(name for text in wanted for name in _range(text, names) or [text])
 
 
-def expand_keys(given: Mapping[Any, str], names: Sequence[str]) -> dict[Any, str]:
+def expand_keys(given: Mapping[Any, Any], names: Sequence[str]) -> dict[Any, Any]:
     """Replace each range among the keys by its names. A column's own key wins over a range."""
     ranges = {key: _range(key, names) for key in given if isinstance(key, str)}
     expanded = {name: given[key] for key, members in ranges.items() for name in members}
     return expanded | {key: value for key, value in given.items() if not ranges.get(key)}
+
+
+def expand_pairs(given: Mapping[str, str], names: Sequence[str]) -> dict[str, str]:
+    """Pair the columns of two ranges in their order, or those of a range with one other."""
+    found = dict[str, str]()
+    for key, value in given.items():
+        keys, values = expand_ranges([key], names), expand_ranges([value], names)
+        if len(values) not in (1, len(keys)):
+            raise ValueError(f"{key!r} and {value!r} must name equally many columns.")
+        found |= zip(keys, values * len(keys), strict=False)
+    return found
 
 
 def present_columns(
