@@ -93,7 +93,7 @@ class Beta(Part[Shapes, Logarithms]):
 
 
 def _trigamma(x: Floats) -> Floats:
-    """Return ψ′(x) to five digits, which is enough for Newton's method. SciPy's is slow."""
+    """Return the slope of ψ to four digits, enough for Newton's method. SciPy's is slow."""
     t = 1 / (x + 2)
     return 1 / (x * x) + 1 / np.square(x + 1) + t + t * t * (1 / 2 + t * (1 / 6 - t * t / 30))
 
