@@ -17,7 +17,7 @@ from mixtura._arrays import Flags, Floats, Integers
 from mixtura._parts.linear import TINY_SHARE
 from mixtura._parts.nodes import Nested, Shares
 
-# By whether there are shifts. With them the trait stays at 0, and each component pays for each node.
+# By whether there are shifts. Then the trait stays at 0, and each component pays for each node.
 NODES = {False: np.linspace(-6, 6, 41), True: np.linspace(-4.5, 4.5, 21)}
 _NO_THRESHOLD = 1e3  # It fills the places of an item that has fewer levels than others.
 _STEEPEST, _MEANS = 6.0, (-3.5, 3.5)  # Beyond this slope and these means, the nodes would not do.
