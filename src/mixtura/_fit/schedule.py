@@ -1,5 +1,7 @@
 """The stages through which a fit goes. They follow from the model and the table's shape alone."""
 
+from functools import partial
+
 from mixtura._fit import converging, exploring, grid, large_k, rank, simpler
 from mixtura._fit.problem import Problem
 from mixtura._fit.search import Stage
@@ -15,19 +17,16 @@ def schedule(problem: Problem, procedure: Procedure, has_free_rank: bool = False
     if large_k.has_hundreds(problem) and procedure.partition is None:
         return [large_k.place, converging.converge]
     if problem.specification.criterion:
-        return [
-            exploring.start,
-            grid.exchange,
-            grid.improve_leaders,
-            grid.converge,
-            grid.resize,
-            grid.keep_rising,
-        ]
+        explore: list[Stage] = [exploring.start, grid.exchange, grid.improve_leaders]
+        converge: Stage = grid.converge
+        if (latent := problem.model.latent) and latent.is_conditional and problem.variants.any():
+            explore, converge = [simpler.in_one_family(explore)], partial(grid.converge, n_close=2)
+        return [*explore, converge, grid.resize, grid.keep_rising]
     if problem.has_factors:
         choose = [rank.choose] * has_free_rank
         return [exploring.start, *choose, rank.regroup, *choose, converging.converge]
     if simpler.is_wide(problem) and procedure.partition is None:
-        explore: list[Stage] = [simpler.start_from_projection]
+        explore = [simpler.start_from_projection]
     else:
         explore = [
             exploring.start,

@@ -50,6 +50,28 @@ def by_likelihood(stages: Sequence[Stage]) -> Stage:
     return stage
 
 
+def in_one_family(stages: Sequence[Stage]) -> Stage:
+    """Return the stage that starts every family where these put the most general one of its size.
+
+    That suits a chain, whose passes are dear and whose states are told apart by time.
+    """
+
+    def stage(search: Search) -> Search:
+        problem, pool, asked = search.problem, search.pool, search.problem.specification
+        d = problem.tables[0].n_columns
+        ranked = sorted(
+            problem.cells,
+            key=lambda cell: (not asked.family(cell, d).is_diagonal, asked.n_parameters(cell, d)),
+        )
+        scouts = sorted({cell.n_components: cell for cell in ranked}.values())
+        found = search.of_other(replace(problem, cells=scouts)).through(stages).pool
+        donors = np.searchsorted(found.models.sizes, pool.models.sizes)
+        pool = pool.offered(Offers.of(pool.cells, take(found.best.step.statistics, donors)))
+        return search.with_pool(replace(pool, n_replicated=found.n_replicated[donors]))
+
+    return stage
+
+
 def is_wide(problem: Problem) -> bool:
     """Whether starts and moves are better made on the table's principal components."""
     d, K = problem.tables[0].n_columns, problem.model.K

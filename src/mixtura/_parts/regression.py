@@ -20,7 +20,6 @@ GAUSSIAN, COUNT, BINARY = RESPONSES = "gaussian", "count", "binary"
 # Some line passes close to any few rows. So with fewer than so many rows for each parameter, a
 # component's variance is held up, towards this share of the others'.
 _ROWS_TO_BE_NARROW, _LEAST_SHARE = 5, 0.25
-_ROWS_IN_A_SHORT_TABLE = 3  # That a class needs for each parameter.
 
 
 class Panel(NamedTuple):
@@ -275,11 +274,18 @@ class Linear(Regression[Lines, Products]):
         n_effects = self.q * (self.q + 1) // 2 * (K if self.own_effects else 1)
         return K * self.p + self.n_waves * (K if self.own_variances else 1) + n_effects
 
+    def optimism(self, parameters: Lines, N: Floats) -> Floats:
+        """Return what a line on so few units gains by chance, beyond what a criterion charges.
+
+        It is the small-sample term of the AICc for each class (Naik, Shi and Tsai 2007), and more
+        for a narrow class, whose rows were picked for lying near its line.
+        """
+        k, variances = self.p + 1, parameters.variances.mean(axis=2)
+        narrowness = np.maximum(np.log(_averaged(variances, N) / variances) / 2, 0)
+        return (1 + narrowness) * k * (k + 1) / np.maximum(N * self.mean_length - k - 1, 1)
+
     def rows_needed(self) -> float:
-        """A random effect lets one unit differ. In a short table, chance makes small classes."""
-        n, few = len(self.panel.y), _ROWS_IN_A_SHORT_TABLE * (self.p + 1)
-        needed = min(few, n) / self.mean_length if n < 6 * few else 0.5
-        return max(needed, 2.5 * bool(self.q))
+        return 2.5 if self.q else 0.5  # A random effect already lets one unit differ.
 
     def work(self) -> int:
         return self.n_waves * (self.p + 2) ** 2 + 200 * bool(self.q)

@@ -1,6 +1,5 @@
 """Open tables whose rows belong together. They are gathered here, so no unit is ever cut."""
 
-import datetime
 from collections.abc import Sequence
 from typing import Any
 
@@ -23,6 +22,7 @@ from mixtura._schema.column import Column
 from mixtura._schema.schema import Schema
 from mixtura._schema.spelling import MISSING_MARKS, text_of
 from mixtura._sources.opening import as_column_if_flat, is_lazy_frame, is_path, is_table, open_rows
+from mixtura._sources.times import as_times
 from mixtura._wording import folded, listed, named_row
 
 
@@ -126,24 +126,7 @@ def units_of(units: Any, n: int, are_rows: bool = True) -> Units:
 
 def times_of(time: Any, n: int, complete: bool = True) -> Any:
     """Return the times as floats, or as NumPy's dates."""
-    values = _flat("time", time, n)
-    if (times := stored_numbers(values)) is not None:
-        times = times.astype(float)
-    elif (times := np.asarray(values)).dtype.kind not in "mM":
-        found, places = distinct(values)
-        are_numbers = all(isinstance(own, int | float | None) for own in found)
-        naive = [
-            own.astimezone(datetime.UTC).replace(tzinfo=None)
-            if getattr(own, "tzinfo", None)
-            else own
-            for own in found
-        ]
-        try:
-            times = np.array(naive, float if are_numbers else "datetime64[us]")[places]
-        except ValueError as error:
-            raise ValueError(
-                f"Times must be numbers or dates such as 2024-12-31: {error}."
-            ) from None
+    times = as_times(_flat("time", time, n))
     if complete:
         _refuse_gaps("time", ~np.isfinite(times))
     return times

@@ -10,7 +10,7 @@ from mixtura._io.formats.questionnaires import find_heading
 from mixtura._io.formats.records import Row
 from mixtura._schema.numerals import is_word, looks_numeric
 
-HEAD_ROWS = 1000
+HEAD_ROWS, _ROWS_TO_COMPARE = 1000, 50
 _UNIT = re.compile(
     r"\(.*\)|\[.*\]|[%‰°].*|[kcmµμnd]?(m|g|l|s|mol|Pa|Hz)[23²³]?(/.+)?|years?|days?|min"
     r"|USD|EUR|[$€£¥]"
@@ -97,7 +97,7 @@ def _guess_header(rows: Sequence[Row], shape: _Shape) -> tuple[Row | None, int]:
         and (row.line + 1 in lines or not row.cells[0].startswith("#"))  # Else a mere remark.
     ]
     if candidates:
-        header = max(candidates, key=lambda row: _rank_as_header(row, shape))
+        header = max(candidates, key=lambda row: _rank_as_header(row, rows[first:], shape))
         return header, header.line + 1
     if first >= len(rows):
         return None, 1
@@ -154,12 +154,13 @@ def _are_gaps(cells: Sequence[str]) -> bool:
     return not is_name and not any(map(is_word, cells))
 
 
-def _rank_as_header(row: Row, shape: _Shape) -> tuple[int, ...]:
+def _rank_as_header(row: Row, data: Sequence[Row], shape: _Shape) -> tuple[int, ...]:
     cells = _uncommented(row.cells, shape)
     named = {j for j, cell in enumerate(cells) if cell}
     n_numbers = sum(map(looks_numeric, shape.cells(row)))
     return (
         not n_numbers,
+        not _has_words_of(data[:_ROWS_TO_COMPARE], row, shape),
         -max(len(shape.filled - named) - (not cells[0]), 0),
         len(cells) <= shape.width or _filled_width(cells) <= shape.width,
         not row.cells[0].startswith("#"),
@@ -169,6 +170,17 @@ def _rank_as_header(row: Row, shape: _Shape) -> tuple[int, ...]:
         len(set(filter(None, cells))),
         row.line,
     )
+
+
+def _has_words_of(data: Sequence[Row], row: Row, shape: _Shape) -> bool:
+    """Whether its words are those of the data but for digits, as a row's dates and labels are."""
+
+    def words(row: Row) -> set[tuple[int, str]]:
+        cells = ((j, cell) for j, cell in enumerate(row.cells) if j not in shape.numeric)
+        return {(j, re.sub(r"\d+", "0", cell)) for j, cell in cells if is_word(cell)}
+
+    known = {word for other in data if shape.cells(other) and _is_data(other, shape) for word in words(other)}
+    return 2 * len(words(row) & known) >= max(len(words(row)), 1)
 
 
 def _is_subheader(row: Row, shape: _Shape) -> bool:
