@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from scipy import integrate, stats
 
 import mixtura
-from benchmarks import groups
+from benchmarks import groups, synthetic
 from mixtura import Mixture, MixtureModel
 from mixtura._parts.logarithm import Logarithm
 from tests.columns import oracle
@@ -159,3 +159,19 @@ def test_the_amounts_of_credit_stay_correlated(shared):
     )
     model = fitted(table[:1000], range(1, 4))
     assert set(model.types_.values()) <= {"gaussian", "lognormal", "skewed"}
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_columns_of_a_power_law_all_take_their_logarithms(seed):
+    rng = np.random.default_rng(seed)
+    height, index = np.exp(rng.normal([0.55, 3.1], [0.06, 0.1], (200, 2))).T
+    X = np.column_stack([height, index, index * height**2 * rng.lognormal(0, 5e-4, 200)])
+    model = MixtureModel(random_state=seed).fit(X)
+    assert (len(model.weights_), set(model.types_.values())) == (1, {"lognormal"})
+
+
+def test_gaussian_groups_in_many_columns_keep_normal_tails():
+    X = synthetic.truth(40, 4, 0.8).sample(1_000, 0)[0]
+    assert (
+        MixtureModel(range(3, 6), covariance_types="VVI", random_state=0).fit(X).tails_ == "normal"
+    )

@@ -70,6 +70,11 @@ class Fitted:
         return int((replace(model, sizes=model.sizes + 1).n_parameters() - model.n_parameters())[0])
 
     @property
+    def degrees(self) -> float:
+        """Student's degrees of freedom."""
+        return float(self.density.estimate.parts[0].degrees.max())
+
+    @property
     def is_kurtotic(self) -> bool:
         """Whether Δ⁴ exceeds its mean of d (d + 2) significantly (Mardia 1970)."""
         (model, estimate), sample = self.density, self.sample

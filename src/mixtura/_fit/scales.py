@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mixtura._arrays import Floats, Integers
+from mixtura._arrays import Integers
 from mixtura._data.dataset import Dataset
 from mixtura._data.logarithms import in_logarithms
 from mixtura._data.sample import Sample
@@ -22,11 +22,10 @@ from mixtura._model.latent import Proportions
 from mixtura._model.mixture import Mixture, assembled
 from mixtura._model.support import Misfits
 from mixtura._model.variables import AUTO, logged_columns, separate_parts
-from mixtura._parts.logarithm import log_jacobian, logarithms
 from mixtura._rows import Block
 from mixtura._schema.schema import Schema
 from mixtura._search import policy, prediction, types
-from mixtura._search.columns import Partition
+from mixtura._search.columns import Partition, joint_deviance
 from mixtura._types.gaussian import GAUSSIAN, Lognormal, Skewed
 from mixtura._types.hurdle import Hurdle
 from mixtura._types.profile import Profile
@@ -111,8 +110,8 @@ def _settled(data: Dataset, asked: Sequence[Variable], n_targets: int) -> tuple[
         return found
 
     def loss(own: Sequence[Variable]) -> float:
-        given = _deviance(rows.X[:, :-n_targets], gamma, own[:-n_targets]) if n_targets else 0
-        return _deviance(rows.X, gamma, own) - given + margin * (own != straight)
+        given = joint_deviance(rows.X[:, :-n_targets], gamma, own[:-n_targets]) if n_targets else 0
+        return joint_deviance(rows.X, gamma, own) - given + margin * (own != straight)
 
     return min(straight, found, key=loss)
 
@@ -133,15 +132,3 @@ def _kinds(column: Profile, is_density: bool) -> list[Variable]:
         if (least := column.values[column.values > 0][0]) > column.step:
             return [GAUSSIAN, Skewed("arcsinh", width=10 ** np.floor(np.log10(least) - is_density))]
     return [GAUSSIAN, *[Skewed()] * bool(abs(skew) > prediction.SKEW_TO_BEND)]
-
-
-def _deviance(X: Floats, gamma: Floats, variables: Sequence[Variable]) -> float:
-    """Return −2 log L of the correlated columns, with one covariance for all groups."""
-    Y, joint = logarithms(X, logged := logged_columns(variables)), [v.is_joint for v in variables]
-    weights, seen, own = gamma.sum(axis=0), ~np.isnan(Y[:, joint]), np.nan_to_num(Y[:, joint])
-    residuals = seen * (own - (gamma > 0).T @ (gamma @ own / (gamma @ seen + 1e-300)))
-    residuals *= np.sqrt(weights)[:, None]
-    squares, N = np.square(residuals).sum(axis=0) + 1e-300, weights @ seen + 1e-300
-    singular = np.linalg.svd(residuals / np.sqrt(squares), compute_uv=False)
-    correlation = np.log(np.square(singular) + len(N) / N.max()).sum()  # Shrunk, as in the fit.
-    return N @ np.log(squares / N) + N.mean() * correlation - 2 * weights @ log_jacobian(Y, logged)

@@ -26,7 +26,7 @@ from mixtura._model.support import Misfits
 from mixtura._model.variables import ASKED, alike_columns
 from mixtura._refusals import Feature, conflict
 from mixtura._search import links, policy, types
-from mixtura._search.columns import Partition
+from mixtura._search.columns import Partition, joint_deviance
 from mixtura._search.criteria import charge, design_effect_of_a_sample
 from mixtura._search.dependence import unrelated_columns
 from mixtura._types import AUTO
@@ -45,6 +45,7 @@ _FRUGAL_FAMILIES = ("EII", "VII", "EEI")
 # Two weak classes and a trait fit alike, and the trait has one parameter less. That is no win.
 _MARGINS_OF_A_TRAIT = 1.5
 _SIZES_PAST_A_TRAIT = 2
+_NEARLY_NORMAL = 60  # With more degrees of freedom, a pilot has gained only by running longer.
 _SHARED = "it does not separate the groups, so all have one distribution"
 _ON_TRAIT = "with the other items it measures one continuous trait"
 
@@ -144,7 +145,17 @@ class _Choice:
         )
         pairs = zip(self._plainest, whole, strict=True)
         plainest = tuple(best if own.n_fitted_settings else own for own, best in pairs)
-        return [*dict.fromkeys([frugal, plainest, joining])]
+        starts = [*dict.fromkeys([frugal, plainest, joining])]
+        # A power law is straight only in the logarithms of all its columns, and no one shows that.
+        logged = tuple(
+            next((v for v in options if now.is_joint and v.is_joint and v.type == "lognormal"), now)
+            for options, now in zip(self._offered, frugal, strict=True)
+        )
+        if sum(own.is_joint for own in frugal) > 1 and logged not in starts:
+            one = self._weights[None]
+            gain = joint_deviance(self._X, one, frugal) - joint_deviance(self._X, one, logged)
+            starts += [logged] * bool(gain > policy.DECISIVE)
+        return starts
 
     def _within_clear_groups(self) -> None:
         """Try each correlated column on the scale that suits the groups which lie clearly apart.
@@ -258,6 +269,8 @@ class _Choice:
         if plain != variables and student.score < normal.score + self._handicaps(variables):
             plainer = self._tried(plain, "student", student.pilot)
             student = plainer if plainer.score < student.score else student
+        if student.pilot.best and student.pilot.best.degrees > _NEARLY_NORMAL:
+            return variables, "normal", "the groups show no heavy tails"
         if not student.score < normal.score:
             return variables, "normal", f"Student's are not decisively better by {self._criterion}"
         gain = normal.score - student.score + policy.DECISIVE

@@ -9,8 +9,8 @@ import numpy as np
 
 from mixtura._arrays import Floats, Integers
 from mixtura._equations import TINY_COUNT, effective_counts
-from mixtura._model.variables import Variable, separate_parts
-from mixtura._parts.logarithm import Logarithm, on_scales
+from mixtura._model.variables import Variable, logged_columns, separate_parts
+from mixtura._parts.logarithm import Logarithm, log_jacobian, logarithms, on_scales
 from mixtura._rows import Block
 from mixtura._search.skew import best_logarithm
 from mixtura._types.gaussian import Skewed
@@ -143,3 +143,15 @@ class Partition:
             )
         log_likelihood = np.vdot(gamma, part.log_density(parameters, encoded))
         return float(-2 * log_likelihood + self.charge * part.n_parameters(np.array([N.size]))[0])
+
+
+def joint_deviance(X: Floats, gamma: Floats, variables: Sequence[Variable]) -> float:
+    """Return −2 log L of the correlated columns, with one covariance for all groups."""
+    Y, joint = logarithms(X, logged := logged_columns(variables)), [v.is_joint for v in variables]
+    weights, seen, own = gamma.sum(axis=0), ~np.isnan(Y[:, joint]), np.nan_to_num(Y[:, joint])
+    residuals = seen * (own - (gamma > 0).T @ (gamma @ own / (gamma @ seen + 1e-300)))
+    residuals *= np.sqrt(weights)[:, None]
+    squares, N = np.square(residuals).sum(axis=0) + 1e-300, weights @ seen + 1e-300
+    singular = np.linalg.svd(residuals / np.sqrt(squares), compute_uv=False)
+    correlation = np.log(np.square(singular) + len(N) / N.max()).sum()  # Shrunk, as in the fit.
+    return N @ np.log(squares / N) + N.mean() * correlation - 2 * weights @ log_jacobian(Y, logged)
