@@ -110,7 +110,7 @@ def test_the_error_rate_is_near_the_truth(gap, slack):
 
 def test_the_error_rate_without_refits_is_a_lower_limit():
     X, _ = groups(30_000, 1, 2, 3, np.random.default_rng(0))
-    assert "at least 7%" in findings.confidence(one(X, 2))[-1]  # Φ(−1.5) = 6.7%
+    assert "if the fit is exact, about 7%" in findings.confidence(one(X, 2))[-1]  # Φ(−1.5) = 6.7%
 
 
 def test_clear_groups_that_starts_often_miss_are_not_called_uncertain():

@@ -10,6 +10,8 @@ from mixtura._report.doubts import can_decide, doubts, rival_name
 from mixtura._report.traits import MOST_TRAITS, alike_columns, distinction
 from mixtura._wording import counted, listed, named_columns, percent, to_precision
 
+IF_EXACT = "if the fit is exact, about"  # For a share that no refits have checked.
+
 _MOST_PORTRAITS = 20
 # The least margin of BIC for each strength of evidence (Kass and Raftery 1995).
 _EVIDENCE = ((10, "very strong", "far"), (6, "strong", "clearly"), (0, "moderate", "somewhat"))
@@ -83,7 +85,7 @@ def _assignments(analysis: Analysis) -> list[str]:
         return []
     survey, share, about = analysis.survey, analysis.misassigned, "about"
     if share is None:
-        share, about = survey.doubt / survey.weight, "at least"
+        share, about = survey.doubt / survey.weight, IF_EXACT
     subject = "The groups" if analysis.n_used > 1 else "The group and the noise"
     labelled = " Rows with a known label count as certain." * bool(survey.n_labelled)
     return [f"{subject} {overlap(share, about, _whole(analysis))} group.{labelled}"]

@@ -41,7 +41,9 @@ def distinction(scene: Scene, k: int, most: int = MOST_TRAITS) -> str:
         return f"{rank} spread in", f"{_quoted(feature.name)}{size}"
 
     strongest = partial(_strongest, scene.sources, shares, most)
-    traits = [*map(mean, strongest(gaps, _NOTABLE_GAP))]
+    # Of several categories, the one that a group has says more than one that it lacks.
+    is_lacked = (np.bincount(scene.sources)[scene.sources] > 1) & (gaps < 0)
+    traits = [*map(mean, strongest(np.where(is_lacked, gaps / 2, gaps), _NOTABLE_GAP))]
     if traits := traits or [*map(spread, strongest(log_ratios, _NOTABLE_LOG_RATIO))]:
         ranks = dict.fromkeys(rank for rank, _ in traits)
         each = [f"{rank} {listed(own for r, own in traits if r == rank)}" for rank in ranks]

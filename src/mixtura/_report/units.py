@@ -69,7 +69,7 @@ def story_of(saved: SavedUnits, result: Result, found: Found) -> Story:
     if K > 1:
         seen = np.flatnonzero(found.labels >= 0)
         wrong = 1 - found.gamma[seen, found.labels[seen]].mean()
-        verdict = findings.overlap(wrong, "at least", f"the {_whole(saved)}s")
+        verdict = findings.overlap(wrong, findings.IF_EXACT, f"the {_whole(saved)}s")
         sentences.append(f"The {word}s {verdict} {word}.")
     return story._replace(
         tables=story.tables | {"models": models},
