@@ -99,6 +99,28 @@ def test_a_weighted_panel_is_fitted_as_by_a_direct_maximisation(panel):
     assert -optimize.minimize(loss, theta).fun < model.log_likelihood_ + 1e-4
 
 
+@pytest.mark.parametrize("entries", [1 << 20, 2_000])  # The second cuts the rows into pieces.
+def test_errors_are_those_of_the_scores_of_a_plain_filter(panel, entries, monkeypatch):
+    monkeypatch.setattr("mixtura._fit.information._ENTRIES_AT_ONCE", entries)
+    model = plain().set_params(standard_errors=True).fit(panel[["x"]], panel.who)
+
+    def each(theta):
+        (alpha, *A), found = np.c_[theta[4:], 1 - theta[4:]], []
+        for x in panel.x.to_numpy().reshape(-1, 5).T:
+            alpha = alpha * np.nan_to_num(
+                stats.norm.pdf(x[:, None], theta[:4:2], theta[1:4:2]), nan=1
+            )
+            found.append(total := alpha.sum(axis=1))
+            alpha = alpha / total[:, None] @ A
+        return np.log(found).ravel()
+
+    free = model.standard_errors_[[0, 1, 2, 3, 4, 6, 8]]
+    assert free["estimate"][5:].to_list() == pytest.approx(model.transitions_[:, 0])
+    scores = optimize.approx_fprime(free["estimate"].to_numpy(), each)
+    errors = np.sqrt(np.linalg.inv(scores.T @ scores).diagonal())
+    assert free["standard_error"].to_numpy() == pytest.approx(errors, rel=2e-3)
+
+
 def test_rows_in_any_order_and_skipped_visits(panel, fitted, tmp_path):
     rows = panel[panel.x.notna() | (panel.wave == 0)].sample(frac=1, random_state=0)
     rows.to_csv(path := tmp_path / "rows.csv", index=False)
@@ -155,7 +177,8 @@ def with_covariates(X, covariates, sizes):
     opened = open_rows(X, types="auto")
     asked = Specification(sizes, None, "bic", variables=asked_variables("auto", opened.schema))
     data = Dataset.of(opened.source, opened.schema)
-    return fit_with_covariates(data, *open_predictors(covariates)[:2], asked, 0)
+    result, figures, notes = fit_with_covariates(data, *open_predictors(covariates)[:2], asked, 0)
+    return result, result.conditional, notes, figures
 
 
 def test_covariates_are_fitted_as_by_a_direct_maximisation(tmp_path):
@@ -164,7 +187,7 @@ def test_covariates_are_fitted_as_by_a_direct_maximisation(tmp_path):
     terms = np.c_[np.ones(400), U.age, U.sex == "m"]
     z = rng.random(400) < special.expit(terms @ [-5, 0.1, 1])
     X = pd.DataFrame({"x": 3 * z + rng.normal(size=400)})
-    result, model, _ = with_covariates(X, U, (1, 2, 3))
+    result, model, _, figures = with_covariates(X, U, (1, 2, 3))
 
     def each(theta):
         p, b = special.expit(terms @ theta[:3]), stats.norm.pdf(X, theta[3:5], theta[5])
@@ -179,6 +202,7 @@ def test_covariates_are_fitted_as_by_a_direct_maximisation(tmp_path):
     scores = optimize.approx_fprime(theta, each)
     errors = np.sqrt(np.linalg.inv(scores.T @ scores).diagonal())
     assert model.standard_errors[1] == pytest.approx(errors[:3], rel=1e-3)
+    assert [own.standard_error for own in figures] == pytest.approx(errors[[3, 5, 4, 5]], rel=1e-3)
     model.save(path := tmp_path / "model.json")
     assert ConditionalMixture.load(path).logpdf(X, U) == pytest.approx(each(theta))
     assert model.prior(U.assign(age=np.nan))[0] == pytest.approx(mixture.weights)
@@ -191,7 +215,7 @@ def test_covariates_are_fitted_as_by_a_direct_maximisation(tmp_path):
 
 def test_published_figures(shared):
     rows = pd.read_csv(shared / "studies/cheating.csv")
-    result, model, notes = with_covariates(rows.iloc[:, :4], rows.GPA, (2,))
+    result, model, notes, _ = with_covariates(rows.iloc[:, :4], rows.GPA, (2,))
     found = result.log_likelihood, model.coefficients[1, 1], model.standard_errors[1, 1]
     assert found == pytest.approx((-429.638, -0.842, 0.281), abs=1e-3)
     assert "leaves out 4 rows" in notes[0]

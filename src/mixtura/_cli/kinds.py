@@ -20,6 +20,7 @@ from mixtura._data.dataset import Dataset
 from mixtura._data.source import LocalSource
 from mixtura._fit.curves import fit_growth, fit_regressions
 from mixtura._fit.latent import fit_chain, fit_with_covariates
+from mixtura._fit.latent_errors import Figure
 from mixtura._fit.result import Result
 from mixtura._fit.specification import Specification
 from mixtura._io.layout import Found, Layout, SavedUnits, Series
@@ -50,6 +51,7 @@ class Fitted(NamedTuple):
     result: Result
     layout: Layout
     notes: Sequence[str]
+    errors: Sequence[Figure] = ()
 
 
 class Regressions:
@@ -153,13 +155,13 @@ class Chain:
     def fit(self, table: Table, layout: Layout, request: Request) -> Fitted:
         rows, schema, units, time = self._long(table, layout)
         steps, asked = Steps.of(units, time), _specification(request, table, schema, _SIZES)
-        result, model = fit_chain(
+        result, model, errors = fit_chain(
             rows, schema, units, steps, asked, request.seed, request.weight_type
         )
         n_skipped = len(steps.starts) - len(rows)
         skipped = f"The times skip {counted(n_skipped, 'visit')}, each of which is a step."
         layout = replace(layout, n_visits=_typical(units) * (len(units.names) > 1))
-        return Fitted(model, result, layout, [skipped] * bool(n_skipped))
+        return Fitted(model, result, layout, [skipped] * bool(n_skipped), errors())
 
     def apply(self, saved: SavedUnits, table: Table) -> tuple[pl.DataFrame, Found]:
         model, T = saved.model, saved.layout.n_in_a_row
@@ -224,8 +226,10 @@ class OneStep:
         source = LocalSource.of(Block(np.ascontiguousarray(rows.X[:, :d]), rows.weights))
         data = Dataset.of(source, schema, weight_type=request.weight_type)
         asked = _specification(request, table, schema, _SIZES)
-        result, model, notes = fit_with_covariates(data, rows.X[:, d:], others, asked, request.seed)
-        return Fitted(model, result, layout, notes)
+        result, errors, notes = fit_with_covariates(
+            data, rows.X[:, d:], others, asked, request.seed
+        )
+        return Fitted(result.conditional, result, layout, notes, errors)
 
     def apply(self, saved: SavedUnits, table: Table) -> tuple[pl.DataFrame, Found]:
         model, d, whole = saved.model, saved.model.mixture.n_columns, rows_of(table)

@@ -36,13 +36,13 @@ def fit(request: Request) -> list[str]:
 
     assert request.kind
     kind, (table, request) = KINDS[request.kind], _read(request)
-    model, result, layout, notes = kind.fit(table, _layout(table, request), request)
+    model, result, layout, notes, errors = kind.fit(table, _layout(table, request), request)
     for sentence in (notes := [*notes, *result.remarks]):
         note(sentence)
     saved = SavedUnits(kind.kind, model, layout, table._schema, table._read_options)
     ours, found = kind.apply(saved, table)
     _progress.report("Drawing the report and the figure", 0)
-    story, files = story_of(saved, result, found), request.files()
+    story, files = story_of(saved, result, found, errors), request.files()
     with replacing(request.folder, files, request.data) as drafts:
         saved.write(drafts["model"])
         save_csv(with_cells(table, ours.width, ours.__getitem__), drafts["assignments"])

@@ -13,6 +13,7 @@ from mixtura._estimators.base import draw_seed
 from mixtura._estimators.repeated import SIZES, UnitEstimator
 from mixtura._files import PathLike
 from mixtura._fit.latent import fit_chain
+from mixtura._fit.latent_errors import as_frame
 from mixtura._inputs import library_of
 from mixtura._model.markov import HiddenMarkov
 from mixtura._model.mixture import schema_of
@@ -40,6 +41,7 @@ class HiddenMarkovModel(UnitEstimator):
     n_components : the numbers of states to try, or one number.
     types, covariance_types, structure, random_state, tails, criterion, weight_type : as for
         `MixtureModel`.
+    standard_errors : whether to compute `standard_errors_`, which takes about as long as the fit.
 
     Attributes
     ----------
@@ -47,19 +49,26 @@ class HiddenMarkovModel(UnitEstimator):
     initial_, transitions_ : (K,) and (K, K), from a row's state to a column's.
     durations_ : (K,), the expected number of steps in a stay.
     mixture_, means_, types_ : the states' distributions as a `Mixture`, their means, and the types.
+    standard_errors_ : a Polars frame of the profiles, the initial probabilities and the
+        transitions, with errors and 95% intervals; or None.
     labels_ : each row's state on the likeliest path.
     log_likelihood_, n_parameters_, bic_, results_, notes_ : of the fit. The BIC's n counts steps.
 
-    Example
-    -------
-        model = HiddenMarkovModel().fit("panel.csv", units="person", time="wave")
-        print(model.transitions_)
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mixtura import HiddenMarkovModel
+    >>> flow = np.repeat([10, 20, 10], 30) + np.random.default_rng(0).normal(size=90)
+    >>> model = HiddenMarkovModel([1, 2, 3], random_state=0).fit(flow)
+    >>> np.flatnonzero(np.diff(model.labels_)).tolist()
+    [29, 59]
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = UnitEstimator._parameter_constraints | {
         "types": [str, Mapping],
         "covariance_types": [Iterable],
         "structure": [StrOptions(set(STRUCTURES))],
+        "standard_errors": ["boolean"],
         "tails": [StrOptions(set(TAILS))],
     }
     _library = "polars"
@@ -75,6 +84,7 @@ class HiddenMarkovModel(UnitEstimator):
         tails: str = AUTO,
         criterion: str = "bic",
         weight_type: str = AUTO,
+        standard_errors: bool = False,
     ) -> None:
         self.n_components = n_components
         self.types = types
@@ -84,6 +94,7 @@ class HiddenMarkovModel(UnitEstimator):
         self.tails = tails
         self.criterion = criterion
         self.weight_type = weight_type
+        self.standard_errors = standard_errors
 
     def fit(
         self, X: Any, units: Any = None, sample_weight: Any = None, *, time: Any = None
@@ -103,7 +114,8 @@ class HiddenMarkovModel(UnitEstimator):
         )
         asked = replace(asked, variables=variables, tails=self.tails, structure=self.structure)
         seed = draw_seed(self.random_state)
-        result, model = fit_chain(rows, schema, found, steps, asked, seed, self.weight_type)
+        result, model, errors = fit_chain(rows, schema, found, steps, asked, seed, self.weight_type)
+        self.standard_errors_ = as_frame(errors()) if self.standard_errors else None
         self._adopt(model)
         self._library = "pandas" if library_of(X) == "pandas" else "polars"
         self.covariance_type_ = result.cell.covariance_type

@@ -144,10 +144,15 @@ class LatentClassRegression(_Regressions):
     labels_ : each row's class, or −1 if its unit has no complete row.
     log_likelihood_, n_parameters_, bic_, results_, notes_ : of the fit. The BIC's n counts units.
 
-    Example
-    -------
-        model = LatentClassRegression().fit(sales[["price", "region"]], sales["sold"])
-        print(model.coefficients_table())
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mixtura import LatentClassRegression
+    >>> x, noise = np.random.default_rng(0).normal(size=(2, 90))
+    >>> y = np.where(np.arange(90) < 60, 2 * x, 5 - x) + noise / 10
+    >>> model = LatentClassRegression([1, 2, 3], random_state=0).fit(x, y)
+    >>> model.coef_.round(1).tolist()
+    [[2.0], [-1.0]]
     """
 
     _format = document.REGRESSION
@@ -231,10 +236,15 @@ class GrowthMixture(_Regressions):
     units_, labels_ : each unit in the order of their first rows, and its class or −1.
     The rest : as for `LatentClassRegression`.
 
-    Example
-    -------
-        model = GrowthMixture().fit("age", "score", units="child", data="visits.csv")
-        print(model.curves([8, 10, 12]))
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mixtura import GrowthMixture
+    >>> age, slopes = np.arange(4), np.repeat([1, 3], [40, 20])
+    >>> scores = 10 + np.outer(slopes, age) + np.random.default_rng(0).normal(0, 0.5, (60, 4))
+    >>> model = GrowthMixture([1, 2, 3], random_state=0).fit(age, scores)
+    >>> model.curves([0, 3]).round().tolist()
+    [[10.0, 10.0], [13.0, 19.0]]
     """
 
     _format = document.GROWTH

@@ -159,7 +159,10 @@ class _Study:
 
         On many units the sizes grow with the winner, so that large ones are tried in a good form.
         """
-        form, sizes = Form(response, **{k: own[0] for k, own in options.items()}), self.specification.sizes
+        form, sizes = (
+            Form(response, **{k: own[0] for k, own in options.items()}),
+            self.specification.sizes,
+        )
         n = len(sizes) if self._table.n_rows <= _MANY_UNITS else 2
         results = dict[Form, Result]()
         while form not in results:
@@ -189,9 +192,12 @@ class _Study:
             own = _moved(part, parameters, spread * own, rest) if is_gaussian else parameters + own
             return Estimate.of(pi / pi.sum(axis=1, keepdims=True), (own,))
 
-        contrasts = np.kron(np.eye(K), T * spread) @ np.eye(K * p, P)
+        def figures(own: Estimate) -> Floats:
+            beta = own.parts[0].beta - parameters.beta if is_gaussian else own.parts[0] - parameters
+            return (beta @ T.T).reshape(-1, K * p)
+
         is_small = data.n_rows * P**2 <= _MOST_WORK_OF_CURVATURE
-        errors = standard_errors(data, replace(model, parts=(part,)), moved, contrasts, is_small)
+        errors = standard_errors(data, replace(model, parts=(part,)), moved, figures, P, is_small)
         lines = take(parameters, 0)
         if not is_gaussian:
             lines = Lines(lines, np.empty((K, 0)), np.empty((K, 0, 0)))

@@ -15,24 +15,26 @@ from mixtura._rows import Block
 
 _STEP = 1e-6
 _ENTRIES_AT_ONCE = 1 << 20
+_LEAD = 200  # Earlier rows that a piece of a chain is given, to forget where it was cut.
 
 
 def standard_errors(
     data: Dataset,
     model: Model,
     moved: Callable[[Floats], Estimate],
-    contrasts: Floats,
+    figures: Callable[[Estimate], Floats],
+    P: int,
     by_curvature: bool = False,
 ) -> Floats:
-    """Return the errors of `contrasts` @ θ, where `moved` gives the fit moved by each of some θ.
+    """Return the errors of some figures, where `moved` gives the fit moved by each θ of length P.
 
     The information is Σ w s sᵀ over the rows' scores s, or if asked the likelihood's curvature.
-    Sampling weights make it the bread of a sandwich. Other parameters than those of the contrasts
-    may be redundant. A contrast that the rows do not bound has an infinite error.
+    Sampling weights make it the bread of a sandwich. The θ may be redundant. A figure that the
+    rows do not bound has an infinite error.
     """
-    P = contrasts.shape[1]
-    steps = _STEP * np.vstack([np.eye(P), -np.eye(P)])
-    each = functools.partial(_products, model=model.take([0] * 2 * P), estimate=moved(steps))
+    probes = moved(_STEP * np.vstack([np.eye(P), -np.eye(P)]))
+    contrasts = np.subtract(*np.split(figures(probes), 2)).T / (2 * _STEP)
+    each = functools.partial(_products, model=model.take([0] * 2 * P), estimate=probes)
     information, meat = np.sum(data.source.map(each), axis=0)
     scale = 1 / np.sqrt(np.maximum(information.diagonal(), 1e-12))
     if by_curvature:
@@ -61,10 +63,10 @@ def _products(block: Block, model: Model, estimate: Estimate) -> Floats:
     """Return Σ w s sᵀ and Σ w² s sᵀ."""
     found, counted = np.zeros((2, len(model) // 2, len(model) // 2)), block.row_weights.nonzero()[0]
     for some in slices(len(counted), _ENTRIES_AT_ONCE // len(model) + 64) if len(counted) else ():
-        rows = replace(block[counted[some]], reused=True)
-        above, below = np.split(
-            passes.scores(rows, model, estimate, ["log_density"]).log_density, 2
-        )
-        scores, w = np.nan_to_num(above - below) / (2 * _STEP), rows.row_weights
+        lead = min(some.start, _LEAD) if model.latent else 0
+        rows = replace(block[counted[some.start - lead : some.stop]], reused=True)
+        log_p = passes.scores(rows, model, estimate, ["log_density"]).log_density
+        above, below = np.split(log_p[:, lead:], 2)
+        scores, w = np.nan_to_num(above - below) / (2 * _STEP), rows.row_weights[lead:]
         found += [w * scores @ scores.T, w * w * scores @ scores.T]
     return found

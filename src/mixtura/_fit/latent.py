@@ -2,18 +2,18 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cached_property
-from typing import Any
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from mixtura._arrays import Floats
-from mixtura._batch import mapped, take
+from mixtura._batch import take
 from mixtura._data.dataset import Dataset
 from mixtura._data.source import LocalSource
 from mixtura._em import compiled
 from mixtura._fit.entry import fit
-from mixtura._fit.information import standard_errors
+from mixtura._fit.latent_errors import Figure, errors_of_chain, errors_under_latent
 from mixtura._fit.likeness import with_likeness
 from mixtura._fit.result import Result
 from mixtura._fit.specification import Procedure, Specification
@@ -38,6 +38,12 @@ from mixtura._wording import counted
 
 _STRETCH = 40  # Steps. A sample is made of such, spread evenly so that it meets every regime.
 _STEPS_OF_A_PILOT, _STARTS_OF_A_PILOT = 2_000, 3
+
+
+class FittedChain(NamedTuple):
+    result: Result  # Of its states, as a plain mixture.
+    model: HiddenMarkov
+    errors: Callable[[], list[Figure]]  # They take about as long as the fit.
 
 
 class Series(Dataset):
@@ -74,8 +80,8 @@ def fit_chain(
     specification: Specification,
     seed: int,
     weight_type: str,
-) -> tuple[Result, HiddenMarkov]:
-    """Fit a hidden Markov model. The result is that of its states, as a plain mixture.
+) -> FittedChain:
+    """Fit a hidden Markov model.
 
     Without time, states that overlap would pass for one skewed or heavy-tailed group. So pilots
     try the types that suit each whole column, and Gaussians; and the types are then chosen given
@@ -88,7 +94,7 @@ def fit_chain(
     weights = is_seen * (1.0 if of_units is None else of_units * data.weighting.factor)
     unit = np.cumsum(steps.starts) - 1
 
-    def chained(asked: Specification, size: int | None = None) -> tuple[Result, HiddenMarkov]:
+    def chained(asked: Specification, size: int | None = None) -> FittedChain:
         def series_of(working: Dataset) -> Dataset:
             X = np.concatenate(working.source.map(lambda block: block.X))
             X = np.column_stack([steps.spread(X, np.nan), np.arange(len(unit)) + unit])
@@ -98,9 +104,10 @@ def fit_chain(
 
         chain = Chain((data.n_columns,), 2 * max(asked.sizes))
         procedure = Procedure(seed, rough_starts=_STARTS_OF_A_PILOT * (not asked.criterion))
-        result, _, whole = _with_latent(data, asked, procedure, chain, series_of)
+        result, table, whole = _with_latent(data, asked, procedure, chain, series_of)
         parameters = chain.probabilities(whole.estimate.parts[-1], whole.estimate.weights)
-        return result, HiddenMarkov(result.mixture, *take(parameters, 0), steps.interval)
+        model = HiddenMarkov(result.mixture, *take(parameters, 0), steps.interval)
+        return FittedChain(result, model, partial(errors_of_chain, result, table, whole))
 
     if max(specification.sizes) == 1:
         return chained(_settled(data, specification, seed))
@@ -109,7 +116,7 @@ def fit_chain(
     first = first if first.sizes[1:] else replace(first, criterion=None)
 
     def piloted(asked: Specification) -> tuple[float, Floats]:
-        result, pilot = chained(asked, _STEPS_OF_A_PILOT)
+        result, pilot, _ = chained(asked, _STEPS_OF_A_PILOT)
         gamma, log_p, _ = pilot.smoothed(rows, steps)
         return result.n_parameters * np.log(data.weight) - 2 * rows.row_weights @ log_p, gamma
 
@@ -125,9 +132,9 @@ def fit_chain(
     given = replace(specification, sizes=(int(states.max()) + 1,))
     final, sizes = _settled(known, given, seed), specification.sizes
     near = sizes[: sizes.index(bounds.shape[1] + 1) + 2]  # Larger ones only if the last one wins.
-    result, model = chained(replace(final, sizes=near))
-    is_done = near == sizes or len(model.initial) < near[-1]
-    return (result, model) if is_done else chained(replace(final, sizes=sizes))
+    found = chained(replace(final, sizes=near))
+    is_done = near == sizes or len(found.model.initial) < near[-1]
+    return found if is_done else chained(replace(final, sizes=sizes))
 
 
 def _settled(data: Dataset, specification: Specification, seed: int) -> Specification:
@@ -151,10 +158,11 @@ def _pilot_families(data: Dataset) -> tuple[str, ...]:
 
 def fit_with_covariates(
     data: Dataset, U: Floats, schema: Schema, specification: Specification, seed: int
-) -> tuple[Result, ConditionalMixture, list[str]]:
+) -> tuple[Result, list[Figure], list[str]]:
     """Fit a mixture whose weights are a logit of the covariates U, in one step.
 
-    The result is that of the components, as a plain mixture. The notes count the rows left out.
+    The result is that of the components, as a plain mixture, with the logit as its `conditional`.
+    Beside it are the errors of their profiles, and a note that counts the rows left out.
     """
     specification.refuse_conflicts(data, Feature.COVARIATES)
     if len(U) != data.n_rows:
@@ -174,44 +182,26 @@ def fit_with_covariates(
     result, table, (model, estimate) = _with_latent(
         data, specification, Procedure(seed), logit, with_terms
     )
-    K, n_others = model.K, result.n_parameters + 10
-    statistics = table.source.expect(model, estimate).statistics
-    # Any part's parameters are moved through its statistics, in enough random directions.
-    rng, scales = (
-        np.random.default_rng(0),
-        map(lambda a, b: a.scales(b), model.parts, statistics.parts),
-    )
-    directions = mapped(
-        lambda own, scale: (
-            rng.normal(size=(n_others, *own.shape[1:])) * np.fmin(scale, 1e3 * abs(own))
-        ),
-        statistics.parts[:-1],
-        tuple(scales)[:-1],
-    )
+    K, T = model.K, design.to_own_units
 
-    def moved(theta: Floats) -> Estimate:
-        many, own = model.take(index := [0] * len(theta)), take(statistics, [0] * len(theta))
-        changed = mapped(
-            lambda at, way: at + np.tensordot(theta[:, :n_others], way, 1),
-            own.parts[:-1],
-            directions,
-        )
-        found = many.maximise(own._replace(parts=(*changed, own.parts[-1])), take(estimate, index))
-        beta = estimate.parts[-1][index]
-        beta[:, 1:] += theta[:, n_others:].reshape(len(theta), K - 1, p)
-        return Estimate.of(estimate.weights[index], (*found.parts[:-1], beta))
+    def tilted(theta: Floats) -> Floats:
+        changes = theta.reshape(len(theta), K - 1, p)
+        return estimate.parts[-1] + np.pad(changes, ((0, 0), (1, 0), (0, 0)))
 
-    T, errors = design.to_own_units, np.zeros((K, p))
-    if K > 1:
-        contrasts = np.hstack([np.zeros(((K - 1) * p, n_others)), np.kron(np.eye(K - 1), T)])
-        errors[1:] = standard_errors(table, model, moved, contrasts).reshape(-1, p)
+    def odds(own: Estimate) -> Floats:
+        return ((own.parts[-1] - own.parts[-1][:, :1]) @ T.T).reshape(-1, K * p)
+
+    profiles, errors = errors_under_latent(
+        result, table, Density(model, estimate), tilted, odds, (K - 1) * p
+    )
+    errors = errors.reshape(K, p)
     beta = estimate.parts[-1][0] + np.log(estimate.weights.T + 1e-300) * np.eye(1, p)
     note = f"The fit leaves out {counted(int(lacks.sum()), 'row')} with a missing covariate."
     fitted = ConditionalMixture(result.mixture, design, (beta - beta[0]) @ T.T, errors)
     result = with_likeness(data, result, seed)
     marked = replace(result.specification, has_covariates=True)
     result = replace(result, specification=marked, conditional=fitted)
-    return result, fitted, [note] * bool(lacks.any())
+    return result, profiles, [note] * bool(lacks.any())
 
 
 def _with_columns(rows: Block, columns: Floats) -> Block:

@@ -30,7 +30,19 @@ class Smoothed(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class HiddenMarkov:
-    """p(z_1 = k) = initial_k and p(z_t = k | z_t−1 = j) = transitions_jk, with x_t given z_t."""
+    """p(z_1 = k) = initial_k and p(z_t = k | z_t−1 = j) = transitions_jk, with x_t given z_t.
+
+    It is the `model_` of a `HiddenMarkovModel`. `mixture` holds the states, `initial` is (K,),
+    `transitions` is (K, K), and `interval` is the time of one step or None.
+
+    Examples
+    --------
+    >>> from mixtura import Mixture
+    >>> states = Mixture([0.5, 0.5], [0, 10], [1, 1])
+    >>> chain = HiddenMarkov(states, np.array([1, 0]), np.array([[0.5, 0.5], [0.25, 0.75]]))
+    >>> chain.durations.tolist(), chain.given(chain.ahead(chain.initial, 2)).weights.tolist()
+    ([2.0, 4.0], [0.375, 0.625])
+    """
 
     mixture: Mixture  # Its components are the states, and its weights their shares of the rows.
     initial: Floats

@@ -95,6 +95,21 @@ class RegressionMixture:
     """Each unit has one class k, in which its responses have the mean link⁻¹(β_kᵀx + bᵀx).
 
     All is in the data's own units. Only a Gaussian response has variances and random effects b.
+    It is the `model_` of a `LatentClassRegression` or a `GrowthMixture`.
+
+    Attributes
+    ----------
+    design, response, outcome : how predictors become terms, the kind of y, and its levels.
+    weights, coefficients, standard_errors : (K,), and (K, terms) each.
+    variances, times : (K, 1) residual variances and None, or (K, times) and those times.
+    effects : (K, q, q), the covariance of a unit's own intercept and slope.
+
+    Examples
+    --------
+    >>> from mixtura import LatentClassRegression
+    >>> model = LatentClassRegression(1).fit([0.0, 1.0, 2.0, 3.0], [1.1, 2.9, 4.9, 7.1]).model_
+    >>> model.means(np.array([[10.0]])).round(1).tolist()
+    [[21.0]]
     """
 
     design: Design

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mixtura._fit.curves import EFFECTS
+from mixtura._fit.latent_errors import Figure
 from mixtura._fit.result import Result
 from mixtura._inference.comparison import comparison_of
 from mixtura._inference.frames import Unit
@@ -55,9 +56,10 @@ class Story(NamedTuple):
     cautions: Sequence[str] = ()
 
 
-def story_of(saved: SavedUnits, result: Result, found: Found) -> Story:
-    tell = {CHAIN: _of_states, LOGIT: _of_covariates}.get(saved.kind, _of_lines)
-    story, word = tell(saved, result, found), "state" if saved.kind == CHAIN else "group"
+def story_of(saved: SavedUnits, result: Result, found: Found, errors: Sequence[Figure]) -> Story:
+    tell = {CHAIN: _of_states, LOGIT: _of_covariates}.get(saved.kind)
+    story = tell(saved, result, found, errors) if tell else _of_lines(saved, result, found)
+    word = "state" if saved.kind == CHAIN else "group"
     models, K = comparison_of(result).rows, len(found.gamma.T)
     (chosen,) = (row for row in models if row["chosen"])
     technical = (
@@ -241,7 +243,7 @@ def _across(groups: Sequence[int], lines: Grid, word: str = "group") -> list[Gri
     return [[[line[place] for place in (0, *part)] for line in grid] for part in parts]
 
 
-def _of_profiles(result: Result, found: Found, word: str) -> Story:
+def _of_profiles(result: Result, found: Found, errors: Sequence[Figure], word: str) -> Story:
     """Tell of the components as of a plain mixture's, with each row in its likeliest."""
     assert found.rows
     analysis = Analysis(
@@ -260,6 +262,10 @@ def _of_profiles(result: Result, found: Found, word: str) -> Story:
     shown = picture if mixture.n_columns > 1 else None
     section = Section(f"The {word}s", f"{profiles.legend(analysis)}.", grids, shown, caption)
     rows = [*profile_rows(mixture, range(mixture.n_components), None, Unit())]
+    places = {(row["component"], row["column"], row.get("level")): row for row in rows}
+    for own in (own for own in errors if own.column):
+        name = own.statistic.replace(" ", "_") if own.level is None else "probability"
+        places.get((own.component, own.column, own.level), {}).update(_spread(own, f"{name}_"))
     types = listed(dict.fromkeys(mixture.types.values()))
     return Story(
         f"The {counted(analysis.survey.n_rows, 'row')}",
@@ -271,8 +277,14 @@ def _of_profiles(result: Result, found: Found, word: str) -> Story:
     )
 
 
-def _of_covariates(saved: SavedUnits, result: Result, found: Found) -> Story:
-    story, K = _of_profiles(result, found, "group"), len(saved.model.coefficients)
+def _spread(figure: Figure, prefix: str = "") -> Row:
+    return {prefix + name: getattr(figure, name) for name in ("standard_error", "low", "high")}
+
+
+def _of_covariates(
+    saved: SavedUnits, result: Result, found: Found, errors: Sequence[Figure]
+) -> Story:
+    story, K = _of_profiles(result, found, errors, "group"), len(saved.model.coefficients)
     rows = saved.model.to_frame().to_dicts()
     effects = [row for row in rows if row["term"] != "intercept"]
     lead = (
@@ -299,31 +311,31 @@ def _of_covariates(saved: SavedUnits, result: Result, found: Found) -> Story:
     )
 
 
-def _of_states(saved: SavedUnits, result: Result, found: Found) -> Story:
-    story, model, series = _of_profiles(result, found, "state"), saved.model, found.series
+def _of_states(saved: SavedUnits, result: Result, found: Found, errors: Sequence[Figure]) -> Story:
+    story, model, series = _of_profiles(result, found, errors, "state"), saved.model, found.series
     assert series and found.rows  # noqa: PT018
     K, n_units = len(model.initial), len(np.unique(series.units.of_rows[~found.rows.empty]))
     along, image = _along(saved, found)
+    chances = [own for own in errors if own.column is None]
+    labels = ["at the first step", *(f"after state {j}" for j in range(K))]
     lines = [
-        [Cell("at the first step"), *(Cell(percent(round(p, 4))) for p in model.initial)],
-        *(
-            [Cell(f"after state {j}"), *(Cell(percent(round(p, 4))) for p in own)]
-            for j, own in enumerate(model.transitions)
-        ),
+        *([Cell(own), *map(_chance, chances[j * K :][:K])] for j, own in enumerate(labels)),
         [Cell("steps in a stay"), *(Cell(_duration(own)) for own in model.durations)],
     ]
     side = 1.6 + 0.5 * min(K, 10)
     paint = partial(plots.draw_transitions, transitions=model.transitions)
     picture, _ = of_figure(paint, (side + 0.4, side), "The chance of each move")
-    lead = "The chance of each state, and how long a stay in it is expected to last."
+    lead = (
+        "The chance of each state with its 95% interval, and how long a stay is expected to last."
+    )
     caption = "From the state of one step, the chance of each state at the next."
     moves = Section(
         "The transitions", lead, _across(range(K), lines, "state"), picture, caption, True
     )
-    rows = [{"from": None, "to": k, "probability": p} for k, p in enumerate(model.initial.tolist())]
-    rows += [
-        {"from": j, "to": k, "probability": float(p)}
-        for (j, k), p in np.ndenumerate(model.transitions)
+    rows = [
+        {"from": i // K - 1 if i >= K else None, "to": i % K, "probability": own.estimate}
+        | _spread(own)
+        for i, own in enumerate(chances)
     ]
     path = series.steps.spread(found.labels.astype(float), np.nan)
     unit = np.cumsum(series.steps.starts)[seen := ~np.isnan(path)]
@@ -344,6 +356,11 @@ def _of_states(saved: SavedUnits, result: Result, found: Found) -> Story:
         technical=f"The states follow a Markov chain, the same at all times. {story.technical}",
         sentences=[sentence] * (K > 1),
     )
+
+
+def _chance(figure: Figure) -> Cell:
+    p, low, high = (round(own, 4) for own in (figure.estimate, figure.low, figure.high))
+    return Cell(percent(p), "" if math.isnan(low) else f"{percent(low)} to {percent(high)}")
 
 
 def _duration(steps: float) -> str:

@@ -33,7 +33,9 @@ def as_times(values: Any) -> Any:
     is_day_first = _is_day_first(texts)
     dates = [_moment(own, is_day_first) for own in texts]
     if odd := [i for i, own in enumerate(texts) if own and dates[i] is None]:
-        place = min(odd, key=lambda i: bool(_NUMBER.fullmatch(texts[i])))  # Among numbers, name the word.
+        place = min(
+            odd, key=lambda i: bool(_NUMBER.fullmatch(texts[i]))
+        )  # Among numbers, name the word.
         raise ValueError(
             f"The time {texts[place]!r} in {named_row(int((places == place).argmax()))} is unlike "
             "the others, or no time; write all as numbers, or all as dates such as 2024-12-31."
@@ -60,7 +62,7 @@ def _moment(text: str, is_day_first: bool) -> datetime | None:
     try:
         found = datetime.fromisoformat(text)
     except ValueError:
-        from dateutil.parser import parse
+        from dateutil.parser import parse  # type: ignore[import-untyped]
 
         swaps = is_day_first and bool(_DAY_AND_MONTH.search(text))
         try:

@@ -179,7 +179,12 @@ def _has_words_of(data: Sequence[Row], row: Row, shape: _Shape) -> bool:
         cells = ((j, cell) for j, cell in enumerate(row.cells) if j not in shape.numeric)
         return {(j, re.sub(r"\d+", "0", cell)) for j, cell in cells if is_word(cell)}
 
-    known = {word for other in data if shape.cells(other) and _is_data(other, shape) for word in words(other)}
+    known = {
+        word
+        for other in data
+        if shape.cells(other) and _is_data(other, shape)
+        for word in words(other)
+    }
     return 2 * len(words(row) & known) >= max(len(words(row)), 1)
 
 
