@@ -79,15 +79,20 @@ def chains(divisor):
         seconds, model = _cpu(HiddenMarkovModel(K, random_state=0).fit, X)
         peers = (GaussianHMM(K, "full", n_iter=100, random_state=s) for s in range(10 // divisor))
         times, fits = zip(*(_cpu(peer.fit, X) for peer in peers), strict=True)
+        best = max(own.score(X) for own in fits)
         return [
             "{:,} × {}, K = {}, kept {}".format(*case),
             f"{seconds:.2f} s",
             f"{seconds / np.mean(times):.2f}",
-            f"{model.log_likelihood_ - max(own.score(X) for own in fits):+.2f}",
+            f"{model.log_likelihood_ - best:+.2f} ({model.covariance_type_})",
+            f"{np.nanmax(model.results_['log_likelihood']) - best:+.2f}",
         ]
 
     cases = [(2_000, 1, 3, 0.9), (20_000, 2, 4, 0.95), (100_000, 3, 4, 0.9)]
-    print_table(["series", "CPU", "share of one start's", "log L less their best"], map(row, cases))
+    print_table(
+        ["series", "CPU", "share of one start's", "log L less their best", "in their family"],
+        map(row, cases),
+    )
 
 
 def draw_study(rng, n, K, n_visits=6):

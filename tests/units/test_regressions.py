@@ -187,16 +187,13 @@ def test_one_line_stays_one_and_rounded_measurements_are_no_counts():
         assert (model.n_components_, model.response_) == (1, "gaussian")
 
 
-def test_a_few_rows_near_a_line_are_no_class():
-    rng = np.random.default_rng(0)
-    x, model = rng.normal(size=57), LatentClassRegression([1, 2, 3], random_state=0)
-    y = x + stats.norm.ppf(rng.permutation(np.arange(0.5, 57) / 57))
-    y[:10] = x[:10] / 2 + 0.02 * rng.normal(size=10)
-    model.fit(x, y)
-    assert model.results_["bic"][1] < model.results_["bic"][0]
+def test_a_few_rows_that_chance_puts_on_a_line_are_no_class():
+    x, noise = np.random.default_rng([57, 1, 1]).normal(size=(2, 57))  # A rare table.
+    model = LatentClassRegression([1, 2, 3], random_state=0).fit(x, 1 + x + noise)
+    assert model.results_["bic"][1] < model.results_["bic"][0] - 5
     assert model.n_components_ == 1
-    y[:25] = x[:25] / 2 + 0.02 * rng.normal(size=25)
-    assert model.fit(x, y).n_components_ == 2
+    assert "very few rows" in model.notes_[-1]
+    assert model.fit(x, np.where(np.arange(57) < 18, noise / 20 - x, x + noise)).n_components_ == 2
 
 
 @pytest.fixture(scope="module")

@@ -34,7 +34,7 @@ class HiddenMarkovModel(UnitEstimator):
     X is anything that `MixtureModel` takes. `units` tell the series apart, and `time` orders each
     one's rows, which are otherwise in time order. In a table with named columns, both may be names.
     Results are in the order of X. An empty row takes a step, as does a visit that was skipped on
-    an even grid of numeric times.
+    an even grid of times.
 
     Parameters
     ----------

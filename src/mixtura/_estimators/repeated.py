@@ -70,6 +70,12 @@ class UnitEstimator(BaseEstimator):
         for own in [*map(UserWarning, [*notes, *guesses]), *degeneracy_warnings(result), *doubts]:
             warnings.warn(own, stacklevel=depth)
 
+    def __mixtura_result__(self) -> Result:
+        raise TypeError(
+            f"That is for plain mixtures, whose rows are independent. A {type(self).__name__} has "
+            "its errors in standard_errors_, and the command line draws its report."
+        )
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.categorical = tags.input_tags.string = True

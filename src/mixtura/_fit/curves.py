@@ -159,10 +159,8 @@ class _Study:
 
         On many units the sizes grow with the winner, so that large ones are tried in a good form.
         """
-        form, sizes = (
-            Form(response, **{k: own[0] for k, own in options.items()}),
-            self.specification.sizes,
-        )
+        form = Form(response, **{name: own[0] for name, own in options.items()})
+        sizes = self.specification.sizes
         n = len(sizes) if self._table.n_rows <= _MANY_UNITS else 2
         results = dict[Form, Result]()
         while form not in results:

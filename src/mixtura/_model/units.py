@@ -1,5 +1,6 @@
 """Which rows belong together, and in what order."""
 
+import re
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from mixtura._arrays import Flags, Floats, Integers
 from mixtura._wording import named_row
 
+_MONTH = 365.25 / 12  # Days.
 _MOST_SKIPPED = 2  # Visits for each one that took place. With more, the times are merely uneven.
 
 
@@ -44,7 +46,7 @@ class Steps(NamedTuple):
 
     @staticmethod
     def of(units: Units, time: Any = None, interval: float | None = None) -> "Steps":
-        """Order the rows. Without an interval, one is found from times that are numbers."""
+        """Order the rows. Without an interval, one is found from the times. Dates count days."""
         keys = [units.of_rows] if time is None else [time, units.of_rows]
         order = np.lexsort(keys)
         is_first = np.diff(units.of_rows[order], prepend=-1) != 0
@@ -53,13 +55,18 @@ class Steps(NamedTuple):
             gaps = np.diff(time[order], prepend=time[:1])[~is_first]
             if not gaps.astype(bool).all():
                 place = np.flatnonzero(~is_first)[gaps.astype(bool).argmin()]
-                row, when = order[place], str(time[order[place]]).removesuffix(".0")
+                row = order[place]
+                when = re.sub(r"(T00:00:00)?(\.0+)?$", "", str(time[row]))
                 raise ValueError(
                     f"The time {when} is repeated in {units.named(row)}, in "
                     f"{named_row(order[place - 1])} and {named_row(row)}; a chain takes one step "
                     "at a time, so keep one of the rows, or tell the units apart."
                 )
-            interval = (interval or _interval(gaps)) if gaps.dtype.kind == "f" else None
+            gaps = gaps if gaps.dtype.kind == "f" else gaps / np.timedelta64(1, "D")
+            if not interval and len(gaps):
+                interval = (
+                    _interval_of_dates(time, gaps) if time.dtype.kind == "M" else _interval(gaps)
+                )
             if interval:
                 lengths[~is_first] = np.maximum(np.rint(gaps / interval), 1)
         places, of_rows = np.cumsum(lengths) - 1, np.empty_like(order)
@@ -74,9 +81,16 @@ class Steps(NamedTuple):
         return found
 
 
-def _interval(gaps: Floats) -> float | None:
-    if not len(gaps):
+def _interval_of_dates(dates: Any, gaps: Floats) -> float | None:
+    """Months count as equally long. A series of weekdays does not skip its weekends."""
+    if gaps.min() >= 28 and np.abs(gaps - _MONTH * (months := np.rint(gaps / _MONTH))).max() < 3:
+        return (own := _interval(months)) and own * _MONTH
+    if gaps.min() <= 1 and np.is_busday(dates.astype("datetime64[D]")).all() and gaps.max() > 2:
         return None
+    return _interval(gaps)
+
+
+def _interval(gaps: Floats) -> float | None:
     multiples = gaps / gaps.min()
     is_even = np.abs(multiples - np.rint(multiples)).max() < 0.01 and np.median(multiples) < 1.6
     return float(gaps.min()) if is_even and multiples.mean() <= 1 + _MOST_SKIPPED else None

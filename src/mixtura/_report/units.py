@@ -325,9 +325,7 @@ def _of_states(saved: SavedUnits, result: Result, found: Found, errors: Sequence
     side = 1.6 + 0.5 * min(K, 10)
     paint = partial(plots.draw_transitions, transitions=model.transitions)
     picture, _ = of_figure(paint, (side + 0.4, side), "The chance of each move")
-    lead = (
-        "The chance of each state with its 95% interval, and how long a stay is expected to last."
-    )
+    lead = "The chance of each state with its 95% interval, and the expected length of a stay."
     caption = "From the state of one step, the chance of each state at the next."
     moves = Section(
         "The transitions", lead, _across(range(K), lines, "state"), picture, caption, True
@@ -359,8 +357,10 @@ def _of_states(saved: SavedUnits, result: Result, found: Found, errors: Sequence
 
 
 def _chance(figure: Figure) -> Cell:
-    p, low, high = (round(own, 4) for own in (figure.estimate, figure.low, figure.high))
-    return Cell(percent(p), "" if math.isnan(low) else f"{percent(low)} to {percent(high)}")
+    p, low, high = figure.estimate, figure.low, figure.high
+    if math.isnan(low):  # It is on its boundary.
+        return Cell(percent(round(p, 4)))
+    return Cell(percent(p), f"{percent(low)} to {percent(high)}")
 
 
 def _duration(steps: float) -> str:

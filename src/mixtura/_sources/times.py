@@ -33,9 +33,7 @@ def as_times(values: Any) -> Any:
     is_day_first = _is_day_first(texts)
     dates = [_moment(own, is_day_first) for own in texts]
     if odd := [i for i, own in enumerate(texts) if own and dates[i] is None]:
-        place = min(
-            odd, key=lambda i: bool(_NUMBER.fullmatch(texts[i]))
-        )  # Among numbers, name the word.
+        place = min(odd, key=lambda i: bool(_NUMBER.fullmatch(texts[i])))  # A word, if any.
         raise ValueError(
             f"The time {texts[place]!r} in {named_row(int((places == place).argmax()))} is unlike "
             "the others, or no time; write all as numbers, or all as dates such as 2024-12-31."
