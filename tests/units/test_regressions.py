@@ -141,6 +141,13 @@ def test_differences_between_people_do_not_become_classes(gap, spread, chosen):
     assert not gap or np.mean(model.labels_ == z[model.units_]) > 0.95
 
 
+def test_on_many_units_the_sizes_grow_with_the_winner(monkeypatch):
+    monkeypatch.setattr("mixtura._fit.curves._MANY_UNITS", 100)
+    model = GrowthMixture(random_state=0).fit(*study(200)[:3])
+    assert (model.n_components_, model.degree_, model.random_effects_) == (2, 1, "slope")
+    assert (model.results_["n_components"].tolist(), model.notes_) == ([1, 2, 3], [])
+
+
 def test_growth_of_counts_finds_its_curve():
     rng, t = np.random.default_rng(0), np.arange(6.0)
     eta = np.where(rng.random((150, 1)) < 0.4, 0.5, t - 0.18 * t**2)

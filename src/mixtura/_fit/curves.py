@@ -36,7 +36,7 @@ from mixtura._parts.regression import (
 )
 from mixtura._rows import Block
 from mixtura._search import policy
-from mixtura._search.criteria import charge
+from mixtura._search.criteria import charge, judge
 from mixtura._types import AUTO
 from mixtura._wording import counted
 
@@ -162,11 +162,15 @@ class _Study:
         form = Form(response, **{name: own[0] for name, own in options.items()})
         sizes = self.specification.sizes
         n = len(sizes) if self._table.n_rows <= _MANY_UNITS else 2
-        results = dict[Form, Result]()
+        results, earlier = dict[Form, Result](), dict[Form, Result]()
         while form not in results:
             data, part = self._problem(form)
             asked = replace(self.specification, sizes=sizes[:n], parts=(part,))
-            result = results[form] = fit(data, asked, Procedure(self.seed))
+            result = fit(data, asked, Procedure(self.seed))
+            if (old := earlier.get(form)) and self.rank((form, old)) < self.rank((form, result)):
+                entries = {**result.choice.entries, **old.choice.entries}  # It missed an optimum.
+                result = replace(old, selection=judge(entries, old.choice.criterion, data))
+            results[form] = earlier[form] = result
             if n < len(sizes) and result.cell.n_components == sizes[n - 1]:
                 n, results = n + 1, {}
             form = self._improved(form, result, options)
