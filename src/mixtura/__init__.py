@@ -11,8 +11,6 @@ from mixtura import _forks  # noqa: F401  It must see every fork.
 from mixtura._version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from mixtura._cutoffs import CutOffs as CutOffs
-    from mixtura._cutoffs import cut_offs as cut_offs
     from mixtura._estimators.adaptation import adapt as adapt
     from mixtura._estimators.bayesian import BayesianGaussianMixture as BayesianGaussianMixture
     from mixtura._estimators.classifier import MixtureClassifier as MixtureClassifier
@@ -29,6 +27,8 @@ if TYPE_CHECKING:
     from mixtura._inference.comparison import compare_models as compare_models
     from mixtura._inference.covariates import CovariateEffects as CovariateEffects
     from mixtura._inference.covariates import relate_covariates as relate_covariates
+    from mixtura._inference.cutoffs import CutOffs as CutOffs
+    from mixtura._inference.cutoffs import cut_offs as cut_offs
     from mixtura._inference.dependence import bivariate_residuals as bivariate_residuals
     from mixtura._inference.errors import StandardErrors as StandardErrors
     from mixtura._inference.errors import standard_errors as standard_errors
@@ -95,8 +95,8 @@ _HOMES = {
     "CovariateEffects": "_inference.covariates",
     "relate_outcomes": "_inference.outcomes",
     "OutcomeMeans": "_inference.outcomes",
-    "cut_offs": "_cutoffs",
-    "CutOffs": "_cutoffs",
+    "cut_offs": "_inference.cutoffs",
+    "CutOffs": "_inference.cutoffs",
     "stability": "_inference.stability",
     "Stability": "_inference.stability",
     "DegenerateFitWarning": "_search.degeneracy",

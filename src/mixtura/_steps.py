@@ -30,7 +30,7 @@ from mixtura._sources.opening import as_column_if_flat, open_rows
 
 @dataclass(frozen=True)
 class EMStep:
-    """The model after so many iterations, and its total log-likelihood."""
+    """One step of `em_steps`: the `mixture` after an `iteration`, and its `log_likelihood`."""
 
     iteration: int
     mixture: Mixture
@@ -52,11 +52,25 @@ def em_steps(
     max_iter: int = MAX_ITER,
     random_state: Seed = None,
 ) -> Iterator[EMStep]:
-    """Textbook EM, a step at a time: the start, then each iteration until it converges.
+    """Run textbook EM, and yield an `EMStep` for the start and for each iteration.
 
-    `start` is a number of components to start by k-means++, or a `Mixture`, whose column types,
-    tails and noise the steps keep. `covariance_type` is "full", or "factor" for a start that has
-    factors. The other arguments are those of `GaussianMixture` and its `fit`.
+    Parameters
+    ----------
+    X, sample_weight, labels, errors : as for `GaussianMixture.fit`.
+    start : a number of components to start by k-means++, or a `Mixture`, whose column types, tails
+        and noise the steps keep.
+    covariance_type : by default "full", or "factor" for a start that has factors.
+    max_iter : the steps end here, if they have not converged before.
+    weight_type, noise, prior, fixed, random_state : as for `GaussianMixture`.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from mixtura import em_steps
+    >>> X = load_iris().data
+    >>> first, *_, last = em_steps(X, 3, random_state=0)
+    >>> first.iteration, last.log_likelihood > first.log_likelihood
+    (0, True)
     """
     given = start if isinstance(start, Mixture) else None
     if not given and not (isinstance(start, int | np.integer) and start >= 1):

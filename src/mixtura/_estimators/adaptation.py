@@ -32,7 +32,7 @@ def adapt(
     labels: Any = None,
     errors: Any = None,
 ) -> Mixture:
-    """A mixture moved towards a few new rows. A component that they miss stays where it is.
+    """Return a mixture moved towards a few new rows. A component that they miss stays put.
 
     A component that takes N of the rows moves the share N / (N + relevance) of the way to them.
 
@@ -42,6 +42,13 @@ def adapt(
     X, sample_weight, labels, errors : anything that `GaussianMixture.fit` takes.
     relevance : the number of rows that each component's old parameters are worth.
     parameters : those to move, of "weights", "means" and "covariances".
+
+    Examples
+    --------
+    >>> from mixtura import Mixture, adapt
+    >>> general = Mixture([0.5, 0.5], [0, 10], [1, 1])
+    >>> adapt(general, [1.0] * 16).means.ravel().round(2)
+    array([ 0.5, 10. ])
     """
     if not isinstance(mixture, Mixture):
         mixture = required_result(mixture, "adapt").mixture

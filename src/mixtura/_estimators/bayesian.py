@@ -22,17 +22,36 @@ _POSITIVE = Interval(Real, 0, None, closed="neither")
 
 
 class BayesianGaussianMixture(IterativeMixture):
-    """A Gaussian mixture fitted by variational Bayes. It replaces scikit-learn's.
+    """A Gaussian mixture fitted by variational Bayes, in the place of scikit-learn's.
 
-    `n_components` is an upper bound: merge and delete moves empty the components that the lower
-    bound does not want. The priors and their defaults are scikit-learn's, and the other arguments
-    are those of `GaussianMixture`. With `algorithm="em"` the default start is scikit-learn's too.
+    Parameters
+    ----------
+    n_components : an upper bound on K. Merge and delete moves empty the components that the lower
+        bound does not want.
+    covariance_type : "full", "tied", "diag" or "spherical".
+    weight_concentration_prior_type : "dirichlet_process" or "dirichlet_distribution".
+    weight_concentration_prior : by default 1 / K. A lower value favours fewer components.
+    mean_prior, mean_precision_prior : the centre of the means, by default that of X, and the number
+        of rows that it is worth, by default 1.
+    covariance_prior, degrees_of_freedom_prior : of the Wishart prior. By default the covariance of
+        X, and its number of columns.
+    algorithm : "auto" searches for the best optimum; "em" starts and iterates as scikit-learn does.
+    tol, reg_covar, max_iter, n_init, init_params, random_state, warm_start, verbose,
+        verbose_interval, device, checkpoint, weight_type : as for `GaussianMixture`.
 
     Attributes
     ----------
     Beside scikit-learn's:
     mixture_ : the `Mixture` of `weights_`, `means_` and `covariances_`.
     log_likelihood_ : the weighted total under `mixture_`.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_blobs
+    >>> from mixtura import BayesianGaussianMixture
+    >>> X, _ = make_blobs([140, 60], random_state=1)
+    >>> BayesianGaussianMixture(4, random_state=0).fit(X).weights_.round(1)
+    array([0.7, 0.3, 0. , 0. ])
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = IterativeMixture._parameter_constraints | {

@@ -24,7 +24,7 @@ from mixtura._wording import counted
 
 
 class MixtureClassifier(ClassifierMixin, Predictor):
-    """A mixture for each class, and Bayes' rule between them.
+    """A classifier that fits a mixture to each class, and applies Bayes' rule between them.
 
     Covariances are shrunk towards each other as far as cross-validation asks, so it ranges from
     linear and quadratic discriminant analysis to classes with many modes.
@@ -50,10 +50,11 @@ class MixtureClassifier(ClassifierMixin, Predictor):
 
     Examples
     --------
-    >>> import pandas as pd
-    >>> X = pd.DataFrame({"size": [1, 2, 3, 8, 9, 10], "coat": ["fur"] * 3 + ["hide"] * 3})
+    >>> import polars as pl
+    >>> from mixtura import MixtureClassifier
+    >>> X = pl.DataFrame({"size": [1, 2, 3, 8, 9, 10], "coat": ["fur"] * 3 + ["hide"] * 3})
     >>> model = MixtureClassifier(random_state=0).fit(X, ["cat"] * 3 + ["cow"] * 3)
-    >>> model.predict(pd.DataFrame({"size": [2.5], "coat": ["fur"]})).tolist()
+    >>> model.predict(pl.DataFrame({"size": [2.5], "coat": ["fur"]})).tolist()
     ['cat']
     """
 

@@ -34,7 +34,7 @@ PRIOR_CONSTRAINT = {"prior": [StrOptions(set(PRIORS)), None]}
 
 
 class GaussianMixture(IterativeMixture, WithCriteria):
-    """A Gaussian mixture fitted by maximum likelihood. It replaces scikit-learn's.
+    """A Gaussian mixture fitted by maximum likelihood, in the place of scikit-learn's.
 
     An explicit value of any of scikit-learn's arguments means what it means there.
 
@@ -51,8 +51,11 @@ class GaussianMixture(IterativeMixture, WithCriteria):
     n_init : how many times to run the whole procedure.
     init_params : by default k-means++ and k-means, in coordinates that do not depend on units.
     weights_init, means_init, precisions_init : a start. EM stays with the optimum it leads to.
+    warm_start : let `fit` go on from the last fit.
     fixed : any of "weights", "means" and "covariances". They stay at that start, or at the last fit
         under `warm_start`.
+    random_state : a seed or a generator.
+    verbose, verbose_interval : print the progress, at every so many iterations.
     algorithm : "auto" searches for the best optimum; "em" is textbook EM from one start.
     noise : True adds a uniform component over the bounding box; a number gives its density.
     prior : for few rows. "conjugate" is mclust's default prior; "auto" shrinks each covariance by
@@ -75,6 +78,15 @@ class GaussianMixture(IterativeMixture, WithCriteria):
         `covariances_`, `precisions_` and `precisions_cholesky_` are formed anew on each request.
     classes_ : each component's class name, if `labels` held names; else None.
     weight_type_, notes_ : how the weights were taken, or None; and sentences on what was decided.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_blobs
+    >>> from mixtura import GaussianMixture
+    >>> X, _ = make_blobs([140, 60], random_state=1)
+    >>> model = GaussianMixture(2, random_state=0).fit(X)
+    >>> model.weights_.round(2)
+    array([0.7, 0.3])
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {

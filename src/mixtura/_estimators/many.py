@@ -17,15 +17,25 @@ def fit_many(
     sample_weight: Any = None,
     labels: Any = None,
 ) -> list[Any]:
-    """A fitted clone of the estimator for each table, as if it had been fitted alone.
+    """Return a list with a fitted clone of the estimator for each table, as if fitted alone.
 
     Small tables run as one batch, which is many times faster than a loop. They may differ in rows.
     A table that cannot be fitted has its exception in its place, and a warning names it.
 
     Parameters
     ----------
+    estimator : any of mixtura's that clusters rows, such as `GaussianMixture(2)`.
     tables : anything that `fit` takes as X, for each table. A (T, n, d) array will do.
     sample_weight, labels : one for each table, or the name of a column that all of them have.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from mixtura import GaussianMixture, fit_many
+    >>> X = load_iris().data
+    >>> models = fit_many(GaussianMixture(1), [X[:50], X[50:100], X[100:]])
+    >>> [round(float(model.means_[0, 0]), 1) for model in models]
+    [5.0, 5.9, 6.6]
     """
     if not isinstance(estimator, MixtureEstimator):
         raise TypeError("fit_many takes an estimator of mixtura's, such as GaussianMixture(2).")

@@ -45,7 +45,7 @@ _FREE_BETWEEN_BATCHES = ("forgetting_rate", "random_state", "checkpoint", "verbo
 
 
 class MixtureModel(GaussianMixtureSearch):
-    """A mixture of any columns. It chooses K, the covariance family, each type and the tails.
+    """A mixture of columns of any type, which chooses K, the covariance family, types and tails.
 
     Gaussian and lognormal columns are correlated within a component. Every other column is
     independent of the rest given the component. Densities are in the data's own units.
@@ -67,7 +67,8 @@ class MixtureModel(GaussianMixtureSearch):
     fixed : what stays as in `start`: any of "weights", the "means" and "covariances" of the
         Gaussian and lognormal columns, and "independent" for all parameters of the others.
     forgetting_rate : the least share of the running statistics that `partial_fit` gives a batch.
-    criterion, noise, n_factors, and the rest : as for `GaussianMixtureSearch`.
+    criterion, random_state, noise, prior, n_factors, min_share, checkpoint, verbose, weight_type :
+        as for `GaussianMixtureSearch`.
 
     Attributes
     ----------
@@ -84,6 +85,15 @@ class MixtureModel(GaussianMixtureSearch):
     weights_, noise_weight_, log_likelihood_, n_parameters_ : of the winner.
     mixture_, best_estimator_, best_params_, results_ : as for `GaussianMixtureSearch`.
     notes_ : the columns that were left out, and what qualifies the choice.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_blobs
+    >>> from mixtura import MixtureModel
+    >>> X, _ = make_blobs([140, 60], random_state=1)
+    >>> model = MixtureModel(random_state=0).fit(X)
+    >>> model.n_clusters_, model.types_
+    (2, {0: 'gaussian', 1: 'gaussian'})
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
@@ -168,7 +178,11 @@ class MixtureModel(GaussianMixtureSearch):
 
         Examples
         --------
-        >>> MixtureModel(2).fit(answers, covariates=["GPA"]).conditional_.to_frame()
+        >>> from mixtura import Mixture, MixtureModel
+        >>> x, z = Mixture([0.7, 0.3], [0, 3], [1, 1]).sample(300, rng=0)
+        >>> model = MixtureModel(2, "gaussian", random_state=0)
+        >>> model.fit(x, covariates=z + [0, 1, 2] * 100).conditional_.names
+        ('intercept', 'x0')
         """
         more = {"strata": strata, "psu": psu, "window": (bin_width, truncation)}
         self._fit_with(covariates, X, sample_weight, labels, errors, **more)
@@ -297,7 +311,12 @@ class MixtureModel(GaussianMixtureSearch):
 
         Examples
         --------
-        >>> model.name_groups(["short", "long"], order="eruptions").cluster_names_
+        >>> from sklearn.datasets import make_blobs
+        >>> from mixtura import MixtureModel
+        >>> X, _ = make_blobs([140, 60], random_state=1)
+        >>> model = MixtureModel(2, "gaussian", random_state=0).fit(X)
+        >>> model.name_groups(["rare", "common"], order=[1, 0]).cluster_names_
+        ('rare', 'common')
         """
         kept = self.__mixtura_result__(), self._stream, self._fitted_settings
         self._adopt(kept[0].arranged(names, order))
@@ -337,7 +356,12 @@ class MixtureModel(GaussianMixtureSearch):
 
         Examples
         --------
-        >>> complete = MixtureModel().fit(table).impute(table)
+        >>> from sklearn.datasets import make_blobs
+        >>> from mixtura import MixtureModel
+        >>> X, _ = make_blobs([140, 60], random_state=1)
+        >>> model = MixtureModel(2, "gaussian", random_state=0).fit(X)
+        >>> model.impute([[-10, float("nan")]]).round()
+        array([[-10.,  -4.]])
         """
         return self._filled(X, None)
 

@@ -54,6 +54,7 @@ class MixtureOutlierDetector(OutlierMixin, Predictor):
     Examples
     --------
     >>> import numpy as np
+    >>> from mixtura import MixtureOutlierDetector
     >>> amounts = np.random.default_rng(0).lognormal(3, 1, (500, 2))
     >>> MixtureOutlierDetector(random_state=0).fit(amounts).predict([[20, 30], [0.02, 30]])
     array([ 1, -1])

@@ -28,7 +28,7 @@ from mixtura._wording import counted
 
 
 class MixtureRegressor(MultiOutputMixin, RegressorMixin, Predictor):
-    """The whole distribution p(y | x), which may be skewed, change its spread, or have branches.
+    """A regressor that predicts all of p(y | x), which may be skewed, vary in spread, or branch.
 
     A Gaussian mixture is fitted to x and y together. Given x, each component is a linear regression
     with a weight that depends on x. One component gives ridge regression. A column of words enters
@@ -52,6 +52,7 @@ class MixtureRegressor(MultiOutputMixin, RegressorMixin, Predictor):
     Examples
     --------
     >>> import numpy as np
+    >>> from mixtura import MixtureRegressor
     >>> x, noise = np.random.default_rng(0).normal(size=(2, 500))
     >>> model = MixtureRegressor(random_state=0).fit(x[:, None], 5 * x + noise)
     >>> model.predict_quantiles([[1.0]], [0.05, 0.95]).round()

@@ -48,6 +48,14 @@ class GaussianMixtureSearch(WithCriteria):
         or says why that fit cannot win.
     notes_ : how the rows were taken, and what qualifies the choice. The latter is also issued
         as one `SelectionWarning`.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_blobs
+    >>> from mixtura import GaussianMixtureSearch
+    >>> X, _ = make_blobs([140, 60], random_state=1)
+    >>> GaussianMixtureSearch(range(1, 4), ["full"], random_state=0).fit(X).best_params_
+    {'n_components': 2, 'covariance_type': 'full'}
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {

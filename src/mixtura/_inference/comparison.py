@@ -30,7 +30,7 @@ _FROM_THE_ROWS = ("g_squared", "chi_squared", "df", "vlmr_p_value")
 
 @dataclass(frozen=True, eq=False)
 class ModelComparison:
-    """A row for each model that was tried.
+    """The result of `compare_models`, with a row for each model that was tried.
 
     Attributes
     ----------
@@ -57,17 +57,27 @@ def compare_models(
     labels: Any = None,
     errors: Any = None,
 ) -> ModelComparison:
-    """Return the table of all models that a fitted estimator tried.
+    """Return a `ModelComparison`: the table of all models that a fitted estimator tried.
 
     It has the columns of `results_`, and `sabic`, `caic`, `relative_entropy`, `smallest_share`,
-    `n_replicated` and `chosen`. `tests` from `bootstrap_lrt` or `sequential_lrt` give `p_value` and
-    `p_value_is_bound`. The rows X of the fit give `vlmr_p_value` in the chosen family, and
-    `g_squared`, `chi_squared` and `df` if every column has levels. A test of K − 1 against K is in
-    the row of K. The other arguments are those of `standard_errors`.
+    `n_replicated` and `chosen`. A test of K − 1 against K is in the row of K.
+
+    Parameters
+    ----------
+    model : a fitted estimator.
+    X, labels, errors : the rows that it was fitted to. They give `vlmr_p_value` in the chosen
+        family, and `g_squared`, `chi_squared` and `df` if every column has levels.
+    tests : from `bootstrap_lrt` or `sequential_lrt`. They give `p_value` and `p_value_is_bound`.
+    sample_weight, strata, psu : the survey's design, as arrays or names. By default, the fit's.
 
     Examples
     --------
-    >>> compare_models(model, table).to_frame()
+    >>> from sklearn.datasets import make_blobs
+    >>> from mixtura import GaussianMixtureSearch, compare_models
+    >>> X, _ = make_blobs([140, 60], random_state=1)
+    >>> search = GaussianMixtureSearch(range(1, 4), ["full"], random_state=0).fit(X)
+    >>> compare_models(search, X).to_frame()["chosen"].to_list()
+    [False, True, False]
     """
     result, roles = required_result(model, "compare_models"), (sample_weight, labels, errors)
     study = None if X is None else Study.of(result, "compare_models", X, *roles, strata, psu)

@@ -27,7 +27,7 @@ _LARGEST_ERROR = 30.0
 
 @dataclass(frozen=True, eq=False)
 class CovariateEffects:
-    """Log odds of each group against the reference, whose own are 0.
+    """The result of `relate_covariates`: the log odds of each group against the reference.
 
     Attributes
     ----------
@@ -37,9 +37,12 @@ class CovariateEffects:
         infinite where the rows do not bound the coefficient.
     overall_statistic, overall_df, overall_p_value : (1 + p,), of the Wald test that the term's
         covariate has no effect on any group. The categories of one covariate share it.
+    reference : the number of that group, whose own log odds are 0.
+    level : of the intervals.
     baselines : for each categorical covariate, its first category.
     n_rows : the rows that have every covariate, and were used.
     notes : a sentence for each thing that qualifies the result.
+    unit : how the groups are numbered and named.
     """
 
     names: tuple[str, ...]
@@ -133,7 +136,9 @@ def relate_covariates(
     random_state: Seed = None,
     progress: bool = True,
 ) -> CovariateEffects:
-    """Regress the group on covariates, allowing for rows that are assigned wrongly.
+    """Regress the group on covariates, and return the `CovariateEffects`.
+
+    It is the three-step method, which allows for rows that are assigned wrongly.
 
     Parameters
     ----------
@@ -153,7 +158,14 @@ def relate_covariates(
 
     Examples
     --------
-    >>> relate_covariates(model, table, ["age", "region"]).to_frame()
+    >>> from sklearn.datasets import load_iris
+    >>> from mixtura import GaussianMixture, relate_covariates
+    >>> iris = load_iris().data
+    >>> X, width = iris[:, 2:], {"sepal width": iris[:, 1]}
+    >>> model = GaussianMixture(2, random_state=0).fit(X)
+    >>> effects = relate_covariates(model, X, width)
+    >>> effects.names, bool(effects.overall_p_value[1] < 0.001)
+    (('intercept', 'sepal width'), True)
     """
     wald.check_level(level)
     study = Study.of(model, "relate_covariates", X, sample_weight, labels, errors, strata, psu)

@@ -44,15 +44,29 @@ def bivariate_residuals(
     """Test each pair of columns that the model takes as independent within its components.
 
     It is the score test of one association that all components share: between the ranks of ordered
-    values, and between categories. The arguments are those of `standard_errors`.
+    values, and between categories.
 
-    Returns a Polars table with the worst pair first: the columns `first` and `second`, the χ²
-    `statistic`, its `p_value` and its `df`. The p-values are not adjusted for their number. They
-    are empty for a pair that the rows cannot test.
+    Parameters
+    ----------
+    model : a fitted estimator, a `Mixture`, or the path of a model file.
+    X, labels, errors : the rows that it was fitted to, as `fit` took them.
+    sample_weight, strata, psu : the survey's design, as arrays or names. By default, the fit's.
+
+    Returns
+    -------
+    A Polars table with the worst pair first: the columns `first` and `second`, the χ² `statistic`,
+    its `p_value` and its `df`. The p-values are not adjusted for their number. They are empty for a
+    pair that the rows cannot test.
 
     Examples
     --------
-    >>> bivariate_residuals(model, table).head(3)
+    >>> from sklearn.datasets import load_iris
+    >>> from mixtura import GaussianMixture, bivariate_residuals
+    >>> X = load_iris().data
+    >>> model = GaussianMixture(3, covariance_type="diag", random_state=0).fit(X)
+    >>> worst = bivariate_residuals(model, X).row(0, named=True)
+    >>> worst["p_value"] < 0.001
+    True
     """
     roles = sample_weight, labels, errors, strata, psu
     result, rows, design = study = Study.of(model, "bivariate_residuals", X, *roles)

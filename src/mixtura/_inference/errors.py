@@ -49,7 +49,7 @@ class GroupErrors(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class StandardErrors:
-    """Standard errors, shaped as in `Mixture`. An interval's low end is [0], its high end [1].
+    """The result of `standard_errors`. Its arrays are shaped as those of the `Mixture`.
 
     Attributes
     ----------
@@ -59,6 +59,8 @@ class StandardErrors:
     on_boundary : (K, m), the summaries that lie at a limit, such as a share of 0 or 1 or a variance
         at its floor. Small changes to the rows do not move them, so their errors say nothing.
     degrees_of_freedom : of Student's tails, or None.
+    weights_interval, means_interval, covariances_interval, summaries_interval,
+        degrees_of_freedom_interval : the low ends at [0] and the high ends at [1], at this `level`.
     n_boot : the replicates, or 0 if the errors come from the information matrix.
     n_failed : replicates that collapsed or did not converge, which are left out.
     notes : a sentence for each thing that qualifies the result.
@@ -144,7 +146,7 @@ def standard_errors(
     level: float = 0.95,
     progress: bool = True,
 ) -> StandardErrors:
-    """Return the standard errors and intervals of a model's shares and profiles.
+    """Return the `StandardErrors` and intervals of a model's shares and profiles.
 
     Parameters
     ----------
@@ -158,7 +160,12 @@ def standard_errors(
 
     Examples
     --------
-    >>> low, high = standard_errors(model, table).weights_interval
+    >>> from sklearn.datasets import make_blobs
+    >>> from mixtura import GaussianMixture, standard_errors
+    >>> X, _ = make_blobs([140, 60], random_state=1)
+    >>> model = GaussianMixture(2, random_state=0).fit(X)
+    >>> standard_errors(model, X).weights.round(2)
+    array([0.03, 0.03])
     """
     if n_boot:
         check_count(n_boot, 2)

@@ -24,7 +24,7 @@ _MOST_PARAMETERS, _MOST_ENTRIES = 3_000, 1 << 26  # Of all known groups together
 
 @dataclass(frozen=True, eq=False)
 class InvarianceTest:
-    """A small `p_value` says that the profiles differ between the known groups.
+    """The result of `invariance_test`. A small `p_value` says that the profiles differ.
 
     Attributes
     ----------
@@ -33,6 +33,7 @@ class InvarianceTest:
     names, n_rows : each known group's name, and its rows.
     shares : (known groups, the model's groups), which the test lets differ.
     notes : a sentence for each thing that qualifies the result.
+    unit : how the groups are numbered and named.
     """
 
     statistic: float
@@ -63,15 +64,26 @@ def invariance_test(
     labels: Any = None,
     errors: Any = None,
 ) -> InvarianceTest:
-    """Test that each component has the same profile in all known groups, whatever its share there.
+    """Test that the profiles are the same in all known groups, and return an `InvarianceTest`.
 
-    It is the score test against a model in which each known group has its own parameters. `groups`
-    is the name of a column of X, or a label for each row. The other arguments are those of
-    `standard_errors`, and the model is one that was fitted to the rows of all groups.
+    It is the score test against a model in which each known group has its own parameters. The
+    components' shares may differ between the known groups.
+
+    Parameters
+    ----------
+    model : a fitted estimator, a `Mixture` or a model file, fitted to the rows of all groups.
+    groups : the name of a column of X, or a label for each row.
+    X, labels, errors : the rows that it was fitted to, as `fit` took them.
+    sample_weight, strata, psu : the survey's design, as arrays or names. By default, the fit's.
 
     Examples
     --------
-    >>> invariance_test(model, table, "country").p_value
+    >>> from sklearn.datasets import make_blobs
+    >>> from mixtura import GaussianMixture, invariance_test
+    >>> X, _ = make_blobs([140, 60], random_state=1)
+    >>> model = GaussianMixture(2, random_state=0).fit(X)
+    >>> invariance_test(model, X, ["north", "south"] * 100).p_value > 0.05
+    True
     """
     study = Study.of(model, "invariance_test", X, sample_weight, labels, errors, strata, psu)
     (result, rows, design), weights = study, study.design.weights

@@ -44,15 +44,23 @@ _ROUGH_STARTS = 4  # More would raise the statistics of the data and of its repl
 
 @dataclass(frozen=True, eq=False)
 class LikelihoodRatioTest:
-    """A small `p_value` says that `n_components` are too few."""
+    """The result of `bootstrap_lrt`. A small `p_value` says that `n_components` are too few.
+
+    Attributes
+    ----------
+    statistic : 2 (log L of K + 1 components − log L of K).
+    n_boot, n_failed : the replicates, and those that are left out for a degenerate fit.
+    null_statistics : the statistic of each of the others.
+    design_effect : of strata and PSUs. The null statistics are multiplied by it.
+    """
 
     n_components: int
-    statistic: float  # 2 (log L of K + 1 components − log L of K)
+    statistic: float
     p_value: float
     n_boot: int
-    n_failed: int  # Replicates with a degenerate fit, which the p-value leaves out.
+    n_failed: int
     null_statistics: Floats = field(repr=False)
-    design_effect: float = 1.0  # Of strata and PSUs. The null statistics are multiplied by it.
+    design_effect: float = 1.0
 
     @property
     def is_bound(self) -> bool:
@@ -70,9 +78,12 @@ class LikelihoodRatioTest:
 
 
 class SequentialTests(list[LikelihoodRatioTest]):
-    """The tests of each K against K + 1, in turn."""
+    """The result of `sequential_lrt`: a list with the `LikelihoodRatioTest` of each K in turn.
 
-    n_components: int | None = None  # The first K that was not rejected, if there was one.
+    Its `n_components` is the first K that was not rejected, or None.
+    """
+
+    n_components: int | None = None
 
     def to_frame(self) -> "DataFrame":
         """Return a Polars table, with a row for each test."""
@@ -96,18 +107,31 @@ def bootstrap_lrt(
     noise: bool | float = False,
     progress: bool = True,
 ) -> LikelihoodRatioTest:
-    """Test K against K + 1, on data sets drawn from the fitted model of K components.
+    """Test K against K + 1 components by the bootstrap, and return a `LikelihoodRatioTest`.
 
-    Each keeps the gaps, sampling weights, labels and measurement errors of X, and is fitted by the
-    same procedure as X. Its rows are independent, so with `strata` or `psu` its statistic is
-    multiplied by their design effect on what the larger model adds (Rao and Scott 1984).
+    Data sets are drawn from the fitted model of K components. Each keeps the gaps, sampling
+    weights, labels and measurement errors of X, and is fitted by the same procedure as X.
 
-    `model` is a fitted estimator, whose column types, tails, prior, factors, ridge and noise both
-    sides of the test take. The `covariance_type` is by default the model's, or without one "full".
+    Parameters
+    ----------
+    X, sample_weight, labels, errors : as for `GaussianMixture.fit`.
+    n_components : K.
+    covariance_type : by default the model's, or without one "full".
+    n_boot : the number of data sets. The least p-value is 1 / (n_boot + 1).
+    random_state, progress : the seed, and whether to show the progress.
+    model : a fitted estimator, whose column types, tails, prior, factors, ridge and noise both
+        sides of the test take.
+    strata, psu : the survey's design. Drawn rows are independent, so their statistic is multiplied
+        by its design effect on what the larger model adds (Rao and Scott 1984).
+    noise : as for `GaussianMixture`.
 
     Examples
     --------
-    >>> bootstrap_lrt(table, 2, model=model, random_state=0).p_value
+    >>> from sklearn.datasets import make_blobs
+    >>> from mixtura import bootstrap_lrt
+    >>> X, _ = make_blobs([140, 60], random_state=1)
+    >>> bootstrap_lrt(X, 1, n_boot=19, random_state=0).p_value
+    0.05
     """
     check_count(n_boot, 1)
     if not isinstance(n_components, int | np.integer) or n_components < 1:
@@ -140,15 +164,25 @@ def sequential_lrt(
     errors: Any = None,
     progress: bool = True,
 ) -> SequentialTests:
-    """Run `bootstrap_lrt` for K = 1, 2, … until a p-value is above `alpha`.
+    """Run `bootstrap_lrt` for K = 1, 2, … until one stands, and return the `SequentialTests`.
 
-    The models have the types and the family of the fitted `model`. The last K to be tested is at
-    most `max_components`: by default 9, or the model's own if that is more. The result is the list
-    of tests, whose `n_components` is the first K that was not rejected, or None.
+    Parameters
+    ----------
+    model : a fitted estimator, whose types and covariance family the tested models have.
+    X, labels, errors : the rows that it was fitted to, as `fit` took them.
+    sample_weight, strata, psu : the survey's design, as arrays or names. By default, the fit's.
+    n_boot, random_state, progress : as for `bootstrap_lrt`.
+    alpha : the tests end at the first p-value above this.
+    max_components : the last K to test. By default 9, or the model's own if that is more.
 
     Examples
     --------
-    >>> sequential_lrt(model, table, 99, 0).to_frame()
+    >>> from sklearn.datasets import make_blobs
+    >>> from mixtura import GaussianMixture, sequential_lrt
+    >>> X, _ = make_blobs([140, 60], random_state=1)
+    >>> model = GaussianMixture(2, random_state=0).fit(X)
+    >>> sequential_lrt(model, X, n_boot=19, random_state=0).n_components
+    2
     """
     if not 0 < alpha < 1:
         raise ValueError(f"alpha must lie between 0 and 1, such as 0.05, not {alpha!r}.")

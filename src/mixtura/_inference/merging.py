@@ -16,7 +16,14 @@ from mixtura._model.posterior import cluster_responsibilities, most_likely_clust
 
 @dataclass(frozen=True, eq=False)
 class Clustering:
-    """One level of merging. Noise is never merged, and stays −1."""
+    """One level of `merge_components`. Noise is never merged, and stays −1.
+
+    Attributes
+    ----------
+    n_clusters, cluster_of_component : the number of clusters, and each component's.
+    entropy : of the rows' probabilities of the clusters, in total.
+    mixture : the `Mixture` whose components were merged.
+    """
 
     n_clusters: int
     cluster_of_component: Integers
@@ -37,7 +44,10 @@ class Clustering:
 
 
 class MergedClusters(list[Clustering]):
-    """The levels from K clusters down to 1, with the fewest that keep groups apart."""
+    """The result of `merge_components`: a list with a `Clustering` for K clusters down to 1.
+
+    Its `suggested_n_clusters` is the fewest that keep groups apart, and `at(n)` gives one level.
+    """
 
     suggested_n_clusters: int
 
@@ -48,9 +58,24 @@ class MergedClusters(list[Clustering]):
 
 
 def merge_components(mixture: Mixture, X: Any, sample_weight: Any = None) -> MergedClusters:
-    """Merge, again and again, the two clusters whose union lowers the entropy most.
+    """Merge a mixture's components into ever fewer clusters, and return the `MergedClusters`.
 
-    The suggested number is reached before the first merge of components of different groups.
+    Each step merges the two clusters whose union lowers the entropy most. The suggested number is
+    reached before the first merge of components of different groups.
+
+    Parameters
+    ----------
+    mixture : a `Mixture`, such as an estimator's `mixture_`.
+    X, sample_weight : an array or a data frame of rows, and their weights.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from mixtura import GaussianMixture, merge_components
+    >>> X = load_iris().data
+    >>> mixture = GaussianMixture(3, random_state=0).fit(X).mixture_
+    >>> merge_components(mixture, X).at(2).predict(X[[0, 50, 100]])
+    array([1, 0, 0])
     """
     if not isinstance(mixture, Mixture):
         raise TypeError("merge_components takes a Mixture, such as an estimator's mixture_.")

@@ -29,7 +29,7 @@ _FEWEST_ROWS = 1.5  # In a group, for a mean with an error.
 
 @dataclass(frozen=True, eq=False)
 class OutcomeMeans:
-    """Each group's mean of each outcome.
+    """The result of `relate_outcomes`: each group's mean of each outcome.
 
     Attributes
     ----------
@@ -39,8 +39,10 @@ class OutcomeMeans:
     statistic, df, p_value : (q,), of the Wald test that all groups have the same mean. The
         categories of one outcome share the test that all groups have the same shares.
     adjusted_for : the covariates that are held at their averages.
+    level : of the intervals.
     n_rows : (q,), the rows that have the outcome, and were used.
     notes : a sentence for each thing that qualifies the result.
+    unit : how the groups are numbered and named.
     """
 
     names: tuple[str, ...]
@@ -109,15 +111,29 @@ def relate_outcomes(
     random_state: Seed = None,
     progress: bool = True,
 ) -> OutcomeMeans:
-    """Compare the groups on outcomes, allowing for rows that are assigned wrongly.
+    """Compare the groups on outcomes, and return the `OutcomeMeans`.
 
-    It takes its arguments as `relate_covariates` does. Each outcome uses all the rows that have it.
-    With `covariates`, which are given as the outcomes are, the means are those that each group
-    would have at the covariates' averages. `categorical` may name variables of either kind.
+    It is the three-step BCH method, which allows for rows that are assigned wrongly.
+
+    Parameters
+    ----------
+    outcomes : an array, a data frame or a dict of columns, for the same rows; or the names of
+        columns of X. Text is a category. Each outcome uses all the rows that have it.
+    covariates : given in the same way. The means are then those that each group would have at the
+        covariates' averages.
+    categorical : the names or places of outcomes or covariates whose numbers are codes.
+    model, X, assignment, sample_weight, strata, psu, labels, errors, level, n_boot, random_state,
+        progress : as for `relate_covariates`.
 
     Examples
     --------
-    >>> relate_outcomes(model, table, ["income"], covariates=["age"]).pairwise()
+    >>> from sklearn.datasets import load_iris
+    >>> from mixtura import GaussianMixture, relate_outcomes
+    >>> iris = load_iris().data
+    >>> X, width = iris[:, 2:], {"sepal width": iris[:, 1]}
+    >>> model = GaussianMixture(2, random_state=0).fit(X)
+    >>> relate_outcomes(model, X, width).means.ravel().round(1)
+    array([2.9, 3.4])
     """
     wald.check_level(level)
     study = Study.of(model, "relate_outcomes", X, sample_weight, labels, errors, strata, psu)

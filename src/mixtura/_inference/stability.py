@@ -29,7 +29,9 @@ _DISSOLVED = 0.5  # At this index or below, no group of the refit corresponds to
 
 @dataclass(frozen=True, eq=False)
 class Stability:
-    """The Jaccard index of two groups is the share of the rows in either that are in both.
+    """The result of `stability`: how well each group comes back in refits.
+
+    The Jaccard index of two groups is the share of the rows in either that are in both.
 
     Attributes
     ----------
@@ -37,7 +39,8 @@ class Stability:
         which no row is assigned.
     dissolved : for each group, the share of refits in which that index was 0.5 or less.
     replicates : (n_boot − n_failed, groups), the index in each refit.
-    n_failed : resamples to which the model could not be fitted, which are left out.
+    n_boot, n_failed : the resamples, and those that could not be fitted and are left out.
+    unit : how the groups are numbered and named.
     """
 
     jaccard: Floats
@@ -65,12 +68,29 @@ def stability(
     errors: Any = None,
     progress: bool = True,
 ) -> Stability:
-    """Fit the same model to resamples of its rows from fresh starts, and look for each group.
+    """Refit a model to resamples from fresh starts, and return the `Stability` of each group.
 
     Groups are compared on the rows that the resample holds, each of them once: a few repeated rows
     would pass for a tight group. With `psu`, whole units are kept or dropped. K, the family and the
     types stay as they are, even if a search chose them. Where the model joins components into
     groups, each refit joins its own.
+
+    Parameters
+    ----------
+    model : a fitted estimator, a `Mixture`, or the path of a model file.
+    X, labels, errors : the rows that it was fitted to, as `fit` took them.
+    sample_weight, strata, psu : the survey's design, as arrays or names. By default, the fit's.
+    n_boot : the number of resamples.
+    random_state, progress : the seed, and whether to show the progress.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_blobs
+    >>> from mixtura import GaussianMixture, stability
+    >>> X, _ = make_blobs([140, 60], random_state=1)
+    >>> model = GaussianMixture(2, random_state=0).fit(X)
+    >>> stability(model, X, n_boot=10, random_state=0).jaccard
+    array([1., 1.])
     """
     check_count(n_boot, 1)
     study = Study.of(model, "stability", X, sample_weight, labels, errors, strata, psu)

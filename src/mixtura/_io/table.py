@@ -36,7 +36,7 @@ from mixtura._schema.spelling import Level
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Table:
-    """The result of `read_table`. An estimator takes it as X, with its weights and labels.
+    """A table that `read_table` read. An estimator takes it as X, with its weights and labels.
 
     Attributes
     ----------
@@ -109,7 +109,7 @@ def read_table(
     keep_codes: bool = False,
     categories: bool = False,
 ) -> Table:
-    """Read delimited or aligned text, a workbook, Parquet, .npy, or a file of SPSS, Stata or SAS.
+    """Read a `Table` from text, a workbook, Parquet, .npy, or a file of SPSS, Stata or SAS.
 
     Parameters
     ----------
@@ -128,6 +128,15 @@ def read_table(
     categories : also read the columns that hold words, for `MixtureModel`.
 
     Input that cannot be read with certainty raises a ValueError that names the line and the column.
+
+    Examples
+    --------
+    >>> from mixtura import read_table
+    >>> with open("sizes.csv", "w") as file:
+    ...     print("name;height;weight", "Ann;1,62;55", "Bo;1,80;81", sep="\\n", file=file)
+    >>> table = read_table("sizes.csv")
+    >>> table.columns, table.X.tolist()
+    (('height', 'weight'), [[1.62, 55.0], [1.8, 81.0]])
     """
     options = as_options(
         columns=columns,

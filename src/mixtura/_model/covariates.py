@@ -17,20 +17,26 @@ from mixtura._schema.cells import as_cells
 
 @dataclass(frozen=True, eq=False)
 class ConditionalMixture:
-    """A mixture with p(z_k = 1 | u) ∝ exp(β_kᵀ u), for covariates u.
+    """A mixture whose weights depend on covariates u, as p(z_k = 1 | u) ∝ exp(β_kᵀ u).
 
+    It comes from `MixtureModel.fit(X, covariates=...)` as `conditional_`, or from `load`.
     Covariates are an array or a frame, with the columns that were fitted. A row that lacks one, or
     has a category that the fit never saw, gets the mixture's own weights.
 
     Attributes
     ----------
     mixture : the components, with their shares of the fitted rows as weights.
+    design : how the covariates become terms.
     names : the terms: "intercept", each number, and "covariate=category" for all but the first.
     coefficients, standard_errors : (K, terms), in log odds against component 0.
 
-    Example
-    -------
-        ConditionalMixture.load("model.json").responsibilities(answers, students[["GPA"]])
+    Examples
+    --------
+    >>> from mixtura import Mixture, MixtureModel
+    >>> x, z = Mixture([0.7, 0.3], [0, 3], [1, 1]).sample(300, rng=0)
+    >>> model = MixtureModel(2, "gaussian", random_state=0).fit(x, covariates=z + [0, 1, 2] * 100)
+    >>> model.conditional_.prior([0, 3]).argmax(axis=1)
+    array([0, 1])
     """
 
     mixture: Mixture

@@ -50,7 +50,9 @@ NOISE = -1  # The value of z for noise.
 
 
 class Mixture:
-    """A mixture: p(x, z) = p(z) p(x | z), with p(z_k = 1) = π_k and x | z_k ~ N(μ_k, Σ_k).
+    """A mixture distribution, which scores, samples, conditions and imputes rows.
+
+    p(x, z) = p(z) p(x | z), with p(z_k = 1) = π_k and x | z_k ~ N(μ_k, Σ_k).
 
     With `variables`, columns may be of any type. Densities, `means` and `covariances` are in the
     data's own units, and in an array of floats a named level is given by its place in `levels`.
@@ -78,6 +80,14 @@ class Mixture:
     degrees_of_freedom : gives those columns Student's tails, with the covariances as their scales.
     likeness : what a `MixtureModel` learned to make drawn rows look like its own, as the model file
         holds it. It changes no density, and `marginal` and `condition` leave it behind.
+
+    Examples
+    --------
+    >>> from mixtura import Mixture
+    >>> mixture = Mixture(weights=[0.5, 0.5], means=[0, 4], covariances=[1, 1])
+    >>> mixture.responsibilities([0, 2]).round(2)
+    array([[1. , 0. ],
+           [0.5, 0.5]])
     """
 
     _schema: Schema
@@ -404,7 +414,15 @@ class Mixture:
 
 
 def load(path: PathLike) -> Mixture:
-    """Read a mixture written by `Mixture.save` or `mixtura fit`."""
+    """Return the `Mixture` in the file at `path`, which `Mixture.save` or `mixtura fit` wrote.
+
+    Examples
+    --------
+    >>> from mixtura import Mixture, load
+    >>> Mixture([0.5, 0.5], [0, 4], [1, 1]).save("model.json")
+    >>> load("model.json")
+    <Mixture of 2 components over 1 column>
+    """
     with document.opened(path) as (arguments, _):
         return Mixture(**arguments)
 

@@ -19,6 +19,12 @@ class Noise:
 
     A column of another type is uniform over the values that it can hold: levels, whole numbers,
     or the logarithms of lognormal and skewed ones.
+
+    Examples
+    --------
+    >>> from mixtura import Mixture, Noise
+    >>> Mixture([0.9], [0], [1], noise=Noise(0.1, low=-10, high=10)).predict([0, 8])
+    array([ 0, -1])
     """
 
     weight: float

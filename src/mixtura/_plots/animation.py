@@ -31,10 +31,22 @@ def save_animation(
     sample_weight: Any = None,
     fps: float = 5.0,
 ) -> None:
-    """Write the steps from `em_steps` as a GIF: the model over the rows, and its log-likelihood.
+    """Write the steps of EM as a GIF: the model over the rows, and its log-likelihood.
 
-    `columns` are the one or two to draw; the default is the two in which the last model's
-    components differ most. A long run is thinned to 60 frames, closest together at the start.
+    Parameters
+    ----------
+    steps : from `em_steps`. A long run is thinned to 60 frames, closest together at the start.
+    X, sample_weight : the rows to draw, and their weights.
+    path : the file to write.
+    columns : the one or two to draw. By default, the two in which the last components differ most.
+    fps : frames per second.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_blobs
+    >>> from mixtura import em_steps, save_animation
+    >>> X, _ = make_blobs([140, 60], random_state=1)
+    >>> save_animation(em_steps(X, 2, max_iter=2, random_state=0), X, "em.gif")
     """
     if Path(path).suffix.lower() != ".gif":
         raise ValueError(f"The animation is a GIF, so its name must end in .gif, not {path}.")

@@ -27,7 +27,20 @@ def plot_density(
     sample_weight: Any = None,
     ax: Axes | None = None,
 ) -> Figure:
-    """One column: its histogram, each group's weighted curve, and their sum."""
+    """Return a figure of one column: its histogram, each group's weighted curve, and their sum.
+
+    Parameters
+    ----------
+    mixture : a `Mixture` or a fitted estimator.
+    X, sample_weight : the rows to draw, if any, and their weights.
+    column : its name or position.
+    ax : the axes to draw in. By default, those of a new figure.
+
+    Examples
+    --------
+    >>> from mixtura import Mixture, plot_density
+    >>> figure = plot_density(Mixture([0.7, 0.3], [0, 3], [1, 1]))
+    """
     scene = Scene.of(mixture, X, sample_weight)
     j, *others = scene.axes(1, column)
     if others:
@@ -46,7 +59,23 @@ def plot_marginals(
     sample_weight: Any = None,
     figure: Figure | None = None,
 ) -> Figure:
-    """`plot_density` for each column, or for the 60 in which the groups differ most."""
+    """Return a figure with a `plot_density` for each column.
+
+    Parameters
+    ----------
+    mixture : a `Mixture` or a fitted estimator.
+    X, sample_weight : the rows to draw, if any, and their weights.
+    columns : those to draw. By default all, or the 60 in which the groups differ most.
+    figure : an empty figure to draw in. By default, a new one.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_blobs
+    >>> from mixtura import GaussianMixture, plot_marginals
+    >>> X, _ = make_blobs([140, 60], random_state=1)
+    >>> model = GaussianMixture(2, random_state=0).fit(X)
+    >>> figure = plot_marginals(model, X)
+    """
     scene = Scene.of(mixture, X, sample_weight)
     chosen = scene.axes(MOST_MARGINALS, columns)
     across = min(math.ceil(math.sqrt(len(chosen))), 5) if len(chosen) > 3 else len(chosen)

@@ -25,10 +25,23 @@ _CHOSEN: dict[str, Any] = {"marker": "o", "ms": 13, "mfc": "none", "color": INK,
 
 
 def plot_criteria(search: Any, *, ax: Axes | None = None) -> Figure:
-    """The criterion by K and family, as its excess over the chosen model's. Lower is better.
+    """Return a figure of each model's criterion, less the chosen model's. Lower is better.
 
     The four best families are named, and excluded fits are crosses. The scale is linear near the
     chosen model and logarithmic far from it.
+
+    Parameters
+    ----------
+    search : a fitted `GaussianMixtureSearch` or `MixtureModel`.
+    ax : the axes to draw in. By default, those of a new figure.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_blobs
+    >>> from mixtura import GaussianMixtureSearch, plot_criteria
+    >>> X, _ = make_blobs([140, 60], random_state=1)
+    >>> search = GaussianMixtureSearch(range(1, 4), ["full", "tied"], random_state=0).fit(X)
+    >>> figure = plot_criteria(search)
     """
     if not (result := result_of(search)) or not (selection := result.selection):
         raise TypeError("plot_criteria takes a fitted GaussianMixtureSearch or MixtureModel.")
@@ -64,7 +77,20 @@ def plot_criteria(search: Any, *, ax: Axes | None = None) -> Figure:
 
 
 def plot_convergence(fit: Any, *, ax: Axes | None = None) -> Figure:
-    """The objective at each iteration, of a fitted estimator or of the steps from `em_steps`."""
+    """Return a figure of the objective at each iteration of EM.
+
+    Parameters
+    ----------
+    fit : a fitted estimator, or the steps from `em_steps`.
+    ax : the axes to draw in. By default, those of a new figure.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from mixtura import em_steps, plot_convergence
+    >>> X = load_iris().data
+    >>> figure = plot_convergence(em_steps(X, 3, random_state=0))
+    """
     if not (result := result_of(fit)) and not isinstance(fit, Iterable):
         raise TypeError("plot_convergence takes a fitted estimator of mixtura's, or EM's steps.")
     trace = result.trace.tolist() if result else [step.log_likelihood for step in fit]
@@ -86,9 +112,22 @@ def draw_trace(ax: Axes, trace: Sequence[float], objective: str) -> None:
 
 
 def plot_entropy(levels: "MergedClusters", *, ax: Axes | None = None) -> Figure:
-    """The entropy at each level of `merge_components`, with the suggested number of clusters.
+    """Return a figure of the entropy at each number of clusters, with the suggested number.
 
     It falls steeply while overlapping components merge, and levels off at separate clusters.
+
+    Parameters
+    ----------
+    levels : from `merge_components`.
+    ax : the axes to draw in. By default, those of a new figure.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from mixtura import GaussianMixture, merge_components, plot_entropy
+    >>> X = load_iris().data
+    >>> model = GaussianMixture(3, random_state=0).fit(X)
+    >>> figure = plot_entropy(merge_components(model.mixture_, X))
     """
     if not hasattr(levels, "suggested_n_clusters"):
         raise TypeError("plot_entropy takes the result of merge_components.")

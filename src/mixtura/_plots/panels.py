@@ -42,7 +42,7 @@ def plot_three_panels(
     rng: Seed = 0,
     figure: Figure | None = None,
 ) -> Figure:
-    """The joint p(x, z), the marginal p(x) and the responsibilities p(z | x), side by side.
+    """Return a figure of the joint p(x, z), the marginal p(x) and the responsibilities p(z | x).
 
     In the third panel a point's colour is Σ_k γ_k × the colour of k. A blend of two colours can
     look like a third, so a ring marks each point whose largest responsibility is under 0.9.
@@ -54,7 +54,16 @@ def plot_three_panels(
     z : each row's true group, −1 for noise. Without it, the first panel shows the most likely.
     columns : one or two to draw. With more than two, the default is the projection that best
         separates the groups. Responsibilities always come from whole rows.
+    sample_weight : the weights of the rows.
     figure : an empty figure to draw in.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_blobs
+    >>> from mixtura import GaussianMixture, plot_three_panels
+    >>> X, _ = make_blobs([140, 60], random_state=1)
+    >>> model = GaussianMixture(2, random_state=0).fit(X)
+    >>> figure = plot_three_panels(model, X)
     """
     model, mixture, drawn = mixture, mixture_of(mixture), None
     if X is None:

@@ -48,13 +48,26 @@ def plot_profiles(
     columns: Columns = None,
     ax: Axes | None = None,
 ) -> Figure:
-    """Each group's means, in overall standard deviations from the overall mean.
+    """Return a figure of each group's means, in standard deviations from the overall mean.
 
     A few profiles share one axis, with bands of one standard deviation each way. Many are drawn
-    side by side as bars, for the 24 largest groups. With `errors` from `standard_errors`,
-    whiskers show the interval of each mean. Of more than 40 columns, the default is the 40 in
-    which the groups differ most. A skewed column counts in logarithms, and a category by its
-    share. Shares alone, or ratings on one scale, are drawn as they are.
+    side by side as bars, for the 24 largest groups. A skewed column counts in logarithms, and a
+    category by its share. Shares alone, or ratings on one scale, are drawn as they are.
+
+    Parameters
+    ----------
+    mixture : a `Mixture` or a fitted estimator.
+    errors : from `standard_errors`. Whiskers then show the interval of each mean.
+    columns : those to draw. By default all, or the 40 in which the groups differ most.
+    ax : the axes to draw in. By default, those of a new figure.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from mixtura import GaussianMixture, plot_profiles
+    >>> X = load_iris().data
+    >>> model = GaussianMixture(2, random_state=0).fit(X)
+    >>> figure = plot_profiles(model)
     """
     scene = Scene.of(mixture)
     check_errors(errors, mixture_of(mixture))

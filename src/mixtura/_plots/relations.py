@@ -25,7 +25,21 @@ _FARTHEST = 100.0  # An odds ratio beyond this, either way, is drawn at the edge
 
 
 def plot_covariates(effects: "CovariateEffects", *, ax: Axes | None = None) -> Figure:
-    """The odds ratios from `relate_covariates` with their intervals, for the first 30 terms."""
+    """Return a figure of the odds ratios with their intervals, for the first 30 terms.
+
+    Parameters
+    ----------
+    effects : from `relate_covariates`.
+    ax : the axes to draw in. By default, those of a new figure.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from mixtura import GaussianMixture, relate_covariates, plot_covariates
+    >>> X = load_iris().data
+    >>> model = GaussianMixture(2, random_state=0).fit(X[:, 2:])
+    >>> figure = plot_covariates(relate_covariates(model, X[:, 2:], X[:, :2]))
+    """
     if not hasattr(effects, "odds_ratios"):
         raise TypeError("plot_covariates takes the result of relate_covariates.")
     figure, ax = one_panel(ax, (6.4, max(covariates_height(effects), 3.0)))
@@ -34,7 +48,21 @@ def plot_covariates(effects: "CovariateEffects", *, ax: Axes | None = None) -> F
 
 
 def plot_outcomes(outcomes: "OutcomeMeans", *, figure: Figure | None = None) -> Figure:
-    """The means from `relate_outcomes` with their intervals, a panel for each of the first 24."""
+    """Return a figure of the groups' means with their intervals, for the first 24 outcomes.
+
+    Parameters
+    ----------
+    outcomes : from `relate_outcomes`.
+    figure : an empty figure to draw in. By default, a new one.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from mixtura import GaussianMixture, relate_outcomes, plot_outcomes
+    >>> X = load_iris().data
+    >>> model = GaussianMixture(2, random_state=0).fit(X[:, 2:])
+    >>> figure = plot_outcomes(relate_outcomes(model, X[:, 2:], X[:, :2]))
+    """
     if not hasattr(outcomes, "means_interval") or not hasattr(outcomes, "names"):
         raise TypeError("plot_outcomes takes the result of relate_outcomes.")
     n = min(len(outcomes.names), MOST_OUTCOMES)

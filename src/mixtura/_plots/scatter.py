@@ -25,9 +25,22 @@ def plot_pairs(
     sample_weight: Any = None,
     figure: Figure | None = None,
 ) -> Figure:
-    """Each pair of columns, with the ellipse that holds 95% of each group.
+    """Return a figure of each pair of columns, with the ellipse that holds 95% of each group.
 
-    Of more than five columns, the default is the five in which the groups differ most.
+    Parameters
+    ----------
+    mixture : a `Mixture` or a fitted estimator.
+    X, sample_weight : the rows to draw, if any, and their weights.
+    columns : those to draw. By default all, or the five in which the groups differ most.
+    figure : an empty figure to draw in. By default, a new one.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_blobs
+    >>> from mixtura import GaussianMixture, plot_pairs
+    >>> X, _ = make_blobs([140, 60], random_state=1)
+    >>> model = GaussianMixture(2, random_state=0).fit(X)
+    >>> figure = plot_pairs(model, X)
     """
     scene = Scene.of(mixture, X, sample_weight)
     chosen = scene.paired(MOST_PAIRED_COLUMNS)
@@ -44,7 +57,22 @@ def plot_pairs(
 def plot_projection(
     mixture: Any, X: Any = None, *, sample_weight: Any = None, ax: Axes | None = None
 ) -> Figure:
-    """The plane that best separates the groups, with the ellipse that holds 95% of each."""
+    """Return a figure of the plane that best separates the groups, with their 95% ellipses.
+
+    Parameters
+    ----------
+    mixture : a `Mixture` or a fitted estimator.
+    X, sample_weight : the rows to draw, if any, and their weights.
+    ax : the axes to draw in. By default, those of a new figure.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from mixtura import GaussianMixture, plot_projection
+    >>> X = load_iris().data
+    >>> model = GaussianMixture(2, random_state=0).fit(X)
+    >>> figure = plot_projection(model, X)
+    """
     scene = Scene.of(mixture, X, sample_weight).head(MOST_POINTS)
     _require_two(scene.mixture.n_columns)
     figure, ax = one_panel(ax)

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from mixtura._arrays import Floats, Integers
-from mixtura._cutoffs import CutOffs, cut_offs
 from mixtura._data.dataset import Dataset
 from mixtura._data.design import Design
 from mixtura._data.sampling import distinct
@@ -17,6 +16,7 @@ from mixtura._data.source import LocalSource
 from mixtura._fit.groups import groups_of, sample_for_groups
 from mixtura._fit.result import Result
 from mixtura._inference.comparison import ModelComparison, comparison_of
+from mixtura._inference.cutoffs import CutOffs, cut_offs
 from mixtura._inference.dependence import MOST_DRAWN, bivariate_residuals
 from mixtura._inference.errors import StandardErrors, standard_errors
 from mixtura._inference.frames import Unit

@@ -27,15 +27,37 @@ def models_table(estimator: Any, *, tests: Iterable[LikelihoodRatioTest] = ()) -
 
     It is `compare_models(estimator, tests=tests).to_frame()`. Give that function the rows too, for
     the tests that need them.
+
+    Parameters
+    ----------
+    estimator : a fitted estimator.
+    tests : from `bootstrap_lrt` or `sequential_lrt`.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_blobs
+    >>> from mixtura import GaussianMixtureSearch, models_table
+    >>> X, _ = make_blobs([140, 60], random_state=1)
+    >>> search = GaussianMixtureSearch(range(1, 4), ["full"], random_state=0).fit(X)
+    >>> models_table(search)["n_parameters"].to_list()
+    [5, 11, 17]
     """
     return comparison_of(required_result(estimator, "models_table"), tests).to_frame()
 
 
 def profiles_table(mixture: Any, *, errors: StandardErrors | None = None) -> "DataFrame":
-    """A Polars table with a row for each component and column, as in profiles.csv.
+    """Return a Polars table with a row for each component and column, as in profiles.csv.
 
     `mixture` is a `Mixture` or a fitted estimator, and `errors` come from `standard_errors`.
     Where components are joined, the columns that start with `cluster_` describe the whole group.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_blobs
+    >>> from mixtura import GaussianMixture, profiles_table
+    >>> X, _ = make_blobs([140, 60], random_state=1)
+    >>> len(profiles_table(GaussianMixture(2, random_state=0).fit(X)))
+    4
     """
     result, mixture = result_of(mixture), mixture_of(mixture)
     check_errors(errors, mixture)

@@ -10,8 +10,8 @@ from mixtura._plots.scene import Scene
 from mixtura._report.analysis import Analysis
 
 if TYPE_CHECKING:
-    from mixtura._cutoffs import CutOffs
     from mixtura._inference.covariates import CovariateEffects
+    from mixtura._inference.cutoffs import CutOffs
     from mixtura._inference.outcomes import OutcomeMeans
 
 

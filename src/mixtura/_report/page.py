@@ -63,6 +63,7 @@ def save_report(
     X, sample_weight, labels : what it was fitted to. A `Table` brings its weights and labels, and
         its notes.
     measurement_errors : the `errors` that `fit` was given, unless a `Table` brings them.
+    path : the file to write.
     id : a column of X that was not fitted, by which to name rows. The default is their numbers.
     title : the heading.
     notes : sentences on what was read and left out.
@@ -74,6 +75,13 @@ def save_report(
     strata, psu : the survey's design. Like the weights, by default that of the fit.
     clusters : a number of groups to merge the components into, or "auto" for those that gaps
         divide. The default is the estimator's own groups.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_blobs
+    >>> from mixtura import GaussianMixture, save_report
+    >>> X, _ = make_blobs([140, 60], random_state=1)
+    >>> save_report(GaussianMixture(2, random_state=0).fit(X), X, "report.html")
     """
     from mixtura._report import pictures  # The command line has another process load Matplotlib.
 

@@ -40,8 +40,8 @@ from mixtura._plots.views import best_view
 from mixtura._report.gallery import Picture, Pictures, Subject
 
 if TYPE_CHECKING:
-    from mixtura._cutoffs import CutOffs
     from mixtura._inference.covariates import CovariateEffects
+    from mixtura._inference.cutoffs import CutOffs
     from mixtura._inference.outcomes import OutcomeMeans
 
 _STYLE = {

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False)
 class CutOffs:
-    """The values at which the likeliest group of one column changes.
+    """The result of `cut_offs`: the values at which the likeliest group of one column changes.
 
     Attributes
     ----------
@@ -33,6 +33,7 @@ class CutOffs:
     error_rates : (groups,), the share of each that they give to another. Of two groups, these are
         one less the sensitivity and one less the specificity.
     error_rate : that share of all rows, apart from noise.
+    level : of the intervals.
     notes : a sentence for each thing that qualifies the result.
     """
 
@@ -67,7 +68,7 @@ def cut_offs(
     errors: Any = None,
     level: float = 0.95,
 ) -> CutOffs:
-    """Return the cut-offs between the groups of one column, with intervals and error rates.
+    """Return the `CutOffs` between the groups of one column, with intervals and error rates.
 
     An interval holds the values around the cut-off at which the log odds of its two groups do not
     differ significantly from 0, by their sandwich error. It takes the model's form as given.
@@ -81,8 +82,11 @@ def cut_offs(
 
     Examples
     --------
-    >>> found = cut_offs(MixtureModel().fit(waiting), waiting)
-    >>> found.thresholds, found.interval, found.error_rates
+    >>> from mixtura import GaussianMixture, Mixture, cut_offs
+    >>> x, _ = Mixture([0.5, 0.5], [0, 4], [1, 1]).sample(500, rng=0)
+    >>> found = cut_offs(GaussianMixture(2, random_state=0).fit(x), x)
+    >>> found.thresholds.round(), found.interval.shape
+    (array([2.]), (2, 1))
     """
     wald.check_level(level)
     study = Study.of(model, "cut_offs", X, sample_weight, labels, errors, strata, psu)
