@@ -16,6 +16,7 @@ from mixtura._model.parameters import ClassName
 from mixtura._rows import UNKNOWN
 from mixtura._schema.cells import distinct
 from mixtura._schema.spelling import joined_note, key_of, spellings_of, text_of
+from mixtura._wording import counted
 
 Classes = tuple[ClassName, ...] | None
 
@@ -35,6 +36,12 @@ def as_labels(labels: Any, n_rows: int, classes: Classes = None) -> tuple[Intege
     named = classes_among(label_counts(values), warn=classes is None)
     classes = classes or named
     return encoded(values, named and classes), classes
+
+
+def check_labels(n_labelled: int, K: int) -> None:
+    """Refuse labels that name more components than there are."""
+    if n_labelled > K:
+        raise ValueError(f"The labels are out of range for {counted(K, 'component')}.")
 
 
 def label_array(labels: Any) -> np.ndarray:

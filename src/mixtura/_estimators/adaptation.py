@@ -11,6 +11,7 @@ from mixtura._arrays import Floats
 from mixtura._batch import take
 from mixtura._covariance.forms import Matrices
 from mixtura._data.dataset import Dataset
+from mixtura._data.labels import check_labels
 from mixtura._fit.result import required_result
 from mixtura._fit.specification import parameter_names
 from mixtura._model.mixture import Mixture, arguments_of, density_of, is_gaussian, matrices_of
@@ -60,8 +61,7 @@ def adapt(
 
     opened = open_for_mixture(mixture, X, sample_weight, labels, errors)
     data = Dataset.of(opened.source, opened.schema, partial=True)
-    if data.n_labelled > K:
-        raise ValueError(f"The labels are out of range for {K} components.")
+    check_labels(data.n_labelled, K)
     model, estimate = density_of(mixture).for_errors(opened.has_errors)
     with thread_pool():
         counts, (found,) = data.source.expect(model, estimate).statistics

@@ -20,7 +20,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from mixtura._arrays import Floats, Integers
 from mixtura._data.dataset import Dataset, reweighted
 from mixtura._data.design import Design, Sampling, signature_of
-from mixtura._data.labels import classes_among
+from mixtura._data.labels import check_labels, classes_among
 from mixtura._data.weights import AUTO, SAMPLING
 from mixtura._estimators.scores import (
     hidden,
@@ -46,7 +46,14 @@ from mixtura._search.criteria import Criteria
 from mixtura._search.degeneracy import DegenerateFitWarning
 from mixtura._sources.checkpoint import resumable
 from mixtura._sources.fitted import open_for_mixture
-from mixtura._sources.opening import Opened, is_lazy_frame, is_path, is_table, open_rows
+from mixtura._sources.opening import (
+    Opened,
+    is_lazy_frame,
+    is_path,
+    is_table,
+    open_rows,
+    without_columns,
+)
 from mixtura._sources.strata import Surveyed, surveyed
 from mixtura._threads import thread_pool
 
@@ -209,8 +216,7 @@ class MixtureEstimator(DensityMixin, BaseEstimator):
         data = Dataset.of(opened.source, opened.schema, partial=True, weight_type=kind)
         if opened.rows is not None:  # The fit's own rows give the fit's own criteria.
             data = data.without(np.flatnonzero(result.strays.among(opened.rows.X)))
-        if data.n_labelled > (K := result.cell.n_components):
-            raise ValueError(f"The labels are out of range for {K} components.")
+        check_labels(data.n_labelled, result.cell.n_components)
         if U is not None:  # As in the fit, a row that lacks a covariate does not count.
             gamma = np.nan_to_num(responsibilities(opened, result, U))
             data = data.without(np.flatnonzero(np.isnan(U).any(axis=1)))
@@ -341,7 +347,7 @@ class MixtureEstimator(DensityMixin, BaseEstimator):
         else:
             classes = fitted.classes
             if unused := (self._role_columns - roles) & set(column_names(X) or ()):
-                X = X[[name for name in X.columns if name not in unused]]
+                X = without_columns(X, unused)
 
         if ready := type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in _FLOATS:
             self._check_columns(X, reset)

@@ -27,7 +27,7 @@ from mixtura._fit.likeness import with_likeness
 from mixtura._fit.naming import Order
 from mixtura._fit.result import Result
 from mixtura._fit.specification import DEFAULT_SIZES, Procedure, Specification, parameter_names
-from mixtura._inputs import column_names
+from mixtura._inputs import as_floats, column_names
 from mixtura._model.mixture import NOISE, Mixture, Seed, filled, sample_rows, schema_of
 from mixtura._model.variables import ASKED, STRUCTURES, TAILS, Types, asked_variables
 from mixtura._parts.held import Known
@@ -446,7 +446,7 @@ class MixtureModel(GaussianMixtureSearch):
         if fitted is None or fitted.mixture.n_columns == 1:
             X = as_column_if_flat(X, fitted.columns if fitted else None)
         if is_array_like(X) and as_cells(X) is None:
-            X = np.ma.filled(X.astype(float), np.nan) if np.ma.isMaskedArray(X) else X
+            X = as_floats(X) if isinstance(X, np.ma.MaskedArray) else X
             X = check_array(X, dtype=[np.float64, np.float32], ensure_all_finite=False)
         if fitted is not None:
             return open_for_mixture(fitted.mixture, X, sample_weight, labels, errors)

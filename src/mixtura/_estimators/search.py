@@ -102,8 +102,7 @@ class GaussianMixtureSearch(WithCriteria):
 
     def _current_result(self) -> Result:
         best = self.best_estimator_.__mixtura_result__()
-        whole = replace(best, selection=self._selection).with_mixture(best.mixture, best.density)
-        return whole.with_clusters(*self._groups)
+        return best.annotated(selection=self._selection).with_clusters(*self._groups)
 
     def _specification(self, n_columns: int) -> Specification:
         ridge = None if self.reg_covar == "auto" else float(self.reg_covar)

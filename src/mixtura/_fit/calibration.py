@@ -20,9 +20,10 @@ from mixtura._search import policy, prediction
 Refit = Callable[[Sequence[Block]], Sequence[Mixture | None]]
 
 _BEYOND_ALL = 1e300  # The surprise of a row that no fit could score. It can only raise p-values.
+_RATE = 0.01  # The smallest p-value of interest, where no detector names one.
 
 
-def calibrate(result: Result, data: Dataset, seed: int = 0, rate: float = 0.01) -> Calibration:
+def calibrate(result: Result, data: Dataset, seed: int = 0) -> Calibration:
     """Return the calibration of a fitted model, from the rows that it was fitted to."""
 
     def refit(blocks: Sequence[Block]) -> list[Mixture | None]:
@@ -32,7 +33,7 @@ def calibrate(result: Result, data: Dataset, seed: int = 0, rate: float = 0.01) 
             for own in fit_blocks(blocks, result.specification, procedure)
         ]
 
-    return cross_conformal(refit, data, seed, rate, prediction.FOLDS_TO_CALIBRATE)
+    return cross_conformal(refit, data, seed, _RATE, prediction.FOLDS_TO_CALIBRATE)
 
 
 def cross_conformal(

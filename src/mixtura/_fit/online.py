@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from mixtura._data.dataset import Dataset
+from mixtura._data.labels import check_labels
 from mixtura._data.sample import Sample
 from mixtura._data.sampling import distinct
 from mixtura._em.loop import Step
@@ -74,8 +75,7 @@ def check(known: Result, specification: Specification, batch: Dataset) -> None:
             "The labels are class names, but the components have none; "
             "give the first partial_fit all the names as classes."
         )
-    if batch.n_labelled > (K := known.cell.n_components):
-        raise ValueError(f"The labels are out of range for {K} components.")
+    check_labels(batch.n_labelled, known.cell.n_components)
 
 
 def update(

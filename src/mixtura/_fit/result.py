@@ -109,12 +109,15 @@ class Result:
         vars(changed)["mixture"] = mixture
         return changed
 
+    def annotated(self, **fields: Any) -> "Result":
+        """Return the same fit with other fields beside it. It keeps its very `mixture`."""
+        return replace(self, **fields).with_mixture(self.mixture, self.density)
+
     def with_clusters(
         self, clusters: tuple[int, ...] | None, names: tuple[str, ...] | None = None
     ) -> "Result":
         """Return the same fit with other groups."""
-        changed = replace(self, clusters=clusters, cluster_names=names)
-        return changed.with_mixture(self.mixture, self.density)
+        return self.annotated(clusters=clusters, cluster_names=names)
 
     def arranged(self, names: Sequence[str] | None, order: Order) -> "Result":
         """Return the same fit with its groups in this order, and with these names."""

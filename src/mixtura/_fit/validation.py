@@ -9,10 +9,9 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from mixtura._arrays import Flags, Floats
-from mixtura._batch import along, mapped
 from mixtura._data.dataset import Dataset
 from mixtura._data.source import LocalSource
-from mixtura._fit.borrowing import FEWEST_ROWS_OF_A_GROUP
+from mixtura._fit.borrowing import LONE
 from mixtura._fit.entry import fit
 from mixtura._fit.folds import Folds, rough_fits, without_few_gaps
 from mixtura._fit.result import Result
@@ -23,7 +22,7 @@ from mixtura._parts.model import Estimate, Model, Statistics
 from mixtura._parts.normal import Moments
 from mixtura._parts.part import Part
 from mixtura._parts.priors import Shrinkage
-from mixtura._parts.shared import Shared
+from mixtura._parts.shared import Shared, overall
 from mixtura._rows import Block
 from mixtura._search import prediction
 
@@ -102,11 +101,11 @@ def fit_validated(
 
 def are_lone(density: Density, statistics: Statistics, rows: Block, one_row: float) -> Flags:
     """Flag the components of fewer than three rows, of which each has at most this share."""
-    few, counts = FEWEST_ROWS_OF_A_GROUP - 0.5, statistics.counts[0]
-    if not (light := counts < few * one_row * counts.sum()).any():
+    counts = statistics.counts[0]
+    if not (light := counts < LONE * one_row * counts.sum()).any():
         return light
     gamma = density.scores(rows.unweighted, "responsibilities").responsibilities
-    return light & (gamma.sum(axis=0) < few)
+    return light & (gamma.sum(axis=0) < LONE)
 
 
 def without(density: Density, dropped: Flags) -> Density:
@@ -176,9 +175,7 @@ class _Smoothed(Shared):
         return self.inner.statistics(given, x, gamma, N)
 
     def maximise(self, averages: Any, N: Floats, previous: Any) -> Any:
-        shares = N / N.sum(axis=1, keepdims=True)
-        overall = mapped(lambda own: (along(shares, own) * own).sum(1, keepdims=True), averages)
-        smoothed = self.inner.pooled(averages, overall, self.rows / (N + self.rows))
+        smoothed = self.inner.pooled(averages, overall(averages, N), self.rows / (N + self.rows))
         return self.inner.maximise(smoothed, N + self.rows, previous)
 
 

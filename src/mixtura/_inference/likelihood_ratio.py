@@ -12,6 +12,7 @@ from mixtura import _progress
 from mixtura._arrays import Floats, read_only
 from mixtura._data.dataset import Dataset
 from mixtura._data.design import Design
+from mixtura._data.labels import check_labels
 from mixtura._data.source import LocalSource
 from mixtura._data.weights import AUTO, SAMPLING
 from mixtura._fit.entry import fit_each
@@ -223,8 +224,7 @@ def _test(
         )
     refuse(Feature.BOOTSTRAP_TEST, *kind.features)
     rows = _observations(given, design)
-    if rows.row_labels.max(initial=0) >= K:
-        raise ValueError(f"The labels are out of range for {K} components.")
+    check_labels(rows.row_labels.max(initial=0) + 1, K)
     pair, data = replace(kind, sizes=(K, K + 1)), Dataset.in_memory(rows)
     for cell in pair.cells(data.n_columns):
         pair.check(cell, data)

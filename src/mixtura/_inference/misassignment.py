@@ -32,7 +32,7 @@ _ENOUGH = 3  # With fewer rows for each parameter, chance alone makes groups loo
 _PLENTY = 500  # With so many rows for each parameter, the fit is as good as the truth.
 
 
-def misassigned_share(result: Result, rows: Block, seed: int = 0) -> float | None:
+def misassigned_share(result: Result, rows: Block) -> float | None:
     """Return the share, or None if refits would cost much or show little, or if none succeeds."""
     rows = rows if rows.weights is None else rows[np.flatnonzero(rows.weights)]
     work = len(rows) * result.density.model.work
@@ -40,15 +40,15 @@ def misassigned_share(result: Result, rows: Block, seed: int = 0) -> float | Non
     if not n_refits or len(rows) > max(_PLENTY * result.n_parameters, 10_000):
         return None
     # Simulated rows may have come from the plain seed, and thinning would then drop whole groups.
-    rng, weights = np.random.default_rng([seed, 1]), rows.row_weights
+    rng, weights = np.random.default_rng([0, 1]), rows.row_weights
     gamma = posterior(rows, result.density)[0]
     # Starts alone may miss one of many clear groups, so those get fewer refits with the whole
     # search. Where groups overlap, that would lead every refit to one peak, perhaps of chance.
     is_clear = np.average(gamma.max(axis=1), weights=weights) >= policy.CLEAR_PARTITION
     if is_clear and len(rows) >= _ENOUGH * result.n_parameters:
-        n_refits, procedure = min(_N_REFITS.values()), Procedure(seed)
+        n_refits, procedure = min(_N_REFITS.values()), Procedure()
     else:
-        procedure = Procedure(seed, rough_starts=_STARTS)
+        procedure = Procedure(rough_starts=_STARTS)
     drawn = (thinned(rows, result.weighting, rng, _KEPT) for _ in range(n_refits))
     parts = [replace(rows, weights=own) for own in drawn if own.any()]
     in_numpy = not result.selection and (work < policy.TINY_FIT or not compiled.is_ready())

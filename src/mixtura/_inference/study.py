@@ -87,13 +87,12 @@ class Study(NamedTuple):
             result, rows = as_result(mixture, unit, rows)
         elif checks and _absent(rows).any():
             weighting, (result, rows) = result.weighting, as_result(mixture, unit_of(result), rows)
-            result = replace(result, weighting=weighting).with_mixture(result.mixture)
+            result = result.annotated(weighting=weighting)
         if checks:
             result.specification.in_logarithms().check(result.cell, Dataset.in_memory(rows))
         is_survey = any(own is not None for own in found[1:])
         if is_survey and roles[0] is not None and not result.weighting.type:
-            changed = replace(result, weighting=Weighting(SAMPLING))
-            result = changed.with_mixture(result.mixture, result.density)
+            result = result.annotated(weighting=Weighting(SAMPLING))
         result, rows = as_in_the_fit(result, rows)
         design = Design.of(rows.row_weights, result.weighting.are_counts, *found[1:])
         return Study(result, rows, design)

@@ -12,6 +12,7 @@ from mixtura._inputs import as_floats
 from mixtura._model import document
 from mixtura._model.design import Design, coefficient_table, errors_as_json, errors_from_json
 from mixtura._model.mixture import Mixture, Seed, arguments_of, density_of, schema_of
+from mixtura._parts.nodes import drawn_places
 from mixtura._schema.cells import as_cells
 
 
@@ -82,8 +83,8 @@ class ConditionalMixture:
 
     def sample(self, covariates: Any, rng: Seed = None) -> tuple[Any, Integers]:
         """Draw z and then x for each row of covariates. Returns X (n, d) and z (n,)."""
-        bounds, rng = self.prior(covariates).cumsum(axis=1)[:, :-1], np.random.default_rng(rng)
-        z = (rng.random((len(bounds), 1)) > bounds).sum(axis=1)
+        rng = np.random.default_rng(rng)
+        z = drawn_places(self.prior(covariates), rng)
         X = density_of(self.mixture).draw(z, None, rng)
         return schema_of(self.mixture).decode(X, "polars"), z
 

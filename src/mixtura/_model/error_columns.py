@@ -1,4 +1,4 @@
-"""Measurement errors that stand in columns of the table itself."""
+"""Match measurement errors to the columns that they belong to, also within the table itself."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mixtura._arrays import Floats
-from mixtura._inputs import as_floats, require_columns
+from mixtura._inputs import as_errors, as_floats, column_names, require_columns
 
 
 class ErrorColumns(NamedTuple):
@@ -42,3 +42,19 @@ class ErrorColumns(NamedTuple):
         for column, name in self.pairs:
             errors[:, columns.index(column)] = values[:, self.names.index(name)]
         return errors
+
+
+def errors_in_order(
+    errors: Any, X: Floats, columns: Sequence[str] | None, present: Sequence[str] | None
+) -> Floats | None:
+    """Return the errors in the order of X, whose `columns` were picked from those `present`."""
+    by_name = columns and set(columns) <= set(column_names(errors) or ())
+    if errors is None or by_name or not columns or not present:
+        return as_errors(errors, X, columns)
+    require_columns(columns, present)
+    own = np.argsort([present.index(name) for name in columns])
+    if (own == np.arange(len(own))).all():
+        return as_errors(errors, X, columns)
+    checked, back = as_errors(errors, X[:, own], [columns[j] for j in own]), np.argsort(own)
+    assert checked is not None
+    return checked[:, back] if checked.ndim == 2 else checked[:, back[:, None], back]

@@ -13,20 +13,18 @@ from mixtura._covariance.forms import Matrices
 from mixtura._covariance.low_rank import LowRank
 from mixtura._files import PathLike
 from mixtura._inputs import (
-    as_errors,
     as_floats,
     check_finite,
     column_names,
     is_frame,
     library_of,
-    require_columns,
 )
 from mixtura._model import document, entries, exchange, imputation
 from mixtura._model.denoising import denoised
 from mixtura._model.density import Density
 from mixtura._model.display import components_html
 from mixtura._model.emissions import Emissions, Loan, in_own_units
-from mixtura._model.error_columns import ErrorColumns
+from mixtura._model.error_columns import ErrorColumns, errors_in_order
 from mixtura._model.latent import Proportions
 from mixtura._model.likeness import Likeness
 from mixtura._model.noise import Noise, restricted
@@ -581,22 +579,6 @@ def block_of(mixture: Mixture, X: Any, errors: Any = None) -> Block:
         check_finite(block.extent.extremes, mixture.columns)
     is_plain = cells is None and is_gaussian(mixture)
     return block if is_plain else checked(block, variables_of(mixture), mixture.columns)
-
-
-def errors_in_order(
-    errors: Any, X: Floats, columns: Sequence[str] | None, present: Sequence[str] | None
-) -> Floats | None:
-    """Return the errors in the order of X, whose `columns` were picked from those `present`."""
-    by_name = columns and set(columns) <= set(column_names(errors) or ())
-    if errors is None or by_name or not columns or not present:
-        return as_errors(errors, X, columns)
-    require_columns(columns, present)
-    own = np.argsort([present.index(name) for name in columns])
-    if (own == np.arange(len(own))).all():
-        return as_errors(errors, X, columns)
-    checked, back = as_errors(errors, X[:, own], [columns[j] for j in own]), np.argsort(own)
-    assert checked is not None
-    return checked[:, back] if checked.ndim == 2 else checked[:, back[:, None], back]
 
 
 def _density(latent: Proportions, emissions: Emissions) -> Density:

@@ -26,8 +26,7 @@ class Shared(Wrapper):
     def maximise(self, averages: Any, N: Floats, previous: Any) -> Any:
         """The copies may differ after they were pooled or moved, so their mean is taken."""
         total = N.sum(axis=1, keepdims=True)
-        mean = mapped(lambda own: (along(N / total, own) * own).sum(1, keepdims=True), averages)
-        return _copies(self.inner.maximise(mean, total, take(previous, _FIRST)), N)
+        return _copies(self.inner.maximise(overall(averages, N), total, take(previous, _FIRST)), N)
 
     def sample(self, parameters: Any, z: Integers, rng: np.random.Generator) -> Floats:
         return self.inner.sample(parameters, z, rng)
@@ -49,6 +48,12 @@ class Shared(Wrapper):
 
     def work(self) -> int:
         return len(self.columns)
+
+
+def overall(averages: Any, N: Floats) -> Any:
+    """Return the statistics of all components together, as those of one."""
+    shares = N / N.sum(axis=1, keepdims=True)
+    return mapped(lambda own: (along(shares, own) * own).sum(axis=1, keepdims=True), averages)
 
 
 def _copies(tree: Any, like: Floats) -> Any:

@@ -6,7 +6,14 @@ from mixtura._arrays import Floats
 from mixtura._inputs import column_names, library_of, require_columns
 from mixtura._model.variables import AUTO, Types
 from mixtura._schema.schema import Schema
-from mixtura._sources.opening import as_column_if_flat, is_lazy_frame, is_path, is_table
+from mixtura._sources.opening import (
+    as_column_if_flat,
+    is_lazy_frame,
+    is_path,
+    is_table,
+    read_file,
+    without_columns,
+)
 from mixtura._sources.units import open_predictors
 
 
@@ -30,21 +37,11 @@ def open_covariates(
     if not (names := covariate_names(covariates)):
         return X, *open_predictors(covariates)
     if is_path(X) or is_lazy_frame(X):
-        from mixtura._io.options import as_options  # The reader loads Polars, which is slow.
-        from mixtura._io.table import read_with
-
-        roles = {"weights": weights, "labels": labels}
-        named: dict[str, Any] = {role: own for role, own in roles.items() if isinstance(own, str)}
-        X = read_with(X, as_options(types=types, exclude=names, **named))
+        X = read_file(X, None, types, names, weights=weights, labels=labels)
         U, schema, notes = open_predictors(_columns(X, names))
         return X, U, schema, (*X.notes, *notes)
     found = open_predictors(_columns(X, names))
-    if not is_table(X):
-        return X[[name for name in X.columns if name not in names]], *found
-    from mixtura._io.table import conformed
-
-    kept = [j for j, name in enumerate(X.columns) if name not in names]
-    return conformed(X, X._schema.only(kept)), *found
+    return without_columns(X, names), *found
 
 
 def new_covariates(X: Any, covariates: Any, schema: Schema) -> Floats:

@@ -1,10 +1,10 @@
 """Rows for a fitted model: new ones to score, or those of its fit for inference and the report."""
 
 import functools
-from dataclasses import replace
 from typing import Any
 
 from mixtura._data.dataset import Dataset
+from mixtura._data.labels import check_labels
 from mixtura._data.source import LocalSource
 from mixtura._data.weights import AUTO
 from mixtura._fit.result import Result
@@ -73,8 +73,8 @@ def rows_for(
     """The same as one block, or None if the rows are in a cluster."""
     if (rows := open_for_mixture(mixture, X, sample_weight, labels, errors).rows) is None:
         return None
-    if rows.labels is not None and rows.labels.max(initial=0) >= (K := mixture.n_components):
-        raise ValueError(f"The labels are out of range for {counted(K, 'component')}.")
+    if rows.labels is not None:
+        check_labels(rows.labels.max(initial=0) + 1, mixture.n_components)
     return rows
 
 
@@ -86,7 +86,5 @@ def as_in_the_fit(result: Result, rows: Block) -> tuple[Result, Block]:
     rows = rows.set_aside(result.strays.among(rows.X), STRAY)
     data = Dataset.of(LocalSource((rows,)), partial=True, weight_type=result.weighting.type or AUTO)
     if result.weighting.type is None:
-        result = replace(result, weighting=data.weighting).with_mixture(
-            result.mixture, result.density
-        )
+        result = result.annotated(weighting=data.weighting)
     return result, data.source.map(lambda block: block)[0]

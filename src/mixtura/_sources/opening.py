@@ -3,7 +3,7 @@
 import os
 import sys
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,8 +20,7 @@ from mixtura._inputs import (
     require_columns,
 )
 from mixtura._limits import check_size
-from mixtura._model.error_columns import ErrorColumns
-from mixtura._model.mixture import errors_in_order
+from mixtura._model.error_columns import ErrorColumns, errors_in_order
 from mixtura._model.variables import AUTO, Types
 from mixtura._refusals import Feature, refuse
 from mixtura._rows import Block
@@ -69,6 +68,11 @@ def is_table(X: object) -> bool:
     return reader is not None and isinstance(X, reader.Table)
 
 
+def is_named(role: object) -> bool:
+    """Whether weights, labels or errors are given as the names of columns, and not as values."""
+    return isinstance(role, str | Mapping)
+
+
 def open_rows(
     X: Any,
     sample_weight: Any = None,
@@ -98,7 +102,7 @@ def open_rows(
     if is_path(X) and str(X).lower().endswith(".npy") and not has_roles:
         X = _mapped_from_file(X)
     if is_path(X) or is_lazy_frame(X):
-        X = _read(X, schema, types, weights=sample_weight, labels=labels, errors=errors)
+        X = read_file(X, schema, types, weights=sample_weight, labels=labels, errors=errors)
         errors, notes = None if isinstance(errors, Mapping) else errors, X.notes
         sample_weight, labels = (None if isinstance(r, str) else r for r in (sample_weight, labels))
     elif has_roles and not is_table(X):
@@ -166,13 +170,13 @@ def _as_table(X: Any) -> Any:
 
 
 def take_roles(X: Any, names: Sequence[str] | None, *roles: Any) -> tuple[Any, Any, Any]:
-    """Split the columns that are named as weights or labels from a data frame."""
+    """Return a data frame without the columns that two roles name, and the values of each role."""
     named = [role for role in roles if isinstance(role, str)]
     if names is None:
         raise ValueError(f"{named[0]!r} would name a column, but the data has no column names.")
     require_columns(named, names)
-    weights, labels = (X[role] if isinstance(role, str) else role for role in roles)
-    return X[[name for name in names if name not in named]], weights, labels
+    first, second = (X[role] if isinstance(role, str) else role for role in roles)
+    return without_columns(X, named), first, second
 
 
 def _open_dask(
@@ -219,13 +223,24 @@ def _plain_schema(names: Sequence[str] | None) -> Schema | None:
     return Schema.of_numbers(names) if names else None
 
 
-def _read(X: Any, schema: Schema | None, types: Types | None, **roles: Any) -> Any:
-    """Read a file or a lazy frame, with the roles that name its columns."""
+def read_file(
+    X: Any, schema: Schema | None, types: Types | None, exclude: Sequence[str] = (), **roles: Any
+) -> Any:
+    """Return the `Table` of a file or a lazy frame, with the roles that name its columns."""
     from mixtura._io.table import read_for, read_with
 
-    named = {role: own for role, own in roles.items() if isinstance(own, str | Mapping)}
-    options = _options(types=types, **named)
+    named = {role: own for role, own in roles.items() if is_named(own)}
+    options = _options(types=types, exclude=() if schema and schema.names else exclude, **named)
     return read_for(schema, X, options) if schema else read_with(X, options)
+
+
+def without_columns(X: Any, names: Collection[str]) -> Any:
+    """Return a data frame or a `Table` without the columns of these names."""
+    if not is_table(X):
+        return X[[name for name in X.columns if name not in names]]
+    from mixtura._io.table import conformed
+
+    return conformed(X, X._schema.only([j for j, own in enumerate(X.columns) if own not in names]))
 
 
 def _described(cells: Any, types: Types) -> tuple[Floats, Schema, tuple[str, ...]]:

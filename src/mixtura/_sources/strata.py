@@ -1,6 +1,5 @@
 """A survey's strata and primary sampling units, from arrays or from named columns of X."""
 
-from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +10,15 @@ from mixtura._model.variables import Types
 from mixtura._schema.cells import distinct
 from mixtura._schema.schema import Schema
 from mixtura._schema.spelling import text_of
-from mixtura._sources.opening import is_lazy_frame, is_path, is_table
+from mixtura._sources.opening import (
+    is_lazy_frame,
+    is_named,
+    is_path,
+    is_table,
+    read_file,
+    take_roles,
+    without_columns,
+)
 
 
 class Surveyed(NamedTuple):
@@ -38,43 +45,31 @@ def surveyed(
     if names := [role for role in (strata, psu) if isinstance(role, str)]:
         if is_path(given.X) or is_lazy_frame(given.X):
             given = _read(given, names, schema, types)
-        X, cells = _split(given.X, names)
+        if is_table(given.X):
+            X, strata, psu = _from_table(given.X, names, strata, psu)
+        else:
+            X, strata, psu = take_roles(given.X, column_names(given.X), strata, psu)
         given = given._replace(X=X)
-        strata, psu = (cells[role] if isinstance(role, str) else role for role in (strata, psu))
     return given._replace(strata=_codes(strata, "strata"), psu=_codes(psu, "psu"))
 
 
 def _read(
     given: Surveyed, names: list[str], schema: Schema | None, types: Types | None
 ) -> Surveyed:
-    from mixtura._io.options import as_options  # The reader loads Polars, which is slow.
-    from mixtura._io.table import read_for, read_with
-
     roles = dict(zip(("weights", "labels", "errors"), given[1:4], strict=True))
-    named: dict[str, Any] = {
-        role: own for role, own in roles.items() if isinstance(own, str | Mapping)
-    }
-    options = as_options(types=types, exclude=() if schema and schema.names else names, **named)
-    table = read_for(schema, given.X, options) if schema else read_with(given.X, options)
-    weights, labels, errors = (None if role in named else own for role, own in roles.items())
+    table = read_file(given.X, schema, types, names, **roles)
+    weights, labels, errors = (None if is_named(own) else own for own in roles.values())
     return Surveyed(table, weights, labels, errors, notes=table.notes)
 
 
-def _split(X: Any, names: list[str]) -> tuple[Any, Any]:
-    """Return X without these columns, and a frame that has them."""
-    if not is_table(X):
-        if (present := column_names(X)) is None:
-            raise ValueError(f"{names[0]!r} would name a column, but the data has no column names.")
-        require_columns(names, present)
-        return X[[name for name in present if name not in names]], X
+def _from_table(table: Any, names: list[str], *roles: Any) -> tuple[Any, ...]:
+    """Return the table without these columns, and the cells of each role."""
     import polars as pl
 
-    from mixtura._io.table import conformed
-
-    require_columns(names, X._grid.names)
-    cells = pl.concat(batch.select(*dict.fromkeys(names)) for batch in X.cells())
-    kept = [j for j, name in enumerate(X.columns) if name not in names]
-    return conformed(X, X._schema.only(kept)), cells
+    require_columns(names, table._grid.names)
+    cells = pl.concat(batch.select(*dict.fromkeys(names)) for batch in table.cells())
+    values = (cells[role] if isinstance(role, str) else role for role in roles)
+    return without_columns(table, names), *values
 
 
 def _codes(cells: Any, role: str) -> Integers | None:
