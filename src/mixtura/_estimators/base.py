@@ -1,78 +1,60 @@
 """What every estimator does: hand its data to the one `fit`, and score by the result."""
 
-import copy
 import functools
 import inspect
-import math
 import warnings
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, DensityMixin, clone
+from sklearn.base import DensityMixin
 from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import validate_parameter_constraints
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from mixtura._arrays import Floats, Integers
 from mixtura._data.dataset import Dataset, reweighted
 from mixtura._data.design import Design, Sampling, signature_of
-from mixtura._data.labels import check_labels, classes_among
+from mixtura._data.labels import classes_among
 from mixtura._data.weights import AUTO, SAMPLING
+from mixtura._estimators.reading import RowReader
 from mixtura._estimators.scores import (
-    hidden,
+    criteria_of,
     likeliest,
     log_densities,
     probabilities,
-    responsibilities,
 )
 from mixtura._fit import online
-from mixtura._fit.entry import fit, fit_each
+from mixtura._fit.entry import fit
 from mixtura._fit.result import Result
 from mixtura._fit.specification import Procedure, Specification
 from mixtura._fit.window import window_of
-from mixtura._inputs import as_floats, column_names, is_frame, library_of
-from mixtura._io.columns.bare import doubts
-from mixtura._model.error_columns import ErrorColumns
 from mixtura._model.mixture import Mixture
 from mixtura._parts.window import Window
 from mixtura._refusals import Feature, refuse
-from mixtura._schema.cells import columns_of, stored_numbers
-from mixtura._schema.schema import Schema
 from mixtura._search.criteria import Criteria
 from mixtura._search.degeneracy import DegenerateFitWarning
 from mixtura._sources.checkpoint import resumable
-from mixtura._sources.fitted import open_for_mixture
 from mixtura._sources.opening import (
     Opened,
-    is_lazy_frame,
-    is_path,
-    is_table,
-    open_rows,
-    without_columns,
 )
 from mixtura._sources.strata import Surveyed, surveyed
 from mixtura._threads import thread_pool
 
-_FLOATS = [np.float64, np.float32]
 
-
-class MixtureEstimator(DensityMixin, BaseEstimator):
+class MixtureEstimator(DensityMixin, RowReader):
     """X may be an array, a frame, a `Table`, a path, a memory map, Dask or a tensor."""
 
     random_state: Any
-    device: Any
     checkpoint: Any
     weight_type: str
     _result: Any
     _stream: online.Stream | None = None
     _variables: Any = None  # What the table that was last opened says about its columns' types.
     _window: Window | None = None  # Its bins and limits.
-    _reading: tuple[str, ...] = ()  # The reader's notes on that table.
-    _role_columns: frozenset[str] = frozenset()  # Its columns that were named for another use.
 
     def __mixtura_result__(self) -> Result:
         """The fit, as the fitted attributes now describe it."""
@@ -210,24 +192,7 @@ class MixtureEstimator(DensityMixin, BaseEstimator):
         self, X: Any, sample_weight: Any, labels: Any, errors: Any, U: Floats | None = None
     ) -> Criteria:
         opened, result = self._open_fitted(X, sample_weight, labels, errors)
-        if n_impossible := opened.n_impossible or int(hidden(opened, result, True).sum()):
-            return Criteria(-math.inf, 0.0, result.n_parameters, n_impossible)
-        kind = result.weighting.type or self.weight_type
-        data = Dataset.of(opened.source, opened.schema, partial=True, weight_type=kind)
-        if opened.rows is not None:  # The fit's own rows give the fit's own criteria.
-            data = data.without(np.flatnonzero(result.strays.among(opened.rows.X)))
-        check_labels(data.n_labelled, result.cell.n_components)
-        if U is not None:  # As in the fit, a row that lacks a covariate does not count.
-            gamma = np.nan_to_num(responsibilities(opened, result, U))
-            data = data.without(np.flatnonzero(np.isnan(U).any(axis=1)))
-            weights = np.concatenate(data.source.map(lambda rows: rows.row_weights))
-            total = weights @ np.where(weights > 0, log_densities(opened, result, U), 0)
-            entropy = -weights @ np.vecdot(gamma, np.log(gamma + 1e-300))
-            return Criteria(float(total), float(entropy), result.n_parameters, data.weight)
-        density = result.density.for_errors(opened.has_errors)
-        with thread_pool():
-            _, (log_likelihood,), (entropy,) = data.source.expect(*density, statistics=False)
-        return Criteria(float(log_likelihood), float(entropy), result.n_parameters, data.weight)
+        return criteria_of(opened, result, self.weight_type, U)
 
     def _open_and_fit(
         self,
@@ -256,9 +221,8 @@ class MixtureEstimator(DensityMixin, BaseEstimator):
         sampling, self._window = None, window_of(whole, *window)
         if (rows := opened.rows) is not None and (is_survey or rows.weights is not None):
             roles = rows.weights, given.strata, given.psu
-            Design.of(
-                rows.row_weights, whole.weighting.are_counts, *roles[1:]
-            )  # Refuses a bad one.
+            # It refuses a bad design, before the fit.
+            Design.of(rows.row_weights, whole.weighting.are_counts, *roles[1:])
             sampling = Sampling(roles, names, signature_of(rows.X, rows.weights))
         with resumable(whole, self.checkpoint, self.random_state) as (data, random_state):
             result = (fitter or self._fitted)(data, self._procedure(data.n_columns, random_state))
@@ -312,73 +276,6 @@ class MixtureEstimator(DensityMixin, BaseEstimator):
             source = source.mapped(functools.partial(reweighted, factor=factor))
         return Dataset.of(source, known.schema, opened.classes, partial=True), known
 
-    def _open_fitted(
-        self, X: Any, sample_weight: Any = None, labels: Any = None, errors: Any = None
-    ) -> tuple[Opened, Result]:
-        result = self.__mixtura_result__()
-        if self.device is not None:
-            refuse(Feature.DEVICE, *result.specification.features)
-        opened = self._open(X, sample_weight, labels, result, errors=errors)
-        d = result.mixture.n_columns  # Its attributes may have been set by hand.
-        if opened.n_columns != d:
-            raise ValueError(
-                f"X has {opened.n_columns} features, but {type(self).__name__} is expecting {d} "
-                "features as input."
-            )
-        return opened, result
-
-    def _open(
-        self,
-        X: Any,
-        sample_weight: Any,
-        labels: Any,
-        fitted: Result | None = None,
-        classes: Any = None,
-        errors: Any = None,
-    ) -> Opened:
-        """Open the rows, and set or check the columns in scikit-learn's way."""
-        roles = {role for role in (sample_weight, labels) if isinstance(role, str)}
-        if isinstance(errors, Mapping):
-            roles |= set(ErrorColumns.of(errors).names)
-        if reset := fitted is None:
-            self._role_columns = frozenset(roles)
-        elif _is_read_by_schema(X, fitted.schema):
-            return open_for_mixture(fitted.mixture, X, sample_weight, labels, errors, self.device)
-        else:
-            classes = fitted.classes
-            if unused := (self._role_columns - roles) & set(column_names(X) or ()):
-                X = without_columns(X, unused)
-
-        if ready := type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in _FLOATS:
-            self._check_columns(X, reset)
-        elif ready := is_array_like(X):
-            X = as_floats(X) if isinstance(X, np.ma.MaskedArray) else X
-            X = validate_data(self, X, reset=reset, dtype=_FLOATS, ensure_all_finite=False)
-        opened = open_rows(
-            X,
-            sample_weight,
-            labels,
-            errors=errors,
-            classes=classes,
-            device=self.device,
-            keep=reset,
-        )
-        if reset and is_frame(X) and opened.columns and opened.rows:
-            rows = opened.rows
-            opened = opened._replace(notes=(*doubts(rows.X, rows.extent.extremes, opened.columns),))
-        opened.warn()
-        if reset:
-            self._reading = opened.notes
-        if not ready:
-            validate_data(self, _stand_in(opened, X), reset=reset, skip_check_array=True)
-        return opened
-
-    def _check_columns(self, X: Floats, reset: bool) -> None:
-        if reset and not hasattr(self, "feature_names_in_"):
-            self.n_features_in_ = X.shape[1]
-        else:
-            validate_data(self, X, reset=reset, skip_check_array=True)
-
 
 class WithCriteria(MixtureEstimator):
     """Information criteria. Smaller is better; n is the total weight."""
@@ -411,57 +308,6 @@ def degeneracy_warnings(result: Result) -> list[Warning]:
     return [DegenerateFitWarning(f"{caution} {advice}") for caution in result.cautions]
 
 
-def fitted_clones(
-    estimator: MixtureEstimator, jobs: Iterable[tuple[Any, Any, Any]]
-) -> list[tuple[Any, list[Warning]]]:
-    """Fit each table with its weights and labels. Return each clone or error, with its warnings."""
-    template = clone(estimator)
-    template._validate_params()
-    outcomes: list[tuple[Any, list[Warning]]] = []
-    alike: dict[tuple[int, Any], dict[int, Dataset]] = {}
-    for place, (X, sample_weight, labels) in enumerate(jobs):
-        own = object.__new__(type(template))
-        vars(own).update(vars(template))
-        try:
-            opened = own._open(X, sample_weight, labels)
-            data = Dataset.of(
-                opened.source, opened.schema, opened.classes, weight_type=own.weight_type
-            )
-            if getattr(own, "start", None) is not None:  # Each is fitted from there, alone.
-                first = own._procedure(data.n_columns, copy.deepcopy(own.random_state))
-                outcomes.append((own, own._conclude(own._fitted(data, first))))
-                continue
-            alike.setdefault((data.n_columns, own._variables), {})[place] = data
-            outcomes.append((own, []))
-        except (ValueError, TypeError, OSError) as error:
-            outcomes.append((error, []))
-
-    for (d, _), tables in alike.items():
-
-        def procedure(d: int = d) -> Procedure:
-            return template._procedure(d, copy.deepcopy(template.random_state))
-
-        specification = outcomes[next(iter(tables))][0]._placed(d)
-        results = fit_each([*tables.values()], specification, procedure)
-        for place, result in zip(tables, results, strict=True):
-            if isinstance(result, Exception):
-                outcomes[place] = result, []
-            else:
-                own = outcomes[place][0]
-                outcomes[place] = own, own._conclude(result)
-    return outcomes
-
-
-def _is_read_by_schema(X: Any, schema: Schema | None) -> bool:
-    """Whether to read X by the schema. A plain frame gets scikit-learn's check of names instead."""
-    if schema is None or not schema.names:
-        return False
-    if is_frame(X):
-        is_plain = schema == Schema.of_numbers(schema.names)
-        return not is_plain or (column_names(X) == schema.names and _has_misfits(X))
-    return is_path(X) or is_lazy_frame(X) or is_table(X) or hasattr(X, "npartitions")
-
-
 def as_random_state(seed: Any) -> np.random.RandomState:
     if isinstance(seed, np.random.Generator):
         return np.random.RandomState(seed.bit_generator)
@@ -478,27 +324,3 @@ def draw_seed(random_state: Any) -> int:
     if isinstance(random_state, Integral):
         return int(random_state)
     return int(as_random_state(random_state).randint(2**31))
-
-
-def is_array_like(X: Any) -> bool:
-    tabular = is_frame(X) or is_path(X) or is_lazy_frame(X) or is_table(X)
-    return not (tabular or library_of(X) in ("dask", "torch") or isinstance(X, np.memmap))
-
-
-def _stand_in(opened: Opened, X: Any) -> Any:
-    """Return a table with the fitted columns, for scikit-learn to check."""
-    if opened.columns is None:
-        return np.empty((1, opened.n_columns))
-    if len(set(opened.columns)) < len(opened.columns):
-        raise ValueError("The data has columns of the same name; rename them.")
-    if column_names(X) == opened.columns:
-        return X
-    import polars
-
-    return polars.DataFrame({name: [0.0] for name in opened.columns})
-
-
-def _has_misfits(frame: Any) -> bool:
-    """Whether a frame holds words or infinity, which cost new rows only their own group."""
-    columns = map(stored_numbers, columns_of(frame))
-    return any(x is None or np.isinf(x).any() for x in columns)

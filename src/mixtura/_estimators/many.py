@@ -1,10 +1,16 @@
 """One mixture for each of many tables."""
 
+import copy
 import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from mixtura._estimators.base import MixtureEstimator, fitted_clones
+from sklearn.base import clone
+
+from mixtura._data.dataset import Dataset
+from mixtura._estimators.base import MixtureEstimator
+from mixtura._fit.entry import fit_each
+from mixtura._fit.specification import Procedure
 from mixtura._inputs import is_frame
 from mixtura._sources.opening import is_path
 from mixtura._wording import listed
@@ -48,7 +54,7 @@ def fit_many(
         _for_each(name, role, len(tables))
         for name, role in (("sample_weight", sample_weight), ("labels", labels))
     )
-    outcomes = fitted_clones(estimator, zip(tables, *roles, strict=True))
+    outcomes = _fitted_clones(estimator, zip(tables, *roles, strict=True))
 
     remarks: dict[type[Warning], dict[int, str]] = {}
     for place, (outcome, own) in enumerate(outcomes):
@@ -61,6 +67,47 @@ def fit_many(
         alike = f" Likewise for {listed(place for place, _ in others)}." if others else ""
         warnings.warn(f"Table {first}: {text}{alike}", kind, stacklevel=2)
     return [outcome for outcome, _ in outcomes]
+
+
+def _fitted_clones(
+    estimator: MixtureEstimator, jobs: Iterable[tuple[Any, Any, Any]]
+) -> list[tuple[Any, list[Warning]]]:
+    """Fit each table with its weights and labels. Return each clone or error, with its warnings."""
+    template = clone(estimator)
+    template._validate_params()
+    outcomes: list[tuple[Any, list[Warning]]] = []
+    alike: dict[tuple[int, Any], dict[int, Dataset]] = {}
+    for place, (X, sample_weight, labels) in enumerate(jobs):
+        own = object.__new__(type(template))
+        vars(own).update(vars(template))
+        try:
+            opened = own._open(X, sample_weight, labels)
+            data = Dataset.of(
+                opened.source, opened.schema, opened.classes, weight_type=own.weight_type
+            )
+            if getattr(own, "start", None) is not None:  # Each is fitted from there, alone.
+                first = own._procedure(data.n_columns, copy.deepcopy(own.random_state))
+                outcomes.append((own, own._conclude(own._fitted(data, first))))
+                continue
+            alike.setdefault((data.n_columns, own._variables), {})[place] = data
+            outcomes.append((own, []))
+        except (ValueError, TypeError, OSError) as error:
+            outcomes.append((error, []))
+
+    for (d, _), tables in alike.items():
+
+        def procedure(d: int = d) -> Procedure:
+            return template._procedure(d, copy.deepcopy(template.random_state))
+
+        specification = outcomes[next(iter(tables))][0]._placed(d)
+        results = fit_each([*tables.values()], specification, procedure)
+        for place, result in zip(tables, results, strict=True):
+            if isinstance(result, Exception):
+                outcomes[place] = result, []
+            else:
+                own = outcomes[place][0]
+                outcomes[place] = own, own._conclude(result)
+    return outcomes
 
 
 def _for_each(name: str, role: Any, n_tables: int) -> list[Any]:
