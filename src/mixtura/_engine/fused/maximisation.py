@@ -7,21 +7,28 @@ from mixtura._arrays import Flags, Floats, Integers
 from mixtura._covariance.constraints import COLD_CYCLES, NUDGE, Rule
 from mixtura._covariance.floor import RELATIVE_FLOOR
 from mixtura._covariance.shared import SMALL_GAIN
-from mixtura._engine.fused.compiler import stage
+from mixtura._engine.fused.compiler import compiled, inlined, stage
 from mixtura._engine.fused.matrices import (
     add_outer_products,
     add_to_diagonal,
     assign,
     clear,
     diagonal,
-    diagonalise,
     drop_correlations,
     inner_products,
-    rotate,
+    principal_axes,
     rotate_columns,
     whiten,
 )
-from mixtura._engine.fused.vector import keep_loops_rolled
+from mixtura._engine.fused.vector import (
+    LANES,
+    keep_loops_rolled,
+    lanes,
+    lanes_of,
+    store,
+    take_ticket,
+    total,
+)
 
 OWN_SHAPE, COLUMNS_AS_AXES, OWN_AXES, SHARED_AXES, SPHERICAL, POOLED, PROPORTIONAL, EQUAL_VOLUME = (
     map(int, Rule)
@@ -47,8 +54,14 @@ class Covariances(NamedTuple):
 class Scratch(NamedTuple):
     axes: Floats  # (K, height, d)
     matrices: Floats  # (4, height, d)
-    vectors: Floats  # (K + 2, d)
+    vectors: Floats  # (2, d)
     volumes: Floats  # (K,)
+    entries: Floats  # (d² + d, padded K): each entry of the matrices, and each axis's cost.
+
+
+@inlined
+def _of_candidate(batch: Covariances, b: int) -> Covariances:
+    return Covariances(batch[0][b], batch[1][b], batch[2][b], batch[3][b])
 
 
 @stage
@@ -80,9 +93,12 @@ def _floored(A: Floats, W: Floats, floor: Floats, scratch: Scratch) -> tuple[flo
         return math.nan, n_raised
     clear(share)
     add_outer_products(share, W, floors)
-    diagonalise(share, axes)
+    trace = 0.0
     for j in range(d):
-        shortfalls[j] = max(2 * share[j, j] - 1, 0.0)
+        trace += share[j, j]
+    principal_axes(share, axes)
+    for j in range(d):
+        shortfalls[j] = max(2 * trace * share[j, j] - 1, 0.0)
         n_raised += shortfalls[j] > 0
     inner_products(W, axes, share)
     inner_products(both, share, lift)
@@ -94,15 +110,39 @@ def _floored(A: Floats, W: Floats, floor: Floats, scratch: Scratch) -> tuple[flo
 def _pool(S: Floats, N: Floats, volumes: Floats, pooled: Floats) -> None:
     """pooled ← Σ_k π_k S_k / λ_k"""
     keep_loops_rolled()
-    total = 0.0
+    n = 0.0
     for k in range(len(S)):
-        total += N[k]
+        n += N[k]
     clear(pooled)
     for k in range(len(S)):
-        share = N[k] / total / volumes[k]
+        share = N[k] / n / volumes[k]
         for i in range(S.shape[1]):
             for j in range(S.shape[2]):
                 pooled[i, j] += share * S[k, i, j]
+
+
+@inlined
+def _turn(S: Floats, axes: Floats, scratch: Scratch) -> None:
+    """S ← Dᵀ S D"""
+    inner_products(S, axes, scratch.matrices[0])
+    inner_products(axes, scratch.matrices[0], S)
+
+
+@inlined
+def _rotate_all(entries: Floats, d: int, K: int, p: int, q: int, cos: float, sin: float) -> None:
+    """`rotate`, with vector lanes that run over the matrices. Only the lower halves are kept."""
+    for k in range(0, K, LANES):
+        pp, pq = lanes(entries, p * d + p, k), lanes(entries, max(p, q) * d + min(p, q), k)
+        qq = lanes(entries, q * d + q, k)
+        for i in range(d):
+            ip, iq = max(i, p) * d + min(i, p), max(i, q) * d + min(i, q)
+            a, b = lanes(entries, ip, k), lanes(entries, iq, k)
+            store(entries, ip, k, cos * a + sin * b)
+            store(entries, iq, k, cos * b - sin * a)
+        store(entries, p * d + p, k, cos * cos * pp + 2 * cos * sin * pq + sin * sin * qq)
+        store(entries, q * d + q, k, sin * sin * pp - 2 * cos * sin * pq + cos * cos * qq)
+        between = cos * sin * (qq - pp) + (cos * cos - sin * sin) * pq
+        store(entries, max(p, q) * d + min(p, q), k, between)
 
 
 @stage
@@ -111,37 +151,43 @@ def _turn_to_shared_axes(
 ) -> None:
     """From the axes in scratch.axes[0], which end as the best. S ends along them."""
     keep_loops_rolled()
-    (K, d, _), axes, costs = S.shape, scratch.axes[0], scratch.vectors
-    seats = d + d % 2 - 1
+    (K, d, _), axes, entries = S.shape, scratch.axes[0], scratch.entries
+    seats, costs = d + d % 2 - 1, entries[d * d :]
+    for i in range(len(entries)):
+        store(entries, i, (K - 1) // LANES * LANES, lanes_of(0.0))
     for k in range(K):
-        inner_products(S[k], axes, scratch.matrices[0])
-        inner_products(axes, scratch.matrices[0], S[k])
+        _turn(S[k], axes, scratch)
+        for i in range(d):
+            for j in range(i + 1):
+                entries[i * d + j, k] = S[k, i, j]
     for _ in range(cycles):
         largest = 0.0
         for k in range(K):
             log_volume = 0.0
             for j in range(d if equal_volumes else 0):
-                log_volume += math.log(S[k, j, j]) / d
+                log_volume += math.log(entries[j * d + j, k]) / d
             for j in range(d):
-                costs[k, j] = N[k] * math.exp(log_volume) / S[k, j, j]
+                costs[j, k] = N[k] * math.exp(log_volume) / entries[j * d + j, k]
         for pair in range(seats * (seats + 1) // 2):  # In the order of `shared._disjoint_pairs`.
             turn, i = divmod(pair, (seats + 1) // 2)
             p, q = (i - turn) % seats, (-i - turn) % seats if i else seats
             if q == d:
                 continue
             a = b = 0.0
-            for k in range(K):
-                a += (costs[k, p] - costs[k, q]) * (S[k, p, p] - S[k, q, q]) / 2
-                b += (costs[k, p] - costs[k, q]) * S[k, p, q]
-            angle = math.atan2(-b, -a) / 2 if b else 0.0
+            for k in range(0, K, LANES):
+                contrast = lanes(costs, p, k) - lanes(costs, q, k)
+                a += total(contrast * (lanes(entries, p * d + p, k) - lanes(entries, q * d + q, k)))
+                b += total(contrast * lanes(entries, max(p, q) * d + min(p, q), k))
+            angle = math.atan2(-b, -a / 2) / 2 if b else 0.0
             cos, sin, largest = math.cos(angle), math.sin(angle), max(largest, angle * angle)
             rotate_columns(axes, p, q, cos, sin)
-            for k in range(K):
-                rotate(S[k], p, q, cos, sin)
+            _rotate_all(entries, d, K, p, q, cos, sin)
         if largest < SMALL_GAIN:
             break
     for k in range(K):
-        drop_correlations(S[k])
+        clear(S[k])
+        for j in range(d):
+            S[k, j, j] = entries[j * d + j, k]
 
 
 @stage
@@ -172,12 +218,12 @@ def _share_shape(S: Floats, N: Floats, cycles: int, scratch: Scratch) -> None:
 @stage
 def _equalise_volumes(S: Floats, N: Floats, scratch: Scratch) -> None:
     keep_loops_rolled()
-    weighted = total = 0.0
+    weighted = n = 0.0
     for k in range(len(S)):
         scratch.volumes[k] = math.exp(whiten(S[k], scratch.matrices[0]) / S.shape[2])
-        weighted, total = weighted + N[k] * scratch.volumes[k], total + N[k]
+        weighted, n = weighted + N[k] * scratch.volumes[k], n + N[k]
     for k in range(len(S)):
-        assign(S[k], weighted / total / scratch.volumes[k], S[k])
+        assign(S[k], weighted / n / scratch.volumes[k], S[k])
 
 
 @stage
@@ -202,7 +248,10 @@ def maximise(
         if rules[OWN_SHAPE]:
             _, found.n_raised[k] = _floored(S[k], W[k], floor, scratch)
         if rules[OWN_AXES] and height > 1:
-            diagonalise(S[k], axes[k])
+            assign(scratch.matrices[0], 1.0, S[k])
+            principal_axes(scratch.matrices[0], axes[k])
+            _turn(S[k], axes[k], scratch)  # This keeps the digits of the small variances.
+            drop_correlations(S[k])
         if rules[SPHERICAL]:
             mean = 0.0
             for j in range(d):
@@ -213,7 +262,7 @@ def maximise(
 
     if rules[SHARED_AXES] and height > 1:
         _pool(previous.matrices[:K] if warm else S, N, scratch.volumes, scratch.matrices[0])
-        diagonalise(scratch.matrices[0], axes[0])
+        principal_axes(scratch.matrices[0], axes[0])
         _turn_to_shared_axes(S, N, rules[EQUAL_VOLUME], cycles, scratch)
     for k in range(K if warm and rules[PROPORTIONAL] else 0):
         scratch.volumes[k] = math.exp(previous.log_determinants[k] / d)
@@ -231,3 +280,33 @@ def maximise(
             found.log_determinants[k] = whiten(S[k], W[k])
         else:
             found.log_determinants[k], found.n_raised[k] = _floored(S[k], W[k], floor, scratch)
+
+
+@compiled
+def maximise_each(
+    counts: Floats,
+    rules: Flags,
+    floors: Floats,
+    cycles: int,
+    previous: Covariances,
+    warm: bool,
+    batch: Covariances,
+    tickets: Integers,
+    scratch: Scratch,
+) -> None:
+    """Take candidates until none is left. Their last places mirror the first if they are unused."""
+    keep_loops_rolled()
+    while True:
+        b = take_ticket(tickets)
+        if b >= len(counts):
+            return
+        K, found = counts.shape[1], _of_candidate(batch, b)
+        while K > 1 and counts[b, K - 1] == 0:
+            K -= 1
+        constraints = Constraints(rules[b], floors[b], 0.0, cycles)
+        maximise(counts[b][:K], constraints, _of_candidate(previous, b), warm, found, scratch)
+        for k in range(K, counts.shape[1]):
+            assign(found.matrices[k], 1.0, found.matrices[0])
+            assign(found.whiteners[k], 1.0, found.whiteners[0])
+            found.log_determinants[k] = found.log_determinants[0]
+            found.n_raised[k] = found.n_raised[0]
