@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import chi2
 
 from mixtura import GaussianMixture, Mixture, bootstrap_lrt, standard_errors
-from mixtura._data.design import Design
+from mixtura._data.design import SurveyDesign
 from mixtura._fit.pairing import best_pairing
 from mixtura._fit.result import required_result
 from mixtura._inference import likelihood_ratio
@@ -96,7 +96,9 @@ def test_switched_components_are_aligned():
     X = truth.sample(600, 0)[0]
     result = required_result(GaussianMixture(3, random_state=0).fit(X), "")
     refitter = Refitter.of(result.specification, result.density.estimate, Block(X))
-    refits = refitter.refits(Design(np.ones(600)), [np.random.default_rng(s) for s in range(6)])
+    refits = refitter.refits(
+        SurveyDesign(np.ones(600)), [np.random.default_rng(s) for s in range(6)]
+    )
     switched = refits.components(np.array([*permutations(range(3))]), False)
     assert_array_equal(refitter.aligned(switched).parts[0].means, refits.parts[0].means)
     assert_allclose(refits.weights - result.mixture.weights, 0, atol=0.12)

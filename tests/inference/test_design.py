@@ -16,7 +16,7 @@ from mixtura import (
     stability,
     standard_errors,
 )
-from mixtura._data.design import Design
+from mixtura._data.design import SurveyDesign
 from tests.inference.studies import answers, classes
 
 DESIGN = {"sample_weight": "w", "strata": "region", "psu": "school"}
@@ -105,8 +105,10 @@ def test_counts_are_repeated_rows_in_any_design(seed):
     counts, values = rng.integers(1, 4, 9000), rng.normal(size=(9000, 2))
     labels = [rng.integers(n, size=9000) if seed & bit else None for n, bit in ((3, 1), (7, 2))]
     repeated = [own if own is None else own.repeat(counts) for own in labels]
-    expected = Design.of(np.ones(counts.sum()), True, *repeated).variance(values.repeat(counts, 0))
-    assert_allclose(Design.of(1.0 * counts, True, *labels).variance(values), expected)
+    expected = SurveyDesign.of(np.ones(counts.sum()), True, *repeated).variance(
+        values.repeat(counts, 0)
+    )
+    assert_allclose(SurveyDesign.of(1.0 * counts, True, *labels).variance(values), expected)
 
 
 def test_copies_of_a_row_in_one_unit_add_no_evidence():
@@ -117,7 +119,7 @@ def test_copies_of_a_row_in_one_unit_add_no_evidence():
     test = bootstrap_lrt(copies, 1, None, 5, 0, model=model)
     assert test.design_effect == pytest.approx(4, rel=0.2)
     assert stability(model, copies, 3, 0).jaccard.min() > 0.6
-    kept = Design.of(np.ones(1200), True, None, psu).thinned(np.random.default_rng(0), 0.5)
+    kept = SurveyDesign.of(np.ones(1200), True, None, psu).thinned(np.random.default_rng(0), 0.5)
     assert set(kept.reshape(300, 4).sum(axis=1)) == {0, 4}
 
 

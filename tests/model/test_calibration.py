@@ -9,7 +9,7 @@ from scipy import stats
 
 from mixtura import Mixture, MixtureModel
 from mixtura._data.dataset import Dataset
-from mixtura._fit.calibration import calibrate
+from mixtura._fit.conformal import calibrate
 from mixtura._fit.entry import fit
 from mixtura._fit.result import result_of
 from mixtura._fit.specification import Priors, Specification

@@ -10,7 +10,7 @@ from mixtura._cli.reading import Input, rows_of
 from mixtura._cli.request import Request
 from mixtura._data.dataset import Dataset
 from mixtura._fit.borrowing import FEWEST_ROWS_OF_A_GROUP
-from mixtura._fit.calibration import calibrate
+from mixtura._fit.conformal import calibrate
 from mixtura._fit.result import Result
 from mixtura._inference.covariates import relate_covariates
 from mixtura._inference.errors import standard_errors

@@ -11,7 +11,7 @@ from mixtura._cli.failures import ignore_interrupts
 from mixtura._cli.outputs import check_target, is_one_of, output_folder
 from mixtura._cli.record import (
     RECORD,
-    Entry,
+    WrittenFile,
     is_linked,
     is_plain_file,
     outputs_in,
@@ -27,7 +27,7 @@ from mixtura._wording import folded, listed
 class _Earlier(NamedTuple):
     """What earlier runs left in the folder, by name."""
 
-    record: set[Entry]
+    record: set[WrittenFile]
     intact: list[str]
     changed: list[str]
     unrecorded: list[str]
@@ -37,7 +37,7 @@ class _Earlier(NamedTuple):
         record = read_record(folder)
         names = {entry.name for entry in record}
         recorded = [name for name in outputs_in(folder) if folded(name) in names]
-        changed = [name for name in recorded if Entry.of(name, folder / name) not in record]
+        changed = [name for name in recorded if WrittenFile.of(name, folder / name) not in record]
         intact = sorted({*recorded} - {*changed})
         return _Earlier(record, intact, changed, [] if record else recognised_in(folder))
 
@@ -60,7 +60,7 @@ def replacing(folder: Path, files: Mapping[str, Path], source: str) -> Iterator[
             renames.enter_context(output_folder(parent))
         drafts = [renames.enter_context(atomic(target)) for target in reversed(targets)][::-1]
         yield dict(zip(files, drafts, strict=True))
-        new = {*map(Entry.of, names, drafts)}
+        new = {*map(WrittenFile.of, names, drafts)}
         earlier = _checked(folder, names, source)  # Again, since the fit may have taken hours.
         ignore_interrupts()  # Half of the renames would leave files that disagree.
         old = earlier.record | _backed_up(folder, earlier.unrecorded)
@@ -68,7 +68,7 @@ def replacing(folder: Path, files: Mapping[str, Path], source: str) -> Iterator[
         try:
             renames.close()
         except OSError:
-            present = {Entry.of(name, folder / name) for name in outputs_in(folder)}
+            present = {WrittenFile.of(name, folder / name) for name in outputs_in(folder)}
             write_record(folder, old | (new & present))
             raise
     stale = _others(folder, [*earlier.intact, *earlier.unrecorded], names)
@@ -102,7 +102,7 @@ def _checked(folder: Path, names: Collection[str], source: str) -> _Earlier:
     return earlier
 
 
-def _backed_up(folder: Path, names: Collection[str]) -> set[Entry]:
+def _backed_up(folder: Path, names: Collection[str]) -> set[WrittenFile]:
     """Copy files of which we cannot tell whether they were edited, so that they may be replaced."""
     if not names:
         return set()
@@ -118,7 +118,7 @@ def _backed_up(folder: Path, names: Collection[str]) -> set[Entry]:
         "The earlier results have no record that shows whether they were edited, so a copy is "
         f"in {folder / backup.name}. Delete it if you do not need it."
     )
-    return {Entry.of(name, backup / name) for name in names}
+    return {WrittenFile.of(name, backup / name) for name in names}
 
 
 def _remove(folder: Path, names: Collection[str], source: str) -> list[str]:

@@ -13,7 +13,7 @@ from mixtura._batch import slices
 from mixtura._cli.request import Request
 from mixtura._cli.terminal import note
 from mixtura._data.dataset import recoded
-from mixtura._data.design import Design
+from mixtura._data.design import SurveyDesign
 from mixtura._data.weights import SAMPLING
 from mixtura._fit.borrowing import FEWEST_ROWS_OF_A_GROUP
 from mixtura._io.columns.identifiers import words_of
@@ -49,7 +49,7 @@ class Input(NamedTuple):
     table: Table
     variables: tuple[Variable, ...] | None  # None for a plain Gaussian mixture.
     related: dict[str, Related]  # Any of "covariates", "outcomes" and "invariance".
-    design: Design | None = None  # Of all the rows, if they have strata or PSUs.
+    design: SurveyDesign | None = None  # Of all the rows, if they have strata or PSUs.
     places: Integers | None = None  # Among all the rows, if these are only some.
 
     @property
@@ -65,10 +65,10 @@ class Input(NamedTuple):
         }
         return Input(rows_at(self.table, places), self.variables, related, self.design, places)
 
-    def design_of(self, rows: Block, are_counts: bool) -> Design:
+    def design_of(self, rows: Block, are_counts: bool) -> SurveyDesign:
         """Return the design of these rows, with the weights that the fit gave them."""
         if self.design is None:
-            return Design(rows.row_weights, are_counts)
+            return SurveyDesign(rows.row_weights, are_counts)
         if self.places is None:
             return replace(self.design, weights=rows.row_weights, are_counts=are_counts)
         return self.design.part(self.places, rows.row_weights, are_counts)
@@ -155,7 +155,7 @@ def with_other_columns(table: Table, request: Request) -> Input:
     return Input(table, None, related, _design(table, request) if request.has_design else None)
 
 
-def _design(table: Table, request: Request) -> Design:
+def _design(table: Table, request: Request) -> SurveyDesign:
     def codes(column: str | None) -> Integers | None:
         if column is None:
             return None
@@ -166,7 +166,7 @@ def _design(table: Table, request: Request) -> Design:
 
     weights = np.ones(len(table.X)) if table.weights is None else table.weights
     are_counts = table.weights is None or request.kind_of_weights != SAMPLING
-    return Design.of(weights, are_counts, codes(request.strata), codes(request.psu))
+    return SurveyDesign.of(weights, are_counts, codes(request.strata), codes(request.psu))
 
 
 def _fitted_columns(request: Request, options: Options) -> Table:

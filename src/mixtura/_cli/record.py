@@ -38,24 +38,24 @@ _MARKS = {
 }
 
 
-class Entry(NamedTuple):
+class WrittenFile(NamedTuple):
     name: str  # Inside the folder. It is folded, since some file systems ignore letter case.
     digest: str
 
     @staticmethod
-    def of(name: str, file: Path) -> "Entry":
+    def of(name: str, file: Path) -> "WrittenFile":
         with file.open("rb") as stream:
-            return Entry(folded(name), hashlib.file_digest(stream, "sha256").hexdigest())
+            return WrittenFile(folded(name), hashlib.file_digest(stream, "sha256").hexdigest())
 
 
-def read_record(folder: Path) -> set[Entry]:
+def read_record(folder: Path) -> set[WrittenFile]:
     if not is_plain_file(folder, RECORD):
         return set()
     text = (folder / RECORD).read_text("utf-8", errors="replace")
-    return {Entry(name, digest) for digest, name in re.findall(r"(?m)^(\w{64})  (.+)$", text)}
+    return {WrittenFile(name, digest) for digest, name in re.findall(r"(?m)^(\w{64})  (.+)$", text)}
 
 
-def write_record(folder: Path, entries: Collection[Entry]) -> None:
+def write_record(folder: Path, entries: Collection[WrittenFile]) -> None:
     if not entries:
         (folder / RECORD).unlink(missing_ok=True)
         return

@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from mixtura._arrays import Floats, Integers
-from mixtura._data.sampling import Survey, distinct, random_rows, weighted_rows
+from mixtura._data.sampling import Overview, distinct, random_rows, weighted_rows
 from mixtura._data.source import LocalSource, Source
 from mixtura._data.weights import AUTO, FREQUENCY, SAMPLING, WEIGHT_TYPES, Weighting, are_tallies
 from mixtura._inputs import check_finite
@@ -26,7 +26,7 @@ _HEAD = 100_000  # So many rows show whether a table is one of counts.
 @dataclass(frozen=True, eq=False)
 class Dataset:
     source: Source
-    surveys: Sequence[Survey]
+    overviews: Sequence[Overview]
     schema: Schema | None = None  # None for a bare array.
     classes: tuple[ClassName, ...] | None = None  # The names of the first components.
     weighting: Weighting = Weighting()  # noqa: RUF009
@@ -45,13 +45,13 @@ class Dataset:
 
         A partial data set continues an earlier one, so it need not show every column.
         """
-        data = Dataset(source, source.map(Survey.of), schema, classes)
+        data = Dataset(source, source.map(Overview.of), schema, classes)
         if not data.n_rows:
             raise ValueError("The data has no rows (0 samples).")
         if not data.weight:
             raise ValueError("Every row's weight is zero; at least one must be above zero.")
         data._check_values(partial)
-        if n_empty := sum(survey.n_empty for survey in data.surveys):
+        if n_empty := sum(own.n_empty for own in data.overviews):
             data = replace(data.over(source.mapped(_without_empty_rows)), n_empty=n_empty)
             if not data.weight:
                 raise ValueError("Nothing is observed in any row.")
@@ -59,23 +59,23 @@ class Dataset:
 
     def over(self, source: Source) -> "Dataset":
         """Return the same table from a source in which its rows were changed."""
-        return replace(self, source=source, surveys=source.map(Survey.of))
+        return replace(self, source=source, overviews=source.map(Overview.of))
 
     def weighted(self, weight_type: str) -> "Dataset":
         """Return the data with the meaning of its weights settled, and sampling weights scaled."""
         if weight_type not in WEIGHT_TYPES:
             raise ValueError(f"weight_type must be one of {WEIGHT_TYPES}, not {weight_type!r}.")
-        summaries = [survey.weights for survey in self.surveys if survey.weights]
+        summaries = [own.weights for own in self.overviews if own.weights]
         are_whole = all(own.are_whole for own in summaries)
         if are_whole and self.heaviest <= 1:  # They only leave rows out.
             return self
         kind, reason = (weight_type, "") if weight_type != AUTO else self._weight_type(are_whole)
         if kind == FREQUENCY:
             return replace(self, weighting=Weighting(kind, reason=reason))
-        n = sum(own.weights.n_respondents if own.weights else own.n_rows for own in self.surveys)
+        n = sum(own.weights.n_respondents if own.weights else own.n_rows for own in self.overviews)
         factor = n / self.weight
         data = self.over(self.source.mapped(functools.partial(reweighted, factor=factor)))
-        squares = sum(own.weights.squares if own.weights else 0 for own in data.surveys)
+        squares = sum(own.weights.squares if own.weights else 0 for own in data.overviews)
         effect = max(round(squares / n, 9), 1)
         return replace(
             data, weighting=Weighting(kind, factor, effect, reason, bool(reason) and are_whole)
@@ -108,9 +108,11 @@ class Dataset:
     def _weight_type(self, are_whole: bool) -> tuple[str, str]:
         if not are_whole:
             return SAMPLING, "they are no whole numbers"
-        if 2 * sum(own.weights.n_small for own in self.surveys if own.weights) > self.n_weighted:
+        if 2 * sum(own.weights.n_small for own in self.overviews if own.weights) > self.n_weighted:
             return FREQUENCY, "they are small whole numbers"
-        quotas = np.diff(np.cumsum([0, *(own.n_weighted for own in self.surveys)]).clip(max=_HEAD))
+        quotas = np.diff(
+            np.cumsum([0, *(own.n_weighted for own in self.overviews)]).clip(max=_HEAD)
+        )
         if are_tallies(Block.joined(self.source.map(_first_rows, quotas.tolist()))):
             return FREQUENCY, "the rows are patterns or bins"
         return SAMPLING, "they are large and the rows are individuals"
@@ -142,7 +144,7 @@ class Dataset:
     @property
     def starts(self) -> list[int]:
         """The place of each block's first row."""
-        return np.cumsum([0, *(survey.n_rows for survey in self.surveys[:-1])]).tolist()
+        return np.cumsum([0, *(own.n_rows for own in self.overviews[:-1])]).tolist()
 
     @property
     def weight_of_one(self) -> float:
@@ -152,20 +154,20 @@ class Dataset:
     @property
     def heaviest(self) -> float:
         """The highest weight of a row."""
-        return max(survey.weights.highest if survey.weights else 1 for survey in self.surveys)
+        return max(own.weights.highest if own.weights else 1 for own in self.overviews)
 
     @cached_property
     def n_rows(self) -> int:
-        return sum(survey.n_rows for survey in self.surveys)
+        return sum(own.n_rows for own in self.overviews)
 
     @cached_property
     def n_weighted(self) -> int:
-        return sum(survey.n_weighted for survey in self.surveys)
+        return sum(own.n_weighted for own in self.overviews)
 
     @cached_property
     def weight(self) -> float:
         """The n of the likelihood and the BIC."""
-        return float(sum(survey.weight for survey in self.surveys))
+        return float(sum(own.weight for own in self.overviews))
 
     @cached_property
     def unit(self) -> float:
@@ -188,19 +190,19 @@ class Dataset:
     @cached_property
     def extremes(self) -> Floats:
         """(2, d): the bounding box."""
-        return whole_extent([survey.extent for survey in self.surveys]).extremes
+        return whole_extent([own.extent for own in self.overviews]).extremes
 
     @property
     def has_gaps(self) -> bool:
-        return any(survey.extent.has_gaps.any() for survey in self.surveys)
+        return any(own.extent.has_gaps.any() for own in self.overviews)
 
     @property
     def has_errors(self) -> bool:
-        return any(survey.error_axes for survey in self.surveys)
+        return any(own.error_axes for own in self.overviews)
 
     @property
     def has_correlated_errors(self) -> bool:
-        return any(survey.error_axes > 1 for survey in self.surveys)
+        return any(own.error_axes > 1 for own in self.overviews)
 
     @property
     def empty_columns(self) -> Integers:
@@ -209,7 +211,7 @@ class Dataset:
     @cached_property
     def n_labelled(self) -> int:
         """How many components, from the first on, the labels tie down."""
-        labels = [label for survey in self.surveys for label in survey.example_of_label]
+        labels = [label for own in self.overviews for label in own.example_of_label]
         return max(max(labels, default=-1) + 1, len(self.classes or ()))
 
     def all_rows(self) -> Block:
@@ -226,8 +228,8 @@ class Dataset:
             return self.distinct_rows
         if self.is_small:
             rows = self.distinct_rows
-            return random_rows(LocalSource((rows,)), [Survey.of(rows)], size)
-        return random_rows(self.source, self.surveys, size)
+            return random_rows(LocalSource((rows,)), [Overview.of(rows)], size)
+        return random_rows(self.source, self.overviews, size)
 
     @cached_property
     def distinct_rows(self) -> Block:

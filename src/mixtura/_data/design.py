@@ -45,7 +45,7 @@ class _Units(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Design:
+class SurveyDesign:
     """Units are taken as drawn with replacement within their strata, as survey packages do."""
 
     weights: Floats  # Sampling weights have a mean of 1.
@@ -57,10 +57,10 @@ class Design:
     @staticmethod
     def of(
         weights: Floats, are_counts: bool, strata: Integers | None, psu: Integers | None
-    ) -> "Design":
+    ) -> "SurveyDesign":
         """Return the checked design. In the strata and the PSUs, −1 is a gap."""
         labels = _labels(strata, weights, "strata"), _labels(psu, weights, "psu")
-        design = Design(weights, are_counts, *labels)
+        design = SurveyDesign(weights, are_counts, *labels)
         if (strata is not None or psu is not None) and design._sizes.max() < 2:
             raise ValueError(
                 "No stratum has two primary sampling units, so the design shows no variance; "
@@ -68,10 +68,10 @@ class Design:
             )
         return design
 
-    def part(self, places: Integers | slice, weights: Floats, are_counts: bool) -> "Design":
+    def part(self, places: Integers | slice, weights: Floats, are_counts: bool) -> "SurveyDesign":
         """Return the design of a subpopulation. Units without any of its rows still count."""
         strata, psu = (None if own is None else own[places] for own in (self.strata, self.psu))
-        return Design(weights, are_counts, strata, psu, self._sizes)
+        return SurveyDesign(weights, are_counts, strata, psu, self._sizes)
 
     @property
     def is_complex(self) -> bool:

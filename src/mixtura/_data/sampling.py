@@ -32,7 +32,7 @@ class Weights(NamedTuple):
         return Weights(float(w @ w), highest, whole, n_small, int((~block.ungrouped).sum()))
 
 
-class Survey(NamedTuple):
+class Overview(NamedTuple):
     """What one look at a block shows."""
 
     n_rows: int
@@ -46,7 +46,7 @@ class Survey(NamedTuple):
     weights: Weights | None
 
     @staticmethod
-    def of(block: Block) -> "Survey":
+    def of(block: Block) -> "Overview":
         labels = {} if block.labels is None else _examples(block, _first_of_each_label)
         columns = _examples(block, _first_in_each_column) if block.has_gaps else {}
         rest = block.extent, labels, columns, 0 if block.errors is None else block.errors.ndim - 1
@@ -56,9 +56,9 @@ class Survey(NamedTuple):
             else 0
         )
         if block.weights is None:
-            return Survey(len(block), len(block), len(block), *rest, n_empty, None)
+            return Overview(len(block), len(block), len(block), *rest, n_empty, None)
         n_weighted, weight = int(np.count_nonzero(block.weights)), float(block.weights.sum())
-        return Survey(len(block), n_weighted, weight, *rest, n_empty, Weights.of(block))
+        return Overview(len(block), n_weighted, weight, *rest, n_empty, Weights.of(block))
 
 
 def _examples(block: Block, firsts: Callable[[Block], tuple[Integers, Integers]]) -> dict[int, int]:
@@ -89,28 +89,28 @@ def _weighted_rows(block: Block) -> Block:
     return block if block.weights is None else block[np.flatnonzero(block.weights)]
 
 
-def random_rows(source: Source, surveys: Sequence[Survey], size: int) -> Block:
+def random_rows(source: Source, overviews: Sequence[Overview], size: int) -> Block:
     """One row from each of `size` equal stretches of the total weight, and the landmarks.
 
     Each drawn row gets weight 1, and a landmark keeps its own weight on that scale.
     """
-    bounds = np.cumsum([0, *(survey.weight for survey in surveys)])
+    bounds = np.cumsum([0, *(overview.weight for overview in overviews)])
     stretch = bounds[-1] / size
     places = (np.arange(size) + np.random.default_rng(0).random(size)) * stretch
     by_block = np.split(places, np.searchsorted(places, bounds[1:-1]))
     offsets = [own - start for own, start in zip(by_block, bounds, strict=False)]
-    parts = source.map(_draw, offsets, _landmarks(surveys), [1 / stretch] * len(surveys))
+    parts = source.map(_draw, offsets, _landmarks(overviews), [1 / stretch] * len(overviews))
     return distinct(Block.joined(parts))
 
 
-def _landmarks(surveys: Sequence[Survey]) -> list[Integers]:
+def _landmarks(overviews: Sequence[Overview]) -> list[Integers]:
     """Per block, the rows that a sample must not miss: one of each class, one in each column."""
     chosen, labels, columns = list[Integers](), set[int](), set[int]()
-    for survey in surveys:
-        rows = {row for label, row in survey.example_of_label.items() if label not in labels}
-        rows |= {row for j, row in survey.example_of_column.items() if j not in columns}
-        labels.update(survey.example_of_label)
-        columns.update(survey.example_of_column)
+    for overview in overviews:
+        rows = {row for label, row in overview.example_of_label.items() if label not in labels}
+        rows |= {row for j, row in overview.example_of_column.items() if j not in columns}
+        labels.update(overview.example_of_label)
+        columns.update(overview.example_of_column)
         chosen.append(np.array(sorted(rows), dtype=np.int64))
     return chosen
 

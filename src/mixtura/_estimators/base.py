@@ -17,7 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from mixtura._arrays import Floats, Integers
 from mixtura._data.dataset import Dataset, reweighted
-from mixtura._data.design import Design, Sampling, signature_of
+from mixtura._data.design import Sampling, SurveyDesign, signature_of
 from mixtura._data.labels import classes_among
 from mixtura._data.weights import AUTO, SAMPLING
 from mixtura._estimators.reading import RowReader
@@ -222,7 +222,7 @@ class MixtureEstimator(DensityMixin, RowReader):
         if (rows := opened.rows) is not None and (is_survey or rows.weights is not None):
             roles = rows.weights, given.strata, given.psu
             # It refuses a bad design, before the fit.
-            Design.of(rows.row_weights, whole.weighting.are_counts, *roles[1:])
+            SurveyDesign.of(rows.row_weights, whole.weighting.are_counts, *roles[1:])
             sampling = Sampling(roles, names, signature_of(rows.X, rows.weights))
         with resumable(whole, self.checkpoint, self.random_state) as (data, random_state):
             result = (fitter or self._fitted)(data, self._procedure(data.n_columns, random_state))

@@ -16,7 +16,7 @@ from mixtura._fit.result import Result
 from mixtura._fit.specification import Priors, Specification, Start
 from mixtura._model.density import Density
 from mixtura._model.mixture import Mixture, density_of
-from mixtura._parts.variational import Posterior, VariationalModel, expected_estimate
+from mixtura._parts.variational import Hyperparameters, VariationalModel, expected_estimate
 
 _POSITIVE = Interval(Real, 0, None, closed="neither")
 
@@ -147,7 +147,7 @@ class BayesianGaussianMixture(IterativeMixture):
         mixture = Mixture(self.weights_, self.means_, as_stack(covariances), columns=names)
         K, d = mixture.means.shape
         model, form = density_of(mixture).model, FAMILIES[self.covariance_type].form(d)
-        posterior = Posterior(
+        posterior = Hyperparameters(
             np.array(self.weight_concentration_, float).T,
             np.array(self.mean_precision_, float),
             mixture.means,

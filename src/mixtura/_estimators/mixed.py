@@ -16,7 +16,7 @@ from mixtura._data.dataset import Dataset
 from mixtura._estimators.covariates import SearchWithCovariates
 from mixtura._estimators.reading import is_array_like
 from mixtura._estimators.search import GaussianMixtureSearch
-from mixtura._estimators.tables import Form, with_cells
+from mixtura._estimators.tables import TableKind, with_cells
 from mixtura._files import PathLike
 from mixtura._fit import online
 from mixtura._fit.entry import fit
@@ -222,7 +222,9 @@ class MixtureModel(SearchWithCovariates):
         """
         result = self.__mixtura_result__()
         X, z = sample_rows(result.mixture, n_samples, self._seed_to_draw(n_samples))
-        return self._form.table(X, schema_of(result.mixture)), np.append(result.groups, NOISE)[z]
+        return self._table_kind.table(X, schema_of(result.mixture)), np.append(
+            result.groups, NOISE
+        )[z]
 
     def impute(self, X: Any) -> Any:
         """Return a copy of X, of the same kind, with each missing value filled in from its row.
@@ -269,7 +271,7 @@ class MixtureModel(SearchWithCovariates):
         errors: Any = None,
     ) -> Opened:
         if fitted is None:
-            self._form = Form.of(X, as_column_if_flat(X))
+            self._table_kind = TableKind.of(X, as_column_if_flat(X))
         if fitted is None or fitted.mixture.n_columns == 1:
             X = as_column_if_flat(X, fitted.columns if fitted else None)
         if is_array_like(X) and as_cells(X) is None:

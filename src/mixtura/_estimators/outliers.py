@@ -13,7 +13,7 @@ from sklearn.utils._param_validation import Interval
 from mixtura._arrays import Floats, Integers
 from mixtura._estimators.base import draw_seed
 from mixtura._estimators.predictive import AUTO, Predictor
-from mixtura._fit.calibration import cross_conformal
+from mixtura._fit.conformal import cross_conformal
 from mixtura._fit.scales import Scaled
 from mixtura._fit.validation import fit_validated
 from mixtura._inputs import as_weights

@@ -11,7 +11,7 @@ from sklearn.utils import check_array
 from mixtura._arrays import Floats
 from mixtura._estimators.base import draw_seed
 from mixtura._estimators.predictive import AUTO, Predictor, known_cells
-from mixtura._fit.regression import fit_regression, is_amount, outline
+from mixtura._fit.regressor import fit_regression, is_amount, outline
 from mixtura._fit.scales import Scaled
 from mixtura._inputs import as_floats, as_weights, column_names, library_of
 from mixtura._model import document

@@ -9,7 +9,7 @@ from mixtura._inputs import is_frame, library_of
 from mixtura._schema.schema import Schema
 
 
-class Form(NamedTuple):
+class TableKind(NamedTuple):
     """The kind of a table, without its rows."""
 
     library: str | None = None  # None for a file or a `Table`, which have no kind.
@@ -17,16 +17,16 @@ class Form(NamedTuple):
     is_flat: bool = False
 
     @staticmethod
-    def of(X: Any, table: Any) -> "Form":
+    def of(X: Any, table: Any) -> "TableKind":
         """`table` is X, or X as a column if it is flat."""
         is_flat, table = table is not X, getattr(table, "_meta", table)
         if library_of(table) == "polars":
-            return Form("polars", dict(table.collect_schema()), is_flat)
+            return TableKind("polars", dict(table.collect_schema()), is_flat)
         if is_frame(table):
-            return Form("pandas", dict(table.dtypes.items()), is_flat)
+            return TableKind("pandas", dict(table.dtypes.items()), is_flat)
         if isinstance(table, np.ndarray | list | tuple):
-            return Form("numpy", getattr(table, "dtype", None), is_flat)
-        return Form()
+            return TableKind("numpy", getattr(table, "dtype", None), is_flat)
+        return TableKind()
 
     def table(self, X: Floats, schema: Schema) -> Any:
         """Return rows of floats as such a table of the schema's columns."""
@@ -55,7 +55,7 @@ class Form(NamedTuple):
 def with_cells(X: Any, table: Any, schema: Schema, given: Floats, filled: Floats) -> Any:
     """Return a copy of X in which the gaps are filled. Its other cells stay as they are."""
     if not is_frame(table):
-        found = Form.of(X, table).table(filled, schema)
+        found = TableKind.of(X, table).table(filled, schema)
         if not isinstance(X, np.ndarray) or found.shape == X.shape:
             return found
         copy = X.astype(object)  # The fit left some of its columns out.

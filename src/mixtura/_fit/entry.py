@@ -72,7 +72,7 @@ def fit_each(
     groups: dict[Hashable, list[int]] = {}
     for t, data in enumerate(tables):
         try:
-            groups.setdefault(_likeness(data, specification, procedure) or t, []).append(t)
+            groups.setdefault(_stack_key(data, specification, procedure) or t, []).append(t)
         except ValueError as error:
             outcomes[t] = error
     for group in groups.values():
@@ -138,7 +138,9 @@ def _or_apart(
         return [_or_apart([data], specification, procedure)[0] for data in tables]
 
 
-def _likeness(data: Dataset, specification: Specification, procedure: Procedure) -> Hashable | None:
+def _stack_key(
+    data: Dataset, specification: Specification, procedure: Procedure
+) -> Hashable | None:
     """Equal for tables that get the same treatment, and of about the same length."""
     cells = specification.cells(data.n_columns)
     if specification.criterion is None:

@@ -11,8 +11,8 @@ from mixtura._data.dataset import Dataset
 from mixtura._fit.result import Result
 from mixtura._fit.single import fit_model
 from mixtura._fit.specification import Procedure, Specification
+from mixtura._model.empirical import Empirical, Lattice
 from mixtura._model.likeness import Copula, Likeness, cells_of, normal_scores, ranks
-from mixtura._model.margins import Grid, Margin
 from mixtura._model.mixture import Mixture, filled, sample_rows, variables_of
 from mixtura._model.variables import separate_parts
 from mixtura._rows import Block
@@ -39,18 +39,18 @@ def with_likeness(data: Dataset, result: Result, seed: int) -> Result:
 
 def _likeness(mixture: Mixture, seen: Floats, people: Floats, seed: int) -> Likeness:
     rng, are_levels = np.random.default_rng(seed), [bool(v.levels) for v in variables_of(mixture)]
-    grids = [Grid() if own else Grid.of(x) for own, x in zip(are_levels, seen.T, strict=True)]
+    grids = [Lattice() if own else Lattice.of(x) for own, x in zip(are_levels, seen.T, strict=True)]
     if people.sum() < _PEOPLE_FOR_BOUNDS:
         return Likeness(tuple(grids))
 
     # The mixture fills the gaps, since the observed cells of a column may be a biased part of it.
-    X, margins = filled(mixture, seen.astype(np.float64), rng), list[Margin]()
+    X, margins = filled(mixture, seen.astype(np.float64), rng), list[Empirical]()
     for j, gaps in enumerate(np.isnan(seen).T):
         if gaps.any() and not are_levels[j]:
-            bounded = grids[j].within(Margin.of(X[~gaps, j], people[~gaps], False))
+            bounded = grids[j].within(Empirical.of(X[~gaps, j], people[~gaps], False))
             beyond = (X[gaps, j] < bounded.low) | (X[gaps, j] > bounded.high)
             X[gaps, j] = (grids[j] if beyond.mean() > _BEYOND else bounded).nearest(X[gaps, j])
-        if margin := Margin.of(X[:, j], people, are_levels[j]):
+        if margin := Empirical.of(X[:, j], people, are_levels[j]):
             margins.append(margin)
             grids[j] = grids[j] if are_levels[j] else grids[j].within(margin)
     if len(grids) > _MOST_COLUMNS:
@@ -94,7 +94,7 @@ def _orders(X: Floats, columns: list[int], rng: np.random.Generator) -> tuple[tu
     )
 
 
-def _edges(margin: Margin, are_levels: bool) -> Floats:
+def _edges(margin: Empirical, are_levels: bool) -> Floats:
     """Cut the ranks into even cells, and at each level, large heap and valley."""
     (values, shares), even = margin, np.linspace(0, 1, _N_CELLS + 1)[:, None]
     lengths, masses = np.diff(values), np.diff(shares)
@@ -107,7 +107,12 @@ def _edges(margin: Margin, are_levels: bool) -> Floats:
 
 
 def _differ(
-    X: Floats, U: Floats, drawn: Floats, V: Floats, margins: Sequence[Margin], edges: list[Floats]
+    X: Floats,
+    U: Floats,
+    drawn: Floats,
+    V: Floats,
+    margins: Sequence[Empirical],
+    edges: list[Floats],
 ) -> bool:
     """Whether rows and draws differ in a column's cells and heaps, or in a rank correlation."""
     for j, (margin, own) in enumerate(zip(margins, edges, strict=True)):
@@ -143,7 +148,7 @@ def _classes(cells: Integers, people: Floats, seed: int) -> Floats:
     return gamma[gamma @ people >= _FEWEST_OF_A_CLASS]
 
 
-def _copula(U: Floats, gamma: Floats, margins: Sequence[Margin], edges: list[Floats]) -> Copula:
+def _copula(U: Floats, gamma: Floats, margins: Sequence[Empirical], edges: list[Floats]) -> Copula:
     """Return each class's shares of the cells, and its correlations of normal scores."""
     cells, d = [*map(cells_of, U, edges)], len(U)
     N, below = gamma.sum(axis=1), []

@@ -11,7 +11,7 @@ from mixtura._inference import wald
 from mixtura._inference.assignments import PROPORTIONAL, Assignments
 from mixtura._inference.external import External, externals_of
 from mixtura._inference.frames import Unit, by_group
-from mixtura._inference.regression import Regression, prior
+from mixtura._inference.multinomial import MultinomialLogit, prior
 from mixtura._inference.study import Study
 from mixtura._model.mixture import Seed
 from mixtura._wording import counted, listed
@@ -178,19 +178,19 @@ def relate_covariates(
     variables, reading = externals_of(covariates, X, len(weights), categorical, "covariate")
     complete = (weights > 0) & ~np.isnan([variable.values for variable in variables]).any(axis=0)
     variables = [variable.within(complete) for variable in variables]
-    terms = Terms.of(variables, complete, len(groups.states))
+    terms = Regressors.of(variables, complete, len(groups.states))
 
     unit = weights[complete].mean()
     first = np.argsort(groups.states != reference, kind="stable")  # The reference leads.
     pairs, back = np.ix_(first, first), first.argsort()
-    regression = Regression(
+    regression = MultinomialLogit(
         terms.U, groups.assigned[:, first], groups.D[pairs], complete * weights / unit
     )
     B = regression.maximum()
     p, inverse = prior(B, terms.U), np.linalg.inv(regression.information(B))
 
     def equations(rows: Integers, assigned: Floats, D: Floats) -> Floats:
-        some = Regression(terms.U[rows], assigned[:, first], D[pairs], weights[rows])
+        some = MultinomialLogit(terms.U[rows], assigned[:, first], D[pairs], weights[rows])
         return (some.residuals(p[rows])[:, 1:, None] * some.U[:, None]).reshape(len(rows), -1)
 
     variance, notes = groups.variance(equations, takes_as_known=n_boot == 0)
@@ -232,7 +232,7 @@ def relate_covariates(
     )
 
 
-class Terms(NamedTuple):
+class Regressors(NamedTuple):
     """The columns of a regression on covariates."""
 
     U: Floats  # (n, 1 + p), with measurements standardised. A row that is left out is all 0.
@@ -241,7 +241,7 @@ class Terms(NamedTuple):
     to_units: Floats  # From coefficients of U to those of the covariates as they were given.
 
     @staticmethod
-    def of(variables: Sequence[External], rows: Flags, n_groups: int) -> "Terms":
+    def of(variables: Sequence[External], rows: Flags, n_groups: int) -> "Regressors":
         terms = [
             (name, owner, not variable.categories)
             for owner, variable in enumerate(variables, start=1)
@@ -265,4 +265,4 @@ class Terms(NamedTuple):
             )
         to_units = np.diag(1 / scales)
         to_units[0] -= centres / scales
-        return Terms(U, names, np.array(owners), to_units)
+        return Regressors(U, names, np.array(owners), to_units)

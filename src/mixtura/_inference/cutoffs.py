@@ -11,7 +11,7 @@ from mixtura._inference.frames import Unit, frame_of
 from mixtura._inference.information import Information
 from mixtura._inference.study import Study
 from mixtura._model.mixture import univariate_of
-from mixtura._model.univariate import Univariate, log_sums
+from mixtura._model.one_column import Univariate, log_sums
 from mixtura._parts.model import Estimate, Model
 from mixtura._parts.window import Windowed
 from mixtura._rows import Block

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mixtura._arrays import Flags, Floats, Integers
-from mixtura._data.design import Design
+from mixtura._data.design import SurveyDesign
 from mixtura._inference.assignments import reweighed, shares_of
 from mixtura._inference.external import externals_of
 from mixtura._inference.frames import Unit, by_group
@@ -116,7 +116,7 @@ def invariance_test(
     return InvarianceTest(*test, *names, n_rows, of_groups, tuple(notes), study.unit)
 
 
-def _within(design: Design, members: Floats) -> Floats:
+def _within(design: SurveyDesign, members: Floats) -> Floats:
     """Return the weights with a mean of 1 in each known group, so that no large one rules."""
     means = 1 if design.are_counts else design.weights @ members / members.sum(axis=0)
     return design.weights * (members / means).sum(axis=1)

@@ -11,7 +11,7 @@ import numpy as np
 from mixtura import _progress
 from mixtura._arrays import Floats, read_only
 from mixtura._data.dataset import Dataset
-from mixtura._data.design import Design
+from mixtura._data.design import SurveyDesign
 from mixtura._data.labels import check_labels
 from mixtura._data.source import LocalSource
 from mixtura._data.weights import AUTO, SAMPLING
@@ -215,7 +215,7 @@ def each_in_turn(
 
 
 def _test(
-    given: Block, design: Design, kind: Specification, K: int, n_boot: int, seed: int
+    given: Block, design: SurveyDesign, kind: Specification, K: int, n_boot: int, seed: int
 ) -> LikelihoodRatioTest:
     if kind.priors is not None:
         raise ValueError(
@@ -248,7 +248,7 @@ def _test(
     return LikelihoodRatioTest(K, statistic, p_value, n_boot, n_boot - len(found), found, effect)
 
 
-def _design_effect(fits: "Comparison", rows: Block, design: Design) -> float:
+def _design_effect(fits: "Comparison", rows: Block, design: SurveyDesign) -> float:
     """Return the mean effect of strata and PSUs on the scores that only the larger model has."""
     if design.strata is None and design.psu is None:
         return 1.0
@@ -298,7 +298,7 @@ def compare(tables: Sequence[Block], pair: Specification, seed: int) -> list[Com
     return found
 
 
-def _opened(given: Surveyed, strata: Any, psu: Any) -> tuple[Block, Design]:
+def _opened(given: Surveyed, strata: Any, psu: Any) -> tuple[Block, SurveyDesign]:
     """Return the rows and their design, where no model says how to read them."""
     given = surveyed(given, strata, psu)
     opened = open_rows(as_column_if_flat(given.X), *given[1:3], errors=given.errors)
@@ -308,10 +308,12 @@ def _opened(given: Surveyed, strata: Any, psu: Any) -> tuple[Block, Design]:
     kind = AUTO if strata is None and psu is None else SAMPLING
     data = Dataset.of(LocalSource((opened.rows,)), weight_type=kind)
     (rows,) = data.source.map(lambda block: block)
-    return rows, Design.of(rows.row_weights, data.weighting.are_counts, given.strata, given.psu)
+    return rows, SurveyDesign.of(
+        rows.row_weights, data.weighting.are_counts, given.strata, given.psu
+    )
 
 
-def _observations(rows: Block, design: Design) -> Block:
+def _observations(rows: Block, design: SurveyDesign) -> Block:
     """Return one row for each observation, since the replicates are drawn one by one."""
     rows = Dataset.in_memory(rows).all_rows()
     if rows.weights is None or not design.are_counts:

@@ -13,7 +13,7 @@ import numpy as np
 from mixtura._arrays import Flags, Floats, Integers
 from mixtura._inference import wald
 from mixtura._inference.assignments import PROPORTIONAL, Assignments
-from mixtura._inference.covariates import Terms
+from mixtura._inference.covariates import Regressors
 from mixtura._inference.external import External, externals_of
 from mixtura._inference.frames import Unit, by_group
 from mixtura._inference.study import Study
@@ -144,7 +144,7 @@ def relate_outcomes(
     if covariates is not None:
         controls, categorical, notes = _controls(covariates, X, len(weights), categorical)
         complete = complete & ~np.isnan([own.values for own in controls]).any(axis=0)
-        U = Terms.of([own.within(complete) for own in controls], complete, 1).U[:, 1:]
+        U = Regressors.of([own.within(complete) for own in controls], complete, 1).U[:, 1:]
         U = U - np.average(U, axis=0, weights=weights * complete)
         if n_left_out := int((weights > 0).sum() - complete.sum()):
             notes.append(f"Left out {counted(n_left_out, 'row')} with a gap in a covariate.")

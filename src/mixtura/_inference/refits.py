@@ -9,7 +9,7 @@ import numpy as np
 from mixtura._arrays import Floats
 from mixtura._batch import take
 from mixtura._data.dataset import Dataset
-from mixtura._data.design import Design
+from mixtura._data.design import SurveyDesign
 from mixtura._data.source import LocalSource
 from mixtura._data.weights import Weighting
 from mixtura._em.loop import Step, expect
@@ -61,7 +61,7 @@ class Refitter:
         model = self.problem.model
         return expect(self.problem.source, model, model.maximise(self.first.statistics, self.start))
 
-    def refits(self, design: Design, rngs: Sequence[np.random.Generator]) -> Estimate:
+    def refits(self, design: SurveyDesign, rngs: Sequence[np.random.Generator]) -> Estimate:
         """Refit to one resample for each generator, as one batch.
 
         Return those that converged with no more degenerate components than the original, and with
@@ -131,4 +131,4 @@ def _in_the_form_of(model: Model, estimate: Estimate) -> Estimate:
 
 def thinned(rows: Block, weighting: Weighting, rng: np.random.Generator, share: float) -> Floats:
     """Return the weights of a resample that keeps each observation with this chance, none twice."""
-    return Design(rows.row_weights, weighting.are_counts).thinned(rng, share)
+    return SurveyDesign(rows.row_weights, weighting.are_counts).thinned(rng, share)

@@ -7,7 +7,7 @@ fitted one. The total of the rest does not depend on the errors of the estimates
 import numpy as np
 
 from mixtura._arrays import Floats
-from mixtura._data.design import Design
+from mixtura._data.design import SurveyDesign
 from mixtura._inference.wald import Test, upper_tail
 
 _ROUNDING = 1e-9  # A direction with less than this share of the largest sum of squares is none.
@@ -29,7 +29,7 @@ def residuals(values: Floats, scores: Floats, weights: Floats) -> Floats:
     return values - basis @ ((basis.T * weights) @ values)
 
 
-def score_test(values: Floats, basis: Floats, expected: Floats, design: Design) -> Test:
+def score_test(values: Floats, basis: Floats, expected: Floats, design: SurveyDesign) -> Test:
     """Test that a few values have a mean of 0, given an `orthonormal` basis of the scores.
 
     The study's own rows come first. Those after them were drawn from the model, and only they have
@@ -49,7 +49,7 @@ def score_test(values: Floats, basis: Floats, expected: Floats, design: Design) 
     return Test(statistic, df, upper_tail(statistic, df, np.inf))
 
 
-def rao_scott(values: Floats, design: Design, excess: float = 1.0) -> Test:
+def rao_scott(values: Floats, design: SurveyDesign, excess: float = 1.0) -> Test:
     """Test that (n, q) values, which are orthonormal in expectation, have a mean of 0.
 
     A survey may have too few PSUs to invert their covariance. So their sum of squares is matched

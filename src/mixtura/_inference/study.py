@@ -18,7 +18,7 @@ from mixtura._covariance.families import (
 )
 from mixtura._covariance.forms import Dense, Diagonal
 from mixtura._data.dataset import Dataset
-from mixtura._data.design import Design
+from mixtura._data.design import SurveyDesign
 from mixtura._data.weights import SAMPLING, Weighting
 from mixtura._fit.result import Result, required_result
 from mixtura._fit.specification import Specification
@@ -37,7 +37,7 @@ _MOST_COLUMNS_TO_TELL = 100  # The family of a wider saved model is taken to be 
 class Study(NamedTuple):
     result: Result
     rows: Block  # With the weights that the fit gave them.
-    design: Design
+    design: SurveyDesign
 
     @staticmethod
     def of(
@@ -94,7 +94,7 @@ class Study(NamedTuple):
         if is_survey and roles[0] is not None and not result.weighting.type:
             result = result.annotated(weighting=Weighting(SAMPLING))
         result, rows = as_in_the_fit(result, rows)
-        design = Design.of(rows.row_weights, result.weighting.are_counts, *found[1:])
+        design = SurveyDesign.of(rows.row_weights, result.weighting.are_counts, *found[1:])
         return Study(result, rows, design)
 
     @property

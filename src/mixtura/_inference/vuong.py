@@ -9,11 +9,11 @@ import math
 import numpy as np
 
 from mixtura._arrays import Floats
-from mixtura._data.design import Design
+from mixtura._data.design import SurveyDesign
 from mixtura._inference.information import Information
 
 
-def vlmr_p_value(smaller: Information, larger: Information, design: Design) -> float:
+def vlmr_p_value(smaller: Information, larger: Information, design: SurveyDesign) -> float:
     """Return the p-value of the smaller model, against the larger."""
     gain = larger.refitter.first.log_likelihood - smaller.refitter.first.log_likelihood
     scores, p = np.hstack([larger.scores(), smaller.scores()]), len(larger.matrix)

@@ -15,7 +15,7 @@ from mixtura._model.correlated import Correlated
 from mixtura._model.marginals import Marginal
 from mixtura._model.variables import alike_columns, logged_columns, separate_parts
 from mixtura._parts.logarithm import Logged, logarithms
-from mixtura._parts.lognormal import Lognormal
+from mixtura._parts.lognormal import InLogarithms
 from mixtura._parts.model import Estimate, Model
 from mixtura._parts.part import Part
 from mixtura._parts.univariate import Scale
@@ -203,5 +203,5 @@ def in_own_units(model: Model, variables: Sequence[Variable]) -> Model:
     """Return the model of the data as it is, from that of the lognormal columns' logarithms."""
     if not (logged := logged_columns(variables)):
         return model
-    parts = (Lognormal(own.columns, own, logged) if own.is_joint else own for own in model.parts)
+    parts = (InLogarithms(own.columns, own, logged) if own.is_joint else own for own in model.parts)
     return replace(model, parts=tuple(parts))

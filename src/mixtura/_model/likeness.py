@@ -11,7 +11,7 @@ from mixtura._arrays import Floats, Integers
 from mixtura._covariance.forms import Dense
 from mixtura._equations import responsibilities
 from mixtura._model.correlated import Correlated
-from mixtura._model.margins import Grid, Margin
+from mixtura._model.empirical import Empirical, Lattice
 from mixtura._parts.nodes import drawn_places
 
 _FARTHEST_SHARE = 1e-4
@@ -26,12 +26,12 @@ class Copula:
     """
 
     weights: Floats  # (K,)
-    margins: tuple[Margin, ...]
+    margins: tuple[Empirical, ...]
     edges: tuple[Floats, ...]  # Of each column's cells, from 0 to 1.
     below: tuple[Floats, ...]  # (K, edges): each class's share below them.
     factors: Floats  # (K, d (d + 1) / 2): the lower Cholesky factors of the correlations.
 
-    def completed(self, X: Floats, grids: Sequence[Grid], rng: np.random.Generator) -> Floats:
+    def completed(self, X: Floats, grids: Sequence[Lattice], rng: np.random.Generator) -> Floats:
         """Return the rows with their gaps drawn: first the class, then the ranks."""
         from scipy.special import ndtr  # It is slow to load.
 
@@ -49,7 +49,7 @@ class Copula:
             else:
                 Y = self._lower[k] @ rng.standard_normal((len(U), len(rows)))
             U[:, rows] = [*map(np.interp, ndtr(Y), below, self.edges)]
-        return np.where(seen, X, np.transpose([*map(Margin.quantile, self.margins, U)]))
+        return np.where(seen, X, np.transpose([*map(Empirical.quantile, self.margins, U)]))
 
     @cached_property
     def _lower(self) -> Floats:
@@ -63,7 +63,7 @@ class Copula:
 
 
 def ranks(
-    X: Floats, margins: Sequence[Margin], grids: Sequence[Grid], rng: np.random.Generator
+    X: Floats, margins: Sequence[Empirical], grids: Sequence[Lattice], rng: np.random.Generator
 ) -> Floats:
     """Return the (d, n) u = F(x)."""
     columns = zip(margins, X.T, grids, strict=True)
@@ -83,13 +83,13 @@ def normal_scores(U: Floats, edges: Any, below: Any) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class Likeness:
-    grids: tuple[Grid, ...]
+    grids: tuple[Lattice, ...]
     orders: tuple[tuple[int, int], ...] = ()  # Columns of which the first never exceeds the second.
     copula: Copula | None = None  # Only if the mixture's own draws differ visibly from the rows.
 
     def recorded(self, drawn: Floats, X: Floats | None = None) -> Floats:
         """Return drawn rows on the grids and in the orders. With X, only its gaps were drawn."""
-        found = np.column_stack([*map(Grid.nearest, self.grids, drawn.T)])
+        found = np.column_stack([*map(Lattice.nearest, self.grids, drawn.T)])
         is_free = np.ones(found.shape, bool) if X is None else np.isnan(X)
         found = found if X is None else np.where(is_free, found, X)
         for i, j in self.orders * 2:  # Mending one order may break an earlier one.
@@ -112,14 +112,14 @@ class Likeness:
     def from_json(fields: Any, d: int) -> "Likeness":
         try:
             grids = np.array(fields["grids"], float).reshape(d, 4)
-            grids = np.where(np.isnan(grids), Grid(), grids)
+            grids = np.where(np.isnan(grids), Lattice(), grids)
             orders = np.array(fields["orders"], int).reshape(-1, 2)
             _require(
                 (grids[:, 0] >= 0) & (grids[:, 2] <= grids[:, 3]), (orders >= 0) & (orders < d)
             )
             copula = _copula(fields, d) if "columns" in fields else None
             return Likeness(
-                (*map(Grid._make, grids.tolist()),), (*map(tuple, orders.tolist()),), copula
+                (*map(Lattice._make, grids.tolist()),), (*map(tuple, orders.tolist()),), copula
             )
         except (KeyError, TypeError, ValueError, IndexError, OverflowError):
             raise ValueError('its "likeness" is damaged; remove it, or fit again.') from None
@@ -137,7 +137,7 @@ def _copula(fields: Any, d: int) -> Copula:
     _require(*(np.diff(own) >= 0 for own in (*values, *shares, *edges, *below)))
     for x, u, own, each in zip(values, shares, edges, below, strict=True):
         _require(x.shape == u.shape == (len(u),), each.shape == (K, *own.shape), len(u) > 1, own[1])
-    return Copula(weights, (*map(Margin, values, shares),), edges, below, factors)
+    return Copula(weights, (*map(Empirical, values, shares),), edges, below, factors)
 
 
 def _require(*conditions: Any) -> None:

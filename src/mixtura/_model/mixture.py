@@ -28,9 +28,9 @@ from mixtura._model.error_columns import ErrorColumns, errors_in_order
 from mixtura._model.latent import Proportions
 from mixtura._model.likeness import Likeness
 from mixtura._model.noise import Noise, restricted
+from mixtura._model.one_column import Univariate
 from mixtura._model.parameters import ClassName, checked_classes, checked_columns, checked_weights
 from mixtura._model.support import checked, impossible_cells, with_misfits_as_gaps
-from mixtura._model.univariate import Univariate
 from mixtura._parts.model import Estimate, Model
 from mixtura._parts.nodes import drawn_places
 from mixtura._rows import Block

@@ -48,7 +48,7 @@ class JointMoments(NamedTuple):
         )
 
 
-class Posterior(NamedTuple):
+class FactorScores(NamedTuple):
     """p(y | x) = N(m, V), for each row."""
 
     residuals: Floats  # (n, d): x − μ, and 0 in a gap.
@@ -82,7 +82,7 @@ class Analyser(NamedTuple):
     def covariance(self) -> LowRank:
         return LowRank.of(self.W, self.psi)
 
-    def posterior(self, X: Floats, errors: Floats | None = None) -> Posterior:
+    def posterior(self, X: Floats, errors: Floats | None = None) -> FactorScores:
         """With P the precisions: V = (I + Wᵀ P W)⁻¹, and m = V Wᵀ P (x − μ)."""
         (mean, W, psi), q = self, self.W.shape[1]
         r = X - mean
@@ -90,12 +90,12 @@ class Analyser(NamedTuple):
         if errors is None and not np.isnan(pulls := r @ G).any():  # A gap would show in them.
             precision = np.eye(q) + (G.T @ W)[None]
             V = np.linalg.inv(precision)
-            return Posterior(r, 1 / psi[None], pulls @ V[0], V, np.linalg.slogdet(precision)[1])
+            return FactorScores(r, 1 / psi[None], pulls @ V[0], V, np.linalg.slogdet(precision)[1])
         missing = np.isnan(r)
         r[missing], P = 0, ~missing / (psi if errors is None else psi + errors)
         root, log_determinants = Dense(np.eye(q) + (P @ self._squares).reshape(-1, q, q)).whitener()
         V = root.gram().values
-        return Posterior(r, P, np.vecdot(V, (P * r @ W)[:, None]), V, log_determinants)
+        return FactorScores(r, P, np.vecdot(V, (P * r @ W)[:, None]), V, log_determinants)
 
     def log_density(self, X: Floats, errors: Floats | None = None) -> Floats:
         """Δ² = |m|² + (x − μ − W m)ᵀ P (x − μ − W m), a sum of squares that loses no digits."""
@@ -113,7 +113,7 @@ class Analyser(NamedTuple):
         scatter = Diagonal(np.maximum(xx - x * x, 0))
         return JointMoments(self.mean + x, scatter, y, xy - np.outer(x, y), yy - np.outer(y, y))
 
-    def expected(self, found: Posterior) -> Floats:
+    def expected(self, found: FactorScores) -> Floats:
         """E[x − μ] of the true rows: between what was measured and W m, by their precisions."""
         explained = found.m @ self.W.T
         return explained + self.psi * found.precisions * (found.residuals - explained)

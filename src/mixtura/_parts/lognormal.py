@@ -16,7 +16,7 @@ from mixtura._parts.uniform import LogUniform, Uniform
 from mixtura._rows import Block
 
 
-class Encoded(NamedTuple):
+class Transformed(NamedTuple):
     of_logarithms: Any
     log_jacobian: Floats  # (T, n)
 
@@ -26,7 +26,7 @@ def with_logarithms(rows: Block, logged: Logged) -> Block:
 
 
 @dataclass(frozen=True, eq=False)
-class Lognormal(Part[Any, Any]):
+class InLogarithms(Part[Any, Any]):
     """p(x) = p(y) |dy/dx|, where y is the logarithm of x in the `logged` columns of the table."""
 
     inner: Part[Any, Any]
@@ -34,15 +34,15 @@ class Lognormal(Part[Any, Any]):
 
     is_joint = True
 
-    def encode(self, rows: Block) -> Encoded:
+    def encode(self, rows: Block) -> Transformed:
         rows = with_logarithms(rows, self.logged)
-        return Encoded(self.inner.encode(rows), log_jacobian(rows.X, self.logged))
+        return Transformed(self.inner.encode(rows), log_jacobian(rows.X, self.logged))
 
     @property
     def encoding(self) -> Hashable:
         return self.inner.encoding, tuple(self.logged.items())
 
-    def log_density(self, parameters: Any, x: Encoded) -> Floats:
+    def log_density(self, parameters: Any, x: Transformed) -> Floats:
         return self.inner.log_density(parameters, x.of_logarithms) + x.log_jacobian[:, None]
 
     def noise(self, i: int, low: float, high: float) -> Uniform:
@@ -55,7 +55,7 @@ class Lognormal(Part[Any, Any]):
         jacobian = log_jacobian(logarithms(X, self._by_place), self._by_place)
         return super().log_noise(X, log_widths) + jacobian[:, None]
 
-    def statistics(self, given: Any, x: Encoded, gamma: Floats, N: Floats) -> Any:
+    def statistics(self, given: Any, x: Transformed, gamma: Floats, N: Floats) -> Any:
         return self.inner.statistics(given, x.of_logarithms, gamma, N)
 
     def maximise(self, averages: Any, N: Floats, previous: Any) -> Any:

@@ -28,7 +28,7 @@ class Prior:
     scale: Matrices  # W₀⁻¹
 
 
-class Posterior(NamedTuple):
+class Hyperparameters(NamedTuple):
     concentration: (
         Floats  # (B, K) for a Dirichlet, or (B, K, 2) for the sticks' beta distributions.
     )
@@ -48,7 +48,7 @@ class VariationalModel(Model):
 
     is_bayesian: ClassVar[bool] = True
 
-    def posterior(self, statistics: Statistics) -> Posterior:
+    def posterior(self, statistics: Statistics) -> Hyperparameters:
         prior, N, ((means, S),) = self.prior, *statistics
         beta, offset = prior.mean_precision + N, means - prior.mean
         spread = S.outer(offset).scaled(prior.mean_precision / beta)
@@ -64,7 +64,9 @@ class VariationalModel(Model):
         else:
             concentration = prior.concentration + N
         means = prior.mean + (N / beta)[..., None] * offset
-        return Posterior(concentration, beta, means, nu, scale.plus(prior.scale).scaled(1 / nu))
+        return Hyperparameters(
+            concentration, beta, means, nu, scale.plus(prior.scale).scaled(1 / nu)
+        )
 
     def maximise(self, statistics: Statistics, previous: Estimate | None = None) -> Estimate:
         return expected_estimate(self.posterior(statistics), statistics)
@@ -83,7 +85,7 @@ class VariationalModel(Model):
         return entropy + dirichlet + (wishart - d / 2 * np.log(q.mean_precision)).sum(axis=1)
 
 
-def expected_estimate(q: Posterior, origin: Statistics | None) -> Estimate:
+def expected_estimate(q: Hyperparameters, origin: Statistics | None) -> Estimate:
     """E[log π_k] + E[log N(x | μ_k, Λ_k⁻¹)] differs from EM's log joint by constants."""
     weights, expected_log_weights = _expected_weights(q.concentration)
     nu, d = q.degrees_of_freedom, q.means.shape[2]

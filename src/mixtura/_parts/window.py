@@ -52,7 +52,7 @@ class Window(NamedTuple):
         return np.where(self.outside(X), [X - half, X + half], [low, high])
 
 
-class Intervals(NamedTuple):
+class BinnedRows(NamedTuple):
     plain: Encoded
     low: Floats | None  # (T, 1, n, d). None if every cell is a point.
     high: Floats | None
@@ -91,9 +91,9 @@ class Windowed(Gaussian):
         # The fit adds the logarithms' Jacobian, which the probability of a bin does not have.
         offset = -log_jacobian(rows.X, {j: own for j, own in self.logged.items() if binned[j]})
         if not binned.any() and not rows.extent.has_gaps[self.window.is_cut].any():
-            return Intervals(super().encode(rows), None, None, offset[:, None])
+            return BinnedRows(super().encode(rows), None, None, offset[:, None])
         low, high = self._as_fitted(self.window.edges(antilogarithms(rows.X, self.logged)))
-        return Intervals(super().encode(rows), low[:, None], high[:, None], offset[:, None])
+        return BinnedRows(super().encode(rows), low[:, None], high[:, None], offset[:, None])
 
     @property
     def encoding(self) -> Hashable:

@@ -10,7 +10,7 @@ from matplotlib.collections import PolyCollection
 from mixtura._arrays import Floats
 from mixtura._plots import marks
 from mixtura._plots.canvas import fitted, literal, name_axes, tidy
-from mixtura._plots.features import Feature
+from mixtura._plots.features import PlotFeature
 from mixtura._plots.palette import FAINT, INK, MUTED, NOISE_COLOUR, colour
 from mixtura._plots.views import View
 
@@ -20,7 +20,7 @@ _MOST_UPRIGHT_LETTERS = 30  # Of all the levels' names together, in a small pane
 _MOST_STACKED = 20
 
 
-def draw_levels(ax: Axes, view: View, feature: Feature, small: bool) -> None:
+def draw_levels(ax: Axes, view: View, feature: PlotFeature, small: bool) -> None:
     """Draw a wide bar for each level's share of the rows, and in it the states' parts of that."""
     joint = np.diff(feature.cdf(feature.variable.values), axis=0, prepend=0) * view.scene.prior
     is_tight = small and max(map(len, feature.variable.level_names)) > 2
@@ -53,7 +53,7 @@ def draw_levels(ax: Axes, view: View, feature: Feature, small: bool) -> None:
     name_axes(ax, [feature.name + cut], room=32 if small else 42, lines=2)
 
 
-def histogram(view: View, feature: Feature) -> tuple[Floats, Floats]:
+def histogram(view: View, feature: PlotFeature) -> tuple[Floats, Floats]:
     """Return densities on the axis, and edges. Piles are left out."""
     x, weights = _observed(view, feature)
     y, rest = feature.axis.drawn(x), ~np.isin(x, feature.variable.piles)
@@ -75,7 +75,7 @@ def _edges(y: Floats, low: float, high: float, n_bars: float) -> Floats:
     return low + width * np.arange(math.floor((high - low) / width) + 2)
 
 
-def draw_piles(ax: Axes, view: View, feature: Feature, top: float) -> None:
+def draw_piles(ax: Axes, view: View, feature: PlotFeature, top: float) -> None:
     """Draw a bar for each pile. A pile has no width, so its share is written out."""
     (x, weights), (low, high) = _observed(view, feature), ax.get_xlim()
     width = (high - low) / 14
@@ -94,7 +94,7 @@ def draw_piles(ax: Axes, view: View, feature: Feature, top: float) -> None:
         ax.set_xlim(low := min(low, place[0] - width), high := max(high, place[0] + width))
 
 
-def _observed(view: View, feature: Feature) -> tuple[Floats, Floats]:
+def _observed(view: View, feature: PlotFeature) -> tuple[Floats, Floats]:
     """The values in the data's units, with weights that sum to 1."""
     rows = view.scene.table_rows
     x = rows.X[:, feature.column].astype(np.float64)

@@ -29,7 +29,7 @@ _OUTSIDE_ELLIPSE = 0.05
 
 
 @dataclass(frozen=True, eq=False)
-class Feature:
+class PlotFeature:
     """A column on one of its axes. Its marginal is by component, and its methods by group."""
 
     column: int
@@ -70,18 +70,18 @@ class Feature:
         return np.diff(self.cdf(np.array([np.nextafter(value, -np.inf), value])), axis=0)[0]
 
 
-def features_of(mixture: Mixture, grouping: Grouping) -> tuple[Feature, ...]:
+def features_of(mixture: Mixture, grouping: Grouping) -> tuple[PlotFeature, ...]:
     """Return the axes of all columns, in the columns' order."""
     draws, marginals = _draws(mixture), emissions_of(mixture).marginals
     uniforms = density_of(mixture).uniforms(mixture.noise)
     return tuple(
-        Feature(j, name, own, axis, uniforms[j] if uniforms else None, grouping)
+        PlotFeature(j, name, own, axis, uniforms[j] if uniforms else None, grouping)
         for j, (name, own) in enumerate(zip(column_titles(mixture), marginals, strict=True))
         for axis in own.variable.axes(own.parameters, mixture.weights, draws[:, j])
     )
 
 
-def for_model(features: Sequence[Feature], mixture: Mixture) -> tuple[Feature, ...]:
+def for_model(features: Sequence[PlotFeature], mixture: Mixture) -> tuple[PlotFeature, ...]:
     """Return the same axes for another mixture of the same types."""
     marginals, grouping = emissions_of(mixture).marginals, Grouping.of(mixture)
     return tuple(
@@ -89,14 +89,14 @@ def for_model(features: Sequence[Feature], mixture: Mixture) -> tuple[Feature, .
     )
 
 
-def on_axes(features: Sequence[Feature], X: Floats) -> Floats:
+def on_axes(features: Sequence[PlotFeature], X: Floats) -> Floats:
     """Return the rows with a column for each feature."""
     if all(own.axis == Axis() for own in features):
         return X
     return np.column_stack([own.axis.drawn(X[:, own.column].astype(float)) for own in features])
 
 
-def stand_in(mixture: Mixture, features: Sequence[Feature]) -> Mixture:
+def stand_in(mixture: Mixture, features: Sequence[PlotFeature]) -> Mixture:
     """Return the Gaussian mixture with the model's means and spreads on these axes."""
     if is_gaussian(mixture):
         return mixture
@@ -126,7 +126,7 @@ def _draws(mixture: Mixture) -> Floats:
     return density_of(mixture).draw(np.arange(max(_N_DRAWS // K, 50) * K) % K, None, rng)
 
 
-def _moments(feature: Feature, draws: Floats) -> tuple[Floats, Floats]:
+def _moments(feature: PlotFeature, draws: Floats) -> tuple[Floats, Floats]:
     """Return each component's mean and variance on the axis."""
     marginal, variable = feature.marginal, feature.variable
     if feature.level is not None:
@@ -153,7 +153,7 @@ def _widening(degrees: Floats | None) -> Floats | float:
 
 
 def _covariances(
-    mixture: Mixture, features: Sequence[Feature], variances: Floats
+    mixture: Mixture, features: Sequence[PlotFeature], variances: Floats
 ) -> dict[str, Any]:
     """Return the stand-in's arguments for these variances, with the model's correlations."""
     joint = np.flatnonzero([feature.variable.is_joint for feature in features])

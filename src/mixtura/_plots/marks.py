@@ -10,7 +10,7 @@ from matplotlib.colors import to_rgb
 
 from mixtura._arrays import Flags, Floats
 from mixtura._plots.canvas import fitted, literal, name_axes, tidy
-from mixtura._plots.features import Feature
+from mixtura._plots.features import PlotFeature
 from mixtura._plots.palette import INK, MUTED, NOISE_COLOUR, colour
 from mixtura._plots.views import View
 from mixtura._types.axes import LogAxis
@@ -129,7 +129,7 @@ def joint_densities(view: View, x: Floats) -> Floats:
     return np.column_stack([np.interp(x, middles, own) for own in densities.T])
 
 
-def cell_edges(view: View, feature: Feature, n_cells: float) -> Floats:
+def cell_edges(view: View, feature: PlotFeature, n_cells: float) -> Floats:
     """Return even steps across the view. Whole numbers and levels are never cut in two."""
     variable, axis, (low, high) = feature.variable, feature.axis, view.limits(0)
     edges = np.linspace(low, high, round(n_cells) + 1)

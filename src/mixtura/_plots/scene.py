@@ -14,7 +14,7 @@ from mixtura._inference.study import unit_of
 from mixtura._model.density import Density
 from mixtura._model.mixture import Column, Mixture, density_of, indices_of, is_gaussian, only
 from mixtura._parts.window import Window
-from mixtura._plots.features import Feature, features_of, for_model, on_axes, stand_in
+from mixtura._plots.features import PlotFeature, features_of, for_model, on_axes, stand_in
 from mixtura._plots.grouping import Grouping
 from mixtura._plots.separation import differences
 from mixtura._rows import Block
@@ -45,7 +45,7 @@ class Scene:
     """
 
     model: Mixture
-    features: tuple[Feature, ...]
+    features: tuple[PlotFeature, ...]
     gaussians: Mixture  # The stand-in, or the model itself if it is Gaussian.
     density: Density  # That by which the model predicts.
     used: Integers  # The groups that have any weight.

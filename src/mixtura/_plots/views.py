@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mixtura._arrays import Flags, Floats, Integers
-from mixtura._plots.features import Feature
+from mixtura._plots.features import PlotFeature
 from mixtura._plots.palette import column_titles
 from mixtura._plots.scene import Columns, Scene
 from mixtura._plots.separation import overall, separating_directions
@@ -28,7 +28,7 @@ class View:
     covariances: Floats  # (used, m, m)
     is_projection: bool = False
 
-    def feature(self, axis: int) -> Feature | None:
+    def feature(self, axis: int) -> PlotFeature | None:
         """Return the column on this axis, unless it is a projection's."""
         return None if self.is_projection else self.scene.features[self.columns[axis]]
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from mixtura._arrays import Floats, Integers
 from mixtura._data.dataset import Dataset
-from mixtura._data.design import Design
+from mixtura._data.design import SurveyDesign
 from mixtura._data.sampling import distinct
 from mixtura._data.source import LocalSource
 from mixtura._fit.groups import groups_of, sample_for_groups
@@ -50,7 +50,7 @@ _WORTH_OF_ERRORS = 2  # Every reader sees the intervals, and few look at the tes
 _WORTH_OF_CUT_OFFS = 100  # They are the finding of a single column.
 
 
-class Found(NamedTuple):
+class Extra(NamedTuple):
     """A result that the report can do without."""
 
     value: Any
@@ -76,7 +76,7 @@ class Analysis:
     n_clusters: int | str | None = None  # What `regrouped` was asked for.
     by_command: bool = False  # Whether advice should name flags, or Python's arguments.
     invariance: "InvarianceTest | None" = None
-    design: Design | None = None  # None if these are not the rows of the fit.
+    design: SurveyDesign | None = None  # None if these are not the rows of the fit.
     effort: float = 1.0  # How much may go into each of the errors and tests, against the usual.
 
     @property
@@ -89,13 +89,13 @@ class Analysis:
         return self.given_errors or self.sandwich.value
 
     @cached_property
-    def sandwich(self) -> Found:
+    def sandwich(self) -> Extra:
         """The errors from the information matrix."""
         cost = self._cost(self.result.cell) / _WORTH_OF_ERRORS
         return self._afforded("There are no intervals", cost, standard_errors, n_boot=0)
 
     @cached_property
-    def residuals(self) -> Found:
+    def residuals(self) -> Extra:
         """The tests of pairs of columns within the components."""
         d, n = self.model.n_columns, len(self.rows) + MOST_DRAWN
         cost = self._cost(self.result.cell) + _COST_OF_A_PAIR * n * d * (d - 1) / 2
@@ -146,15 +146,15 @@ class Analysis:
         sample = self.scene.table_rows.unweighted
         return len(distinct(sample) if repeat else sample) * len(self.rows) // len(sample)
 
-    def _afforded(self, lack: str, cost: float, compute: Callable[..., Any], **more: Any) -> Found:
+    def _afforded(self, lack: str, cost: float, compute: Callable[..., Any], **more: Any) -> Extra:
         if not self.design:
-            return Found(None, "")
+            return Extra(None, "")
         if cost > self.effort * _USUAL_EFFORT:
-            return Found(None, self._too_slow(lack, compute.__name__))
+            return Extra(None, self._too_slow(lack, compute.__name__))
         try:
-            return Found(compute(self.study, None, **more), "")
+            return Extra(compute(self.study, None, **more), "")
         except ValueError as reason:
-            return Found(None, f"{lack}. {reason}")
+            return Extra(None, f"{lack}. {reason}")
 
     def _too_slow(self, lack: str, function: str) -> str:
         return (

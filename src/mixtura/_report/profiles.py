@@ -8,7 +8,7 @@ import numpy as np
 from mixtura._arrays import Flags, Floats, Integers
 from mixtura._model.display import legend_of, mean_and_spread
 from mixtura._model.mixture import emissions_of
-from mixtura._plots.features import Feature
+from mixtura._plots.features import PlotFeature
 from mixtura._plots.palette import column_titles
 from mixtura._report.analysis import Analysis
 from mixtura._types.axes import LogAxis
@@ -79,7 +79,7 @@ def _mean_line(analysis: Analysis, j: int, means: Floats, sigma: Floats) -> Line
     return Line(title, [*map(mean_and_spread, means, sigma)], intervals)
 
 
-def _lines(analysis: Analysis, feature: Feature) -> Iterator[Line]:
+def _lines(analysis: Analysis, feature: PlotFeature) -> Iterator[Line]:
     summaries, shares = feature.summaries(), analysis.scene.mixture.weights
     K = len(shares)
     figures = {own.statistic: own.values for own in summaries}

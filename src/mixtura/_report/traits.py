@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from mixtura._arrays import Floats, Integers
-from mixtura._plots.features import Feature
+from mixtura._plots.features import PlotFeature
 from mixtura._plots.scene import Scene
 from mixtura._plots.separation import contrasts
 from mixtura._wording import listed, to_precision
@@ -79,7 +79,7 @@ def _strongest(
     return found
 
 
-def _trait(feature: Feature, k: int, rank: str, mean: float) -> tuple[str, str]:
+def _trait(feature: PlotFeature, k: int, rank: str, mean: float) -> tuple[str, str]:
     """Return how group k ranks on the feature, and where it lies in the terms of its type."""
     variable, grouping = feature.variable, feature.grouping
     if feature.level is not None:
@@ -99,7 +99,7 @@ def _quoted(name: str) -> str:
     return f"“{name}”" if " " in name else name
 
 
-def _pooled_place(feature: Feature, k: int) -> str | None:
+def _pooled_place(feature: PlotFeature, k: int) -> str | None:
     """Return the same for a group of several components."""
     if names := feature.variable.level_names:
         return f"median {names[np.argmax(feature.cdf(feature.variable.values)[:, k] >= 0.5)]}"

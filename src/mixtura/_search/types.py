@@ -11,13 +11,13 @@ from mixtura._data.sample import Sample
 from mixtura._model.variables import LEVELLED
 from mixtura._rows import Block
 from mixtura._types import AUTO, TYPES
-from mixtura._types.profile import MOST_RATINGS, Profile, Tally
+from mixtura._types.profile import MOST_RATINGS, Frequencies, Profile
 from mixtura._types.variable import Variable, type_named
 
 
 def profiles_of(data: Dataset, sample: Sample, asked: Sequence[Variable]) -> list[Profile]:
     """Return each column's profile. What a sample cannot show is looked up in all the rows."""
-    tallies = [Tally.of(x, sample.weights[0] / sample.unit[0]) for x in sample.rows.X[0].T]
+    tallies = [Frequencies.of(x, sample.weights[0] / sample.unit[0]) for x in sample.rows.X[0].T]
     whole = [j for j, (values, _) in enumerate(tallies) if not (values % 1).any()]
     listed = [
         j
@@ -28,7 +28,7 @@ def profiles_of(data: Dataset, sample: Sample, asked: Sequence[Variable]) -> lis
     if not sample.is_whole and (whole or listed):
         blocks = data.source.map(functools.partial(_look, whole=whole, listed=listed))
         whole = [j for j in whole if all(j in own for own, _ in blocks)]
-        levels = {j: Tally.of(*np.hstack([own[j] for _, own in blocks])) for j in listed}
+        levels = {j: Frequencies.of(*np.hstack([own[j] for _, own in blocks])) for j in listed}
     steps, (low, high) = sample.resolution.step[0].tolist(), data.extremes.tolist()
     names, n = data.columns or range(data.n_columns), data.weight / data.unit
     return [
@@ -37,9 +37,11 @@ def profiles_of(data: Dataset, sample: Sample, asked: Sequence[Variable]) -> lis
     ]
 
 
-def _look(block: Block, whole: list[int], listed: list[int]) -> tuple[list[int], dict[int, Tally]]:
+def _look(
+    block: Block, whole: list[int], listed: list[int]
+) -> tuple[list[int], dict[int, Frequencies]]:
     """Return which of the first columns hold only whole numbers, and the levels of the second."""
-    tallies = {j: Tally.of(block.X[:, j], block.row_weights) for j in {*whole, *listed}}
+    tallies = {j: Frequencies.of(block.X[:, j], block.row_weights) for j in {*whole, *listed}}
     return [j for j in whole if not (tallies[j].values % 1).any()], {j: tallies[j] for j in listed}
 
 

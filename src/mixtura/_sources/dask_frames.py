@@ -22,7 +22,7 @@ from mixtura._rows import Block, Extent, whole_extent
 from mixtura._schema.schema import Schema
 
 
-def schema_of(frame: Any, options: Options) -> tuple[Schema, tuple[str, ...]]:
+def find_schema(frame: Any, options: Options) -> tuple[Schema, tuple[str, ...]]:
     """Return what the reader would find in the whole frame, and its notes."""
     parts, grid = frame.to_delayed(), _grid(frame)
     choice = choose(replace(grid, remote_fold=functools.partial(_fold, parts, grid)), options)

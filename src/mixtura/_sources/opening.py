@@ -200,9 +200,9 @@ def _open_dask(
     if not is_frame(X._meta):
         schema = None
     elif types is not None:
-        from mixtura._sources.dask_frames import schema_of
+        from mixtura._sources.dask_frames import find_schema
 
-        schema, notes = schema_of(X, _options(types=types))
+        schema, notes = find_schema(X, _options(types=types))
     source, classes = open_dask(X, weights, labels, classes, errors, own, schema)
     if schema:
         n_columns = schema.encode(X._meta).shape[1]  # It refuses a frame that lacks a column.

@@ -22,7 +22,7 @@ _WIDEST_MARGIN = 0.0025
 _N_NEWTON_STEPS = 5
 
 
-class Shapes(NamedTuple):
+class BetaShapes(NamedTuple):
     alpha: Floats
     beta: Floats
 
@@ -36,7 +36,7 @@ class Logarithms(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Beta(Part[Shapes, Logarithms]):
+class Beta(Part[BetaShapes, Logarithms]):
     """p(y) = y^(α − 1) (1 − y)^(β − 1) / B(α, β), where y = (x − low) / (high − low)."""
 
     low: Floats  # (columns,) each.
@@ -56,14 +56,14 @@ class Beta(Part[Shapes, Logarithms]):
     def encoding(self) -> Hashable:
         return Beta, self.columns, np.array([self.low, self.high, self.margin]).tobytes()
 
-    def log_density(self, parameters: Shapes, x: Floats) -> Floats:
+    def log_density(self, parameters: BetaShapes, x: Floats) -> Floats:
         alpha, beta = parameters
         return combined([-betaln(alpha, beta), alpha - 1, beta - 1], x)
 
     def statistics(self, given: Any, x: Floats, gamma: Floats, N: Floats) -> Logarithms:
         return Logarithms(*averaged(gamma, x, N, 3))
 
-    def maximise(self, averages: Logarithms, N: Floats, previous: Any) -> Shapes:
+    def maximise(self, averages: Logarithms, N: Floats, previous: Any) -> BetaShapes:
         """Solve ψ(α) − ψ(α + β) = E log y, and its mirror image, by Newton's method."""
         # The tiny share of rows that is added is uniform.
         logs = (np.array(averages[1:]) - TINY_SHARE) / (averages.observed + TINY_SHARE)
@@ -79,9 +79,9 @@ class Beta(Part[Shapes, Logarithms]):
             coupling = (score / q).sum(axis=0) / (1 / _trigamma(total) - (1 / q).sum(axis=0))
             # In the shapes' reciprocals, in which the score is nearly linear where they are small.
             shapes = shapes / np.maximum(1 - (score + coupling) / q / shapes, 0.2)
-        return Shapes(*shapes)
+        return BetaShapes(*shapes)
 
-    def sample(self, parameters: Shapes, z: Integers, rng: np.random.Generator) -> Floats:
+    def sample(self, parameters: BetaShapes, z: Integers, rng: np.random.Generator) -> Floats:
         y = rng.beta(parameters.alpha[z], parameters.beta[z])
         return np.minimum(self.low + (self.high - self.low) * y, self.high)
 
@@ -104,7 +104,7 @@ class Bounded(Variable):
     margin: float = _WIDEST_MARGIN
 
     type, support = "bounded", "numbers from its lower bound to its upper one"
-    distributions: ClassVar[Mapping[str, Any]] = {"beta": Shapes}
+    distributions: ClassVar[Mapping[str, Any]] = {"beta": BetaShapes}
 
     @classmethod
     def asked(cls, argument: str) -> Self:

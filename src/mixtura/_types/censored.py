@@ -34,7 +34,7 @@ _LONG_SCALE = (
 _SLICES = (np.arange(4000) + 0.5) / 4000  # The middles of equally likely ones, to average over.
 
 
-class Latent(NamedTuple):
+class TrueValue(NamedTuple):
     """Of the true value, or of its logarithm."""
 
     mean: Floats
@@ -55,7 +55,7 @@ class Averages(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Tobit(Part[Latent, Averages]):
+class Tobit(Part[TrueValue, Averages]):
     limits: Floats  # (2, columns): the floors and the ceilings, infinite where there is none.
     scale: Scale  # Its unit and floor are those of the logarithm, if that is Gaussian.
     logarithmic: bool = False
@@ -78,7 +78,7 @@ class Tobit(Part[Latent, Averages]):
         settings = np.concatenate([*self.limits, self.scale.unit, self.scale.step]).tobytes()
         return Tobit, self.columns, self.logarithmic, settings
 
-    def log_density(self, parameters: Latent, x: Encoded) -> Floats:
+    def log_density(self, parameters: TrueValue, x: Encoded) -> Floats:
         mean, variance = self._standardised(parameters)
         low, high = self._distances(mean, np.sqrt(variance))
         found = combined(
@@ -99,7 +99,7 @@ class Tobit(Part[Latent, Averages]):
         (low, high), n_piles = self.limits, np.isfinite(self.limits).sum(axis=0)
         return log_uniform(~np.isnan(X), (low < X) & (high > X), n_piles, log_widths)
 
-    def statistics(self, given: Latent | None, x: Encoded, gamma: Floats, N: Floats) -> Averages:
+    def statistics(self, given: TrueValue | None, x: Encoded, gamma: Floats, N: Floats) -> Averages:
         observed, first, second, *piles = averaged(gamma, x.terms, N, 5)
         if given is None:  # A pile lies at its limit, with a spread.
             ends = np.where(np.isfinite(self._thresholds), self._thresholds, 0)
@@ -116,13 +116,13 @@ class Tobit(Part[Latent, Averages]):
             )
         return Averages(observed, first, second)
 
-    def maximise(self, averages: Averages, N: Floats, previous: Latent | None) -> Latent:
+    def maximise(self, averages: Averages, N: Floats, previous: TrueValue | None) -> TrueValue:
         observed, unit = averages.observed + TINY_SHARE, self.scale.unit
         mean = averages.first / observed
         variance = ((averages.second + TINY_SHARE) / observed - mean**2) * unit**2
-        return Latent(self._origin + unit * mean, np.maximum(variance, self.scale.floor**2))
+        return TrueValue(self._origin + unit * mean, np.maximum(variance, self.scale.floor**2))
 
-    def sample(self, parameters: Latent, z: Integers, rng: np.random.Generator) -> Floats:
+    def sample(self, parameters: TrueValue, z: Integers, rng: np.random.Generator) -> Floats:
         latent = rng.normal(parameters.mean[z], np.sqrt(parameters.variance[z]))
         X, (low, high) = np.exp(latent) if self.logarithmic else latent, self.limits
         step, end = self.scale.step, np.where(np.isfinite(low), low, high)
@@ -146,9 +146,9 @@ class Tobit(Part[Latent, Averages]):
     def _latent(self, X: Floats) -> Floats:
         return np.log(np.maximum(X, 0)) if self.logarithmic else X
 
-    def _standardised(self, parameters: Latent) -> Latent:
+    def _standardised(self, parameters: TrueValue) -> TrueValue:
         unit = self.scale.unit
-        return Latent((parameters.mean - self._origin) / unit, parameters.variance / unit**2)
+        return TrueValue((parameters.mean - self._origin) / unit, parameters.variance / unit**2)
 
     def _distances(self, mean: Floats, sigma: Floats) -> list[Floats]:
         """From the mean to each threshold, in standard deviations."""
@@ -185,7 +185,7 @@ class Censored(Variable):
     step: float = 0.0  # Of the grid of its values. A tail begins half a step inside its limit.
 
     type, support, signed = "censored", "numbers above 0", ("mean",)
-    distributions: ClassVar[Mapping[str, Any]] = {"normal": Latent, "lognormal": Latent}
+    distributions: ClassVar[Mapping[str, Any]] = {"normal": TrueValue, "lognormal": TrueValue}
 
     @classmethod
     def proposal(cls, column: Profile) -> Proposal | None:

@@ -28,7 +28,7 @@ _LONG_TAIL = 30  # A count that reaches this, far beyond its median, is drawn in
 _NONE = 1e-5  # A mean below this stands for no counts at all.
 
 
-class Totals(NamedTuple):
+class CountMeans(NamedTuple):
     """Averages over a component's rows, in which a gap counts as 0."""
 
     observed: Floats
@@ -38,8 +38,8 @@ class Totals(NamedTuple):
     def means(self) -> Floats:
         return self.counted / (self.observed + TINY_SHARE) + TINY_SHARE
 
-    def softened(self) -> "Totals":
-        return Totals(self.observed, np.maximum(self.counted, SOFTENING / 2 * self.observed))
+    def softened(self) -> "CountMeans":
+        return CountMeans(self.observed, np.maximum(self.counted, SOFTENING / 2 * self.observed))
 
 
 class Rates(NamedTuple):
@@ -73,11 +73,11 @@ class Poisson(_OfCounts):
     def log_density(self, parameters: Rates, x: Floats) -> Floats:
         return combined([-parameters.mean, np.log(parameters.mean)], x)
 
-    def statistics(self, given: Rates | None, x: Floats, gamma: Floats, N: Floats) -> Totals:
-        totals = Totals(*averaged(gamma, x, N, 2))
+    def statistics(self, given: Rates | None, x: Floats, gamma: Floats, N: Floats) -> CountMeans:
+        totals = CountMeans(*averaged(gamma, x, N, 2))
         return totals.softened() if given is None else totals
 
-    def maximise(self, averages: Totals, N: Floats, previous: Rates | None) -> Rates:
+    def maximise(self, averages: CountMeans, N: Floats, previous: Rates | None) -> Rates:
         return Rates(averages.means)
 
     def sample(self, parameters: Rates, z: Integers, rng: np.random.Generator) -> Floats:
@@ -89,10 +89,10 @@ class Poisson(_OfCounts):
     def coordinates(self, X: Floats) -> Floats:
         return np.sqrt(X)  # Its spread is the same at every rate.
 
-    def at_zero(self, parameters: Rates) -> tuple[Floats, Totals]:
+    def at_zero(self, parameters: Rates) -> tuple[Floats, CountMeans]:
         """Return p(0), and the statistics of a zero."""
         mu = parameters.mean
-        return np.exp(-mu), Totals(np.ones_like(mu), np.zeros_like(mu))
+        return np.exp(-mu), CountMeans(np.ones_like(mu), np.zeros_like(mu))
 
 
 class SpreadRates(NamedTuple):
@@ -101,7 +101,7 @@ class SpreadRates(NamedTuple):
 
 
 class SpreadTotals(NamedTuple):
-    totals: Totals
+    totals: CountMeans
     gap: Floats  # Of E[u − log u − 1].
 
 
@@ -146,7 +146,7 @@ class NegativeBinomial(_OfCounts):
         def average(values: Floats | float) -> Floats:
             return np.add.reduceat(shares * values, x.firsts[0], axis=2)
 
-        totals = Totals(average(1.0), average(y))
+        totals = CountMeans(average(1.0), average(y))
         if given is None:  # By the method of moments.
             mu = (totals := totals.softened()).means
             excess = average(np.square(y - mu[..., j])) / (totals.counted + TINY_SHARE) - 1
@@ -173,7 +173,7 @@ class NegativeBinomial(_OfCounts):
     def scales(self, averages: SpreadTotals) -> SpreadTotals:
         (observed, count), gap = averages
         spread = np.sqrt(np.abs(count + 2 * gap * count**2)) + 1e-3
-        return SpreadTotals(Totals(np.ones_like(observed), spread), 2**0.5 * np.abs(gap) + 1e-9)
+        return SpreadTotals(CountMeans(np.ones_like(observed), spread), 2**0.5 * np.abs(gap) + 1e-9)
 
     def work(self) -> int:
         return 20 * len(self.columns)
@@ -184,13 +184,13 @@ class NegativeBinomial(_OfCounts):
     def at_zero(self, parameters: SpreadRates) -> tuple[Floats, SpreadTotals]:
         """Return p(0), and the statistics of a zero."""
         mu, r = parameters
-        totals = Totals(np.ones_like(mu), np.zeros_like(mu))
+        totals = CountMeans(np.ones_like(mu), np.zeros_like(mu))
         return np.exp(-r * np.log1p(mu / r)), SpreadTotals(
             totals, _gap(parameters, totals, digamma(r))
         )
 
 
-def _gap(given: SpreadRates, totals: Totals, psi: Floats) -> Floats:
+def _gap(given: SpreadRates, totals: CountMeans, psi: Floats) -> Floats:
     """Return the average of E[u − log u − 1], from that of ψ(r + x).
 
     Given x, u is gamma with shape r + x and rate r + μ.

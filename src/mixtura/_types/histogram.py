@@ -34,7 +34,7 @@ class Binned(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Steps(Part[Floats, Floats]):
+class StepDensity(Part[Floats, Floats]):
     """p(x) = θ_l / width_l in bin l. The bins are fitted as the levels of a category are."""
 
     bins: OwnLevels
@@ -57,7 +57,7 @@ class Steps(Part[Floats, Floats]):
 
     @property
     def encoding(self) -> Hashable:
-        return Steps, self.columns, np.concatenate(self.edges).tobytes()
+        return StepDensity, self.columns, np.concatenate(self.edges).tobytes()
 
     def log_density(self, parameters: Floats, x: Binned) -> Floats:
         return self.bins.log_density(parameters, x.bins) + x.log_shape
@@ -97,7 +97,7 @@ class _Binned(Variable):
     def part(self, columns: tuple[int, ...], alike: Sequence[Any]) -> Part[Any, Any]:
         places = tuple(np.arange(len(own.edges) - 1.0) for own in alike)
         bins = OwnLevels(columns, places, (True,) * len(columns))
-        return Steps(columns, bins, tuple(np.array(own.edges) for own in alike))
+        return StepDensity(columns, bins, tuple(np.array(own.edges) for own in alike))
 
     def split(self, parameters: Any, alike: Sequence[Any]) -> list[Parameters]:
         ends = np.cumsum([len(own.edges) - 1 for own in alike])

@@ -25,16 +25,16 @@ _OFF_STEPS, _N_STEPS, _ROWS_PER_STEP, _RARER, _HEAP = 0.1, range(4, 32), 4, 6, 1
 _VALLEY, _ROWS_PER_BIN, _MOST_BINS = 0.5, 40, 16
 
 
-class Tally(NamedTuple):
+class Frequencies(NamedTuple):
     values: Floats
     weights: Floats
 
     @staticmethod
-    def of(x: Floats, weights: Floats) -> "Tally":
+    def of(x: Floats, weights: Floats) -> "Frequencies":
         """Return the distinct values that have weight, and the weight of each."""
         observed = ~np.isnan(x) & (weights > 0)
         values, places = np.unique(x[observed].astype(np.float64), return_inverse=True)
-        return Tally(values, np.bincount(places, weights[observed]).astype(np.float64))
+        return Frequencies(values, np.bincount(places, weights[observed]).astype(np.float64))
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +45,7 @@ class Profile:
     low: float  # This and the rest are of all rows.
     high: float
     is_whole: bool
-    levels: Tally | None  # Every value, if they are few or a type with levels was asked for.
+    levels: Frequencies | None  # Every value, if they are few or a type with levels was asked for.
     step: float  # Of the grid that the column is recorded on, or 0.
     n_rows: float
 

@@ -9,7 +9,7 @@ from mixtura._io.columns.identifiers import why_no_categories
 from mixtura._io.columns.levels import Counts, column_of_levels, count_words
 from mixtura._io.columns.marks import columns_of_zeros, notes_on_words, settle_marks
 from mixtura._io.columns.reasons import WORDS, left_out_notes, require_readable, why_left_out
-from mixtura._io.columns.scan import Profile, is_readable, scan_with_units
+from mixtura._io.columns.scan import CellProfile, is_readable, scan_with_units
 from mixtura._io.grid import Grid
 from mixtura._io.options import Options
 from mixtura._limits import check_size
@@ -112,7 +112,7 @@ def _wanted(grid: Grid, options: Options, taken: set[int | None]) -> Sequence[st
 def _describe_columns(
     grid: Grid,
     candidates: Sequence[int],
-    profiles: Mapping[int, Profile],
+    profiles: Mapping[int, CellProfile],
     asked: set[int],
     options: Options,
 ) -> tuple[dict[int, Column], list[str]]:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 
 import polars as pl
 
-from mixtura._io.columns.scan import Example, Profile, scan
+from mixtura._io.columns.scan import CellProfile, Example, scan
 from mixtura._io.grid import Grid
 from mixtura._io.options import Options
 from mixtura._schema.numerals import Kind
@@ -19,7 +19,7 @@ _LOW_MEAN = 0.4  # Of the range. Counts thin out upwards, and ratings seldom do.
 
 
 def settle_marks(
-    grid: Grid, profiles: Mapping[int, Profile], options: Options
+    grid: Grid, profiles: Mapping[int, CellProfile], options: Options
 ) -> tuple[dict[int, str], str | None, list[str]]:
     """Return each column's mark, the one for the next file, and notes. Refuse unclear cells."""
     for j, profile in profiles.items():
@@ -36,7 +36,7 @@ def settle_marks(
 
 
 def _column_marks(
-    grid: Grid, profiles: Mapping[int, Profile], decimal: str | None
+    grid: Grid, profiles: Mapping[int, CellProfile], decimal: str | None
 ) -> tuple[dict[int, str], list[str]]:
     proven = {j: _proven_mark(grid, j, profile, decimal) for j, profile in profiles.items()}
     in_file = set(filter(None, proven.values()))
@@ -59,7 +59,7 @@ def _column_marks(
     return marks, [*notes, *_notes_on_units(grid, profiles)]
 
 
-def _mark_to_remember(profiles: Mapping[int, Profile], marks: Mapping[int, str]) -> str | None:
+def _mark_to_remember(profiles: Mapping[int, CellProfile], marks: Mapping[int, str]) -> str | None:
     """Return the mark of a file with commas in its numbers, which a few new rows may not show."""
     commas = [Kind.COMMA, Kind.GROUPED_COMMA, Kind.GROUPED_POINT, Kind.EITHER_COMMA]
     in_file = set(marks.values())
@@ -68,7 +68,7 @@ def _mark_to_remember(profiles: Mapping[int, Profile], marks: Mapping[int, str])
 
 
 def _inherited_mark(
-    grid: Grid, profiles: Mapping[int, Profile], options: Options
+    grid: Grid, profiles: Mapping[int, CellProfile], options: Options
 ) -> tuple[str | None, list[str]]:
     """Return the fitted file's mark, if a cell needs one and this file does not contradict it."""
     mark = options.saved.decimal
@@ -90,7 +90,7 @@ def _inherited_mark(
     ]
 
 
-def _marks_in_file(grid: Grid, profiles: Mapping[int, Profile], options: Options) -> set[str]:
+def _marks_in_file(grid: Grid, profiles: Mapping[int, CellProfile], options: Options) -> set[str]:
     """Return the marks that any column of numbers proves, fitted or not."""
     others = [j for j, dtype in enumerate(grid.types) if dtype == pl.String and j not in profiles]
     every = [*profiles.values(), *scan(grid, others, options.missing, {}).values()]
@@ -98,7 +98,7 @@ def _marks_in_file(grid: Grid, profiles: Mapping[int, Profile], options: Options
     return {mark for mark, kinds in _PROOF.items() if any(p.earliest(*kinds) for p in numeric)}
 
 
-def _refuse_words(grid: Grid, j: int, profile: Profile) -> None:
+def _refuse_words(grid: Grid, j: int, profile: CellProfile) -> None:
     if (word := profile.earliest(Kind.WORD)) is None:
         return
     others = profile.n_words - 1
@@ -111,7 +111,7 @@ def _refuse_words(grid: Grid, j: int, profile: Profile) -> None:
     )
 
 
-def _refuse_mixed_units(grid: Grid, j: int, profile: Profile) -> None:
+def _refuse_mixed_units(grid: Grid, j: int, profile: CellProfile) -> None:
     """Refuse two units, or 5% beside 0.05. A currency may be written in some cells only."""
     cells = sorted(profile.units.values())
     if len(cells) > 1 or ("%" in profile.units and profile.n_with_unit < profile.n_numbers):
@@ -121,7 +121,7 @@ def _refuse_mixed_units(grid: Grid, j: int, profile: Profile) -> None:
         )
 
 
-def _proven_mark(grid: Grid, j: int, profile: Profile, decimal: str | None) -> str | None:
+def _proven_mark(grid: Grid, j: int, profile: CellProfile, decimal: str | None) -> str | None:
     proofs = {mark: cell for mark, kinds in _PROOF.items() if (cell := profile.earliest(*kinds))}
     if decimal and (wrong := proofs.get(_OTHER[decimal])):
         raise ValueError(
@@ -138,7 +138,7 @@ def _proven_mark(grid: Grid, j: int, profile: Profile, decimal: str | None) -> s
     return decimal or next(iter(proofs), None)
 
 
-def _likely_mark(grid: Grid, j: int, profile: Profile, in_file: set[str]) -> str:
+def _likely_mark(grid: Grid, j: int, profile: CellProfile, in_file: set[str]) -> str:
     """Return the mark of a column that proves none itself, by what the other columns prove."""
     dotted = profile.earliest(Kind.EITHER_POINT)
     if dotted and "," in in_file and (grid.point_is_usual or len(in_file) > 1):
@@ -161,7 +161,7 @@ def _as_read(cell: Example, mark: str) -> str:
     return cell.text.replace(_OTHER[mark], "").replace(mark, ".")
 
 
-def _notes_on_units(grid: Grid, profiles: Mapping[int, Profile]) -> list[str]:
+def _notes_on_units(grid: Grid, profiles: Mapping[int, CellProfile]) -> list[str]:
     columns = [j for j, profile in profiles.items() if "%" in profile.units]
     notes = [f"In {named_columns(columns, grid.names)}, 5% is read as 5."] if columns else []
     if with_unit := [j for j, profile in profiles.items() if profile.n_in_unit]:
@@ -171,7 +171,7 @@ def _notes_on_units(grid: Grid, profiles: Mapping[int, Profile]) -> list[str]:
 
 
 def notes_on_words(
-    grid: Grid, profiles: Mapping[int, Profile], zeros: Collection[int]
+    grid: Grid, profiles: Mapping[int, CellProfile], zeros: Collection[int]
 ) -> list[str]:
     """Return notes on the words among numbers: 'none' in the columns of `zeros`, and the gaps."""
 
@@ -191,7 +191,7 @@ def notes_on_words(
     return note(gaps, "missing") + note(nones, "0", "; --missing marks a word as a gap")
 
 
-def columns_of_zeros(profiles: Mapping[int, Profile]) -> list[int]:
+def columns_of_zeros(profiles: Mapping[int, CellProfile]) -> list[int]:
     """Return the columns in which 'none' means 0: counts that come down to near 0 with no 0.
 
     Python writes a gap as 'None', so that spelling must stand only in counts that thin out.

@@ -11,7 +11,7 @@ from mixtura._io.columns.identifiers import (
     named_as_identifier,
     why_no_measurement,
 )
-from mixtura._io.columns.scan import Profile, is_number_type, is_readable
+from mixtura._io.columns.scan import CellProfile, is_number_type, is_readable
 from mixtura._io.grid import Grid
 from mixtura._schema.numerals import Kind
 from mixtura._wording import listed, named_columns
@@ -28,7 +28,7 @@ _RESULTS = (
 )
 
 
-def why_left_out(grid: Grid, j: int, profile: Profile | None) -> str | None:
+def why_left_out(grid: Grid, j: int, profile: CellProfile | None) -> str | None:
     """Return why the column is no measurement, or None if it is one."""
     if not grid.by_hand and not grid.has_header and grid.types[j].is_numeric():
         return None  # A bare array is all data.
@@ -59,7 +59,7 @@ def _why_by_type(grid: Grid, j: int) -> str | None:
     return "empty" if dtype == pl.Null else f"values of the type {dtype.base_type()}"
 
 
-def _why_by_content(grid: Grid, j: int, profile: Profile) -> str | None:
+def _why_by_content(grid: Grid, j: int, profile: CellProfile) -> str | None:
     name, word = grid.names[j], profile.earliest(Kind.WORD)
     if _is_our_result(grid, j):
         return "the results of an earlier fit"
@@ -92,7 +92,7 @@ def _is_our_result(grid: Grid, j: int) -> bool:
 
 
 def left_out_notes(
-    grid: Grid, reasons: Mapping[int, str | None], profiles: Mapping[int, Profile]
+    grid: Grid, reasons: Mapping[int, str | None], profiles: Mapping[int, CellProfile]
 ) -> list[str]:
     """Return a note for each reason, and one on the columns that were kept in doubt."""
     groups, doubtful = dict[str, list[int]](), []
@@ -116,7 +116,7 @@ def left_out_notes(
     return notes
 
 
-def _remedy(grid: Grid, j: int, profile: Profile | None, reason: str) -> str:
+def _remedy(grid: Grid, j: int, profile: CellProfile | None, reason: str) -> str:
     if "--" in reason:
         return ""
     if reason == "mostly text":

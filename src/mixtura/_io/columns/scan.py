@@ -24,7 +24,7 @@ class Example(NamedTuple):
 
 
 @dataclass
-class Profile:
+class CellProfile:
     """The counts of one column's kinds of cells. For stored numbers, only `whole` is exact."""
 
     counts: Integers = field(default_factory=lambda: np.zeros(len(Kind), np.int64))
@@ -73,8 +73,8 @@ def is_readable(dtype: pl.DataType) -> bool:
 
 def scan_with_units(
     grid: Grid, columns: Sequence[int], options: Options, units: Mapping[int, str] | None = None
-) -> dict[int, Profile]:
-    """Profile the columns without their units: these, or any that stands in all of their cells."""
+) -> dict[int, CellProfile]:
+    """Scan the columns without their units: these, or any that stands in all of their cells."""
     choosing = units is None and (options.columns is None or options.has_categories)
     choosing |= units is None and not grid.has_header
     profiles = scan(grid, columns, options.missing, units or {}, choosing)
@@ -95,13 +95,13 @@ def scan(
     missing: Sequence[str],
     units: Mapping[int, str],
     choosing: bool = False,
-) -> dict[int, Profile]:
-    """Profile the columns. Typed numbers need a look only while we are `choosing` among them."""
-    profiles = {j: Profile(unit=units.get(j, "")) for j in columns}
+) -> dict[int, CellProfile]:
+    """Scan the columns. Typed numbers need a look only while we are `choosing` among them."""
+    profiles = {j: CellProfile(unit=units.get(j, "")) for j in columns}
     texts = [j for j in columns if not is_number_type(grid.types[j])]
     typed = [j for j in columns if choosing and is_number_type(grid.types[j])]
 
-    def is_known(found: dict[int, Profile]) -> bool:
+    def is_known(found: dict[int, CellProfile]) -> bool:
         return not texts and all(found[j].whole is None for j in typed)
 
     if not texts and not typed:
@@ -113,10 +113,10 @@ def _add_batch(
     texts: Sequence[int],
     typed: Sequence[int],
     missing: Sequence[str],
-    profiles: dict[int, Profile],
+    profiles: dict[int, CellProfile],
     grid: Grid,
     batch: Batch,
-) -> dict[int, Profile]:
+) -> dict[int, CellProfile]:
     series, own = batch.cells.get_columns(), [profiles[j] for j in texts]
     if texts:
         cells = stacked_text(series[: len(texts)], [profile.unit for profile in own])
@@ -134,21 +134,21 @@ def _add_batch(
     return profiles
 
 
-def _refuse_too_many(profiles: dict[int, Profile]) -> None:
+def _refuse_too_many(profiles: dict[int, CellProfile]) -> None:
     """Refuse too many columns at once, unless leaving out a few identifiers might yet do."""
     n_numeric = sum(profile.n_numbers > profile.n_words for profile in profiles.values())
     if n_numeric > MAX_COLUMNS + 16:
         check_size(1, n_numeric)
 
 
-def _add_values(profile: Profile, values: Floats) -> None:
+def _add_values(profile: CellProfile, values: Floats) -> None:
     values = values[~np.isnan(values)]
     profile.counts[Kind.PLAIN] += len(values)
     profile.whole = profile.whole and profile.whole.extended(values)
 
 
 def _add_text(
-    profiles: Sequence[Profile], cells: pl.Series, readings: Readings, batch: Batch
+    profiles: Sequence[CellProfile], cells: pl.Series, readings: Readings, batch: Batch
 ) -> None:
     n = len(batch.lines)
 

@@ -13,7 +13,7 @@ _VALUES_TO_SHOW_A_STEP = 5  # Among fewer, it would be the difference of two peo
 _EDGE = 0.05  # Of the range. Draws beyond a bound come back within this, so that they form no pile.
 
 
-class Grid(NamedTuple):
+class Lattice(NamedTuple):
     """The values that a column can be recorded as."""
 
     step: float = 0.0  # 0 if there is none.
@@ -22,7 +22,7 @@ class Grid(NamedTuple):
     high: float = np.inf
 
     @staticmethod
-    def of(x: Floats) -> "Grid":
+    def of(x: Floats) -> "Lattice":
         """Return the widest grid of decimals that holds the values, bounded only by their sign."""
         precision, x = 2 * float(np.finfo(x.dtype).eps), np.unique(x[~np.isnan(x)]).astype(float)
         step = origin = 0.0
@@ -35,9 +35,9 @@ class Grid(NamedTuple):
                 step, origin = float(n / 10**decimals), float(whole[0] % n / 10**decimals)
                 break
         least = x.min(initial=np.inf)
-        return Grid(step, origin, -np.inf if least < 0 else (origin or step) * float(least > 0))
+        return Lattice(step, origin, -np.inf if least < 0 else (origin or step) * float(least > 0))
 
-    def within(self, margin: "Margin | None") -> "Grid":
+    def within(self, margin: "Empirical | None") -> "Lattice":
         """Return the grid with the bounds of a margin."""
         return self._replace(low=margin.values[0], high=margin.values[-1]) if margin else self
 
@@ -56,14 +56,14 @@ class Grid(NamedTuple):
         )
 
 
-class Margin(NamedTuple):
+class Empirical(NamedTuple):
     """A distribution function that runs straight from knot to knot. A heap has two, and a jump."""
 
     values: Floats
     shares: Floats  # From 0 to 1.
 
     @staticmethod
-    def of(x: Floats, people: Floats, are_levels: bool) -> "Margin | None":
+    def of(x: Floats, people: Floats, are_levels: bool) -> "Empirical | None":
         """Describe rows that each stand for so many people. None if they are too few to hide in."""
         values, places, counts = np.unique(x, return_inverse=True, return_counts=True)
         people = np.bincount(places, people).astype(float)
@@ -76,7 +76,7 @@ class Margin(NamedTuple):
         jumps = np.zeros(len(at))
         jumps[np.searchsorted(at, heaps, "right") - 1] = counts[is_heap]
         shares = jumps.cumsum() + (np.interp(at, knots, below) if len(knots) > 1 else 0)
-        return Margin(at, (shares / shares[-1]).round(6))
+        return Empirical(at, (shares / shares[-1]).round(6))
 
     def drawn_share(self, x: Floats, step: float, rng: np.random.Generator) -> Floats:
         """Return the share of rows below each value, with ties broken at random."""

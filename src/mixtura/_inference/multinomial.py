@@ -18,7 +18,7 @@ RIDGE = 1e-6
 _MOST_STEPS, _LONGEST_STEP, _TOLERANCE = 200, 3.0, 1e-11
 
 
-class Regression(NamedTuple):
+class MultinomialLogit(NamedTuple):
     """The columns of U are of about unit scale, and the weights have a mean of about 1."""
 
     U: Floats
