@@ -71,7 +71,7 @@ def _related(saved: SavedModel, request: Request) -> tuple[Analysis, Table]:
     rows = checked(rows_of(table), variables_of(saved.mixture), table.columns)
     result, rows = as_result(saved.mixture, Unit(saved.clusters, saved.names), rows)
     if request.weights and (kind := request.kind_of_weights) != AUTO:
-        result = replace(result, weighting=Weighting(kind)).with_mixture(result.mixture)
+        result = result.annotated(weighting=Weighting(kind))
     result, rows = as_in_the_fit(result, rows)
     design = data.design_of(rows, result.weighting.are_counts)
     analysis = with_relations(Analysis(result, rows, design=design), data, request, _fail)

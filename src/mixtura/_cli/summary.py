@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from mixtura._cli.layout import aligned, paragraph
+from mixtura._cli.lines import aligned, paragraph
 from mixtura._cli.terminal import printable
 from mixtura._report import findings, levels, profiles, relations, tables
 from mixtura._report.analysis import Analysis

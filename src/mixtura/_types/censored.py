@@ -22,7 +22,7 @@ from mixtura._parts.uniform import Uniform, log_uniform
 from mixtura._parts.univariate import Scale, normal_coefficients
 from mixtura._rows import Block
 from mixtura._types.axes import Axis, LogAxis
-from mixtura._types.gaussian import GAUSSIAN, latent_cdf, latent_quantile
+from mixtura._types.gaussian import GAUSSIAN, Normals, Powers, latent_cdf, latent_quantile
 from mixtura._types.profile import Profile
 from mixtura._types.variable import NARROWEST, Parameters, Proposal, Summary, Variable, summaries_of
 from mixtura._wording import to_precision
@@ -34,28 +34,15 @@ _LONG_SCALE = (
 _SLICES = (np.arange(4000) + 0.5) / 4000  # The middles of equally likely ones, to average over.
 
 
-class TrueValue(NamedTuple):
-    """Of the true value, or of its logarithm."""
-
-    mean: Floats
-    variance: Floats
-
-
 class Encoded(NamedTuple):
     terms: Floats
     past: Floats | None  # (T, columns, n): the values past a limit, and NaN; if there are any.
 
 
-class Averages(NamedTuple):
-    """Of 1, y and y², where y is the true value from the origin and in the unit. A gap is 0."""
-
-    observed: Floats
-    first: Floats
-    second: Floats
-
-
 @dataclass(frozen=True, eq=False)
-class Tobit(Part[TrueValue, Averages]):
+class Tobit(Part[Normals, Powers]):
+    """Its parameters and statistics are those of the true value, measured from a limit."""
+
     limits: Floats  # (2, columns): the floors and the ceilings, infinite where there is none.
     scale: Scale  # Its unit and floor are those of the logarithm, if that is Gaussian.
     logarithmic: bool = False
@@ -78,7 +65,7 @@ class Tobit(Part[TrueValue, Averages]):
         settings = np.concatenate([*self.limits, self.scale.unit, self.scale.step]).tobytes()
         return Tobit, self.columns, self.logarithmic, settings
 
-    def log_density(self, parameters: TrueValue, x: Encoded) -> Floats:
+    def log_density(self, parameters: Normals, x: Encoded) -> Floats:
         mean, variance = self._standardised(parameters)
         low, high = self._distances(mean, np.sqrt(variance))
         found = combined(
@@ -99,7 +86,7 @@ class Tobit(Part[TrueValue, Averages]):
         (low, high), n_piles = self.limits, np.isfinite(self.limits).sum(axis=0)
         return log_uniform(~np.isnan(X), (low < X) & (high > X), n_piles, log_widths)
 
-    def statistics(self, given: TrueValue | None, x: Encoded, gamma: Floats, N: Floats) -> Averages:
+    def statistics(self, given: Normals | None, x: Encoded, gamma: Floats, N: Floats) -> Powers:
         observed, first, second, *piles = averaged(gamma, x.terms, N, 5)
         if given is None:  # A pile lies at its limit, with a spread.
             ends = np.where(np.isfinite(self._thresholds), self._thresholds, 0)
@@ -114,15 +101,15 @@ class Tobit(Part[TrueValue, Averages]):
                 first + share * y,
                 second + share * y_squared,
             )
-        return Averages(observed, first, second)
+        return Powers(observed, first, second)
 
-    def maximise(self, averages: Averages, N: Floats, previous: TrueValue | None) -> TrueValue:
+    def maximise(self, averages: Powers, N: Floats, previous: Normals | None) -> Normals:
         observed, unit = averages.observed + TINY_SHARE, self.scale.unit
         mean = averages.first / observed
         variance = ((averages.second + TINY_SHARE) / observed - mean**2) * unit**2
-        return TrueValue(self._origin + unit * mean, np.maximum(variance, self.scale.floor**2))
+        return Normals(self._origin + unit * mean, np.maximum(variance, self.scale.floor**2))
 
-    def sample(self, parameters: TrueValue, z: Integers, rng: np.random.Generator) -> Floats:
+    def sample(self, parameters: Normals, z: Integers, rng: np.random.Generator) -> Floats:
         latent = rng.normal(parameters.mean[z], np.sqrt(parameters.variance[z]))
         X, (low, high) = np.exp(latent) if self.logarithmic else latent, self.limits
         step, end = self.scale.step, np.where(np.isfinite(low), low, high)
@@ -146,9 +133,9 @@ class Tobit(Part[TrueValue, Averages]):
     def _latent(self, X: Floats) -> Floats:
         return np.log(np.maximum(X, 0)) if self.logarithmic else X
 
-    def _standardised(self, parameters: TrueValue) -> TrueValue:
+    def _standardised(self, parameters: Normals) -> Normals:
         unit = self.scale.unit
-        return TrueValue((parameters.mean - self._origin) / unit, parameters.variance / unit**2)
+        return Normals((parameters.mean - self._origin) / unit, parameters.variance / unit**2)
 
     def _distances(self, mean: Floats, sigma: Floats) -> list[Floats]:
         """From the mean to each threshold, in standard deviations."""
@@ -185,7 +172,7 @@ class Censored(Variable):
     step: float = 0.0  # Of the grid of its values. A tail begins half a step inside its limit.
 
     type, support, signed = "censored", "numbers above 0", ("mean",)
-    distributions: ClassVar[Mapping[str, Any]] = {"normal": TrueValue, "lognormal": TrueValue}
+    distributions: ClassVar[Mapping[str, Any]] = {"normal": Normals, "lognormal": Normals}
 
     @classmethod
     def proposal(cls, column: Profile) -> Proposal | None:
