@@ -151,18 +151,18 @@ class MixtureEstimator(DensityMixin, RowReader):
         return probabilities(*self._open_fitted(X, errors=errors))
 
     def score_samples(self, X: Any, *, errors: Any = None) -> Any:
-        """log p(x) for each row. After a fit with bins or limits, of the row as it is recorded."""
+        """The log density of each row. After a fit with bins or limits, as it is recorded."""
         return log_densities(*self._open_fitted(X, errors=errors))
 
     def score(
         self, X: Any, y: Any = None, sample_weight: Any = None, *, errors: Any = None
     ) -> float:
-        """The mean of log p(x)."""
+        """The mean log density of the rows."""
         criteria = self._criteria(X, sample_weight, None, errors)
         return criteria.log_likelihood / criteria.n
 
     def sample(self, n_samples: int = 1) -> tuple[Floats, Integers]:
-        """Rows and their components, in random order."""
+        """Draw rows, and return them with their components, in random order."""
         return self.mixture_.sample(n_samples, self._seed_to_draw(n_samples))
 
     def _seed_to_draw(self, n_samples: int) -> int:
@@ -287,13 +287,13 @@ class WithCriteria(MixtureEstimator):
     def bic(
         self, X: Any, sample_weight: Any = None, *, labels: Any = None, errors: Any = None
     ) -> float:
-        """−2 log L + p log n."""
+        """The Bayesian information criterion on these rows, −2 log L + p log n. Lower is better."""
         return self._criteria(X, sample_weight, labels, errors).bic
 
     def aic(
         self, X: Any, sample_weight: Any = None, *, labels: Any = None, errors: Any = None
     ) -> float:
-        """−2 log L + 2 p."""
+        """Akaike's information criterion on these rows, −2 log L + 2 p. Lower is better."""
         return self._criteria(X, sample_weight, labels, errors).aic
 
     def icl(

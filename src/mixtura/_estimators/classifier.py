@@ -83,7 +83,7 @@ class MixtureClassifier(ClassifierMixin, Predictor):
         self.unlabelled = unlabelled
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Rows without a label help to place and shape the classes."""
+        """Fit a mixture to each class of y. Rows without a label help to place and shape them."""
         X = self._rows_to_fit(X, self.types)
         weights = as_weights(sample_weight, len(X))
         known, values = self._labels(y, len(X))
@@ -110,7 +110,7 @@ class MixtureClassifier(ClassifierMixin, Predictor):
         return self
 
     def predict_log_proba(self, X: Any) -> Floats:
-        """log p(c | x), of shape (n, classes). A value that the fit cannot hold counts as a gap."""
+        """The logarithm of `predict_proba`. A value that the fit cannot hold counts as missing."""
         X, density = self._new_rows(X), density_of(self._mixture)
         X = known_cells(X, variables_of(self._mixture), self._schema)
         present, owners = np.unique(self._owners, return_inverse=True)
@@ -119,7 +119,7 @@ class MixtureClassifier(ClassifierMixin, Predictor):
         return found
 
     def predict_proba(self, X: Any) -> Floats:
-        """p(c | x), of shape (n, classes)."""
+        """The probability of each class for each row, of shape (n, classes)."""
         return np.exp(self.predict_log_proba(X))
 
     def predict(self, X: Any) -> Any:

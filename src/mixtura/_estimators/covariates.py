@@ -94,7 +94,7 @@ class SearchWithCovariates(GaussianMixtureSearch):
         return probabilities(*self._open_fitted(X, errors=errors), U)
 
     def score_samples(self, X: Any, *, errors: Any = None, covariates: Any = None) -> Any:
-        """log p(x) for each row, given its covariates. With bins or limits, as it is recorded."""
+        """The log density of each row, given its covariates. With bins or limits, as recorded."""
         X, U = self._with_covariates(X, covariates)
         return log_densities(*self._open_fitted(X, errors=errors), U)
 
@@ -107,7 +107,7 @@ class SearchWithCovariates(GaussianMixtureSearch):
         errors: Any = None,
         covariates: Any = None,
     ) -> float:
-        """The mean of log p(x)."""
+        """The mean log density of the rows."""
         criteria = self._criteria_with(covariates, X, sample_weight, None, errors)
         return criteria.log_likelihood / criteria.n
 
@@ -120,7 +120,7 @@ class SearchWithCovariates(GaussianMixtureSearch):
         errors: Any = None,
         covariates: Any = None,
     ) -> float:
-        """−2 log L + p log n."""
+        """The Bayesian information criterion on these rows, −2 log L + p log n. Lower is better."""
         return self._criteria_with(covariates, X, sample_weight, labels, errors).bic
 
     def aic(
@@ -132,7 +132,7 @@ class SearchWithCovariates(GaussianMixtureSearch):
         errors: Any = None,
         covariates: Any = None,
     ) -> float:
-        """−2 log L + 2 p."""
+        """Akaike's information criterion on these rows, −2 log L + 2 p. Lower is better."""
         return self._criteria_with(covariates, X, sample_weight, labels, errors).aic
 
     def icl(

@@ -43,8 +43,9 @@ _FREE_BETWEEN_BATCHES = ("forgetting_rate", "random_state", "checkpoint", "verbo
 class MixtureModel(SearchWithCovariates):
     """A mixture of columns of any type, which chooses K, the covariance family, types and tails.
 
-    Gaussian and lognormal columns are correlated within a component. Every other column is
-    independent of the rest given the component. Densities are in the data's own units.
+    Gaussian, lognormal and skewed columns are correlated within a component. The others are
+    independent given the component, unless `structure` links some ratings or categories.
+    Densities are in the data's own units.
 
     Parameters
     ----------
@@ -244,7 +245,7 @@ class MixtureModel(SearchWithCovariates):
         return self._filled(X, None)
 
     def sample_missing(self, X: Any, rng: Seed = None) -> Any:
-        """The same with draws, as `sample` makes them. Repeat it for multiple imputation."""
+        """Return a copy of X with its missing values drawn. Repeat it for multiple imputation."""
         return self._filled(X, np.random.default_rng(rng))
 
     def _filled(self, X: Any, rng: np.random.Generator | None) -> Any:

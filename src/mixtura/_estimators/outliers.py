@@ -111,6 +111,7 @@ class MixtureOutlierDetector(OutlierMixin, Predictor):
 
     @property
     def offset_(self) -> float:
+        """The `score_samples` below which a row is flagged."""
         return -self._calibration.threshold(self.false_alarm_rate)
 
     def p_values(self, X: Any) -> Floats:
@@ -119,11 +120,11 @@ class MixtureOutlierDetector(OutlierMixin, Predictor):
         return self._calibration.p_values(self.mixture_, X)
 
     def predict(self, X: Any) -> Integers:
-        """−1 where the p-value is at most `false_alarm_rate`, and 1 elsewhere."""
+        """Flag rows: −1 where the p-value is at most `false_alarm_rate`, and 1 elsewhere."""
         return np.where(self.p_values(X) <= self.false_alarm_rate, -1, 1)
 
     def score_samples(self, X: Any) -> Floats:
-        """Lower is more unusual. It ranks the rows that share the smallest p-value too.
+        """A score for each row, lower if more unusual. It also ranks rows of equal p-value.
 
         It is the logarithm of the p-value that the mixture itself implies, before calibration.
         """
@@ -131,11 +132,11 @@ class MixtureOutlierDetector(OutlierMixin, Predictor):
         return -self._calibration.surprise(self.mixture_, X)
 
     def decision_function(self, X: Any) -> Floats:
-        """Negative for the flagged rows."""
+        """The score of each row less `offset_`, which is negative for the flagged rows."""
         return self.score_samples(X) - self.offset_
 
     def residuals(self, X: Any) -> Floats:
-        """(n, d): how unusual each cell is given the row's others, as a signed z-score."""
+        """How unusual each cell is given the row's others, as (n, d) signed z-scores."""
         X = self._new_rows(X)
         return explanation.residuals(self.mixture_, self._calibration, X)
 

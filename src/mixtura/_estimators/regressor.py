@@ -75,7 +75,7 @@ class MixtureRegressor(MultiOutputMixin, RegressorMixin, Predictor):
         self.weight_type = weight_type
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """y is (n,) or (n, targets). It may have gaps too: such rows still show where x lies."""
+        """Fit to y of shape (n,) or (n, targets). A row that lacks y still shows where x lies."""
         X = self._rows_to_fit(X)
         X = expanded(self._schema, X)
         Y = _targets(y, len(X))
@@ -103,7 +103,10 @@ class MixtureRegressor(MultiOutputMixin, RegressorMixin, Predictor):
         return (mean, std) if return_std else mean
 
     def predict_quantiles(self, X: Any, q: Any) -> Floats:
-        """(n, len(q)), or (n, targets, len(q)). `q=[0.05, 0.95]` gives 90% intervals."""
+        """The quantiles of y given each row, of shape (n, len(q)) or (n, targets, len(q)).
+
+        `q=[0.05, 0.95]` gives 90% intervals.
+        """
         levels = np.atleast_1d(as_floats(q)).astype(np.float64)
         if levels.ndim > 1 or not len(levels) or not ((levels > 0) & (levels < 1)).all():
             raise ValueError("q must list levels between 0 and 1, such as [0.05, 0.5, 0.95].")

@@ -61,25 +61,25 @@ class CovariateEffects:
 
     @property
     def coefficients_interval(self) -> Floats:
-        """(2, groups, 1 + p): the low ends, then the high ends."""
+        """The low ends and then the high ends of the intervals: (2, groups, 1 + p)."""
         degrees = self._estimates.degrees
         return wald.interval(self.coefficients, self.standard_errors, self.level, degrees)
 
     @property
     @np.errstate(over="ignore")
     def odds_ratios(self) -> Floats:
-        """(groups, 1 + p): the factor on the odds for one more unit, or on the first category."""
+        """The factor on the odds for one more unit, or on the first category: (groups, 1 + p)."""
         return np.exp(self.coefficients)
 
     @property
     @np.errstate(over="ignore")
     def odds_ratios_interval(self) -> Floats:
-        """(2, groups, 1 + p)"""
+        """The intervals of `odds_ratios`: (2, groups, 1 + p)."""
         return np.exp(self.coefficients_interval)
 
     @property
     def p_values(self) -> Floats:
-        """(groups, 1 + p), of the tests that each coefficient is 0. NaN for the reference."""
+        """Of the tests that each coefficient is 0: (groups, 1 + p), NaN for the reference."""
         errors = self.standard_errors
         z = self.coefficients / np.where((errors > 0) & (errors < np.inf), errors, np.nan)
         with np.errstate(invalid="ignore"):

@@ -31,7 +31,7 @@ class Clustering:
     mixture: Mixture = field(repr=False)
 
     def responsibilities(self, X: Any) -> Floats:
-        """(n, n_clusters), with one more column if there is noise."""
+        """The probability of each cluster for each row, with a last column for any noise."""
         return cluster_responsibilities(self.mixture.responsibilities(X), self.cluster_of_component)
 
     def predict(self, X: Any) -> Integers:
@@ -52,6 +52,7 @@ class MergedClusters(list[Clustering]):
     suggested_n_clusters: int
 
     def at(self, n_clusters: int) -> Clustering:
+        """Return the level with so many clusters."""
         if not 1 <= n_clusters <= len(self):
             raise ValueError(f"n_clusters must lie between 1 and {len(self)}, not {n_clusters}.")
         return self[len(self) - n_clusters]

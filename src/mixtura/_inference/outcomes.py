@@ -60,7 +60,7 @@ class OutcomeMeans:
 
     @property
     def means_interval(self) -> Floats:
-        """(2, groups, q): the low ends, then the high ends."""
+        """The low ends and then the high ends of the intervals: (2, groups, q)."""
         return wald.interval(self.means, self.standard_errors, self.level, self._estimates.degrees)
 
     def to_frame(self) -> "DataFrame":

@@ -55,7 +55,7 @@ class ConditionalMixture:
         return table[len(self.names) :]
 
     def prior(self, covariates: Any) -> Floats:
-        """p(z | u), of shape (n, K)."""
+        """The components' probabilities given the covariates alone, p(z | u), of shape (n, K)."""
         schema, cells = self.design.schema, as_cells(covariates)
         if cells is None:
             cells = as_floats(covariates) if len(schema) > 1 else np.asarray(covariates)
@@ -65,11 +65,11 @@ class ConditionalMixture:
         return np.where(np.isnan(prior), self.mixture.weights, prior)
 
     def responsibilities(self, X: Any, covariates: Any) -> Floats:
-        """p(z | x, u), of shape (n, K)."""
+        """The components' probabilities given the rows too, p(z | x, u), of shape (n, K)."""
         return self.updated(self.mixture.responsibilities(X), covariates)[0]
 
     def logpdf(self, X: Any, covariates: Any) -> Floats:
-        """log p(x | u), of shape (n,)."""
+        """The log density of each row given its covariates, log p(x | u), of shape (n,)."""
         gain = self.updated(self.mixture.responsibilities(X), covariates)[1]
         return self.mixture.logpdf(X) + np.nan_to_num(gain)
 

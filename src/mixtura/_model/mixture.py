@@ -140,40 +140,42 @@ class Mixture:
 
     @property
     def weights(self) -> Floats:
-        """π, of shape (K,)."""
+        """The components' shares π, of shape (K,)."""
         return read_only(self._latent.weights)
 
     @property
     def noise(self) -> Noise | None:
+        """The uniform component, or None."""
         return self._latent.noise
 
     @property
     def means(self) -> Floats:
-        """μ, of shape (K, d)."""
+        """The components' means μ, of shape (K, d)."""
         return read_only(self._emissions.means)
 
     @cached_property
     def covariances(self) -> Floats:
-        """Σ, of shape (K, d, d)."""
+        """The components' covariances Σ, of shape (K, d, d)."""
         return read_only(self._emissions.covariances.dense)
 
     @property
     def loadings(self) -> Floats | None:
-        """W, of shape (K, correlated columns, q), for a mixture of factor analysers. Else None."""
+        """The loadings W of factor analysers, of shape (K, correlated columns, q). Else None."""
         return self._factors and read_only(self._factors.loadings)
 
     @property
     def uniquenesses(self) -> Floats | None:
-        """ψ, of shape (K, correlated columns): the variances that the factors leave. Else None."""
+        """The variances ψ that the factors leave, of shape (K, correlated columns). Else None."""
         return self._factors and read_only(self._factors.uniquenesses)
 
     @property
     def degrees_of_freedom(self) -> float | None:
-        """ν, if the tails are Student's. Else None."""
+        """The degrees of freedom ν, if the tails are Student's. Else None."""
         return self._emissions.correlated.nu if self._emissions.correlated else None
 
     @property
     def columns(self) -> tuple[str, ...] | None:
+        """The names of the columns, or None."""
         return self._schema.names
 
     @property
@@ -211,10 +213,12 @@ class Mixture:
 
     @property
     def n_components(self) -> int:
+        """K, which does not count the noise."""
         return len(self._latent.weights)
 
     @property
     def n_columns(self) -> int:
+        """The number of columns, d."""
         return len(self._schema)
 
     def sample(self, n: int, rng: Seed = None, *, exact: bool = False) -> tuple[Any, Integers]:
@@ -228,19 +232,19 @@ class Mixture:
         return self._schema.decode(X, "polars"), z
 
     def joint_logpdf(self, X: ArrayLike, errors: Any = None) -> Floats:
-        """log p(x, z_k = 1) = log π_k + log p(x | z_k = 1), of shape (n, K)."""
+        """The joint log density of rows and components, log π_k + log p(x | z_k = 1): (n, K)."""
         return self._density.scores(block_of(self, X, errors), "joint").joint
 
     def logpdf(self, X: ArrayLike, errors: Any = None) -> Floats:
-        """log p(x) = log Σ_k p(x, z_k = 1), of shape (n,)."""
+        """The log density of each row, log p(x) = log Σ_k p(x, z_k = 1), of shape (n,)."""
         return self._density.scores(block_of(self, X, errors), "log_density").log_density
 
     def pdf(self, X: ArrayLike, errors: Any = None) -> Floats:
-        """p(x), of shape (n,)."""
+        """The density of each row, of shape (n,)."""
         return np.exp(self.logpdf(X, errors))
 
     def responsibilities(self, X: ArrayLike, errors: Any = None) -> Floats:
-        """γ_k = p(z_k = 1 | x), of shape (n, K). Each row sums to 1."""
+        """The probability of each component for each row, γ_k = p(z_k = 1 | x): (n, K)."""
         return self._density.scores(block_of(self, X, errors), "responsibilities").responsibilities
 
     def predict(self, X: ArrayLike, errors: Any = None) -> Integers:
