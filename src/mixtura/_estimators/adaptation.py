@@ -11,6 +11,7 @@ from mixtura._arrays import Floats
 from mixtura._batch import take
 from mixtura._covariance.forms import Matrices
 from mixtura._data.dataset import Dataset
+from mixtura._data.labels import check_labels
 from mixtura._fit.result import required_result
 from mixtura._fit.specification import parameter_names
 from mixtura._model.mixture import Mixture, arguments_of, density_of, is_gaussian, matrices_of
@@ -32,7 +33,7 @@ def adapt(
     labels: Any = None,
     errors: Any = None,
 ) -> Mixture:
-    """A mixture moved towards a few new rows. A component that they miss stays where it is.
+    """Return a mixture moved towards a few new rows. A component that they miss stays put.
 
     A component that takes N of the rows moves the share N / (N + relevance) of the way to them.
 
@@ -42,6 +43,13 @@ def adapt(
     X, sample_weight, labels, errors : anything that `GaussianMixture.fit` takes.
     relevance : the number of rows that each component's old parameters are worth.
     parameters : those to move, of "weights", "means" and "covariances".
+
+    Examples
+    --------
+    >>> from mixtura import Mixture, adapt
+    >>> general = Mixture([0.5, 0.5], [0, 10], [1, 1])
+    >>> adapt(general, [1.0] * 16).means.ravel().round(2)
+    array([ 0.5, 10. ])
     """
     if not isinstance(mixture, Mixture):
         mixture = required_result(mixture, "adapt").mixture
@@ -53,8 +61,7 @@ def adapt(
 
     opened = open_for_mixture(mixture, X, sample_weight, labels, errors)
     data = Dataset.of(opened.source, opened.schema, partial=True)
-    if data.n_labelled > K:
-        raise ValueError(f"The labels are out of range for {K} components.")
+    check_labels(data.n_labelled, K)
     model, estimate = density_of(mixture).for_errors(opened.has_errors)
     with thread_pool():
         counts, (found,) = data.source.expect(model, estimate).statistics

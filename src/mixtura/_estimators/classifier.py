@@ -24,7 +24,7 @@ from mixtura._wording import counted
 
 
 class MixtureClassifier(ClassifierMixin, Predictor):
-    """A mixture for each class, and Bayes' rule between them.
+    """A classifier that fits a mixture to each class, and applies Bayes' rule between them.
 
     Covariances are shrunk towards each other as far as cross-validation asks, so it ranges from
     linear and quadratic discriminant analysis to classes with many modes.
@@ -50,10 +50,11 @@ class MixtureClassifier(ClassifierMixin, Predictor):
 
     Examples
     --------
-    >>> import pandas as pd
-    >>> X = pd.DataFrame({"size": [1, 2, 3, 8, 9, 10], "coat": ["fur"] * 3 + ["hide"] * 3})
+    >>> import polars as pl
+    >>> from mixtura import MixtureClassifier
+    >>> X = pl.DataFrame({"size": [1, 2, 3, 8, 9, 10], "coat": ["fur"] * 3 + ["hide"] * 3})
     >>> model = MixtureClassifier(random_state=0).fit(X, ["cat"] * 3 + ["cow"] * 3)
-    >>> model.predict(pd.DataFrame({"size": [2.5], "coat": ["fur"]})).tolist()
+    >>> model.predict(pl.DataFrame({"size": [2.5], "coat": ["fur"]})).tolist()
     ['cat']
     """
 
@@ -82,7 +83,7 @@ class MixtureClassifier(ClassifierMixin, Predictor):
         self.unlabelled = unlabelled
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Rows without a label help to place and shape the classes."""
+        """Fit a mixture to each class of y. Rows without a label help to place and shape them."""
         X = self._rows_to_fit(X, self.types)
         weights = as_weights(sample_weight, len(X))
         known, values = self._labels(y, len(X))
@@ -109,7 +110,7 @@ class MixtureClassifier(ClassifierMixin, Predictor):
         return self
 
     def predict_log_proba(self, X: Any) -> Floats:
-        """log p(c | x), of shape (n, classes). A value that the fit cannot hold counts as a gap."""
+        """The logarithm of `predict_proba`. A value that the fit cannot hold counts as missing."""
         X, density = self._new_rows(X), density_of(self._mixture)
         X = known_cells(X, variables_of(self._mixture), self._schema)
         present, owners = np.unique(self._owners, return_inverse=True)
@@ -118,7 +119,7 @@ class MixtureClassifier(ClassifierMixin, Predictor):
         return found
 
     def predict_proba(self, X: Any) -> Floats:
-        """p(c | x), of shape (n, classes)."""
+        """The probability of each class for each row, of shape (n, classes)."""
         return np.exp(self.predict_log_proba(X))
 
     def predict(self, X: Any) -> Any:

@@ -11,7 +11,7 @@ from sklearn.utils import check_array
 from mixtura._arrays import Floats
 from mixtura._estimators.base import draw_seed
 from mixtura._estimators.predictive import AUTO, Predictor, known_cells
-from mixtura._fit.regression import fit_regression, is_amount, outline
+from mixtura._fit.regressor import fit_regression, is_amount, outline
 from mixtura._fit.scales import Scaled
 from mixtura._inputs import as_floats, as_weights, column_names, library_of
 from mixtura._model import document
@@ -28,7 +28,7 @@ from mixtura._wording import counted
 
 
 class MixtureRegressor(MultiOutputMixin, RegressorMixin, Predictor):
-    """The whole distribution p(y | x), which may be skewed, change its spread, or have branches.
+    """A regressor that predicts all of p(y | x), which may be skewed, vary in spread, or branch.
 
     A Gaussian mixture is fitted to x and y together. Given x, each component is a linear regression
     with a weight that depends on x. One component gives ridge regression. A column of words enters
@@ -52,6 +52,7 @@ class MixtureRegressor(MultiOutputMixin, RegressorMixin, Predictor):
     Examples
     --------
     >>> import numpy as np
+    >>> from mixtura import MixtureRegressor
     >>> x, noise = np.random.default_rng(0).normal(size=(2, 500))
     >>> model = MixtureRegressor(random_state=0).fit(x[:, None], 5 * x + noise)
     >>> model.predict_quantiles([[1.0]], [0.05, 0.95]).round()
@@ -74,7 +75,7 @@ class MixtureRegressor(MultiOutputMixin, RegressorMixin, Predictor):
         self.weight_type = weight_type
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """y is (n,) or (n, targets). It may have gaps too: such rows still show where x lies."""
+        """Fit to y of shape (n,) or (n, targets). A row that lacks y still shows where x lies."""
         X = self._rows_to_fit(X)
         X = expanded(self._schema, X)
         Y = _targets(y, len(X))
@@ -102,7 +103,10 @@ class MixtureRegressor(MultiOutputMixin, RegressorMixin, Predictor):
         return (mean, std) if return_std else mean
 
     def predict_quantiles(self, X: Any, q: Any) -> Floats:
-        """(n, len(q)), or (n, targets, len(q)). `q=[0.05, 0.95]` gives 90% intervals."""
+        """The quantiles of y given each row, of shape (n, len(q)) or (n, targets, len(q)).
+
+        `q=[0.05, 0.95]` gives 90% intervals.
+        """
         levels = np.atleast_1d(as_floats(q)).astype(np.float64)
         if levels.ndim > 1 or not len(levels) or not ((levels > 0) & (levels < 1)).all():
             raise ValueError("q must list levels between 0 and 1, such as [0.05, 0.5, 0.95].")

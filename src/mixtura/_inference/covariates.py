@@ -11,7 +11,7 @@ from mixtura._inference import wald
 from mixtura._inference.assignments import PROPORTIONAL, Assignments
 from mixtura._inference.external import External, externals_of
 from mixtura._inference.frames import Unit, by_group
-from mixtura._inference.regression import Regression, prior
+from mixtura._inference.multinomial import MultinomialLogit, prior
 from mixtura._inference.study import Study
 from mixtura._model.mixture import Seed
 from mixtura._wording import counted, listed
@@ -27,7 +27,7 @@ _LARGEST_ERROR = 30.0
 
 @dataclass(frozen=True, eq=False)
 class CovariateEffects:
-    """Log odds of each group against the reference, whose own are 0.
+    """The result of `relate_covariates`: the log odds of each group against the reference.
 
     Attributes
     ----------
@@ -37,9 +37,12 @@ class CovariateEffects:
         infinite where the rows do not bound the coefficient.
     overall_statistic, overall_df, overall_p_value : (1 + p,), of the Wald test that the term's
         covariate has no effect on any group. The categories of one covariate share it.
+    reference : the number of that group, whose own log odds are 0.
+    level : of the intervals.
     baselines : for each categorical covariate, its first category.
     n_rows : the rows that have every covariate, and were used.
     notes : a sentence for each thing that qualifies the result.
+    unit : how the groups are numbered and named.
     """
 
     names: tuple[str, ...]
@@ -58,25 +61,25 @@ class CovariateEffects:
 
     @property
     def coefficients_interval(self) -> Floats:
-        """(2, groups, 1 + p): the low ends, then the high ends."""
+        """The low ends and then the high ends of the intervals: (2, groups, 1 + p)."""
         degrees = self._estimates.degrees
         return wald.interval(self.coefficients, self.standard_errors, self.level, degrees)
 
     @property
     @np.errstate(over="ignore")
     def odds_ratios(self) -> Floats:
-        """(groups, 1 + p): the factor on the odds for one more unit, or on the first category."""
+        """The factor on the odds for one more unit, or on the first category: (groups, 1 + p)."""
         return np.exp(self.coefficients)
 
     @property
     @np.errstate(over="ignore")
     def odds_ratios_interval(self) -> Floats:
-        """(2, groups, 1 + p)"""
+        """The intervals of `odds_ratios`: (2, groups, 1 + p)."""
         return np.exp(self.coefficients_interval)
 
     @property
     def p_values(self) -> Floats:
-        """(groups, 1 + p), of the tests that each coefficient is 0. NaN for the reference."""
+        """Of the tests that each coefficient is 0: (groups, 1 + p), NaN for the reference."""
         errors = self.standard_errors
         z = self.coefficients / np.where((errors > 0) & (errors < np.inf), errors, np.nan)
         with np.errstate(invalid="ignore"):
@@ -133,7 +136,9 @@ def relate_covariates(
     random_state: Seed = None,
     progress: bool = True,
 ) -> CovariateEffects:
-    """Regress the group on covariates, allowing for rows that are assigned wrongly.
+    """Regress the group on covariates, and return the `CovariateEffects`.
+
+    It is the three-step method, which allows for rows that are assigned wrongly.
 
     Parameters
     ----------
@@ -153,7 +158,14 @@ def relate_covariates(
 
     Examples
     --------
-    >>> relate_covariates(model, table, ["age", "region"]).to_frame()
+    >>> from sklearn.datasets import load_iris
+    >>> from mixtura import GaussianMixture, relate_covariates
+    >>> iris = load_iris().data
+    >>> X, width = iris[:, 2:], {"sepal width": iris[:, 1]}
+    >>> model = GaussianMixture(2, random_state=0).fit(X)
+    >>> effects = relate_covariates(model, X, width)
+    >>> effects.names, bool(effects.overall_p_value[1] < 0.001)
+    (('intercept', 'sepal width'), True)
     """
     wald.check_level(level)
     study = Study.of(model, "relate_covariates", X, sample_weight, labels, errors, strata, psu)
@@ -166,19 +178,19 @@ def relate_covariates(
     variables, reading = externals_of(covariates, X, len(weights), categorical, "covariate")
     complete = (weights > 0) & ~np.isnan([variable.values for variable in variables]).any(axis=0)
     variables = [variable.within(complete) for variable in variables]
-    terms = Terms.of(variables, complete, len(groups.states))
+    terms = Regressors.of(variables, complete, len(groups.states))
 
     unit = weights[complete].mean()
     first = np.argsort(groups.states != reference, kind="stable")  # The reference leads.
     pairs, back = np.ix_(first, first), first.argsort()
-    regression = Regression(
+    regression = MultinomialLogit(
         terms.U, groups.assigned[:, first], groups.D[pairs], complete * weights / unit
     )
     B = regression.maximum()
     p, inverse = prior(B, terms.U), np.linalg.inv(regression.information(B))
 
     def equations(rows: Integers, assigned: Floats, D: Floats) -> Floats:
-        some = Regression(terms.U[rows], assigned[:, first], D[pairs], weights[rows])
+        some = MultinomialLogit(terms.U[rows], assigned[:, first], D[pairs], weights[rows])
         return (some.residuals(p[rows])[:, 1:, None] * some.U[:, None]).reshape(len(rows), -1)
 
     variance, notes = groups.variance(equations, takes_as_known=n_boot == 0)
@@ -220,7 +232,7 @@ def relate_covariates(
     )
 
 
-class Terms(NamedTuple):
+class Regressors(NamedTuple):
     """The columns of a regression on covariates."""
 
     U: Floats  # (n, 1 + p), with measurements standardised. A row that is left out is all 0.
@@ -229,7 +241,7 @@ class Terms(NamedTuple):
     to_units: Floats  # From coefficients of U to those of the covariates as they were given.
 
     @staticmethod
-    def of(variables: Sequence[External], rows: Flags, n_groups: int) -> "Terms":
+    def of(variables: Sequence[External], rows: Flags, n_groups: int) -> "Regressors":
         terms = [
             (name, owner, not variable.categories)
             for owner, variable in enumerate(variables, start=1)
@@ -253,4 +265,4 @@ class Terms(NamedTuple):
             )
         to_units = np.diag(1 / scales)
         to_units[0] -= centres / scales
-        return Terms(U, names, np.array(owners), to_units)
+        return Regressors(U, names, np.array(owners), to_units)

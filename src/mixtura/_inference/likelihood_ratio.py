@@ -11,7 +11,8 @@ import numpy as np
 from mixtura import _progress
 from mixtura._arrays import Floats, read_only
 from mixtura._data.dataset import Dataset
-from mixtura._data.design import Design
+from mixtura._data.design import SurveyDesign
+from mixtura._data.labels import check_labels
 from mixtura._data.source import LocalSource
 from mixtura._data.weights import AUTO, SAMPLING
 from mixtura._fit.entry import fit_each
@@ -44,15 +45,23 @@ _ROUGH_STARTS = 4  # More would raise the statistics of the data and of its repl
 
 @dataclass(frozen=True, eq=False)
 class LikelihoodRatioTest:
-    """A small `p_value` says that `n_components` are too few."""
+    """The result of `bootstrap_lrt`. A small `p_value` says that `n_components` are too few.
+
+    Attributes
+    ----------
+    statistic : 2 (log L of K + 1 components − log L of K).
+    n_boot, n_failed : the replicates, and those that are left out for a degenerate fit.
+    null_statistics : the statistic of each of the others.
+    design_effect : of strata and PSUs. The null statistics are multiplied by it.
+    """
 
     n_components: int
-    statistic: float  # 2 (log L of K + 1 components − log L of K)
+    statistic: float
     p_value: float
     n_boot: int
-    n_failed: int  # Replicates with a degenerate fit, which the p-value leaves out.
+    n_failed: int
     null_statistics: Floats = field(repr=False)
-    design_effect: float = 1.0  # Of strata and PSUs. The null statistics are multiplied by it.
+    design_effect: float = 1.0
 
     @property
     def is_bound(self) -> bool:
@@ -70,9 +79,12 @@ class LikelihoodRatioTest:
 
 
 class SequentialTests(list[LikelihoodRatioTest]):
-    """The tests of each K against K + 1, in turn."""
+    """The result of `sequential_lrt`: a list with the `LikelihoodRatioTest` of each K in turn.
 
-    n_components: int | None = None  # The first K that was not rejected, if there was one.
+    Its `n_components` is the first K that was not rejected, or None.
+    """
+
+    n_components: int | None = None
 
     def to_frame(self) -> "DataFrame":
         """Return a Polars table, with a row for each test."""
@@ -96,18 +108,31 @@ def bootstrap_lrt(
     noise: bool | float = False,
     progress: bool = True,
 ) -> LikelihoodRatioTest:
-    """Test K against K + 1, on data sets drawn from the fitted model of K components.
+    """Test K against K + 1 components by the bootstrap, and return a `LikelihoodRatioTest`.
 
-    Each keeps the gaps, sampling weights, labels and measurement errors of X, and is fitted by the
-    same procedure as X. Its rows are independent, so with `strata` or `psu` its statistic is
-    multiplied by their design effect on what the larger model adds (Rao and Scott 1984).
+    Data sets are drawn from the fitted model of K components. Each keeps the gaps, sampling
+    weights, labels and measurement errors of X, and is fitted by the same procedure as X.
 
-    `model` is a fitted estimator, whose column types, tails, prior, factors, ridge and noise both
-    sides of the test take. The `covariance_type` is by default the model's, or without one "full".
+    Parameters
+    ----------
+    X, sample_weight, labels, errors : as for `GaussianMixture.fit`.
+    n_components : K.
+    covariance_type : by default the model's, or without one "full".
+    n_boot : the number of data sets. The least p-value is 1 / (n_boot + 1).
+    random_state, progress : the seed, and whether to show the progress.
+    model : a fitted estimator, whose column types, tails, prior, factors, ridge and noise both
+        sides of the test take.
+    strata, psu : the survey's design. Drawn rows are independent, so their statistic is multiplied
+        by its design effect on what the larger model adds (Rao and Scott 1984).
+    noise : as for `GaussianMixture`.
 
     Examples
     --------
-    >>> bootstrap_lrt(table, 2, model=model, random_state=0).p_value
+    >>> from sklearn.datasets import make_blobs
+    >>> from mixtura import bootstrap_lrt
+    >>> X, _ = make_blobs([140, 60], random_state=1)
+    >>> bootstrap_lrt(X, 1, n_boot=19, random_state=0).p_value
+    0.05
     """
     check_count(n_boot, 1)
     if not isinstance(n_components, int | np.integer) or n_components < 1:
@@ -140,15 +165,25 @@ def sequential_lrt(
     errors: Any = None,
     progress: bool = True,
 ) -> SequentialTests:
-    """Run `bootstrap_lrt` for K = 1, 2, … until a p-value is above `alpha`.
+    """Run `bootstrap_lrt` for K = 1, 2, … until one stands, and return the `SequentialTests`.
 
-    The models have the types and the family of the fitted `model`. The last K to be tested is at
-    most `max_components`: by default 9, or the model's own if that is more. The result is the list
-    of tests, whose `n_components` is the first K that was not rejected, or None.
+    Parameters
+    ----------
+    model : a fitted estimator, whose types and covariance family the tested models have.
+    X, labels, errors : the rows that it was fitted to, as `fit` took them.
+    sample_weight, strata, psu : the survey's design, as arrays or names. By default, the fit's.
+    n_boot, random_state, progress : as for `bootstrap_lrt`.
+    alpha : the tests end at the first p-value above this.
+    max_components : the last K to test. By default 9, or the model's own if that is more.
 
     Examples
     --------
-    >>> sequential_lrt(model, table, 99, 0).to_frame()
+    >>> from sklearn.datasets import make_blobs
+    >>> from mixtura import GaussianMixture, sequential_lrt
+    >>> X, _ = make_blobs([140, 60], random_state=1)
+    >>> model = GaussianMixture(2, random_state=0).fit(X)
+    >>> sequential_lrt(model, X, n_boot=19, random_state=0).n_components
+    2
     """
     if not 0 < alpha < 1:
         raise ValueError(f"alpha must lie between 0 and 1, such as 0.05, not {alpha!r}.")
@@ -180,7 +215,7 @@ def each_in_turn(
 
 
 def _test(
-    given: Block, design: Design, kind: Specification, K: int, n_boot: int, seed: int
+    given: Block, design: SurveyDesign, kind: Specification, K: int, n_boot: int, seed: int
 ) -> LikelihoodRatioTest:
     if kind.priors is not None:
         raise ValueError(
@@ -189,8 +224,7 @@ def _test(
         )
     refuse(Feature.BOOTSTRAP_TEST, *kind.features)
     rows = _observations(given, design)
-    if rows.row_labels.max(initial=0) >= K:
-        raise ValueError(f"The labels are out of range for {K} components.")
+    check_labels(rows.row_labels.max(initial=0) + 1, K)
     pair, data = replace(kind, sizes=(K, K + 1)), Dataset.in_memory(rows)
     for cell in pair.cells(data.n_columns):
         pair.check(cell, data)
@@ -214,7 +248,7 @@ def _test(
     return LikelihoodRatioTest(K, statistic, p_value, n_boot, n_boot - len(found), found, effect)
 
 
-def _design_effect(fits: "Comparison", rows: Block, design: Design) -> float:
+def _design_effect(fits: "Comparison", rows: Block, design: SurveyDesign) -> float:
     """Return the mean effect of strata and PSUs on the scores that only the larger model has."""
     if design.strata is None and design.psu is None:
         return 1.0
@@ -264,7 +298,7 @@ def compare(tables: Sequence[Block], pair: Specification, seed: int) -> list[Com
     return found
 
 
-def _opened(given: Surveyed, strata: Any, psu: Any) -> tuple[Block, Design]:
+def _opened(given: Surveyed, strata: Any, psu: Any) -> tuple[Block, SurveyDesign]:
     """Return the rows and their design, where no model says how to read them."""
     given = surveyed(given, strata, psu)
     opened = open_rows(as_column_if_flat(given.X), *given[1:3], errors=given.errors)
@@ -274,10 +308,12 @@ def _opened(given: Surveyed, strata: Any, psu: Any) -> tuple[Block, Design]:
     kind = AUTO if strata is None and psu is None else SAMPLING
     data = Dataset.of(LocalSource((opened.rows,)), weight_type=kind)
     (rows,) = data.source.map(lambda block: block)
-    return rows, Design.of(rows.row_weights, data.weighting.are_counts, given.strata, given.psu)
+    return rows, SurveyDesign.of(
+        rows.row_weights, data.weighting.are_counts, given.strata, given.psu
+    )
 
 
-def _observations(rows: Block, design: Design) -> Block:
+def _observations(rows: Block, design: SurveyDesign) -> Block:
     """Return one row for each observation, since the replicates are drawn one by one."""
     rows = Dataset.in_memory(rows).all_rows()
     if rows.weights is None or not design.are_counts:

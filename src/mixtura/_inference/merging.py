@@ -16,7 +16,14 @@ from mixtura._model.posterior import cluster_responsibilities, most_likely_clust
 
 @dataclass(frozen=True, eq=False)
 class Clustering:
-    """One level of merging. Noise is never merged, and stays −1."""
+    """One level of `merge_components`. Noise is never merged, and stays −1.
+
+    Attributes
+    ----------
+    n_clusters, cluster_of_component : the number of clusters, and each component's.
+    entropy : of the rows' probabilities of the clusters, in total.
+    mixture : the `Mixture` whose components were merged.
+    """
 
     n_clusters: int
     cluster_of_component: Integers
@@ -24,7 +31,7 @@ class Clustering:
     mixture: Mixture = field(repr=False)
 
     def responsibilities(self, X: Any) -> Floats:
-        """(n, n_clusters), with one more column if there is noise."""
+        """The probability of each cluster for each row, with a last column for any noise."""
         return cluster_responsibilities(self.mixture.responsibilities(X), self.cluster_of_component)
 
     def predict(self, X: Any) -> Integers:
@@ -37,20 +44,39 @@ class Clustering:
 
 
 class MergedClusters(list[Clustering]):
-    """The levels from K clusters down to 1, with the fewest that keep groups apart."""
+    """The result of `merge_components`: a list with a `Clustering` for K clusters down to 1.
+
+    Its `suggested_n_clusters` is the fewest that keep groups apart, and `at(n)` gives one level.
+    """
 
     suggested_n_clusters: int
 
     def at(self, n_clusters: int) -> Clustering:
+        """Return the level with so many clusters."""
         if not 1 <= n_clusters <= len(self):
             raise ValueError(f"n_clusters must lie between 1 and {len(self)}, not {n_clusters}.")
         return self[len(self) - n_clusters]
 
 
 def merge_components(mixture: Mixture, X: Any, sample_weight: Any = None) -> MergedClusters:
-    """Merge, again and again, the two clusters whose union lowers the entropy most.
+    """Merge a mixture's components into ever fewer clusters, and return the `MergedClusters`.
 
-    The suggested number is reached before the first merge of components of different groups.
+    Each step merges the two clusters whose union lowers the entropy most. The suggested number is
+    reached before the first merge of components of different groups.
+
+    Parameters
+    ----------
+    mixture : a `Mixture`, such as an estimator's `mixture_`.
+    X, sample_weight : an array or a data frame of rows, and their weights.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from mixtura import GaussianMixture, merge_components
+    >>> X = load_iris().data
+    >>> mixture = GaussianMixture(3, random_state=0).fit(X).mixture_
+    >>> merge_components(mixture, X).at(2).predict(X[[0, 50, 100]])
+    array([1, 0, 0])
     """
     if not isinstance(mixture, Mixture):
         raise TypeError("merge_components takes a Mixture, such as an estimator's mixture_.")

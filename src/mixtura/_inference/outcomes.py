@@ -13,7 +13,7 @@ import numpy as np
 from mixtura._arrays import Flags, Floats, Integers
 from mixtura._inference import wald
 from mixtura._inference.assignments import PROPORTIONAL, Assignments
-from mixtura._inference.covariates import Terms
+from mixtura._inference.covariates import Regressors
 from mixtura._inference.external import External, externals_of
 from mixtura._inference.frames import Unit, by_group
 from mixtura._inference.study import Study
@@ -29,7 +29,7 @@ _FEWEST_ROWS = 1.5  # In a group, for a mean with an error.
 
 @dataclass(frozen=True, eq=False)
 class OutcomeMeans:
-    """Each group's mean of each outcome.
+    """The result of `relate_outcomes`: each group's mean of each outcome.
 
     Attributes
     ----------
@@ -39,8 +39,10 @@ class OutcomeMeans:
     statistic, df, p_value : (q,), of the Wald test that all groups have the same mean. The
         categories of one outcome share the test that all groups have the same shares.
     adjusted_for : the covariates that are held at their averages.
+    level : of the intervals.
     n_rows : (q,), the rows that have the outcome, and were used.
     notes : a sentence for each thing that qualifies the result.
+    unit : how the groups are numbered and named.
     """
 
     names: tuple[str, ...]
@@ -58,7 +60,7 @@ class OutcomeMeans:
 
     @property
     def means_interval(self) -> Floats:
-        """(2, groups, q): the low ends, then the high ends."""
+        """The low ends and then the high ends of the intervals: (2, groups, q)."""
         return wald.interval(self.means, self.standard_errors, self.level, self._estimates.degrees)
 
     def to_frame(self) -> "DataFrame":
@@ -109,15 +111,29 @@ def relate_outcomes(
     random_state: Seed = None,
     progress: bool = True,
 ) -> OutcomeMeans:
-    """Compare the groups on outcomes, allowing for rows that are assigned wrongly.
+    """Compare the groups on outcomes, and return the `OutcomeMeans`.
 
-    It takes its arguments as `relate_covariates` does. Each outcome uses all the rows that have it.
-    With `covariates`, which are given as the outcomes are, the means are those that each group
-    would have at the covariates' averages. `categorical` may name variables of either kind.
+    It is the three-step BCH method, which allows for rows that are assigned wrongly.
+
+    Parameters
+    ----------
+    outcomes : an array, a data frame or a dict of columns, for the same rows; or the names of
+        columns of X. Text is a category. Each outcome uses all the rows that have it.
+    covariates : given in the same way. The means are then those that each group would have at the
+        covariates' averages.
+    categorical : the names or places of outcomes or covariates whose numbers are codes.
+    model, X, assignment, sample_weight, strata, psu, labels, errors, level, n_boot, random_state,
+        progress : as for `relate_covariates`.
 
     Examples
     --------
-    >>> relate_outcomes(model, table, ["income"], covariates=["age"]).pairwise()
+    >>> from sklearn.datasets import load_iris
+    >>> from mixtura import GaussianMixture, relate_outcomes
+    >>> iris = load_iris().data
+    >>> X, width = iris[:, 2:], {"sepal width": iris[:, 1]}
+    >>> model = GaussianMixture(2, random_state=0).fit(X)
+    >>> relate_outcomes(model, X, width).means.ravel().round(1)
+    array([2.9, 3.4])
     """
     wald.check_level(level)
     study = Study.of(model, "relate_outcomes", X, sample_weight, labels, errors, strata, psu)
@@ -128,7 +144,7 @@ def relate_outcomes(
     if covariates is not None:
         controls, categorical, notes = _controls(covariates, X, len(weights), categorical)
         complete = complete & ~np.isnan([own.values for own in controls]).any(axis=0)
-        U = Terms.of([own.within(complete) for own in controls], complete, 1).U[:, 1:]
+        U = Regressors.of([own.within(complete) for own in controls], complete, 1).U[:, 1:]
         U = U - np.average(U, axis=0, weights=weights * complete)
         if n_left_out := int((weights > 0).sum() - complete.sum()):
             notes.append(f"Left out {counted(n_left_out, 'row')} with a gap in a covariate.")

@@ -18,7 +18,7 @@ from mixtura._covariance.families import (
 )
 from mixtura._covariance.forms import Dense, Diagonal
 from mixtura._data.dataset import Dataset
-from mixtura._data.design import Design
+from mixtura._data.design import SurveyDesign
 from mixtura._data.weights import SAMPLING, Weighting
 from mixtura._fit.result import Result, required_result
 from mixtura._fit.specification import Specification
@@ -37,7 +37,7 @@ _MOST_COLUMNS_TO_TELL = 100  # The family of a wider saved model is taken to be 
 class Study(NamedTuple):
     result: Result
     rows: Block  # With the weights that the fit gave them.
-    design: Design
+    design: SurveyDesign
 
     @staticmethod
     def of(
@@ -87,15 +87,14 @@ class Study(NamedTuple):
             result, rows = as_result(mixture, unit, rows)
         elif checks and _absent(rows).any():
             weighting, (result, rows) = result.weighting, as_result(mixture, unit_of(result), rows)
-            result = replace(result, weighting=weighting).with_mixture(result.mixture)
+            result = result.annotated(weighting=weighting)
         if checks:
             result.specification.in_logarithms().check(result.cell, Dataset.in_memory(rows))
         is_survey = any(own is not None for own in found[1:])
         if is_survey and roles[0] is not None and not result.weighting.type:
-            changed = replace(result, weighting=Weighting(SAMPLING))
-            result = changed.with_mixture(result.mixture, result.density)
+            result = result.annotated(weighting=Weighting(SAMPLING))
         result, rows = as_in_the_fit(result, rows)
-        design = Design.of(rows.row_weights, result.weighting.are_counts, *found[1:])
+        design = SurveyDesign.of(rows.row_weights, result.weighting.are_counts, *found[1:])
         return Study(result, rows, design)
 
     @property

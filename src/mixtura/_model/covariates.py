@@ -12,25 +12,32 @@ from mixtura._inputs import as_floats
 from mixtura._model import document
 from mixtura._model.design import Design, coefficient_table, errors_as_json, errors_from_json
 from mixtura._model.mixture import Mixture, Seed, arguments_of, density_of, schema_of
+from mixtura._parts.nodes import drawn_places
 from mixtura._schema.cells import as_cells
 
 
 @dataclass(frozen=True, eq=False)
 class ConditionalMixture:
-    """A mixture with p(z_k = 1 | u) ∝ exp(β_kᵀ u), for covariates u.
+    """A mixture whose weights depend on covariates u, as p(z_k = 1 | u) ∝ exp(β_kᵀ u).
 
+    It comes from `MixtureModel.fit(X, covariates=...)` as `conditional_`, or from `load`.
     Covariates are an array or a frame, with the columns that were fitted. A row that lacks one, or
     has a category that the fit never saw, gets the mixture's own weights.
 
     Attributes
     ----------
     mixture : the components, with their shares of the fitted rows as weights.
+    design : how the covariates become terms.
     names : the terms: "intercept", each number, and "covariate=category" for all but the first.
     coefficients, standard_errors : (K, terms), in log odds against component 0.
 
-    Example
-    -------
-        ConditionalMixture.load("model.json").responsibilities(answers, students[["GPA"]])
+    Examples
+    --------
+    >>> from mixtura import Mixture, MixtureModel
+    >>> x, z = Mixture([0.7, 0.3], [0, 3], [1, 1]).sample(300, rng=0)
+    >>> model = MixtureModel(2, "gaussian", random_state=0).fit(x, covariates=z + [0, 1, 2] * 100)
+    >>> model.conditional_.prior([0, 3]).argmax(axis=1)
+    array([0, 1])
     """
 
     mixture: Mixture
@@ -48,7 +55,7 @@ class ConditionalMixture:
         return table[len(self.names) :]
 
     def prior(self, covariates: Any) -> Floats:
-        """p(z | u), of shape (n, K)."""
+        """The components' probabilities given the covariates alone, p(z | u), of shape (n, K)."""
         schema, cells = self.design.schema, as_cells(covariates)
         if cells is None:
             cells = as_floats(covariates) if len(schema) > 1 else np.asarray(covariates)
@@ -58,11 +65,11 @@ class ConditionalMixture:
         return np.where(np.isnan(prior), self.mixture.weights, prior)
 
     def responsibilities(self, X: Any, covariates: Any) -> Floats:
-        """p(z | x, u), of shape (n, K)."""
+        """The components' probabilities given the rows too, p(z | x, u), of shape (n, K)."""
         return self.updated(self.mixture.responsibilities(X), covariates)[0]
 
     def logpdf(self, X: Any, covariates: Any) -> Floats:
-        """log p(x | u), of shape (n,)."""
+        """The log density of each row given its covariates, log p(x | u), of shape (n,)."""
         gain = self.updated(self.mixture.responsibilities(X), covariates)[1]
         return self.mixture.logpdf(X) + np.nan_to_num(gain)
 
@@ -76,8 +83,8 @@ class ConditionalMixture:
 
     def sample(self, covariates: Any, rng: Seed = None) -> tuple[Any, Integers]:
         """Draw z and then x for each row of covariates. Returns X (n, d) and z (n,)."""
-        bounds, rng = self.prior(covariates).cumsum(axis=1)[:, :-1], np.random.default_rng(rng)
-        z = (rng.random((len(bounds), 1)) > bounds).sum(axis=1)
+        rng = np.random.default_rng(rng)
+        z = drawn_places(self.prior(covariates), rng)
         X = density_of(self.mixture).draw(z, None, rng)
         return schema_of(self.mixture).decode(X, "polars"), z
 

@@ -13,26 +13,24 @@ from mixtura._covariance.forms import Matrices
 from mixtura._covariance.low_rank import LowRank
 from mixtura._files import PathLike
 from mixtura._inputs import (
-    as_errors,
     as_floats,
     check_finite,
     column_names,
     is_frame,
     library_of,
-    require_columns,
 )
 from mixtura._model import document, entries, exchange, imputation
 from mixtura._model.denoising import denoised
 from mixtura._model.density import Density
 from mixtura._model.display import components_html
 from mixtura._model.emissions import Emissions, Loan, in_own_units
-from mixtura._model.error_columns import ErrorColumns
+from mixtura._model.error_columns import ErrorColumns, errors_in_order
 from mixtura._model.latent import Proportions
 from mixtura._model.likeness import Likeness
 from mixtura._model.noise import Noise, restricted
+from mixtura._model.one_column import Univariate
 from mixtura._model.parameters import ClassName, checked_classes, checked_columns, checked_weights
 from mixtura._model.support import checked, impossible_cells, with_misfits_as_gaps
-from mixtura._model.univariate import Univariate
 from mixtura._parts.model import Estimate, Model
 from mixtura._parts.nodes import drawn_places
 from mixtura._rows import Block
@@ -50,7 +48,9 @@ NOISE = -1  # The value of z for noise.
 
 
 class Mixture:
-    """A mixture: p(x, z) = p(z) p(x | z), with p(z_k = 1) = π_k and x | z_k ~ N(μ_k, Σ_k).
+    """A mixture distribution, which scores, samples, conditions and imputes rows.
+
+    p(x, z) = p(z) p(x | z), with p(z_k = 1) = π_k and x | z_k ~ N(μ_k, Σ_k).
 
     With `variables`, columns may be of any type. Densities, `means` and `covariances` are in the
     data's own units, and in an array of floats a named level is given by its place in `levels`.
@@ -78,6 +78,14 @@ class Mixture:
     degrees_of_freedom : gives those columns Student's tails, with the covariances as their scales.
     likeness : what a `MixtureModel` learned to make drawn rows look like its own, as the model file
         holds it. It changes no density, and `marginal` and `condition` leave it behind.
+
+    Examples
+    --------
+    >>> from mixtura import Mixture
+    >>> mixture = Mixture(weights=[0.5, 0.5], means=[0, 4], covariances=[1, 1])
+    >>> mixture.responsibilities([0, 2]).round(2)
+    array([[1. , 0. ],
+           [0.5, 0.5]])
     """
 
     _schema: Schema
@@ -132,40 +140,42 @@ class Mixture:
 
     @property
     def weights(self) -> Floats:
-        """π, of shape (K,)."""
+        """The components' shares π, of shape (K,)."""
         return read_only(self._latent.weights)
 
     @property
     def noise(self) -> Noise | None:
+        """The uniform component, or None."""
         return self._latent.noise
 
     @property
     def means(self) -> Floats:
-        """μ, of shape (K, d)."""
+        """The components' means μ, of shape (K, d)."""
         return read_only(self._emissions.means)
 
     @cached_property
     def covariances(self) -> Floats:
-        """Σ, of shape (K, d, d)."""
+        """The components' covariances Σ, of shape (K, d, d)."""
         return read_only(self._emissions.covariances.dense)
 
     @property
     def loadings(self) -> Floats | None:
-        """W, of shape (K, correlated columns, q), for a mixture of factor analysers. Else None."""
+        """The loadings W of factor analysers, of shape (K, correlated columns, q). Else None."""
         return self._factors and read_only(self._factors.loadings)
 
     @property
     def uniquenesses(self) -> Floats | None:
-        """ψ, of shape (K, correlated columns): the variances that the factors leave. Else None."""
+        """The variances ψ that the factors leave, of shape (K, correlated columns). Else None."""
         return self._factors and read_only(self._factors.uniquenesses)
 
     @property
     def degrees_of_freedom(self) -> float | None:
-        """ν, if the tails are Student's. Else None."""
+        """The degrees of freedom ν, if the tails are Student's. Else None."""
         return self._emissions.correlated.nu if self._emissions.correlated else None
 
     @property
     def columns(self) -> tuple[str, ...] | None:
+        """The names of the columns, or None."""
         return self._schema.names
 
     @property
@@ -203,10 +213,12 @@ class Mixture:
 
     @property
     def n_components(self) -> int:
+        """K, which does not count the noise."""
         return len(self._latent.weights)
 
     @property
     def n_columns(self) -> int:
+        """The number of columns, d."""
         return len(self._schema)
 
     def sample(self, n: int, rng: Seed = None, *, exact: bool = False) -> tuple[Any, Integers]:
@@ -220,19 +232,19 @@ class Mixture:
         return self._schema.decode(X, "polars"), z
 
     def joint_logpdf(self, X: ArrayLike, errors: Any = None) -> Floats:
-        """log p(x, z_k = 1) = log π_k + log p(x | z_k = 1), of shape (n, K)."""
+        """The joint log density of rows and components, log π_k + log p(x | z_k = 1): (n, K)."""
         return self._density.scores(block_of(self, X, errors), "joint").joint
 
     def logpdf(self, X: ArrayLike, errors: Any = None) -> Floats:
-        """log p(x) = log Σ_k p(x, z_k = 1), of shape (n,)."""
+        """The log density of each row, log p(x) = log Σ_k p(x, z_k = 1), of shape (n,)."""
         return self._density.scores(block_of(self, X, errors), "log_density").log_density
 
     def pdf(self, X: ArrayLike, errors: Any = None) -> Floats:
-        """p(x), of shape (n,)."""
+        """The density of each row, of shape (n,)."""
         return np.exp(self.logpdf(X, errors))
 
     def responsibilities(self, X: ArrayLike, errors: Any = None) -> Floats:
-        """γ_k = p(z_k = 1 | x), of shape (n, K). Each row sums to 1."""
+        """The probability of each component for each row, γ_k = p(z_k = 1 | x): (n, K)."""
         return self._density.scores(block_of(self, X, errors), "responsibilities").responsibilities
 
     def predict(self, X: ArrayLike, errors: Any = None) -> Integers:
@@ -404,7 +416,15 @@ class Mixture:
 
 
 def load(path: PathLike) -> Mixture:
-    """Read a mixture written by `Mixture.save` or `mixtura fit`."""
+    """Return the `Mixture` in the file at `path`, which `Mixture.save` or `mixtura fit` wrote.
+
+    Examples
+    --------
+    >>> from mixtura import Mixture, load
+    >>> Mixture([0.5, 0.5], [0, 4], [1, 1]).save("model.json")
+    >>> load("model.json")
+    <Mixture of 2 components over 1 column>
+    """
     with document.opened(path) as (arguments, _):
         return Mixture(**arguments)
 
@@ -563,22 +583,6 @@ def block_of(mixture: Mixture, X: Any, errors: Any = None) -> Block:
         check_finite(block.extent.extremes, mixture.columns)
     is_plain = cells is None and is_gaussian(mixture)
     return block if is_plain else checked(block, variables_of(mixture), mixture.columns)
-
-
-def errors_in_order(
-    errors: Any, X: Floats, columns: Sequence[str] | None, present: Sequence[str] | None
-) -> Floats | None:
-    """Return the errors in the order of X, whose `columns` were picked from those `present`."""
-    by_name = columns and set(columns) <= set(column_names(errors) or ())
-    if errors is None or by_name or not columns or not present:
-        return as_errors(errors, X, columns)
-    require_columns(columns, present)
-    own = np.argsort([present.index(name) for name in columns])
-    if (own == np.arange(len(own))).all():
-        return as_errors(errors, X, columns)
-    checked, back = as_errors(errors, X[:, own], [columns[j] for j in own]), np.argsort(own)
-    assert checked is not None
-    return checked[:, back] if checked.ndim == 2 else checked[:, back[:, None], back]
 
 
 def _density(latent: Proportions, emissions: Emissions) -> Density:
