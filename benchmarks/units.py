@@ -107,7 +107,7 @@ def draw_study(rng, n, K, n_visits=6):
     return t[seen], (y + 0.7 * rng.normal(size=t.shape))[seen], seen.nonzero()[0]
 
 
-def growth(divisor):
+def trajectories(divisor):
     """How often the default fit finds the true K, in studies of 400 people."""
 
     def row(K):
@@ -134,4 +134,4 @@ def people(divisor):
     print_table(["people", "peak memory", "CPU", "K, of 3"], map(row, sizes))
 
 
-PARTS = regressions, chains, growth, people
+PARTS = regressions, chains, trajectories, people

@@ -133,3 +133,13 @@ def test_joined_groups_are_numbered_from_the_largest():
     assert model.weights_.argmax() == 0
     assert model.cluster_of_component_[0] == 1
     assert np.bincount(model.predict(X)).tolist() == [1000, 700]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_zeros_among_roots_of_small_counts_are_no_group(seed):
+    rng = np.random.default_rng(seed)
+    z = rng.integers(2, size=1_200)
+    X = np.sqrt(rng.poisson(2.2 + 6 * z[:, None], (len(z), 4)))
+    model = MixtureModel(random_state=0).fit(X)
+    assert model.n_clusters_ == 2
+    assert agreement(model.predict(X), z) > 0.97

@@ -152,6 +152,7 @@ class SearchWithCovariates(GaussianMixtureSearch):
     ) -> tuple[Opened, Dataset, Floats | None]:
         """Fit, and return the rows and their covariates."""
         U = None
+        self.__dict__.pop("standard_errors_", None)
         if covariates is not None:
             given = [(Feature.SURVEY, more["strata"]), (Feature.SURVEY, more["psu"])]
             given += [(Feature.START, self.start)]
@@ -169,10 +170,12 @@ class SearchWithCovariates(GaussianMixtureSearch):
         self, U: Floats, schema: Schema, notes: Sequence[str], data: Dataset, procedure: Procedure
     ) -> Result:
         from mixtura._fit.latent import fit_with_covariates  # Its SciPy is slow to load.
+        from mixtura._fit.latent_errors import as_frame
 
         asked = self._placed(data.n_columns)
         with _progress.progress_bar(bool(self.verbose)):
-            result, _, more = fit_with_covariates(data, U, schema, asked, procedure.seed)
+            result, figures, more = fit_with_covariates(data, U, schema, asked, procedure.seed)
+        self.standard_errors_ = as_frame(figures)
         for note in (*notes, *more):
             warnings.warn(note, stacklevel=5)
         self._reading = (*self._reading, *notes, *more)

@@ -75,6 +75,7 @@ class MixtureModel(SearchWithCovariates):
     cluster_names_ : each group's name from `name_groups`, or None.
     conditional_ : after a fit with covariates, the `ConditionalMixture` with their coefficients.
         Otherwise None. `mixture_` then has the classes' mean shares as its weights.
+    standard_errors_ : after such a fit only, a Polars table of the profiles with their errors.
     types_, type_reasons_ : for each fitted column, its type and why it has it.
     shared_columns_ : the columns that do not separate the groups, and so have one distribution.
     tails_, tails_reason_ : "normal" or "student", and why.

@@ -29,6 +29,7 @@ _CLOSE = 2.8  # In standard deviations. Farther out, a small group may lie on a 
 _LEAST_OVERLAP, _MUCH_OVERLAP = 0.05, 0.1
 # In standard errors. The fit hides some of the last: among real groups, their spread is about 0.7.
 _SIGNIFICANT, _SIGNIFICANT_RIPPLES = 3.0, 1.65
+_ON_ONE_STEP = 0.9  # Of a component's rows.
 _MOST_ROWS, _MOST_CELLS = 5_000, 1 << 22
 _POINTS_ON_A_RIDGE = 33
 # Rows are counted in windows at one mean, midway and at the other. The contrast is the depth.
@@ -102,9 +103,8 @@ class _Landscape:
 
     @cached_property
     def links(self) -> list[_Link]:
-        overlap = _overlap(self._gamma, self.rows.row_weights)
-        pairs = np.argwhere(np.triu(overlap, 1) > _LEAST_OVERLAP)
-        return [self._link(a, b, overlap[a, b]) for a, b in pairs]
+        pairs = np.argwhere(np.triu(self._overlap) > _LEAST_OVERLAP)
+        return [self._link(a, b, self._overlap[a, b]) for a, b in pairs]
 
     @cached_property
     def peaks(self) -> Floats:
@@ -116,10 +116,24 @@ class _Landscape:
         ratio, overlaps = self._valley(link, peak), link.overlap > _MUCH_OVERLAP
         if ratio > _NO_VALLEY and overlaps and link.distance < _CLOSE:
             return True
+        if overlaps and (self._is_step_of(link.a, link.b) or self._is_step_of(link.b, link.a)):
+            return True
         return not link.shows_a_valley and (
             (ratio > _SHALLOW_VALLEY and self._has_ripples)
             or (ratio > dip and overlaps and self._is_skewed)
         )
+
+    def _is_step_of(self, k: int, other: int) -> bool:
+        """Return whether a component holds one value of a column, amid the other's rows.
+
+        Between the values of a coarse scale there are no rows, so such a valley means nothing.
+        """
+        if self._overlap[k].argmax() != other or self._overlap_elsewhere[k, other] < _DIP:
+            return False
+        gamma = self._gamma[:, [k, other]].T * self.rows.row_weights
+        own, others = gamma @ (self._points == self._points[gamma[0].argmax()])
+        is_step = (own > _ON_ONE_STEP * gamma[0].sum()) & (others < gamma[1].sum() / 2)
+        return bool(is_step.any())
 
     def _valley(self, link: _Link, peak: float) -> float:
         """Return the density at the saddle over that at a peak. Other columns may deepen it."""
@@ -171,6 +185,11 @@ class _Landscape:
     @cached_property
     def _gamma(self) -> Floats:
         return self._responsibilities(self.rows)
+
+    @cached_property
+    def _overlap(self) -> Floats:
+        """(K, K): that of each two components, with 0 on the diagonal."""
+        return _overlap(self._gamma, self.rows.row_weights) * (1 - np.eye(len(self.peaks)))
 
     @cached_property
     def _overlap_elsewhere(self) -> Floats:
