@@ -1,6 +1,7 @@
 """The manual's code runs, prints what it says, and its links lead somewhere."""
 
 import doctest
+import inspect
 import re
 
 import pytest
@@ -9,6 +10,7 @@ import mixtura
 from tests.support import ROOT
 
 PAGES = [ROOT / "CHANGELOG.md", ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+REFERENCE = (ROOT / "docs" / "api.md").read_text("utf-8")
 
 
 def blocks(page, language):
@@ -50,5 +52,19 @@ def test_links_lead_somewhere(page):
 
 
 def test_every_public_name_is_in_the_reference():
-    text = "".join((ROOT / "docs" / name).read_text("utf-8") for name in ("api.md", "report.md"))
-    assert set(mixtura.__all__) <= set(re.findall(r"`(\w+)", text))
+    assert set(mixtura.__all__) <= set(re.findall(r"`(\w+)", REFERENCE))
+
+
+def test_the_reference_has_the_true_signatures():
+    def signature(function):
+        own = inspect.signature(function).parameters.values()
+        bare = inspect.Signature([each.replace(annotation=each.empty) for each in own])
+        return str(bare).replace("'", '"')
+
+    design = "sample_weight=None, strata=None, psu=None, labels=None, errors=None"
+    text = " ".join(REFERENCE.replace("…", design).split())
+    # The figures' keywords stand in a column of their own.
+    calls = re.findall(r"`(?!plot_|save_animation)(\w+)(\([^`]*\))`", text)
+    shown = {name: arguments for name, arguments in calls if name in mixtura.__all__}
+    assert len(shown) > 20
+    assert shown == {name: signature(getattr(mixtura, name)) for name in shown}

@@ -1,4 +1,4 @@
-"""The model file. docs/files.md describes the format; every released version must stay readable."""
+"""The model file. docs/model-file.md describes it; every released version must stay readable."""
 
 import json
 from collections.abc import Iterator
