@@ -10,12 +10,12 @@ from mixtura._batch import joined, take
 from mixtura._data.source import Source
 from mixtura._em import compiled
 from mixtura._em.loop import Fit, Step, begin, iterate
-from mixtura._em.stopping import N_RECENT, Stop, cannot_reach
+from mixtura._em.stopping import N_RECENT, SPAN, Stop, cannot_reach
 from mixtura._parts.model import Estimate, Model, Statistics
 
-# Candidates that have stopped are carried along until they waste so many multiply-adds in a pass,
-# which is about what taking them out costs.
-_IDLE_WORK = 100_000
+# Candidates that have stopped are carried along until they have wasted so many multiply-adds,
+# and so many rows' for each candidate, which is about what taking them out costs.
+_IDLE_WORK, _IDLE_ROWS = 100_000, 40
 # Where unused places waste more than this in a pass, the small candidates run as a batch of their
 # own. That costs the interpreter's time once more.
 _WASTED_WORK = 4e6
@@ -41,6 +41,7 @@ def run(
         return compiled.run(rows, model, start, stop, plain_iterations)
     groups = _by_size(model.sizes, n_rows * model.work / model.K)
     if len(groups) == 1 and model.sizes.max() == model.K:
+        model = compiled.with_m_step(source, model, stop.max_iter)
         estimate = start if isinstance(start, Estimate) else model.maximise(start)
         return run_in_step(source, model, estimate, stop, n_rows, plain_iterations, task)
 
@@ -51,7 +52,7 @@ def run(
             np.tile(np.arange(K), (len(some), 1)), model.has_noise
         )
         own = replace(model.take(some), K=K), narrow, stop.take(some)
-        fit = run(source, *own, n_rows=n_rows, plain_iterations=plain_iterations)
+        fit = run(source, *own, n_rows=n_rows, plain_iterations=plain_iterations, task=task)
         found.append((some, fit._replace(step=fit.step.with_room(model.K, model.has_noise))))
     places, fit = joined(found)
     return take(fit, np.argsort(places))
@@ -81,7 +82,7 @@ def run_in_step(
     places, running, rivals = np.arange(B), np.ones(B, bool), stop.rivals * np.ones(B)
     recent, tolerance = np.full((B, N_RECENT), np.nan), stop.tolerance * np.ones(B)
     recent[:, -1] = state.step.objective
-    record = _Record(state.step.objective)
+    record, idle_rows = _Record(state.step.objective), 0
 
     for iteration in range(1, stop.max_iter + 1):
         if task:
@@ -93,6 +94,8 @@ def run_in_step(
         record.note(places, objective)
 
         converged = state.stalled | (stop.left(recent) < tolerance)
+        if iteration >= SPAN:
+            converged |= objective - record.before(SPAN)[places] < stop.take(places).creep
         ends = converged | np.isnan(objective)
         ends |= cannot_reach(recent, rivals)
         if (ends := ends & running).any():
@@ -100,10 +103,11 @@ def run_in_step(
             running = running & ~ends
             if not running.any():
                 return record.fit()
-            if (len(running) - running.sum()) * n_rows * model.work > _IDLE_WORK:
-                model = model.take(kept := running.nonzero()[0])
-                everything = state, places, running, recent, tolerance, rivals
-                state, places, running, recent, tolerance, rivals = take(everything, kept)
+        idle_rows += int(len(running) - running.sum()) * n_rows
+        if (idle_rows - _IDLE_ROWS * len(running)) * model.work > _IDLE_WORK:
+            model, idle_rows = model.take(kept := running.nonzero()[0]), 0
+            everything = state, places, running, recent, tolerance, rivals
+            state, places, running, recent, tolerance, rivals = take(everything, kept)
 
     record.end(places, state.step, running, ~running)
     return record.fit()
@@ -120,6 +124,9 @@ class _Record:
     def note(self, places: Integers, objective: Floats) -> None:
         self._objectives.append(np.empty(len(self._lengths)))
         self._objectives[-1][places] = objective
+
+    def before(self, n_iterations: int) -> Floats:
+        return self._objectives[-1 - n_iterations]
 
     def end(self, places: Integers, step: Step, ends: Flags, converged: Flags) -> None:
         ended = places[ends]
