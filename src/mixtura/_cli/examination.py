@@ -14,7 +14,7 @@ from mixtura._fit.conformal import calibrate
 from mixtura._fit.result import Result
 from mixtura._inference.covariates import relate_covariates
 from mixtura._inference.errors import standard_errors
-from mixtura._inference.frames import Unit
+from mixtura._inference.frames import Naming
 from mixtura._inference.invariance import invariance_test
 from mixtura._inference.likelihood_ratio import each_in_turn
 from mixtura._inference.outcomes import relate_outcomes
@@ -73,8 +73,8 @@ class Outcome:
     def tables(self) -> dict[str, list[Row]]:
         """The rows of each CSV table but the assignments, by its name."""
         analysis, result, saved = self.analysis, self.analysis.result, self.saved
-        unit = Unit(saved.clusters, saved.names)
-        profiles = profile_rows(saved.mixture, result.used, analysis.errors, unit)
+        naming = Naming(saved.clusters, saved.names)
+        profiles = profile_rows(saved.mixture, result.used, analysis.errors, naming)
         return {"models": analysis.comparison.rows, "profiles": [*profiles]} | relations.rows(
             analysis
         )
@@ -176,10 +176,10 @@ def with_relations(analysis: Analysis, data: Input, request: Request, warn: Warn
 
 def _reference(analysis: Analysis, asked: str | None) -> int:
     """Return the group of this name, or else of this number."""
-    used, unit = analysis.scene.used.tolist(), analysis.study.unit
-    known = {str(k): k for k in used} | {unit.names[k]: k for k in used if unit.names}
+    used, naming = analysis.scene.used.tolist(), analysis.study.naming
+    known = {str(k): k for k in used} | {naming.names[k]: k for k in used if naming.names}
     if asked is not None and asked not in known:
-        groups = listed(map(unit.title, used), 12)
+        groups = listed(map(naming.title, used), 12)
         raise ValueError(f"--reference names no group; the groups are {groups}.")
     return used[0] if asked is None else known[asked]
 

@@ -46,7 +46,7 @@ _RESPONSES = {AUTO: AUTO, "gaussian": "gaussian", "count": "count", "categorical
 _MOST_TIMES = 12  # So many are the waves of a study. More are the rows' own values.
 
 
-class Fitted(NamedTuple):
+class FittedKind(NamedTuple):
     model: Any
     result: Result
     layout: Layout
@@ -59,7 +59,7 @@ class Regressions:
 
     kind = REGRESSION
 
-    def fit(self, table: Table, layout: Layout, request: Request) -> Fitted:
+    def fit(self, table: Table, layout: Layout, request: Request) -> FittedKind:
         if not (response := _RESPONSES.get(request.type_of(request.response[0]))):
             raise ValueError("A response is gaussian, count, or categorical with two values.")
         visits = self.visits(table, layout, response)
@@ -75,7 +75,7 @@ class Regressions:
         if n := int((np.bincount(visits.units.of_rows, ~np.isnan(visits.y)) == 0).sum()):
             whole = counted(n, "unit" if layout.unit else "row")
             notes.append(f"Left {whole} without a group, for lack of any response.")
-        return Fitted(found.model, found.result, layout, notes)
+        return FittedKind(found.model, found.result, layout, notes)
 
     def fitted(self, visits: Visits, response: str, asked: Specification, request: Request) -> Any:
         return fit_regressions(visits, response, asked, request.seed, request.weight_type)
@@ -147,12 +147,12 @@ class Growth(Regressions):
         return [*_roles(layout.unit or "unit", unit), time, *responses, *_groups(z)]
 
 
-class Chain:
+class ChainKind:
     """States that rows enter and leave."""
 
     kind = CHAIN
 
-    def fit(self, table: Table, layout: Layout, request: Request) -> Fitted:
+    def fit(self, table: Table, layout: Layout, request: Request) -> FittedKind:
         rows, schema, units, time = self._long(table, layout)
         steps, asked = Steps.of(units, time), _specification(request, table, schema, _SIZES)
         result, model, errors = fit_chain(
@@ -161,7 +161,7 @@ class Chain:
         n_skipped = len(steps.starts) - len(rows)
         skipped = f"The times skip {counted(n_skipped, 'visit')}, each of which is a step."
         layout = replace(layout, n_visits=_typical(units) * (len(units.names) > 1))
-        return Fitted(model, result, layout, [skipped] * bool(n_skipped), errors())
+        return FittedKind(model, result, layout, [skipped] * bool(n_skipped), errors())
 
     def apply(self, saved: SavedUnits, table: Table) -> tuple[pl.DataFrame, Found]:
         model, T = saved.model, saved.layout.n_in_a_row
@@ -220,7 +220,7 @@ class OneStep:
 
     kind = LOGIT
 
-    def fit(self, table: Table, layout: Layout, request: Request) -> Fitted:
+    def fit(self, table: Table, layout: Layout, request: Request) -> FittedKind:
         d, rows = len(table.columns) - len(request.covariates), rows_of(table)
         schema, others = table._schema.only(range(d)), table._schema.only(range(d, rows.X.shape[1]))
         source = LocalSource.of(Block(np.ascontiguousarray(rows.X[:, :d]), rows.weights))
@@ -229,7 +229,7 @@ class OneStep:
         result, errors, notes = fit_with_covariates(
             data, rows.X[:, d:], others, asked, request.seed
         )
-        return Fitted(result.conditional, result, layout, notes, errors)
+        return FittedKind(result.conditional, result, layout, notes, errors)
 
     def apply(self, saved: SavedUnits, table: Table) -> tuple[pl.DataFrame, Found]:
         model, d, whole = saved.model, saved.model.mixture.n_columns, rows_of(table)
@@ -255,10 +255,10 @@ class OneStep:
         return [*_values(model.mixture, X), *U, *_groups(z)]
 
 
-KINDS: dict[str, Regressions | Chain | OneStep] = {
+KINDS: dict[str, Regressions | ChainKind | OneStep] = {
     REGRESSION: Regressions(),
     GROWTH: Growth(),
-    CHAIN: Chain(),
+    CHAIN: ChainKind(),
     LOGIT: OneStep(),
 }
 

@@ -13,7 +13,7 @@ from mixtura._cli.request import Request
 from mixtura._cli.saved import one_model, read_for
 from mixtura._cli.terminal import note, progress, show, warn
 from mixtura._data.weights import AUTO, Weighting
-from mixtura._inference.frames import Unit
+from mixtura._inference.frames import Naming
 from mixtura._inference.study import as_result
 from mixtura._inputs import as_weights
 from mixtura._io.layout import SavedUnits
@@ -69,7 +69,7 @@ def _related(saved: SavedModel, request: Request) -> tuple[Analysis, Table]:
         table = replace(table, weights=as_weights(weights, len(weights)))
     data = with_other_columns(replace(table, notes=(), _declined=()), request)
     rows = checked(rows_of(table), variables_of(saved.mixture), table.columns)
-    result, rows = as_result(saved.mixture, Unit(saved.clusters, saved.names), rows)
+    result, rows = as_result(saved.mixture, Naming(saved.clusters, saved.names), rows)
     if request.weights and (kind := request.kind_of_weights) != AUTO:
         result = result.annotated(weighting=Weighting(kind))
     result, rows = as_in_the_fit(result, rows)

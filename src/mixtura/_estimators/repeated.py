@@ -14,7 +14,7 @@ from mixtura._arrays import Floats, Integers
 from mixtura._data.weights import WEIGHT_TYPES
 from mixtura._estimators.base import degeneracy_warnings, draw_seed
 from mixtura._files import PathLike
-from mixtura._fit.curves import EFFECTS, RESIDUALS, Fitted, fit_growth, fit_regressions
+from mixtura._fit.curves import EFFECTS, RESIDUALS, FittedCurves, fit_growth, fit_regressions
 from mixtura._fit.result import Result
 from mixtura._fit.specification import Specification
 from mixtura._limits import checked_sizes
@@ -112,7 +112,7 @@ class _Regressions(UnitEstimator):
         by_time = model.times is not None
         self.variances_ = model.variances if by_time else model.variances.ravel()
 
-    def _fitted(self, visits: Visits, found: Fitted, notes: Sequence[str]) -> Integers:
+    def _fitted(self, visits: Visits, found: FittedCurves, notes: Sequence[str]) -> Integers:
         """Adopt the fit, and return each unit's class."""
         self._adopt(found.model)
         coding = [

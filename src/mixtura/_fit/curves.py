@@ -60,7 +60,7 @@ class Form(NamedTuple):
     own_effects: bool = False  # Whether each class has its own covariance of the random effects.
 
 
-class Fitted(NamedTuple):
+class FittedCurves(NamedTuple):
     model: RegressionMixture
     form: Form
     result: Result  # Its rows are the units. It has no `mixture`.
@@ -69,7 +69,7 @@ class Fitted(NamedTuple):
 
 def fit_regressions(
     visits: Visits, response: str, specification: Specification, seed: int, weight_type: str
-) -> Fitted:
+) -> FittedCurves:
     """Fit a regression for each class. Of the specification, its sizes and criterion count."""
     study = _Study.of(visits, specification, seed, weight_type)
     found = (study.best(own, {"by_class": [own == GAUSSIAN]}) for own in study.responses(response))
@@ -85,7 +85,7 @@ def fit_growth(
     degree: int | str = AUTO,
     random_effects: str = AUTO,
     residuals: str = AUTO,
-) -> Fitted:
+) -> FittedCurves:
     """Fit a polynomial of time, the one predictor, for each class, and choose what is "auto"."""
     study = _Study.of(visits, specification, seed, weight_type)
     n_times, longest = len(study.times), np.bincount(visits.units.of_rows, study.kept).max()
@@ -180,7 +180,7 @@ class _Study:
         selection = found[1].choice
         return selection.entries[selection.winner].score
 
-    def fitted(self, form: Form, result: Result) -> Fitted:
+    def fitted(self, form: Form, result: Result) -> FittedCurves:
         (data, part), (model, estimate) = self._problem(form), result.density
         design, K, p, q = replace(self.design, degree=form.degree), model.K, part.p, form.q
         T, (parameters,) = design.to_own_units, estimate.parts
@@ -216,7 +216,7 @@ class _Study:
         )
         n = int((~self.visits.is_complete & ~np.isnan(self.visits.y)).sum())
         note = f"The fit leaves out {counted(n, 'row')} with a response but a missing predictor."
-        return Fitted(fitted, form, result, [note] * bool(n))
+        return FittedCurves(fitted, form, result, [note] * bool(n))
 
     @cached_property
     def times(self) -> Floats:

@@ -28,6 +28,7 @@ from mixtura._model.markov import HiddenMarkov
 from mixtura._model.units import Steps, Units
 from mixtura._parts.latent import Latent
 from mixtura._parts.model import Estimate
+from mixtura._parts.nodes import drawn_places
 from mixtura._refusals import Feature
 from mixtura._rows import Block
 from mixtura._schema.schema import Schema
@@ -46,7 +47,7 @@ class FittedChain(NamedTuple):
     errors: Callable[[], list[Figure]]  # They take about as long as the fit.
 
 
-class Series(Dataset):
+class OrderedDataset(Dataset):
     """Rows in time order, in one block, whose last column numbers their steps."""
 
     @cached_property
@@ -99,7 +100,7 @@ def fit_chain(
             X = np.concatenate(working.source.map(lambda block: block.X))
             X = np.column_stack([steps.spread(X, np.nan), np.arange(len(unit)) + unit])
             source = LocalSource((Block(X, None if (weights == 1).all() else weights[unit]),))
-            series = Series(source, (), weighting=data.weighting).over(source)
+            series = OrderedDataset(source, (), weighting=data.weighting).over(source)
             return series.over(LocalSource((series.sample(size),))) if size else series
 
         chain = Chain((data.n_columns,), 2 * max(asked.sizes))
@@ -125,13 +126,13 @@ def fit_chain(
     if first.sizes[1:] and specification.tails == AUTO and has_joint:
         starts.append(replace(gaussian, tails="student"))  # Or states would stand in for tails.
     pilots = map(piloted, dict.fromkeys(starts))
-    bounds = min(pilots, key=lambda own: own[0])[1].cumsum(axis=1)[:, :-1]
-    states = (np.random.default_rng(seed).random((len(rows), 1)) > bounds).sum(axis=1)
+    gamma = min(pilots, key=lambda own: own[0])[1]
+    states = drawn_places(gamma, np.random.default_rng(seed))
     states = np.cumsum(np.bincount(states) > 0)[states] - 1
     known = data.over(LocalSource.of(replace(rows.set_aside(rows.empty), labels=states)))
     given = replace(specification, sizes=(int(states.max()) + 1,))
     final, sizes = _settled(known, given, seed), specification.sizes
-    near = sizes[: sizes.index(bounds.shape[1] + 1) + 2]  # Larger ones only if the last one wins.
+    near = sizes[: sizes.index(gamma.shape[1]) + 2]  # Larger ones only if the last one wins.
     found = chained(replace(final, sizes=near))
     is_done = near == sizes or len(found.model.initial) < near[-1]
     return found if is_done else chained(replace(final, sizes=sizes))

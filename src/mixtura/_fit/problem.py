@@ -112,7 +112,9 @@ class Problem:
             return self._with_prior(replace(model, monotone=False), model.parts[0])
         if specification.priors is None:
             return model
-        from mixtura._fit.priors import variational_model  # It needs SciPy, which is slow to load.
+        from mixtura._fit.variational import (
+            variational_model,  # It needs SciPy, which is slow to load.
+        )
 
         return variational_model(self.tables[0], self.sample, model, specification)
 

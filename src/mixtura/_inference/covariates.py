@@ -10,7 +10,7 @@ from mixtura._arrays import Flags, Floats, Integers
 from mixtura._inference import wald
 from mixtura._inference.assignments import PROPORTIONAL, Assignments
 from mixtura._inference.external import External, externals_of
-from mixtura._inference.frames import Unit, by_group
+from mixtura._inference.frames import Naming, by_group
 from mixtura._inference.multinomial import MultinomialLogit, prior
 from mixtura._inference.study import Study
 from mixtura._model.mixture import Seed
@@ -42,7 +42,7 @@ class CovariateEffects:
     baselines : for each categorical covariate, its first category.
     n_rows : the rows that have every covariate, and were used.
     notes : a sentence for each thing that qualifies the result.
-    unit : how the groups are numbered and named.
+    naming : how the groups are numbered and named.
     """
 
     names: tuple[str, ...]
@@ -56,7 +56,7 @@ class CovariateEffects:
     level: float
     n_rows: int
     notes: tuple[str, ...]
-    unit: Unit = field(repr=False)
+    naming: Naming = field(repr=False)
     _estimates: wald.ByGroup = field(repr=False)
 
     @property
@@ -89,7 +89,7 @@ class CovariateEffects:
         """Return a Polars table, with a row for each term of each group but the reference."""
         low, high = self.odds_ratios_interval
         return by_group(
-            self.unit,
+            self.naming,
             without=self.reference,
             term=self.names,
             coefficient=self.coefficients,
@@ -110,7 +110,7 @@ class CovariateEffects:
         `difference` is the effect on the log odds of the second group against the first. It is
         empty for a covariate of several terms. The p-values are not adjusted for their number.
         """
-        return self._estimates.pairwise("covariate", self.unit)
+        return self._estimates.pairwise("covariate", self.naming)
 
     @property
     def terms(self) -> dict[str, Integers]:
@@ -170,11 +170,11 @@ def relate_covariates(
     wald.check_level(level)
     study = Study.of(model, "relate_covariates", X, sample_weight, labels, errors, strata, psu)
     groups, weights = Assignments.of(study, assignment), study.design.weights
-    if reference in (names := study.unit.names or ()):
+    if reference in (names := study.naming.names or ()):
         reference = names.index(reference)
     if reference not in groups.groups.tolist():
-        choices = listed(map(study.unit.title, groups.groups), 12)
-        raise ValueError(f"reference must be a {study.unit.word} that has rows ({choices}).")
+        choices = listed(map(study.naming.title, groups.groups), 12)
+        raise ValueError(f"reference must be a {study.naming.word} that has rows ({choices}).")
     variables, reading = externals_of(covariates, X, len(weights), categorical, "covariate")
     complete = (weights > 0) & ~np.isnan([variable.values for variable in variables]).any(axis=0)
     variables = [variable.within(complete) for variable in variables]
@@ -227,7 +227,7 @@ def relate_covariates(
         level,
         int(complete.sum()),
         (*reading, *notes),
-        study.unit,
+        study.naming,
         estimates,
     )
 

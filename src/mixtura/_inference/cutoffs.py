@@ -7,7 +7,7 @@ import numpy as np
 
 from mixtura._arrays import Floats, Integers
 from mixtura._inference import wald
-from mixtura._inference.frames import Unit, frame_of
+from mixtura._inference.frames import Naming, frame_of
 from mixtura._inference.information import Information
 from mixtura._inference.study import Study
 from mixtura._model.mixture import univariate_of
@@ -45,14 +45,14 @@ class CutOffs:
     error_rate: float
     level: float
     notes: tuple[str, ...]
-    _unit: Unit = field(repr=False)
+    _naming: Naming = field(repr=False)
 
     def to_frame(self) -> "DataFrame":
         """Return a Polars table with a row for each cut-off, and the groups on its two sides."""
         (low, high), below, above = self.interval.tolist(), self.groups[:-1], self.groups[1:]
         columns: dict[str, Any] = {"threshold": self.thresholds.tolist(), "low": low, "high": high}
         for side, groups in (("below", below), ("above", above)):
-            columns |= self._unit.named(side, groups.tolist())
+            columns |= self._naming.named(side, groups.tolist())
             columns[f"error_rate_{side}"] = self.error_rates[groups].tolist()
         return frame_of(columns)
 
@@ -110,7 +110,7 @@ def cut_offs(
         float(1 - joint.trace() / joint.sum()),
         level,
         (*study.design.notes, *notes),
-        study.unit,
+        study.naming,
     )
 
 

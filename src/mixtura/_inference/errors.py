@@ -13,7 +13,7 @@ from mixtura._batch import flat, joined, mapped, shaped, slices, take
 from mixtura._covariance.forms import Dense, Diagonal, Matrices
 from mixtura._fit.result import Result
 from mixtura._inference import wald
-from mixtura._inference.frames import Unit, by_group
+from mixtura._inference.frames import Naming, by_group
 from mixtura._inference.information import Information, TooManyParametersError, too_many
 from mixtura._inference.refits import Refitter
 from mixtura._inference.replicates import batch_size, check_count, draw_entropy, replicate
@@ -107,7 +107,7 @@ class StandardErrors:
         """Return a Polars table, with a row for each component and summary."""
         columns, statistics, levels = np.array(self.summary_names, object).T
         return by_group(
-            Unit(),
+            Naming(),
             column=columns,
             statistic=statistics,
             level=levels,

@@ -9,8 +9,8 @@ if TYPE_CHECKING:
     from polars import DataFrame
 
 
-class Unit(NamedTuple):
-    """The groups that a result speaks of."""
+class Naming(NamedTuple):
+    """How a result numbers and names its groups."""
 
     clusters: tuple[int, ...] | None = None  # Each component's. None: each is its own.
     names: tuple[str, ...] | None = None
@@ -45,10 +45,10 @@ def frame_of(columns: Mapping[str, Sequence[Any]]) -> "DataFrame":
     return pl.DataFrame([series(*column) for column in columns.items()])
 
 
-def by_group(unit: Unit, *, without: int | None = None, **columns: Any) -> "DataFrame":
+def by_group(naming: Naming, *, without: int | None = None, **columns: Any) -> "DataFrame":
     """A row for each cell of arrays that broadcast to (K, m), except for one group's."""
     arrays = np.broadcast_arrays(*columns.values())
     components = np.indices(arrays[0].shape)[0]
     kept = components != without
     cells = {name: array[kept].tolist() for name, array in zip(columns, arrays, strict=True)}
-    return frame_of(unit.named(unit.word, components[kept].tolist()) | cells)
+    return frame_of(naming.named(naming.word, components[kept].tolist()) | cells)

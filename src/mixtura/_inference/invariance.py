@@ -9,7 +9,7 @@ from mixtura._arrays import Flags, Floats, Integers
 from mixtura._data.design import SurveyDesign
 from mixtura._inference.assignments import reweighed, shares_of
 from mixtura._inference.external import externals_of
-from mixtura._inference.frames import Unit, by_group
+from mixtura._inference.frames import Naming, by_group
 from mixtura._inference.information import Information
 from mixtura._inference.score_test import orthonormal, rao_scott, residuals
 from mixtura._inference.study import Study
@@ -33,7 +33,7 @@ class InvarianceTest:
     names, n_rows : each known group's name, and its rows.
     shares : (known groups, the model's groups), which the test lets differ.
     notes : a sentence for each thing that qualifies the result.
-    unit : how the groups are numbered and named.
+    naming : how the groups are numbered and named.
     """
 
     statistic: float
@@ -44,13 +44,13 @@ class InvarianceTest:
     n_rows: Integers = field(repr=False)
     shares: Floats = field(repr=False)
     notes: tuple[str, ...]
-    unit: Unit = field(repr=False)
+    naming: Naming = field(repr=False)
 
     def to_frame(self) -> "DataFrame":
         """Return a Polars table of each share in each known group, with the test in every row."""
         test = {"statistic": self.statistic, "df": self.df, "p_value": self.p_value}
         shares = {"group": self.names, "share": self.shares.T, "n_rows": self.n_rows}
-        return by_group(self.unit, without=None, **shares, **test)
+        return by_group(self.naming, without=None, **shares, **test)
 
 
 def invariance_test(
@@ -113,7 +113,7 @@ def invariance_test(
         )
     of_groups = study.of_groups(shares)[:, : result.groups.max() + 1]
     names = known.name, known.categories
-    return InvarianceTest(*test, *names, n_rows, of_groups, tuple(notes), study.unit)
+    return InvarianceTest(*test, *names, n_rows, of_groups, tuple(notes), study.naming)
 
 
 def _within(design: SurveyDesign, members: Floats) -> Floats:

@@ -15,7 +15,7 @@ from mixtura._inference import wald
 from mixtura._inference.assignments import PROPORTIONAL, Assignments
 from mixtura._inference.covariates import Regressors
 from mixtura._inference.external import External, externals_of
-from mixtura._inference.frames import Unit, by_group
+from mixtura._inference.frames import Naming, by_group
 from mixtura._inference.study import Study
 from mixtura._model.mixture import Seed
 from mixtura._wording import counted, listed
@@ -42,7 +42,7 @@ class OutcomeMeans:
     level : of the intervals.
     n_rows : (q,), the rows that have the outcome, and were used.
     notes : a sentence for each thing that qualifies the result.
-    unit : how the groups are numbered and named.
+    naming : how the groups are numbered and named.
     """
 
     names: tuple[str, ...]
@@ -55,7 +55,7 @@ class OutcomeMeans:
     level: float
     n_rows: Integers = field(repr=False)
     notes: tuple[str, ...]
-    unit: Unit = field(repr=False)
+    naming: Naming = field(repr=False)
     _estimates: wald.ByGroup = field(repr=False)
 
     @property
@@ -67,7 +67,7 @@ class OutcomeMeans:
         """Return a Polars table, with a row for each group and outcome."""
         low, high = self.means_interval
         return by_group(
-            self.unit,
+            self.naming,
             outcome=self.names,
             mean=self.means,
             standard_error=self.standard_errors,
@@ -85,7 +85,7 @@ class OutcomeMeans:
         `difference` is the second group's mean less the first's: of two categories, in the share
         of the second, and empty for more. The p-values are not adjusted for their number.
         """
-        return self._estimates.pairwise("outcome", self.unit)
+        return self._estimates.pairwise("outcome", self.naming)
 
     @property
     def terms(self) -> dict[str, Integers]:
@@ -190,7 +190,7 @@ def relate_outcomes(
         if n_gaps := int(complete.sum() - observed[:, j].sum()):
             more.append(f"{name!r} leaves out {counted(n_gaps, 'row')} with a gap.")
         if len(lacking := groups.groups[np.isnan(means[groups.groups, j])]):
-            more.append(f"Too few rows have {name!r} in {study.unit.word} {listed(lacking)}.")
+            more.append(f"Too few rows have {name!r} in {study.naming.word} {listed(lacking)}.")
     tests = np.array(estimates.overall())[owners]
     return OutcomeMeans(
         tuple(name for variable in variables for name in variable.names),
@@ -203,7 +203,7 @@ def relate_outcomes(
         level,
         observed.sum(axis=0),
         (*reading, *notes, *more),
-        study.unit,
+        study.naming,
         estimates,
     )
 

@@ -13,7 +13,7 @@ from mixtura._fit.folds import fit_blocks, partial_table
 from mixtura._fit.groups import groups_of, sample_for_groups
 from mixtura._fit.result import Result
 from mixtura._fit.specification import Procedure
-from mixtura._inference.frames import Unit, by_group
+from mixtura._inference.frames import Naming, by_group
 from mixtura._inference.replicates import batch_size, check_count, draw_entropy, replicate
 from mixtura._inference.study import Study
 from mixtura._model.mixture import Seed
@@ -40,7 +40,7 @@ class Stability:
     dissolved : for each group, the share of refits in which that index was 0.5 or less.
     replicates : (n_boot − n_failed, groups), the index in each refit.
     n_boot, n_failed : the resamples, and those that could not be fitted and are left out.
-    unit : how the groups are numbered and named.
+    naming : how the groups are numbered and named.
     """
 
     jaccard: Floats
@@ -48,11 +48,13 @@ class Stability:
     replicates: Floats = field(repr=False)
     n_boot: int
     n_failed: int
-    unit: Unit = field(default=Unit(), repr=False)
+    naming: Naming = field(default=Naming(), repr=False)
 
     def to_frame(self) -> "DataFrame":
         """A Polars table, with a row for each group."""
-        return by_group(self.unit, jaccard=self.jaccard[:, None], dissolved=self.dissolved[:, None])
+        return by_group(
+            self.naming, jaccard=self.jaccard[:, None], dissolved=self.dissolved[:, None]
+        )
 
 
 def stability(
@@ -126,7 +128,7 @@ def stability(
         found.filled(np.nan),
         n_boot,
         n_boot - len(found),
-        study.unit,
+        study.naming,
     )
 
 

@@ -22,7 +22,7 @@ from mixtura._data.design import SurveyDesign
 from mixtura._data.weights import SAMPLING, Weighting
 from mixtura._fit.result import Result, required_result
 from mixtura._fit.specification import Specification
-from mixtura._inference.frames import Unit
+from mixtura._inference.frames import Naming
 from mixtura._inputs import column_names
 from mixtura._model.mixture import Mixture, emissions_of, schema_of
 from mixtura._model.posterior import cluster_responsibilities
@@ -58,7 +58,7 @@ class Study(NamedTuple):
         """
         if isinstance(model, Study):
             return model
-        result, mixture, unit = _opened(model, caller)
+        result, mixture, naming = _opened(model, caller)
         known, roles = result and result.sampling, [sample_weight, strata, psu]
         if known:
             present = column_names(X) or (X._grid.names if is_table(X) else ())
@@ -84,9 +84,12 @@ class Study(NamedTuple):
             )
         rows = replace(rows, weights=found[0])
         if result is None:
-            result, rows = as_result(mixture, unit, rows)
+            result, rows = as_result(mixture, naming, rows)
         elif checks and _absent(rows).any():
-            weighting, (result, rows) = result.weighting, as_result(mixture, unit_of(result), rows)
+            weighting, (result, rows) = (
+                result.weighting,
+                as_result(mixture, naming_of(result), rows),
+            )
             result = result.annotated(weighting=weighting)
         if checks:
             result.specification.in_logarithms().check(result.cell, Dataset.in_memory(rows))
@@ -98,8 +101,8 @@ class Study(NamedTuple):
         return Study(result, rows, design)
 
     @property
-    def unit(self) -> Unit:
-        return unit_of(self.result)
+    def naming(self) -> Naming:
+        return naming_of(self.result)
 
     def of_groups(self, gamma: Floats) -> Floats:
         """Return the (…, n, states) responsibilities summed within groups. A gap becomes 0."""
@@ -108,28 +111,28 @@ class Study(NamedTuple):
         return found.reshape(*gamma.shape[:-1], -1)
 
 
-def unit_of(result: Result) -> Unit:
-    return Unit(result.clusters if result.is_regrouped else None, result.cluster_names)
+def naming_of(result: Result) -> Naming:
+    return Naming(result.clusters if result.is_regrouped else None, result.cluster_names)
 
 
 def _masked(weights: Floats | None, rows: Block) -> Floats | None:
     return rows.weights if weights is None else weights * (rows.row_weights > 0)
 
 
-def _opened(model: Any, caller: str) -> tuple[Result | None, Mixture, Unit]:
+def _opened(model: Any, caller: str) -> tuple[Result | None, Mixture, Naming]:
     """Return the result of a fit, or else a saved mixture with the groups of its components."""
     if isinstance(model, Mixture):
-        return None, model, Unit()
+        return None, model, Naming()
     if is_path(model):
         from mixtura._io.saved import SavedModel
 
         saved = SavedModel.read(model)
-        return None, saved.mixture, Unit(saved.clusters, saved.names)
+        return None, saved.mixture, Naming(saved.clusters, saved.names)
     result = required_result(model, caller)
-    return result, result.mixture, Unit()
+    return result, result.mixture, Naming()
 
 
-def as_result(mixture: Mixture, unit: Unit, rows: Block) -> tuple[Result, Block]:
+def as_result(mixture: Mixture, naming: Naming, rows: Block) -> tuple[Result, Block]:
     """Return a saved mixture with the model that would be fitted to these rows, and the rows.
 
     A later wave may lack some columns. Both are then of the others.
@@ -149,7 +152,7 @@ def as_result(mixture: Mixture, unit: Unit, rows: Block) -> tuple[Result, Block]
         )
     asked = Specification((), (_family_of(mixture),))
     specification, _ = starting_at(mixture, Dataset.in_memory(rows), asked)
-    return Result.given(mixture, specification).with_clusters(*unit), rows
+    return Result.given(mixture, specification).with_clusters(*naming), rows
 
 
 def _absent(rows: Block) -> Flags:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from mixtura._arrays import Flags, Floats, Integers
-from mixtura._inference.frames import Unit, frame_of
+from mixtura._inference.frames import Naming, frame_of
 
 if TYPE_CHECKING:
     from polars import DataFrame
@@ -90,7 +90,7 @@ class ByGroup(NamedTuple):
         """Test for each variable that all groups are alike."""
         return [self.equality(range(len(self.values)), terms) for _, terms in self.variables]
 
-    def pairwise(self, role: str, unit: Unit) -> "DataFrame":
+    def pairwise(self, role: str, naming: Naming) -> "DataFrame":
         """Return a row for each variable and each pair of groups."""
         present = np.flatnonzero(~np.isnan(self.values).all(axis=1)).tolist()
         names = role, "first", "second", "difference", "standard_error", *Test._fields
@@ -102,7 +102,7 @@ class ByGroup(NamedTuple):
         columns: dict[str, Sequence[Any]] = {}
         for j, name in enumerate(names):
             cells = [row[j] for row in rows]
-            columns |= unit.named(name, cells) if name in ("first", "second") else {name: cells}
+            columns |= naming.named(name, cells) if name in ("first", "second") else {name: cells}
         return frame_of(columns)
 
     def _difference(self, a: int, b: int, terms: Integers) -> tuple[float, float]:

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from mixtura._arrays import Floats, Integers
-from mixtura._inference.frames import Unit
+from mixtura._inference.frames import Naming
 from mixtura._model.marginals import Marginal
 from mixtura._model.mixture import Mixture, arguments_of
 from mixtura._model.posterior import cluster_responsibilities
@@ -26,10 +26,10 @@ class Grouping:
     names: tuple[str, ...] | None = None  # Of each group.
 
     @staticmethod
-    def of(mixture: Mixture, unit: Unit = Unit()) -> "Grouping":  # noqa: B008
+    def of(mixture: Mixture, naming: Naming = Naming()) -> "Grouping":  # noqa: B008
         """Return the grouping. By default, each component is a group."""
-        groups = np.array(unit.clusters or range(mixture.n_components))
-        return Grouping(groups, mixture.weights, unit.names)
+        groups = np.array(naming.clusters or range(mixture.n_components))
+        return Grouping(groups, mixture.weights, naming.names)
 
     @cached_property
     def is_regrouped(self) -> bool:

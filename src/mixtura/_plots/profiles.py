@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from mixtura._arrays import Floats, Integers
-from mixtura._inference.frames import Unit
+from mixtura._inference.frames import Naming
 from mixtura._plots.canvas import add_key, fitted, literal, name_rows, one_panel, tidy
 from mixtura._plots.palette import INK, MUTED, colour, column_titles
 from mixtura._plots.scene import Columns, Intervals, Scene, check_errors, mixture_of
@@ -142,8 +142,8 @@ def draw_profiles(
     if has_bands(scene, columns):
         _draw_bands(ax, profiles)
     else:  # Many lanes have room for numbers alone.
-        unit = Unit(names=scene.grouping.names if len(profiles) <= _MOST_NAMED else None)
-        _draw_bars(ax, profiles, [*map(unit.title, range(len(means)))])
+        naming = Naming(names=scene.grouping.names if len(profiles) <= _MOST_NAMED else None)
+        _draw_bars(ax, profiles, [*map(naming.title, range(len(means)))])
     if common:
         ax.set(xlim=(-0.06, 1.04), xlabel=common.title)
         names = [fitted(name, 45 // len(common.ticks), 2) for name in common.ticks.values()]

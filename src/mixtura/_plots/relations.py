@@ -101,10 +101,10 @@ def draw_covariates(ax: Axes, effects: "CovariateEffects") -> None:
     ticks = [x for power in range(-6, 7) if low <= (x := float(f"{step**power:.2g}")) <= high]
     ax.set_xticks(ticks, [f"{x:g}" for x in ticks])
     ax.xaxis.set_minor_locator(NullLocator())
-    name_axes(ax, [f"odds ratio against group {effects.unit.title(effects.reference)}"], room=60)
+    name_axes(ax, [f"odds ratio against group {effects.naming.title(effects.reference)}"], room=60)
     name_rows(ax, effects.names[terms])
     handles = [Line2D([], [], color=colour(k), marker="o", linestyle="") for k in compared]
-    add_legend(ax, handles, [*map(effects.unit.title, compared)], "group")
+    add_legend(ax, handles, [*map(effects.naming.title, compared)], "group")
 
 
 def draw_outcome(ax: Axes, outcomes: "OutcomeMeans", j: int) -> None:
@@ -114,7 +114,7 @@ def draw_outcome(ax: Axes, outcomes: "OutcomeMeans", j: int) -> None:
     ax.hlines(y, low, high, colors=colours, linewidth=1.4)
     ax.scatter(outcomes.means[shown, j], y, s=22, c=colours, zorder=3)
     tidy(ax, 4)
-    name_rows(ax, [*map(outcomes.unit.title, shown)])
+    name_rows(ax, [*map(outcomes.naming.title, shown)])
     name_axes(ax, [outcomes.names[j], "group"], room=30, lines=2)
 
 

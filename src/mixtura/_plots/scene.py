@@ -9,8 +9,8 @@ import numpy as np
 
 from mixtura._arrays import Flags, Floats, Integers
 from mixtura._fit.result import result_of
-from mixtura._inference.frames import Unit
-from mixtura._inference.study import unit_of
+from mixtura._inference.frames import Naming
+from mixtura._inference.study import naming_of
 from mixtura._model.density import Density
 from mixtura._model.mixture import Column, Mixture, density_of, indices_of, is_gaussian, only
 from mixtura._parts.window import Window
@@ -72,7 +72,7 @@ class Scene:
         most = min(_MOST_ROWS, _MOST_CELLS // max(mixture.n_columns, mixture.n_components))
         index, n_rows = _sample_index(rows, most)
         density, rows = result.density if result else density_of(mixture), rows[index]
-        grouping = Grouping.of(mixture, unit_of(result) if result else Unit())
+        grouping = Grouping.of(mixture, naming_of(result) if result else Naming())
         used = np.unique(grouping.groups[result.used if result else density.used])
         features = features_of(mixture, grouping)
         gaussians, drawn = stand_in(mixture, features), replace(rows, X=on_axes(features, rows.X))

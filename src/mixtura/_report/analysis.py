@@ -19,11 +19,11 @@ from mixtura._inference.comparison import ModelComparison, comparison_of
 from mixtura._inference.cutoffs import CutOffs, cut_offs
 from mixtura._inference.dependence import MOST_DRAWN, bivariate_residuals
 from mixtura._inference.errors import StandardErrors, standard_errors
-from mixtura._inference.frames import Unit
+from mixtura._inference.frames import Naming
 from mixtura._inference.likelihood_ratio import LikelihoodRatioTest
 from mixtura._inference.merging import merge_components
 from mixtura._inference.misassignment import misassigned_share
-from mixtura._inference.study import Study, unit_of
+from mixtura._inference.study import Study, naming_of
 from mixtura._model.mixture import Mixture, density_of, only, variables_of
 from mixtura._plots.scene import Intervals, Scene
 from mixtura._report.survey import Survey
@@ -165,11 +165,11 @@ class Analysis:
     def intervals(self) -> Intervals | None:
         return Intervals.of(self.scene, self.errors) if self.errors else None
 
-    def grouped_as(self, unit: Unit) -> "Analysis":
+    def grouped_as(self, naming: Naming) -> "Analysis":
         """Return the same, with other groups. A result may be from before a merge."""
-        if unit.clusters == unit_of(self.result).clusters:
+        if naming.clusters == naming_of(self.result).clusters:
             return self
-        return replace(self, result=self.result.with_clusters(*unit), given_errors=self.errors)
+        return replace(self, result=self.result.with_clusters(*naming), given_errors=self.errors)
 
     @cached_property
     def scene(self) -> Scene:
@@ -182,7 +182,7 @@ class Analysis:
     @cached_property
     def components(self) -> "Analysis":
         """The same, with each component as a group of its own."""
-        return self.grouped_as(Unit()) if self.result.is_joined else self
+        return self.grouped_as(Naming()) if self.result.is_joined else self
 
     @cached_property
     def log_likelihood(self) -> float:

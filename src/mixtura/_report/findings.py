@@ -117,7 +117,7 @@ def on_cut_offs(analysis: Analysis) -> list[str]:
         interval = f"95% interval {' to '.join(ends)}" if high - low < math.inf else "not settled"
         return f"{x_} ({interval})"
 
-    title, groups = analysis.study.unit.title, found.groups.tolist()
+    title, groups = analysis.study.naming.title, found.groups.tolist()
     steps = (
         f"from group {title(below)} to group {title(above)} at {spelled(*own)}"
         for below, above, *own in zip(

@@ -8,7 +8,7 @@ from mixtura._arrays import Floats
 from mixtura._fit.result import required_result, result_of
 from mixtura._inference.comparison import comparison_of
 from mixtura._inference.errors import StandardErrors
-from mixtura._inference.frames import Unit, frame_of
+from mixtura._inference.frames import Naming, frame_of
 from mixtura._inference.likelihood_ratio import LikelihoodRatioTest
 from mixtura._model.mixture import Mixture, emissions_of, is_gaussian
 from mixtura._plots.grouping import Grouping
@@ -62,8 +62,8 @@ def profiles_table(mixture: Any, *, errors: StandardErrors | None = None) -> "Da
     result, mixture = result_of(mixture), mixture_of(mixture)
     check_errors(errors, mixture)
     used = result.used.tolist() if result else range(mixture.n_components)
-    unit = Unit(result.clusters, result.cluster_names) if result else Unit()
-    return as_frame(profile_rows(mixture, used, errors, unit))
+    naming = Naming(result.clusters, result.cluster_names) if result else Naming()
+    return as_frame(profile_rows(mixture, used, errors, naming))
 
 
 def as_frame(rows: Iterable[Row]) -> "DataFrame":
@@ -79,9 +79,9 @@ def filled(rows: Collection[Row]) -> list[Row]:
 
 
 def profile_rows(
-    mixture: Mixture, components: Iterable[int], errors: StandardErrors | None, unit: Unit
+    mixture: Mixture, components: Iterable[int], errors: StandardErrors | None, naming: Naming
 ) -> Iterator[Row]:
-    grouping = Grouping.of(mixture, unit)
+    grouping = Grouping.of(mixture, naming)
     shares = _with_errors(
         "share", mixture.weights, errors.of_components.weights if errors else None
     )
@@ -94,8 +94,8 @@ def profile_rows(
         group: Row = {"component": k}
         if mixture.classes:
             group["class"] = None if mixture.classes[k] is None else str(mixture.classes[k])
-        if unit.clusters or unit.names:
-            named = unit.named("cluster", [int(grouping.groups[k])])
+        if naming.clusters or naming.names:
+            named = naming.named("cluster", [int(grouping.groups[k])])
             group |= {name: cell for name, (cell,) in named.items()}
         group |= {name: values[k].item() for name, values in shares.items()}
         for names, figures in described:

@@ -11,7 +11,7 @@ from mixtura._report.analysis import Analysis
 from mixtura._report.frames import Row
 from mixtura._report.identities import identities
 from mixtura._report.page import reading_notes, write_page
-from mixtura._report.tables import Cell
+from mixtura._report.tables import TableCell
 from mixtura._wording import counted, listed, percent
 
 MOST_DETAILED = 50  # So many levels have a section of their own in the report.
@@ -109,7 +109,7 @@ def write_levels_report(
         title=title,
         headline=headline(by, rows),
         most_detailed=MOST_DETAILED,
-        grid=[[*map(Cell, line)] for line in overview(by, rows, _MOST_LEVELS)],
+        grid=[[*map(TableCell, line)] for line in overview(by, rows, _MOST_LEVELS)],
         n_levels=len(rows),
         remarks=remarks,
         by=by,

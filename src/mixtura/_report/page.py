@@ -113,7 +113,7 @@ def _check(analysis: Analysis) -> None:
     check_errors(analysis.given_errors, analysis.result.mixture)
     K = analysis.model.n_components
     for name, own in ({"stability": analysis.stability} | relations.given(analysis)).items():
-        if own and (n := len(own.unit.clusters or _by_group(own))) != K:
+        if own and (n := len(own.naming.clusters or _by_group(own))) != K:
             raise ValueError(f"{name} is for {n} groups; pass that of this model.")
 
 

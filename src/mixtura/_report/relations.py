@@ -7,7 +7,15 @@ from typing import Any
 import numpy as np
 
 from mixtura._report.analysis import LEVEL, Analysis
-from mixtura._report.tables import GROUPS_ACROSS, MOST_GROUPS, Cell, Grid, in_parts, p_value, state
+from mixtura._report.tables import (
+    GROUPS_ACROSS,
+    MOST_GROUPS,
+    Grid,
+    TableCell,
+    in_parts,
+    p_value,
+    state,
+)
 from mixtura._wording import counted, listed, percent, to_precision
 
 _MOST_PAIRS = 60
@@ -27,7 +35,7 @@ def notes(analysis: Analysis) -> list[str]:
 
 
 def are_from_before_a_merge(analysis: Analysis) -> bool:
-    return any(analysis.grouped_as(own.unit) is not analysis for own in given(analysis).values())
+    return any(analysis.grouped_as(own.naming) is not analysis for own in given(analysis).values())
 
 
 def rows(analysis: Analysis) -> dict[str, list[dict[str, Any]]]:
@@ -45,24 +53,24 @@ def rows(analysis: Analysis) -> dict[str, list[dict[str, Any]]]:
 def pairwise(analysis: Analysis, role: str) -> Grid:
     """The Wald tests of each pair of groups. With two groups, they say nothing new."""
     own = getattr(analysis, f"{role}s")
-    rows, analysis = own.pairwise().to_dicts(), analysis.grouped_as(own.unit)
+    rows, analysis = own.pairwise().to_dicts(), analysis.grouped_as(own.naming)
     if len({(row["first"], row["second"]) for row in rows}) < 2 or len(rows) > _MOST_PAIRS:
         return []
 
-    def line(row: dict[str, Any]) -> Iterator[Cell]:
+    def line(row: dict[str, Any]) -> Iterator[TableCell]:
         error, p = row["standard_error"] or math.inf, row["p_value"]
-        yield Cell(row[role])
+        yield TableCell(row[role])
         yield from (state(analysis, row[own]) for own in ("second", "first"))
-        yield Cell(to_precision(row["difference"], 10 * error) if error < math.inf else "–")
+        yield TableCell(to_precision(row["difference"], 10 * error) if error < math.inf else "–")
         yield from map(
-            Cell, ["–"] * 2 if p is None else [f"{row['statistic']:,.1f}", f"{row['df']}"]
+            TableCell, ["–"] * 2 if p is None else [f"{row['statistic']:,.1f}", f"{row['df']}"]
         )
-        yield Cell("–") if p is None else Cell(p_value(p), kind="strong" * (p <= LEVEL))
+        yield TableCell("–") if p is None else TableCell(p_value(p), kind="strong" * (p <= LEVEL))
 
     difference = "log odds" if role == "covariate" else "difference"
-    header = [Cell(role), Cell("group"), Cell("against")]
+    header = [TableCell(role), TableCell("group"), TableCell("against")]
     return [
-        [*header, *map(Cell, (difference, "Wald", "df", "p-value"))],
+        [*header, *map(TableCell, (difference, "Wald", "df", "p-value"))],
         *([*line(r)] for r in rows),
     ]
 
@@ -71,11 +79,15 @@ def known_shares(analysis: Analysis) -> list[Grid]:
     """Each group's share in each of the known groups."""
     test = analysis.invariance
     assert test
-    analysis = analysis.grouped_as(test.unit)
+    analysis = analysis.grouped_as(test.naming)
     return [
-        [[Cell(test.column), Cell("rows"), *(state(analysis, k) for k in part)]]
+        [[TableCell(test.column), TableCell("rows"), *(state(analysis, k) for k in part)]]
         + [
-            [Cell(name), Cell(f"{n:,}"), *(Cell(percent(round(shares[k], 4))) for k in part)]
+            [
+                TableCell(name),
+                TableCell(f"{n:,}"),
+                *(TableCell(percent(round(shares[k], 4))) for k in part),
+            ]
             for name, n, shares in zip(test.names, test.n_rows, test.shares, strict=True)
         ]
         for part in in_parts(analysis.largest(MOST_GROUPS).tolist(), GROUPS_ACROSS - 1)
@@ -85,24 +97,24 @@ def known_shares(analysis: Analysis) -> list[Grid]:
 def odds_ratios(analysis: Analysis) -> list[Grid]:
     if not (effects := analysis.covariates):
         return []
-    analysis = analysis.grouped_as(effects.unit)
+    analysis = analysis.grouped_as(effects.naming)
     ratios, ends = effects.odds_ratios, effects.odds_ratios_interval
 
-    def cell(k: int, j: int) -> Cell:
+    def cell(k: int, j: int) -> TableCell:
         if not math.isfinite(effects.standard_errors[k, j]):
-            return Cell("–" if math.isnan(ratios[k, j]) else "not bounded", kind="faint")
+            return TableCell("–" if math.isnan(ratios[k, j]) else "not bounded", kind="faint")
         (low, high), width = ends[:, k, j], 2 * float(np.ptp(ends[:, k, j]))
         ratio, *interval = (_ratio(value, width) for value in (ratios[k, j], low, high))
-        return Cell(ratio, " to ".join(interval), kind="" if low <= 1 <= high else "strong")
+        return TableCell(ratio, " to ".join(interval), kind="" if low <= 1 <= high else "strong")
 
     tests = [
         *zip(effects.overall_statistic, effects.overall_df, effects.overall_p_value, strict=True)
     ]
     compared = [k for k in analysis.largest(MOST_GROUPS).tolist() if k != effects.reference]
     return [
-        [[Cell("covariate"), *(state(analysis, k) for k in part), Cell("p-value")]]
+        [[TableCell("covariate"), *(state(analysis, k) for k in part), TableCell("p-value")]]
         + [
-            [Cell(name), *(cell(k, j) for k in part), _wald(*tests[j])]
+            [TableCell(name), *(cell(k, j) for k in part), _wald(*tests[j])]
             for j, name in enumerate(effects.names)
             if j
         ]
@@ -113,29 +125,29 @@ def odds_ratios(analysis: Analysis) -> list[Grid]:
 def outcome_means(analysis: Analysis) -> list[Grid]:
     if not (outcomes := analysis.outcomes):
         return []
-    analysis, ends = analysis.grouped_as(outcomes.unit), outcomes.means_interval
+    analysis, ends = analysis.grouped_as(outcomes.naming), outcomes.means_interval
 
-    def cell(k: int, j: int) -> Cell:
+    def cell(k: int, j: int) -> TableCell:
         if math.isnan(mean := outcomes.means[k, j]):
-            return Cell("–", kind="faint")
+            return TableCell("–", kind="faint")
         width = 10 * float(np.nanmedian(outcomes.standard_errors[:, j]))
-        return Cell(
+        return TableCell(
             to_precision(mean, width), " to ".join(to_precision(x, width) for x in ends[:, k, j])
         )
 
     tests = [*zip(outcomes.statistic, outcomes.df, outcomes.p_value, strict=True)]
     return [
-        [[Cell("outcome"), *(state(analysis, k) for k in part), Cell("p-value")]]
+        [[TableCell("outcome"), *(state(analysis, k) for k in part), TableCell("p-value")]]
         + [
-            [Cell(name), *(cell(k, j) for k in part), _wald(*tests[j])]
+            [TableCell(name), *(cell(k, j) for k in part), _wald(*tests[j])]
             for j, name in enumerate(outcomes.names)
         ]
         for part in in_parts(analysis.largest(MOST_GROUPS).tolist(), GROUPS_ACROSS - 1)
     ]
 
 
-def _wald(statistic: float, df: int, p: float) -> Cell:
-    return Cell(p_value(p), "" if math.isnan(p) else f"Wald {statistic:,.1f}, df {df}")
+def _wald(statistic: float, df: int, p: float) -> TableCell:
+    return TableCell(p_value(p), "" if math.isnan(p) else f"Wald {statistic:,.1f}, df {df}")
 
 
 def baselines(analysis: Analysis) -> str:
@@ -147,12 +159,12 @@ def baselines(analysis: Analysis) -> str:
 def stability(analysis: Analysis) -> Grid:
     assert analysis.stability
     jaccard, dissolved = analysis.stability.jaccard, analysis.stability.dissolved
-    analysis = analysis.grouped_as(analysis.stability.unit)
-    return [[*map(Cell, ("group", "Jaccard index", "dissolved"))]] + [
+    analysis = analysis.grouped_as(analysis.stability.naming)
+    return [[*map(TableCell, ("group", "Jaccard index", "dissolved"))]] + [
         [
             state(analysis, k),
             *(
-                Cell("–" if math.isnan(x) else f"{x:{form}}")
+                TableCell("–" if math.isnan(x) else f"{x:{form}}")
                 for x, form in ((jaccard[k], ".2f"), (dissolved[k], ".0%"))
             ),
         ]
@@ -190,7 +202,7 @@ def _effects(analysis: Analysis) -> Iterator[str]:
     """Say which way each clear effect goes."""
     effects = analysis.covariates
     assert effects
-    title, is_clear = effects.unit.title, effects.p_values <= LEVEL
+    title, is_clear = effects.naming.title, effects.p_values <= LEVEL
     for j in np.flatnonzero(effects.overall_p_value <= LEVEL):
         name, ways = effects.names[j], list[str]()
         for way, sign in (("more", 1), ("less", -1)):
@@ -212,7 +224,7 @@ def _extremes(analysis: Analysis) -> Iterator[str]:
             means = outcomes.means[:, places]
             j = places[np.argmax(np.nanmax(means, axis=0) - np.nanmin(means, axis=0))]
             high, low = (
-                outcomes.unit.title(int(f(outcomes.means[:, j])))
+                outcomes.naming.title(int(f(outcomes.means[:, j])))
                 for f in (np.nanargmax, np.nanargmin)
             )
             what = (

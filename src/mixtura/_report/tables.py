@@ -31,30 +31,30 @@ _SIZES_ACROSS = 12
 _MOST_PAIRS = 5
 
 
-class Cell(NamedTuple):
+class TableCell(NamedTuple):
     text: str
     detail: str = ""  # A second, smaller line.
     swatch: str = ""  # The colour of the group that the cell names.
     kind: str = ""  # A class in the style sheet.
 
 
-Grid = list[list[Cell]]  # The first row and the first column are headings.
+Grid = list[list[TableCell]]  # The first row and the first column are headings.
 
 
-def state(analysis: Analysis, k: int) -> Cell:
+def state(analysis: Analysis, k: int) -> TableCell:
     if k == analysis.scene.mixture.n_components:
-        return Cell("noise", swatch=NOISE_COLOUR)
-    return Cell(group_name(analysis.scene.mixture, k), swatch=colour(k))
+        return TableCell("noise", swatch=NOISE_COLOUR)
+    return TableCell(group_name(analysis.scene.mixture, k), swatch=colour(k))
 
 
-def legend(analysis: Analysis) -> list[Cell]:
+def legend(analysis: Analysis) -> list[TableCell]:
     if analysis.n_used > MOST_GROUPS:  # No reader could tell so many colours apart.
         return []
     return [state(analysis, k) for k in analysis.states(MOST_GROUPS)]
 
 
 def groups(analysis: Analysis) -> list[Grid]:
-    names = [Cell("group"), *(state(analysis, k) for k in analysis.states(MOST_GROUPS))]
+    names = [TableCell("group"), *(state(analysis, k) for k in analysis.states(MOST_GROUPS))]
     return _described(analysis, [names])
 
 
@@ -63,7 +63,9 @@ def components(analysis: Analysis) -> list[Grid]:
     states, groups = analysis.components.states(MOST_GROUPS), analysis.result.groups
     names = [state(analysis.components, k)._replace(swatch="") for k in states]
     owners = (state(analysis, g) for g in np.append(groups, groups.max() + 1)[states])
-    return _described(analysis.components, [[Cell("component"), *names], [Cell("group"), *owners]])
+    return _described(
+        analysis.components, [[TableCell("component"), *names], [TableCell("group"), *owners]]
+    )
 
 
 def _described(analysis: Analysis, headings: Grid) -> list[Grid]:
@@ -71,18 +73,18 @@ def _described(analysis: Analysis, headings: Grid) -> list[Grid]:
     most = MOST_COLUMNS if analysis.model.n_columns <= MOST_COLUMNS else MOST_OF_MANY_COLUMNS
     states, ends = analysis.states(MOST_GROUPS), profiles.share_intervals(analysis)
 
-    def figure(line: profiles.Line, k: int) -> Cell:
+    def figure(line: profiles.Line, k: int) -> TableCell:
         if k == len(line.texts):  # The noise.
-            return Cell("–")
-        return Cell(line.texts[k], line.intervals[k], kind="faint" * line.is_constant)
+            return TableCell("–")
+        return TableCell(line.texts[k], line.intervals[k], kind="faint" * line.is_constant)
 
-    counts = (Cell(f"{n:,}", kind="ruled") for n in analysis.survey.assigned_rows[states])
+    counts = (TableCell(f"{n:,}", kind="ruled") for n in analysis.survey.assigned_rows[states])
     lines = profiles.lines(analysis, analysis.scene.table_columns(most))
     grid = [
         *headings,
-        [Cell("share"), *(Cell(percent(analysis.shares[k]), ends[k]) for k in states)],
-        [Cell("rows assigned"), *counts],
-        *([Cell(line.title), *(figure(line, k) for k in states)] for line in lines),
+        [TableCell("share"), *(TableCell(percent(analysis.shares[k]), ends[k]) for k in states)],
+        [TableCell("rows assigned"), *counts],
+        *([TableCell(line.title), *(figure(line, k) for k in states)] for line in lines),
     ]
     across = _TYPED_ACROSS if analysis.scene.typed else GROUPS_ACROSS
     parts = in_parts(range(1, len(states) + 1), across)
@@ -94,10 +96,12 @@ def types(analysis: Analysis) -> Grid:
     if not (variables := analysis.result.specification.variables):
         return []
     titles, shown = column_titles(analysis.model), analysis.scene.table_columns(MOST_COLUMNS)
-    return [[Cell("column"), Cell("type", kind="prose"), Cell("why", kind="prose")]] + [
+    return [
+        [TableCell("column"), TableCell("type", kind="prose"), TableCell("why", kind="prose")]
+    ] + [
         [
-            Cell(titles[j]),
-            *(Cell(text, kind="prose") for text in (variables[j].type, variables[j].reason)),
+            TableCell(titles[j]),
+            *(TableCell(text, kind="prose") for text in (variables[j].type, variables[j].reason)),
         ]
         for j in shown
     ]
@@ -143,25 +147,28 @@ def _of_each_size(models: Sequence[Mapping[str, Any]], figures: Mapping[str, _Fi
     def has(row: Mapping[str, Any], name: str) -> bool:
         return row[name] is not None and not math.isnan(row[name])
 
-    def line(row: Mapping[str, Any]) -> list[Cell]:
+    def line(row: Mapping[str, Any]) -> list[TableCell]:
         kind = "strong" if row["chosen"] else "" if row["status"] == OK else "excluded"
         cells = (show(row[name]) if has(row, name) else "–" for name, show in figures.values())
         mark = " ×" * (kind == "excluded")
-        return [Cell(f"{row['n_components']}{mark}"), *(Cell(text, kind=kind) for text in cells)]
+        return [
+            TableCell(f"{row['n_components']}{mark}"),
+            *(TableCell(text, kind=kind) for text in cells),
+        ]
 
     figures = {title: own for title, own in figures.items() if any(has(r, own[0]) for r in rows)}
-    return [[Cell("K"), *map(Cell, figures)], *map(line, rows)]
+    return [[TableCell("K"), *map(TableCell, figures)], *map(line, rows)]
 
 
 def worst_pairs(analysis: Analysis) -> Grid:
     """The pairs of columns that are most related within the components."""
     pairs = analysis.pairs[:_MOST_PAIRS]
-    return [[*map(Cell, ("columns", "χ²", "df", "p-value"))]] * bool(pairs) + [
+    return [[*map(TableCell, ("columns", "χ²", "df", "p-value"))]] * bool(pairs) + [
         [
-            Cell(f"{own['first']} and {own['second']}"),
-            Cell(f"{own['statistic']:,.1f}"),
-            Cell(f"{own['df']}"),
-            Cell(p_value(own["p_value"]), kind="strong" * own["is_clear"]),
+            TableCell(f"{own['first']} and {own['second']}"),
+            TableCell(f"{own['statistic']:,.1f}"),
+            TableCell(f"{own['df']}"),
+            TableCell(p_value(own["p_value"]), kind="strong" * own["is_clear"]),
         ]
         for own in pairs
     ]
@@ -177,20 +184,20 @@ def criteria(analysis: Analysis) -> list[Grid]:
         return []
     name, ranking = analysis.criterion, analysis.ranking
 
-    def cell(row: Mapping[str, Any]) -> Cell:
+    def cell(row: Mapping[str, Any]) -> TableCell:
         excess = row[name] - ranking[0][name]
         text = "–" if math.isnan(excess) else f"{excess:z,.{int(abs(excess) < 100)}f}"
         if row is ranking[0]:
-            return Cell(text, kind="chosen")
+            return TableCell(text, kind="chosen")
         if row["status"] != OK:
-            return Cell(f"× {text}".removesuffix(" –"), kind="excluded")
-        return Cell(text, kind="strong" if excess < 10 else "")
+            return TableCell(f"× {text}".removesuffix(" –"), kind="excluded")
+        return TableCell(text, kind="strong" if excess < 10 else "")
 
     cells = {(row["covariance_type"], row["n_components"]): cell(row) for row in ranking}
     families = dict.fromkeys(name for _, name in analysis.search.entries)
     return [
-        [[Cell("family"), *(Cell(f"K = {K}") for K in sizes)]]
-        + [[Cell(f), *(cells.get((f, K), Cell("")) for K in sizes)] for f in families]
+        [[TableCell("family"), *(TableCell(f"K = {K}") for K in sizes)]]
+        + [[TableCell(f), *(cells.get((f, K), TableCell("")) for K in sizes)] for f in families]
         for sizes in in_parts(sorted({K for _, K in cells}), _SIZES_ACROSS)
     ]
 
@@ -216,24 +223,27 @@ def tests(analysis: Analysis) -> Grid:
         )
         for test in analysis.tests
     ]
-    return [[*map(Cell, line)] for line in lines]
+    return [[*map(TableCell, line)] for line in lines]
 
 
 def mean_responsibilities(analysis: Analysis) -> Grid:
     shown = analysis.states(MOST_COMPARED)
 
-    def line(a: int, sums: Floats) -> list[Cell]:
+    def line(a: int, sums: Floats) -> list[TableCell]:
         if not sums.any():
-            return [Cell("–", kind="faint")] * len(shown)
+            return [TableCell("–", kind="faint")] * len(shown)
         return [
-            Cell(f"{mean:.2f}", kind="strong" if a == b else "faint" if mean < 0.005 else "")
+            TableCell(f"{mean:.2f}", kind="strong" if a == b else "faint" if mean < 0.005 else "")
             for b, mean in zip(shown, sums[shown] / sums.sum(), strict=True)
         ]
 
     short = [state(analysis, k) for k in shown]
     short = [cell._replace(text=cell.text.partition(" ")[0]) for cell in short]
     lines = zip(shown, analysis.survey.shared, strict=True)
-    return [[Cell("assigned to"), *short], *([state(analysis, a), *line(a, s)] for a, s in lines)]
+    return [
+        [TableCell("assigned to"), *short],
+        *([state(analysis, a), *line(a, s)] for a, s in lines),
+    ]
 
 
 def notable_rows(analysis: Analysis, leaders: Leaders, ids: Identities | None) -> Grid:
@@ -242,18 +252,20 @@ def notable_rows(analysis: Analysis, leaders: Leaders, ids: Identities | None) -
     gamma = analysis.scene.grouping.summed(gamma)
     places = ["group", "or else"] if analysis.n_states > 1 else []
 
-    def line(t: int, index: int) -> Iterator[Cell]:
-        yield Cell(f"{index + 1:,}")
+    def line(t: int, index: int) -> Iterator[TableCell]:
+        yield TableCell(f"{index + 1:,}")
         if ids:
-            yield Cell(ids.of_row[index], kind="words")
+            yield TableCell(ids.of_row[index], kind="words")
         for k in np.argsort(-gamma[t], kind="stable")[: len(places)].tolist():
             named = state(analysis, k)
             likely = named._replace(text=f"{named.text}: {gamma[t, k]:.0%}")
-            yield likely if gamma[t, k] >= 0.005 else Cell("–", kind="faint")
-        yield Cell(f"{log_density[t]:,.1f}" if log_density[t] > -1e7 else f"{log_density[t]:.2g}")
+            yield likely if gamma[t, k] >= 0.005 else TableCell("–", kind="faint")
+        yield TableCell(
+            f"{log_density[t]:,.1f}" if log_density[t] > -1e7 else f"{log_density[t]:.2g}"
+        )
 
     header = ["row", *([ids.column] if ids else []), *places, "log density"]
-    return [[*map(Cell, header)], *([*line(*at)] for at in enumerate(leaders.index.tolist()))]
+    return [[*map(TableCell, header)], *([*line(*at)] for at in enumerate(leaders.index.tolist()))]
 
 
 def in_parts(items: Sequence[Item], most: int) -> list[Sequence[Item]]:

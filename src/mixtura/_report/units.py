@@ -12,7 +12,7 @@ from mixtura._fit.curves import EFFECTS
 from mixtura._fit.latent_errors import Figure
 from mixtura._fit.result import Result
 from mixtura._inference.comparison import comparison_of
-from mixtura._inference.frames import Unit
+from mixtura._inference.frames import Naming
 from mixtura._io.layout import Found, SavedUnits
 from mixtura._model.document import CHAIN, GROWTH, LOGIT
 from mixtura._model.regression import Visits
@@ -25,7 +25,7 @@ from mixtura._report.analysis import LEVEL, Analysis
 from mixtura._report.frames import Row, profile_rows
 from mixtura._report.gallery import Picture
 from mixtura._report.pictures import of_figure
-from mixtura._report.tables import Cell, Grid, p_value
+from mixtura._report.tables import Grid, TableCell, p_value
 from mixtura._search.criteria import OK
 from mixtura._search.policy import CLOSE
 from mixtura._wording import counted, listed, percent, to_precision
@@ -47,7 +47,7 @@ class Section(NamedTuple):
 
 class Story(NamedTuple):
     headline: str
-    portraits: list[Cell]  # Each group's name, with the rest of its sentence as the detail.
+    portraits: list[TableCell]  # Each group's name, with the rest of its sentence as the detail.
     sections: list[Section]
     tables: dict[str, list[Row]]  # The rows of each CSV file.
     image: bytes
@@ -124,7 +124,7 @@ def _of_lines(saved: SavedUnits, result: Result, found: Found) -> Story:
     what = what or (y if layout.n_in_a_row == 1 else "the response")
     told = _courses(saved, visits, what) if is_growth else _slopes(rows, K, what)
     portraits = [
-        Cell(f"Group {k}", f"holds {percent(share)} of the {whole}s. In it, {own}.", colour(k))
+        TableCell(f"Group {k}", f"holds {percent(share)} of the {whole}s. In it, {own}.", colour(k))
         for k, (share, own) in enumerate(zip(model.weights, told, strict=True))
     ]
     n = min(len(visits.schema), plots.MOST_PREDICTORS)
@@ -147,8 +147,8 @@ def _of_lines(saved: SavedUnits, result: Result, found: Found) -> Story:
         )
     counts = np.bincount(found.labels[found.labels >= 0], minlength=K)
     lines = [
-        [Cell("share"), *(Cell(percent(own)) for own in model.weights)],
-        [Cell(f"{whole}s assigned"), *(Cell(f"{own:,}", kind="ruled") for own in counts)],
+        [TableCell("share"), *(TableCell(percent(own)) for own in model.weights)],
+        [TableCell(f"{whole}s assigned"), *(TableCell(f"{own:,}", kind="ruled") for own in counts)],
         *_coefficients(rows, range(K)),
         *_spreads(model),
     ]
@@ -213,32 +213,32 @@ def _courses(saved: SavedUnits, visits: Visits, what: str) -> Iterator[str]:
 
 
 def _coefficients(rows: Sequence[Row], groups: Sequence[int], as_ratios: bool = False) -> Grid:
-    def cell(row: Row) -> Cell:
+    def cell(row: Row) -> TableCell:
         value, low, high = (row[name] for name in ("coefficient", "low", "high"))
         if not math.isfinite(high - low) or (as_ratios and high - low > 30):
-            return Cell("not bounded", kind="faint")
+            return TableCell("not bounded", kind="faint")
         shown = np.exp([value, low, high]) if as_ratios else np.array([value, low, high])
         size = min(2 * (shown[2] - shown[1]), 2 * shown[0] if as_ratios else math.inf)
         text, *ends = (to_precision(own, size) for own in shown)
-        return Cell(text, " to ".join(ends), kind="" if low <= 0 <= high else "strong")
+        return TableCell(text, " to ".join(ends), kind="" if low <= 0 <= high else "strong")
 
     cells = {(row["term"], row["component"]): cell(row) for row in rows}
     terms = dict.fromkeys(term for term, _ in cells)
-    return [[Cell(term), *(cells[term, k] for k in groups)] for term in terms]
+    return [[TableCell(term), *(cells[term, k] for k in groups)] for term in terms]
 
 
-def _spreads(model: Any) -> Iterator[list[Cell]]:
+def _spreads(model: Any) -> Iterator[list[TableCell]]:
     """Yield the standard deviations of the random effects and of the residuals."""
     times = [""] if model.times is None else [f" at {t:g}" for t in model.times]
     names = [f"SD of units' {own}s" for own in EFFECTS[1 : 1 + model.effects.shape[1]]]
     variances = np.hstack([model.effects.diagonal(0, 1, 2), model.variances]).T
     for name, own in zip([*names, *(f"residual SD{t}" for t in times)], variances, strict=False):
-        yield [Cell(name), *(Cell(to_precision(sigma, sigma)) for sigma in np.sqrt(own))]
+        yield [TableCell(name), *(TableCell(to_precision(sigma, sigma)) for sigma in np.sqrt(own))]
 
 
 def _across(groups: Sequence[int], lines: Grid, word: str = "group") -> list[Grid]:
     """Return the lines under the groups' names, in parts that fit a page."""
-    grid = [[Cell(word), *(Cell(str(k), swatch=colour(k)) for k in groups)], *lines]
+    grid = [[TableCell(word), *(TableCell(str(k), swatch=colour(k)) for k in groups)], *lines]
     parts = tables.in_parts(range(1, len(groups) + 1), tables.GROUPS_ACROSS)
     return [[[line[place] for place in (0, *part)] for line in grid] for part in parts]
 
@@ -257,11 +257,11 @@ def _of_profiles(result: Result, found: Found, errors: Sequence[Figure], word: s
         f"Each {word}'s profile",
     )
     portraits = findings.portraits(analysis).items()
-    grids = [[[Cell(word), *own[0][1:]], *own[1:]] for own in tables.groups(analysis)]
+    grids = [[[TableCell(word), *own[0][1:]], *own[1:]] for own in tables.groups(analysis)]
     caption = f"Each colour is a {word}."
     shown = picture if mixture.n_columns > 1 else None
     section = Section(f"The {word}s", f"{profiles.legend(analysis)}.", grids, shown, caption)
-    rows = [*profile_rows(mixture, range(mixture.n_components), None, Unit())]
+    rows = [*profile_rows(mixture, range(mixture.n_components), None, Naming())]
     places = {(row["component"], row["column"], row.get("level")): row for row in rows}
     for own in (own for own in errors if own.column):
         name = own.statistic.replace(" ", "_") if own.level is None else "probability"
@@ -269,7 +269,7 @@ def _of_profiles(result: Result, found: Found, errors: Sequence[Figure], word: s
     types = listed(dict.fromkeys(mixture.types.values()))
     return Story(
         f"The {counted(analysis.survey.n_rows, 'row')}",
-        [Cell(f"{word.capitalize()} {k}", own, colour(k)) for k, own in portraits],
+        [TableCell(f"{word.capitalize()} {k}", own, colour(k)) for k, own in portraits],
         [section],
         {"profiles": rows},
         image,
@@ -319,8 +319,8 @@ def _of_states(saved: SavedUnits, result: Result, found: Found, errors: Sequence
     chances = [own for own in errors if own.column is None]
     labels = ["at the first step", *(f"after state {j}" for j in range(K))]
     lines = [
-        *([Cell(own), *map(_chance, chances[j * K :][:K])] for j, own in enumerate(labels)),
-        [Cell("steps in a stay"), *(Cell(_duration(own)) for own in model.durations)],
+        *([TableCell(own), *map(_chance, chances[j * K :][:K])] for j, own in enumerate(labels)),
+        [TableCell("steps in a stay"), *(TableCell(_duration(own)) for own in model.durations)],
     ]
     side = 1.6 + 0.5 * min(K, 10)
     paint = partial(plots.draw_transitions, transitions=model.transitions)
@@ -356,11 +356,11 @@ def _of_states(saved: SavedUnits, result: Result, found: Found, errors: Sequence
     )
 
 
-def _chance(figure: Figure) -> Cell:
+def _chance(figure: Figure) -> TableCell:
     p, low, high = figure.estimate, figure.low, figure.high
     if math.isnan(low):  # It is on its boundary.
-        return Cell(percent(round(p, 4)))
-    return Cell(percent(p), f"{percent(low)} to {percent(high)}")
+        return TableCell(percent(round(p, 4)))
+    return TableCell(percent(p), f"{percent(low)} to {percent(high)}")
 
 
 def _duration(steps: float) -> str:

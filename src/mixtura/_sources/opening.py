@@ -169,14 +169,14 @@ def _as_table(X: Any) -> Any:
     return as_floats(X)
 
 
-def take_roles(X: Any, names: Sequence[str] | None, *roles: Any) -> tuple[Any, Any, Any]:
-    """Return a data frame without the columns that two roles name, and the values of each role."""
+def take_roles(X: Any, names: Sequence[str] | None, *roles: Any) -> tuple[Any, ...]:
+    """Return a data frame without the columns that the roles name, and the values of each role."""
     named = [role for role in roles if isinstance(role, str)]
     if names is None:
         raise ValueError(f"{named[0]!r} would name a column, but the data has no column names.")
     require_columns(named, names)
-    first, second = (X[role] if isinstance(role, str) else role for role in roles)
-    return without_columns(X, named), first, second
+    values = (X[role] if isinstance(role, str) else role for role in roles)
+    return without_columns(X, named), *values
 
 
 def _open_dask(

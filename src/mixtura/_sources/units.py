@@ -21,7 +21,14 @@ from mixtura._schema.cells import as_cells, distinct, stored_numbers
 from mixtura._schema.column import Column
 from mixtura._schema.schema import Schema
 from mixtura._schema.spelling import MISSING_MARKS, text_of
-from mixtura._sources.opening import as_column_if_flat, is_lazy_frame, is_path, is_table, open_rows
+from mixtura._sources.opening import (
+    as_column_if_flat,
+    is_lazy_frame,
+    is_path,
+    is_table,
+    open_rows,
+    take_roles,
+)
 from mixtura._sources.times import as_times
 from mixtura._wording import folded, listed, named_row
 
@@ -55,11 +62,7 @@ def with_roles(
             raise ValueError(f"Leave {fitted[0]!r} out of the Table's columns, to name it here.")
         own = [_beside(X, role) if isinstance(role, str) else role for role in values]
         return X, _cells(X, units) if isinstance(units, str) else units, *own
-    if (names := column_names(X)) is None:
-        raise ValueError(f"{named[0]!r} would name a column, but the data has no column names.")
-    require_columns(named, names)
-    rest = X[[name for name in names if name not in named]]
-    return rest, *(X[role] if isinstance(role, str) else role for role in (units, *values))
+    return take_roles(X, column_names(X), units, *values)
 
 
 def _gathered(values: Any) -> Any:

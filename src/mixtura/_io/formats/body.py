@@ -7,7 +7,7 @@ from collections.abc import Container, Iterable, Iterator, Sequence
 
 import polars as pl
 
-from mixtura._io.formats.header import HEAD_ROWS, Layout, find_layout
+from mixtura._io.formats.header import HEAD_ROWS, HeaderLayout, find_layout
 from mixtura._io.formats.questionnaires import (
     is_qualtrics,
     may_be_ticked,
@@ -115,7 +115,7 @@ def body_grid(
 
 
 def _columns_to_set_aside(
-    names: Sequence[str], layout: Layout, head: Sequence[Row], replay: Replay
+    names: Sequence[str], layout: HeaderLayout, head: Sequence[Row], replay: Replay
 ) -> dict[int, str]:
     """Find a survey tool's own columns, and those that list several choices."""
     top = layout.header.line if layout.header else layout.start
@@ -134,7 +134,7 @@ def _head(records: pl.DataFrame) -> list[Row]:
     return rows_of(records.head(min(max(_HEAD_CELLS // widest, _LEAST_HEAD_ROWS), HEAD_ROWS)))
 
 
-def _why_no_data(layout: Layout, head: Sequence[Row], keep_rows: bool) -> pl.Expr:
+def _why_no_data(layout: HeaderLayout, head: Sequence[Row], keep_rows: bool) -> pl.Expr:
     """Return an expression for why a row is no data: a key of `_NOTES`, or null for data."""
     filled = _cells.list.filter(pl.element() != "")
     label = filled.list.first()
@@ -156,7 +156,7 @@ def _why_no_data(layout: Layout, head: Sequence[Row], keep_rows: bool) -> pl.Exp
     return pl.coalesce(pl.when(test).then(pl.lit(kind)) for kind, test in tests.items())
 
 
-def _has_blank_records(layout: Layout, head: Sequence[Row]) -> bool:
+def _has_blank_records(layout: HeaderLayout, head: Sequence[Row]) -> bool:
     """Whether rows of empty cells are people who answered nothing, rather than spacing.
 
     They are in a table of boxes to tick, and where they lie at random in a table with other gaps.
@@ -171,7 +171,7 @@ def _has_blank_records(layout: Layout, head: Sequence[Row]) -> bool:
 
 
 def _data_rows(
-    records: pl.DataFrame, layout: Layout, fault: pl.Expr, ledger: Ledger
+    records: pl.DataFrame, layout: HeaderLayout, fault: pl.Expr, ledger: Ledger
 ) -> pl.DataFrame:
     records = records.with_columns(_cells.list.eval(pl.element().str.strip_chars()))
     if layout.header:
@@ -185,7 +185,7 @@ def _data_rows(
 
 
 def _as_batch(
-    records: pl.DataFrame, layout: Layout, separator: str | None, ledger: Ledger
+    records: pl.DataFrame, layout: HeaderLayout, separator: str | None, ledger: Ledger
 ) -> Batch:
     """Turn records into columns. Too many cells are an error, and too few get a note."""
     width, length = layout.width, _cells.list.len()
@@ -208,7 +208,7 @@ def _as_batch(
 
 
 def _without_foot(
-    parts: Iterator[pl.DataFrame], layout: Layout, ledger: Ledger
+    parts: Iterator[pl.DataFrame], layout: HeaderLayout, ledger: Ledger
 ) -> Iterator[pl.DataFrame]:
     """Yield the records without the summaries and notes below the data."""
     held = next(parts)
@@ -243,7 +243,7 @@ def _is_summary(row: Row, before: Sequence[Row]) -> bool:
     return label not in words
 
 
-def _is_footnote(row: Row, previous: Row, layout: Layout) -> bool:
+def _is_footnote(row: Row, previous: Row, layout: HeaderLayout) -> bool:
     position, label = _label(row)
     n_numbers = sum(looks_numeric(row.cells[j]) for j in layout.numeric if j < len(row.cells))
     if not any(map(is_word, row.cells)):  # A lone '*' is a gap.

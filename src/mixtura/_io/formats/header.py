@@ -17,7 +17,7 @@ _UNIT = re.compile(
 )
 
 
-class Layout(NamedTuple):
+class HeaderLayout(NamedTuple):
     header: Row | None
     start: int  # The first line that may hold data.
     width: int
@@ -52,7 +52,7 @@ class _Shape(NamedTuple):
 
 def find_layout(
     head: Sequence[Row], header_row: int | None, unit: str, comments: Container[int]
-) -> Layout:
+) -> HeaderLayout:
     """Find the header and the data in the top rows. `comments` are lines that start with '#'."""
     rows = [row for row in head if any(row.cells) and row.line >= (header_row or 0)]
     if header_row and (not rows or rows[0].line != header_row):
@@ -71,7 +71,7 @@ def find_layout(
         header, start = rows[0] if header_row else None, header_row + 1
     if header is None:
         width = max((_filled_width(row.cells) for row in rows if row.line >= start), default=1)
-        return Layout(None, start, min(width, shape.width), shape.numeric, tuple(notes))
+        return HeaderLayout(None, start, min(width, shape.width), shape.numeric, tuple(notes))
 
     below = [row for row in rows if row.line > header.line]
     for units in itertools.takewhile(lambda row: _is_subheader(row, shape), below[:2]):
@@ -83,7 +83,7 @@ def find_layout(
     # A separator at the end of every line makes no column.
     width = max(_filled_width(cells), min(len(cells), max(shape.filled, default=0) + 1))
     width = len(cells) if unit == "row" else width
-    return Layout(Row(header.line, cells[:width]), start, width, shape.numeric, tuple(notes))
+    return HeaderLayout(Row(header.line, cells[:width]), start, width, shape.numeric, tuple(notes))
 
 
 def _guess_header(rows: Sequence[Row], shape: _Shape) -> tuple[Row | None, int]:
