@@ -1,4 +1,4 @@
-"""Gaussian mixtures seen through their latent variable.
+"""Mixture models seen through their latent variable.
 
 The names below are the whole public interface. Each is imported when first used, since the command
 line must answer at once, and scikit-learn alone takes a second to load.

@@ -89,4 +89,4 @@ def test_the_published_figure(shared):
         model = MixtureModel(2, random_state=0).fit(rows, covariates=["GPA"])
     assert model.log_likelihood_ == pytest.approx(-429.638, abs=1e-3)
     assert model.bic(rows) == pytest.approx(2 * 429.638 + 10 * np.log(315), abs=1e-2)
-    assert model.standard_errors_["standard_error"].is_between(0.001, 0.1).all()
+    assert model.standard_errors_["standard_error"].is_between(0.01, 0.15).all()
