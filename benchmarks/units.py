@@ -2,13 +2,12 @@
 
 import subprocess
 import tempfile
-import time
 import tracemalloc
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks.measuring import print_table
+from benchmarks.measuring import print_table, timed
 from mixtura import GrowthMixture, HiddenMarkovModel, LatentClassRegression
 
 _FLEXMIX = """
@@ -17,12 +16,6 @@ t <- system.time(m <- stepFlexmix(y ~ ., data = d, k = 1:6, nrep = 3, verbose = 
                                   model = FLXMRglm(family = a[2])))
 m <- getModel(m, "BIC"); cat(t[1] + t[2], m@k, BIC(m))
 """
-
-
-def _cpu(function, *arguments):
-    start = time.process_time()
-    result = function(*arguments)
-    return time.process_time() - start, result
 
 
 def draw_lines(rng, n, p, K, family):
@@ -41,7 +34,7 @@ def regressions(divisor):
 
     def row(case):
         X, y = draw_lines(np.random.default_rng(case[0]), *case)
-        seconds, model = _cpu(LatentClassRegression(random_state=0).fit, X, y)
+        seconds, model = timed(LatentClassRegression(random_state=0).fit, X, y)
         with tempfile.TemporaryDirectory() as folder:
             names = ",".join([*(f"x{j}" for j in range(X.shape[1])), "y"])
             path = Path(folder, "rows.csv")
@@ -58,7 +51,7 @@ def regressions(divisor):
         ]
 
     print_table(
-        ["table", "CPU", "times as fast", "our K and theirs", "BIC less theirs"], map(row, cases)
+        ["table", "time", "times as fast", "our K and theirs", "BIC less theirs"], map(row, cases)
     )
 
 
@@ -76,9 +69,9 @@ def chains(divisor):
 
     def row(case):
         X, K = draw_chain(np.random.default_rng(case[0]), *case), case[2]
-        seconds, model = _cpu(HiddenMarkovModel(K, random_state=0).fit, X)
+        seconds, model = timed(HiddenMarkovModel(K, random_state=0).fit, X)
         peers = (GaussianHMM(K, "full", n_iter=100, random_state=s) for s in range(10 // divisor))
-        times, fits = zip(*(_cpu(peer.fit, X) for peer in peers), strict=True)
+        times, fits = zip(*(timed(peer.fit, X) for peer in peers), strict=True)
         best = max(own.score(X) for own in fits)
         return [
             "{:,} × {}, K = {}, kept {}".format(*case),
@@ -90,7 +83,7 @@ def chains(divisor):
 
     cases = [(2_000, 1, 3, 0.9), (20_000, 2, 4, 0.95), (100_000, 3, 4, 0.9)]
     print_table(
-        ["series", "CPU", "share of one start's", "log L less their best", "in their family"],
+        ["series", "time", "share of one start's", "log L less their best", "in their family"],
         map(row, cases),
     )
 
@@ -112,11 +105,11 @@ def trajectories(divisor):
 
     def row(K):
         studies = (draw_study(np.random.default_rng([K, s]), 400, K) for s in range(25 // divisor))
-        times, fits = zip(*(_cpu(GrowthMixture(random_state=0).fit, *own) for own in studies))  # noqa: B905
+        times, fits = zip(*(timed(GrowthMixture(random_state=0).fit, *own) for own in studies))  # noqa: B905
         found = sum(own.n_components_ == K for own in fits)
         return [str(K), f"{found} of {len(fits)}", f"{np.mean(times):.2f} s"]
 
-    print_table(["true K", "found", "CPU of a study"], map(row, range(1, 5)))
+    print_table(["true K", "found", "time of a study"], map(row, range(1, 5)))
 
 
 def people(divisor):
@@ -125,13 +118,13 @@ def people(divisor):
     def row(n):
         study = draw_study(np.random.default_rng(0), n, 3, 10)
         tracemalloc.start()
-        seconds, model = _cpu(GrowthMixture(random_state=0).fit, *study)
+        seconds, model = timed(GrowthMixture(random_state=0).fit, *study)
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         return [f"{n:,}", f"{peak / 1e6:,.0f} MB", f"{seconds:.1f} s", str(model.n_components_)]
 
     sizes = (25_000 // divisor, 100_000 // divisor)
-    print_table(["people", "peak memory", "CPU", "K, of 3"], map(row, sizes))
+    print_table(["people", "peak memory", "time", "K, of 3"], map(row, sizes))
 
 
 PARTS = regressions, chains, trajectories, people

@@ -27,7 +27,10 @@ class Feature(StrEnum):
     BOOTSTRAP_TEST = "the bootstrap test"
 
 
-_NOT_ADDITIVE = "An error adds to a Gaussian's covariance, and to no other distribution."
+_NOT_ADDITIVE = (
+    "An error adds to a Gaussian's covariance, and to no other distribution; ask for the type "
+    "'gaussian' and normal tails."
+)
 _ONLY_GAUSSIAN = "Its priors are those of plain Gaussian components."
 _NO_TORCH = "PyTorch runs only plain Gaussian components."
 _ONLY_PLAIN = "Bins and limits are fitted for plain Gaussian and lognormal components."
