@@ -193,6 +193,8 @@ def labelled(divisor: int) -> None:
         for path in sorted((SHARED / "labelled").glob("*.csv"))[::divisor]:
             table = pl.read_csv(path, infer_schema_length=None)
             X, z = table.drop("class"), table["class"].to_numpy()
+            if X.width >= 20:  # On wdbc, mclust had not finished after eight minutes.
+                continue
             ours = mixtura.MixtureModel(random_state=0).fit(X).predict(X)
             printed = mclust_output(X.to_numpy(), "cat(Mclust(X, verbose=FALSE)$classification)")
             theirs = (printed or "").split()
