@@ -12,6 +12,7 @@ from mixtura._data.dataset import Dataset
 from mixtura._em import compiled, stopping
 from mixtura._em.run import run_in_step
 from mixtura._em.stopping import Stop
+from mixtura._engine import compiling
 from mixtura._engine.fused.batches import CompiledConstraints
 from mixtura._fit.problem import Problem
 from mixtura._fit.specification import Specification
@@ -51,7 +52,7 @@ def test_both_take_the_same_steps(families, rows, noise, plain_iterations, tails
         found = compiled.run(sample.rows, model, start, stop, plain_iterations)
     else:
         found = in_step(compiled.with_m_step(sample.source, model, stop.max_iter))
-    with compiled.avoided():
+    with compiling.avoided():
         expected = in_step(model)
     assert_allclose(np.vstack(found.history), np.vstack(expected.history), rtol=1e-7)
     ends = [flat(model.trimmed(fit.step.statistics)) for fit in (found, expected)]
@@ -63,7 +64,7 @@ def test_a_run_that_only_creeps_has_converged(avoided):
     rows = Block(np.random.default_rng(0).normal(size=(500, 1)))
     problem = Problem.of([Dataset.in_memory(rows)], Specification((3,)))
     start = starts.from_partition(problem.sample, problem.model, np.arange(500)[None] // 167)
-    with compiled.avoided(avoided):
+    with compiling.avoided(avoided):
         whole, brief = (
             problem.run(problem.model, start, Stop(0.0, 400, creep=own), plain_iterations=400)
             for own in (-np.inf, 0.5)

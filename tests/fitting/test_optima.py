@@ -9,7 +9,7 @@ from sklearn import mixture as peer
 
 from benchmarks import problems
 from mixtura import BayesianGaussianMixture, GaussianMixture, GaussianMixtureSearch, MixtureModel
-from mixtura._em import compiled
+from mixtura._engine import compiling
 from tests.support import agreement, blobs
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -181,6 +181,6 @@ def test_a_fit_that_may_not_win_does_not_come_back_with_more_components(seed):
 
 def test_the_engine_has_no_bearing_on_the_search():
     for case in [*problems.drawn(problems.overlapping, 2)][:4]:
-        with compiled.avoided():
+        with compiling.avoided():
             in_numpy = case.fitted(0).log_likelihood_
         assert case.fitted(0).log_likelihood_ == pytest.approx(in_numpy, abs=0.01)

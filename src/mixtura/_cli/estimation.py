@@ -12,7 +12,7 @@ from mixtura._cli.reading import Input
 from mixtura._cli.request import ALL, Request
 from mixtura._cli.scheduler import cluster_at
 from mixtura._data.dataset import Dataset
-from mixtura._em import compiled
+from mixtura._engine import compiling
 from mixtura._fit.entry import fit, fit_each
 from mixtura._fit.result import Result
 from mixtura._fit.specification import DEFAULT_SIZES, Priors, Procedure, Specification
@@ -51,7 +51,7 @@ def fitted(
                 specification = _in_window(specification, sound[0], request, whole)
                 data, _ = fitting.enter_context(resumable(sound[0], checkpoint, request.seed))
                 work = data.n_weighted * specification.works(data.n_columns)[1]
-                with compiled.avoided(not specification.criterion and work < policy.TINY_FIT):
+                with compiling.avoided(not specification.criterion and work < policy.TINY_FIT):
                     results = [fit(data, specification, procedure)]
             elif request.bin_width or request.truncate:
                 results = [_alone(own, specification, procedure, request, whole) for own in sound]

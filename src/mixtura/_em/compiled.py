@@ -29,8 +29,6 @@ _MOST_HISTORY = 1 << 24  # Objectives that a call makes room for.
 _WORK_OF_A_CUBE = 20  # An M step in NumPy takes as long as so many multiply-adds for each d³.
 _USUAL_PASSES = 12  # Of a candidate in a run.
 
-avoided = compiling.avoided
-
 
 def is_ready() -> bool:
     """Whether the runs need no compiling."""

@@ -11,7 +11,7 @@ from mixtura._arrays import Floats
 from mixtura._batch import take
 from mixtura._data.dataset import Dataset
 from mixtura._data.source import LocalSource
-from mixtura._em import compiled
+from mixtura._engine import compiling
 from mixtura._fit.entry import fit
 from mixtura._fit.latent_errors import Figure, errors_of_chain, errors_under_latent
 from mixtura._fit.likeness import with_likeness
@@ -139,7 +139,7 @@ def fit_chain(
 
 
 def _settled(data: Dataset, specification: Specification, seed: int) -> Specification:
-    with compiled.avoided():  # Given the groups, its runs are too short to repay compiling.
+    with compiling.avoided():  # Given the groups, its runs are too short to repay compiling.
         return settled(data, specification, seed)
 
 

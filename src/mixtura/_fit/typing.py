@@ -98,7 +98,7 @@ def _starts(trials: Trials) -> list[Variables]:
     starts = [*dict.fromkeys([frugal, plainest, joining])]
     # A power law is straight only in the logarithms of all its columns, and no one shows that.
     logged = tuple(
-        next((v for v in options if now.is_joint and v.is_joint and v.type == "lognormal"), now)
+        next((v for v in options if now.is_joint and v.is_logged and not v.n_fitted_settings), now)
         for options, now in zip(trials.offered, frugal, strict=True)
     )
     if sum(own.is_joint for own in frugal) > 1 and logged not in starts:

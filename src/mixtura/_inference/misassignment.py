@@ -15,6 +15,7 @@ import numpy as np
 from mixtura import _progress
 from mixtura._arrays import Floats
 from mixtura._em import compiled
+from mixtura._engine import compiling
 from mixtura._fit.folds import fit_blocks
 from mixtura._fit.pairing import best_pairing
 from mixtura._fit.result import Result
@@ -52,7 +53,7 @@ def misassigned_share(result: Result, rows: Block) -> float | None:
     drawn = (thinned(rows, result.weighting, rng, _KEPT) for _ in range(n_refits))
     parts = [replace(rows, weights=own) for own in drawn if own.any()]
     in_numpy = not result.selection and (work < policy.TINY_FIT or not compiled.is_ready())
-    with _progress.listening(None), compiled.avoided(in_numpy):
+    with _progress.listening(None), compiling.avoided(in_numpy):
         refits = [*filter(None, fit_blocks(parts, result.specification, procedure))]
     if not refits:
         return None

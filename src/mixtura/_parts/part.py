@@ -110,6 +110,10 @@ class Part(ABC, Generic[Parameters, Averages]):
         """The fewest rows that determine a component's own parameters."""
         return 0.5
 
+    def optimism(self, parameters: Any, N: Floats) -> Floats | float:
+        """What components of N rows gain by chance, beyond what a criterion charges."""
+        return 0.0
+
     @property
     def n_patterns(self) -> float:
         """How many different rows its columns can hold."""

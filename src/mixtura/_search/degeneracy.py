@@ -131,8 +131,9 @@ class Diagnosis:
         """
         ties = self.tie_penalty if in_search else self._penalty_of_steps
         merit, suspect = self.step.objective - ties, self.suspect(in_search)
-        if in_search and (optimism := getattr(self.model.parts[0], "optimism", None)):
-            by_chance = optimism(self.step.estimate.parts[0], self.rows) * self.model.used
+        if in_search:
+            optimism = self.model.parts[0].optimism(self.step.estimate.parts[0], self.rows)
+            by_chance = optimism * self.model.used
             merit = merit - self.unit[self.model.tables] * by_chance.sum(axis=1)
         if suspect.any():
             merit = merit - self._chance_penalty(suspect)
